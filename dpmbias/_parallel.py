@@ -1,14 +1,15 @@
 """The worker pool: an ordered, streaming map over threads.
 
-Kernels release the GIL, so threads share images without copies. The map looks ahead by a
-fixed number of items, which keeps memory flat when the consumer is slower than the workers
-(joblib's generator does not wait for its consumer).
+Kernels release the GIL, so threads share images without copies. The map looks ahead by a few
+items, which keeps memory flat when the consumer is slower than the workers (joblib's generator
+does not wait for its consumer). It looks further only while a slow item holds up the results, so
+that one large photo among small ones does not leave the other workers idle.
 """
 
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from functools import cache
 from numbers import Integral
 from typing import TypeVar
@@ -19,7 +20,7 @@ from dpmbias._progress import progress
 T = TypeVar("T")
 R = TypeVar("R")
 
-_AHEAD_PER_WORKER = 8
+_AHEAD_PER_WORKER, _MOST_AHEAD_PER_WORKER = 8, 128
 _worker = threading.local()
 
 
@@ -56,8 +57,7 @@ def parallel_map(
     stops = [*getattr(_worker, "stops", ()), closed]
     pool = ThreadPoolExecutor(workers, "dpmbias", setattr, (_worker, "stops", stops))
     try:
-        results = _in_order(pool, function, items, workers * _AHEAD_PER_WORKER)
-        yield from progress(results, description, total)
+        yield from progress(_in_order(pool, function, items, workers), description, total)
     finally:
         closed.set()
         pool.shutdown(cancel_futures=True)
@@ -70,13 +70,18 @@ def stop_if_cancelled() -> None:
 
 
 def _in_order(
-    pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iterable[T], ahead: int
+    pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iterable[T], workers: int
 ) -> Iterator[R]:
+    ahead, most = workers * _AHEAD_PER_WORKER, workers * _MOST_AHEAD_PER_WORKER
     pending: deque[Future[R]] = deque()
     for item in items:
         stop_if_cancelled()
         pending.append(pool.submit(function, item))
-        if len(pending) >= ahead:
+        while len(pending) >= ahead:
+            oldest, recent = pending[0], pending[-ahead // 2]
+            wait([oldest, recent], return_when=FIRST_COMPLETED)
+            if not oldest.done() and len(pending) < most:
+                break  # the queue is about to run dry
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()

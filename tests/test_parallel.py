@@ -37,3 +37,29 @@ def test_closing_the_map_stops_a_running_task():
     assert next(results)
     results.close()
     assert not finished
+
+
+def test_a_slow_item_does_not_idle_the_other_workers():
+    far_on = threading.Event()
+
+    def task(item):
+        if item == 200:
+            far_on.set()
+        return far_on.wait(10) if item == 0 else item
+
+    assert list(parallel_map(task, range(300), n_jobs=2)) == [True, *range(1, 300)]
+
+
+def test_a_stuck_item_does_not_let_results_pile_up():
+    started, too_far = [], threading.Event()
+
+    def task(item):
+        started.append(item)
+        if item == 300:
+            too_far.set()
+        return too_far.wait(0.3) if item == 0 else None
+
+    results = parallel_map(task, range(1000), n_jobs=2)
+    assert next(results) is False
+    results.close()
+    assert len(started) <= 256
