@@ -19,6 +19,9 @@ def placements(
     overhangs: np.ndarray,
     least: float,
 ) -> np.ndarray: ...
+def cover(
+    places: np.ndarray, shapes: np.ndarray, pad_y: int, pad_x: int, features: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
 def clear_of(
     boxes: np.ndarray, objects: np.ndarray, ignored: np.ndarray, most: float
 ) -> np.ndarray: ...

@@ -50,7 +50,9 @@ def placements(const double[::1] box, double width, double height, const double[
     cdef int level, c, row, column, rows, columns
     cdef double cell, box_width = box[2] - box[0], box_height = box[3] - box[1]
     cdef double[4] clipped
-    found = []
+    result = np.empty((256, 4), np.int32)
+    cdef int[:, ::1] found = result
+    cdef Py_ssize_t count = 0
     for level in range(levels.shape[0]):
         cell = cells[level]
         if levels[level, 0] == 0 or levels[level, 1] == 0:
@@ -70,9 +72,49 @@ def placements(const double[::1] box, double width, double height, const double[
                     <int>min(ceil((box[2] - least * box_width) / cell),
                              levels[level, 1] + overhangs[c, 1] - columns + 1)):
                     window(cell, row, column, rows, columns, width, height, clipped)
-                    if overlap(clipped, &box[0]) >= least:
-                        found.append((level, row, column, c))
-    return np.array(found, np.int32).reshape(-1, 4)
+                    if not overlap(clipped, &box[0]) >= least:
+                        continue
+                    if count == found.shape[0]:
+                        found = result = np.concatenate([result, result])
+                    found[count, 0], found[count, 1] = level, row
+                    found[count, 2], found[count, 3] = column, c
+                    count += 1
+    return result[:count].copy()
+
+
+def cover(const int[:, ::1] places, const int64_t[:, ::1] shapes, int pad_y, int pad_x,
+          int features):
+    """For `placements`, one patch of cells a level that holds all of its windows.
+
+    Gives the patches' places in a padded pyramid, their rows and columns, and the table of the
+    windows in those patches once they are laid end to end.
+    """
+    cdef Py_ssize_t i, k, first = 0, stop, count = places.shape[0], levels = 0, start = 0
+    cdef int top, left, bottom, right, c
+    for i in range(count):
+        levels += i == 0 or places[i, 0] != places[i - 1, 0]
+    result = (np.zeros((levels, 5), np.int32), np.empty((levels, 2), np.int64),
+              np.zeros((count, 5), np.int64))
+    cdef int[:, ::1] patches = result[0]
+    cdef int64_t[:, ::1] sizes = result[1], table = result[2]
+    for k in range(levels):
+        stop = first
+        top = bottom = places[first, 1]
+        left = right = places[first, 2]
+        while stop < count and places[stop, 0] == places[first, 0]:
+            c = places[stop, 3]
+            top, bottom = min(top, places[stop, 1]), max(bottom, places[stop, 1] + shapes[c, 0])
+            left, right = min(left, places[stop, 2]), max(right, places[stop, 2] + shapes[c, 1])
+            stop += 1
+        patches[k, 0], patches[k, 1], patches[k, 2] = places[first, 0], top + pad_y, left + pad_x
+        sizes[k, 0], sizes[k, 1] = bottom - top, right - left
+        for i in range(first, stop):
+            table[i, 1] = sizes[k, 1] * features
+            table[i, 0] = (start + (places[i, 1] - top) * table[i, 1]
+                           + (places[i, 2] - left) * features)
+            table[i, 2], table[i, 3] = shapes[places[i, 3], 0], shapes[places[i, 3], 1]
+        first, start = stop, start + sizes[k, 0] * sizes[k, 1] * features
+    return result
 
 
 def clear_of(const double[:, ::1] boxes, const double[:, ::1] objects, const uint8_t[::1] ignored,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dpmbias.detection import _boxes
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._scene import Scene
 from dpmbias.features._pyramid import Pyramid
@@ -48,31 +49,20 @@ class Cutout:
 
 
 def cut_out(target: Target, mixture: Mixture, scene: Scene, pyramid: Pyramid) -> Cutout:
-    places = target.places
-    corners, shapes = places[:, 1:3], mixture.shapes[places[:, 3]]
-    levels, first, patch = np.unique(places[:, 0], return_index=True, return_inverse=True)
-    low = np.minimum.reduceat(corners, first)
-    sizes = np.maximum.reduceat(corners + shapes, first) - low
-    patches = np.column_stack([levels, low + pyramid.padding, 0 * low])
-    lengths = sizes[:, 0] * sizes[:, 1]
-
-    row, column = (corners - low[patch]).T
-    width = sizes[patch, 1]
-    starts = (lengths.cumsum() - lengths)[patch] + row * width + column
-    return Cutout(
-        target,
-        _warp(target, mixture, scene),
-        cut_from_pyramid(pyramid, patches, sizes),
-        np.column_stack([starts * FEATURES, width * FEATURES, shapes, 0 * width]),
+    patches, sizes, windows = _boxes.cover(
+        target.places, mixture.shapes, *pyramid.padding, FEATURES
     )
+    cells = cut_from_pyramid(pyramid, patches, sizes)
+    return Cutout(target, _warp(target, mixture, scene), cells, windows)
 
 
 def _warp(target: Target, mixture: Mixture, scene: Scene) -> np.ndarray:
-    shape = mixture.shapes[target.group]
-    ring = (target.box[2:] - target.box[:2]) / shape[::-1]
-    grown = target.box + np.concatenate([-ring, ring])
-    planes = scene.warper.warp(grown, *(shape + 2) * mixture.cell_size)
-    return np.rint(hog_of_planes(planes, mixture.cell_size) / BYTE_SCALE).astype(np.uint8)
+    rows, columns = mixture.shapes[target.group].tolist()
+    left, top, right, bottom = target.box.tolist()
+    across, down, cell = (right - left) / columns, (bottom - top) / rows, mixture.cell_size
+    grown = left - across, top - down, right + across, bottom + down
+    planes = scene.warper.warp(grown, (rows + 2) * cell, (columns + 2) * cell)
+    return np.rint(hog_of_planes(planes, cell) / BYTE_SCALE).astype(np.uint8)
 
 
 class Positives:

@@ -49,9 +49,11 @@ class Scene:
     def _pyramid(self, looks: Sequence[Look]) -> Pyramid:
         geometry = looks[0].mixture.layout(self.size, looks[0].interval)
         rows, columns = map(max, zip(*(look.mixture.padding for look in looks), strict=True))
-        wanted = np.zeros(len(geometry.scales), bool)
-        for look in looks:
-            wanted[slice(None) if look.levels is None else look.levels] = True
+        wanted = None
+        if all(look.levels is not None for look in looks):
+            wanted = np.zeros(len(geometry.scales), bool)
+            for look in looks:
+                wanted[look.levels] = True
         return build_pyramid(self._planes, geometry, (rows, columns), wanted)
 
 

@@ -10,7 +10,8 @@ from functools import cache
 import numpy as np
 
 from dpmbias.features import _scan
-from dpmbias.features._pyramid import Pyramid, aligned_floats
+from dpmbias.features._hog import aligned_floats
+from dpmbias.features._pyramid import Pyramid
 from dpmbias.features._single import FEATURES, mirror_hog
 from dpmbias.features._vector import path_index
 

@@ -1,5 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""Planes, resampling and HOG. The wrappers beside this file check shapes and allocate."""
+"""Planes, resampling and HOG. The wrappers beside this file check shapes."""
+
+import numpy as np
 
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int64_t, uint8_t
@@ -29,9 +31,9 @@ cdef extern from "hog.h" nogil:
 
 SLACK = ROW_SLACK
 
-# The columns of a pyramid's plan; _pyramid.py describes them.
+# The columns of a pyramid's table.
 cdef enum:
-    HEIGHT, WIDTH, START, ROWS, COLUMNS, FINER_START, FINER_ROWS, FINER_COLUMNS
+    START, ROWS, COLUMNS
 
 
 cdef Planes as_planes(const uint8_t[:, :, ::1] array) noexcept nogil:
@@ -97,37 +99,61 @@ cdef int padded_level(int path, const Planes *image, int cell, float *out, ptrdi
                      columns * FEATURES)
 
 
-cdef int one_chain(int path, Planes image, const int64_t[:, ::1] plan, int first, int interval,
-                   int cell, int pad_y, int pad_x, uint8_t **buffers, float *out) noexcept nogil:
-    """Levels first, first + interval, ...: one resize of the image, then halvings."""
+cdef int one_chain(int path, Planes image, const int64_t[:, ::1] sizes, const int64_t[:, ::1] table,
+                   int first, int interval, int cell, int pad_y, int pad_x, uint8_t **buffers,
+                   float *out) noexcept nogil:
+    """Resized images first, first + interval, ...: one resize of the image, then halvings."""
     cdef Planes smaller = image
     cdef double step = 2.0 ** (first / <double>interval)
-    cdef int level, last = -1
-    for level from first <= level < plan.shape[0] by interval:
-        if plan[level, START] >= 0 or plan[level, FINER_START] >= 0:
-            last = level
-    for level from first <= level <= last by interval:
-        if level > 0:
-            smaller.pixels = buffers[level // interval % 2]
-            smaller.height, smaller.width = plan[level, HEIGHT], plan[level, WIDTH]
+    cdef int k, level, last = -1, finer = table.shape[0] - sizes.shape[0]
+    for k from first <= k < sizes.shape[0] by interval:
+        if table[finer + k, START] >= 0 or (k < finer and table[k, START] >= 0):
+            last = k
+    for k from first <= k <= last by interval:
+        if k > 0:
+            smaller.pixels = buffers[k // interval % 2]
+            smaller.height, smaller.width = sizes[k, 0], sizes[k, 1]
             smaller.pitch = smaller.width + ROW_SLACK
             if resample(path, &image, 0, 0, step, step, &smaller):
                 return -1
             image = smaller
-        step = 2
-        if plan[level, START] >= 0 and padded_level(
-                path, &image, cell, out + plan[level, START], plan[level, ROWS],
-                plan[level, COLUMNS], pad_y, pad_x):
+        step, level = 2, finer + k
+        if table[level, START] >= 0 and padded_level(
+                path, &image, cell, out + table[level, START], table[level, ROWS],
+                table[level, COLUMNS], pad_y, pad_x):
             return -1
-        if plan[level, FINER_START] >= 0 and padded_level(
-                path, &image, cell // 2, out + plan[level, FINER_START], plan[level, FINER_ROWS],
-                plan[level, FINER_COLUMNS], pad_y, pad_x):
+        if k < finer and table[k, START] >= 0 and padded_level(
+                path, &image, cell // 2, out + table[k, START], table[k, ROWS], table[k, COLUMNS],
+                pad_y, pad_x):
             return -1
     return 0
 
 
-def pyramid(int path, const uint8_t[:, :, ::1] planes, const int64_t[:, ::1] plan, int interval,
-            int cell, int pad_y, int pad_x, float[::1] out):
+def aligned_floats(Py_ssize_t count):
+    """Uninitialised float32 that start on a cache line."""
+    spare = np.empty(count + 16, np.float32)
+    cdef float[::1] view = spare
+    cdef Py_ssize_t skip = -<size_t>&view[0] % 64 // sizeof(float)
+    return spare[skip : skip + count]
+
+
+def pyramid(int path, const uint8_t[:, :, ::1] planes, const int64_t[:, ::1] sizes,
+            const int64_t[:, ::1] shapes, const uint8_t[::1] wanted, int interval, int cell,
+            int pad_y, int pad_x):
+    """A pyramid's block and its table. `sizes` and `shapes` are its layout's."""
+    levels = np.zeros((shapes.shape[0], 3), np.int64)
+    cdef int64_t[:, ::1] table = levels
+    cdef Py_ssize_t level, length, total = 0
+    for level in range(shapes.shape[0]):
+        if wanted is None or wanted[level]:
+            table[level, ROWS] = shapes[level, 0] + 2 * pad_y
+            table[level, COLUMNS] = shapes[level, 1] + 2 * pad_x
+        length = table[level, ROWS] * table[level, COLUMNS] * FEATURES
+        table[level, START] = total if length else -1
+        total += length
+    block = aligned_floats(total)
+
+    cdef float[::1] out = block
     cdef Planes image = as_planes(planes)
     cdef size_t full = <size_t>image.channels * image.height * image.pitch
     cdef size_t half = <size_t>image.channels * (image.height // 2 + 1) * (
@@ -139,7 +165,8 @@ def pyramid(int path, const uint8_t[:, :, ::1] planes, const int64_t[:, ::1] pla
     buffers[1] = buffers[0] + full
     with nogil:
         for first in range(interval):
-            status |= one_chain(path, image, plan, first, interval, cell, pad_y, pad_x, buffers,
-                                &out[0])
+            status |= one_chain(path, image, sizes, table, first, interval, cell, pad_y, pad_x,
+                                buffers, &out[0])
         free(buffers[0])
     check(status)
+    return block, levels

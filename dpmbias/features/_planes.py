@@ -1,5 +1,7 @@
 """Images in the layout that the HOG kernels read: channels × rows × (columns + slack)."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -40,13 +42,13 @@ class Warper:
 
     def warp(self, box: ArrayLike, height: int, width: int) -> np.ndarray:
         """Planes of `height` × `width` pixels that show `box` (x0, y0, x1, y1)."""
-        left, top, right, bottom = np.asarray(box, float)
-        place = np.array([left, top, (right - left) / width, (bottom - top) / height])
-        if not (np.isfinite(place).all() and place[2:].min() > 0):
+        left, top, right, bottom = np.asarray(box, float).tolist()
+        place = [left, top, (right - left) / width, (bottom - top) / height]
+        if not (all(map(math.isfinite, place)) and min(place[2:]) > 0):
             raise InputError(f"the box {box!r} has no area")
         octave = 0
-        while place[2:].max() > 2:
-            place, octave = place / 2, octave + 1
+        while max(place[2:]) > 2:
+            place, octave = [value / 2 for value in place], octave + 1
             if octave == len(self._octaves):
                 self._octaves.append(_halve(self._octaves[-1]))
         out = _empty(len(self._octaves[0]), height, width)

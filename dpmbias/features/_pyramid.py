@@ -113,23 +113,6 @@ def build_pyramid(
     planes: np.ndarray, geometry: Layout, padding: tuple[int, int], wanted: np.ndarray | None = None
 ) -> Pyramid:
     """Compute every level, or only those where the mask `wanted` is set."""
-    shapes = geometry.shapes + 2 * np.array(padding)
-    if wanted is not None:
-        shapes[~wanted] = 0
-    lengths = shapes[:, 0] * shapes[:, 1] * FEATURES
-    table = np.column_stack([np.where(lengths, lengths.cumsum() - lengths, -1), shapes])
-
-    # One row per resized image: its size, its level, and its level of the finer octave.
-    finer = geometry.interval if geometry.finer_octave else 0
-    plan = np.full((len(geometry.sizes), 8), -1, np.int64)
-    plan[:, :2], plan[:, 2:5], plan[:finer, 5:] = geometry.sizes, table[finer:], table[:finer]
-    block = aligned_floats(int(lengths.sum()))
-    _hog.pyramid(path_index(), planes, plan, geometry.interval, geometry.cell_size, *padding, block)
+    levels = geometry.sizes, geometry.shapes, wanted, geometry.interval
+    block, table = _hog.pyramid(path_index(), planes, *levels, geometry.cell_size, *padding)
     return Pyramid(geometry.scales, geometry.cell_size, padding, block, table)
-
-
-def aligned_floats(count: int) -> np.ndarray:
-    """Uninitialised float32 that start on a cache line."""
-    spare = np.empty(count + 16, np.float32)
-    skip = -spare.__array_interface__["data"][0] % 64 // 4
-    return spare[skip : skip + count]

@@ -189,6 +189,21 @@ cdef int check_windows(const int64_t[:, ::1] windows, ptrdiff_t size) except -1:
     return 0
 
 
+def locate(const int64_t[:, ::1] levels, const int[:, :] places, const int64_t[:, :] shapes):
+    """The table of the windows at `places` in a pyramid, each of its own rows and columns."""
+    result = np.empty((places.shape[0], 5), np.int64)
+    cdef int64_t[:, ::1] out = result
+    cdef ptrdiff_t i, level
+    for i in range(places.shape[0]):
+        level = places[i, 0]
+        if not 0 <= level < levels.shape[0]:
+            raise IndexError(f"window {i} lies outside its pyramid")
+        out[i, PITCH] = levels[level, 2] * FEATURES
+        out[i, START] = levels[level, 0] + places[i, 1] * out[i, PITCH] + places[i, 2] * FEATURES
+        out[i, ROWS], out[i, COLUMNS], out[i, MIRRORED] = shapes[i, 0], shapes[i, 1], places[i, 4]
+    return result
+
+
 def cut(int path, const feature[::1] block, const int64_t[:, ::1] windows,
         const uint8_t[::1] permutation, uint8_t[::1] out):
     """Write the windows into `out` as bytes, one after another."""

@@ -34,12 +34,7 @@ def compact(block: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> None:
 
 def cut_from_pyramid(pyramid: Pyramid, places: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """`cut_windows` for `places` as in `Hits`, each with its own `shapes` (rows, columns)."""
-    level, row, column, _, mirrored = places.T
-    start, _, width = pyramid._table[level].T
-    windows = np.column_stack(
-        [start + (row * width + column) * FEATURES, width * FEATURES, shapes, mirrored]
-    )
-    return cut_windows(pyramid._block, windows)
+    return cut_windows(pyramid._block, _scan.locate(pyramid._table, places, shapes))
 
 
 def score_windows(block: np.ndarray, windows: np.ndarray, template: np.ndarray) -> np.ndarray:
