@@ -5,13 +5,15 @@ from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from dpmbias._files import PathLike
 from dpmbias._parallel import parallel_map, worker_count
 from dpmbias.data._checks import as_datasets, check_classes
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import Sample
 from dpmbias.detection._detections import EVALUATION_THRESHOLD, Detections
-from dpmbias.detection._scene import Scene, read_ahead, serve_all
+from dpmbias.detection._scene import read_ahead, serve_all
 from dpmbias.detection._trainer import Request, Trainer
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 Datasets = Dataset | PathLike | Iterable[Dataset | PathLike]
 
-_READ_AHEAD_PIXELS = 40_000_000
+_READ_AHEAD_BYTES = 120_000_000
 
 
 def fit_together(
@@ -37,11 +39,13 @@ def fit_together(
     list(parallel_map(Trainer.start, trainers, n_jobs=n_jobs))
     rounds = max((trainer.settings.rounds for trainer in trainers), default=-1)
     requests = [request for trainer in trainers for request in trainer.negative_requests(0)]
-    ready: dict[Sample, Scene] = {}
+    ready: dict[Sample, np.ndarray] = {}
+    # One block serves every round: fresh pages would cost half of what decoding ahead saves.
+    room = np.empty(_READ_AHEAD_BYTES, np.uint8)
     for round_ in range(rounds + 1):
         _serve(requests, ready, n_jobs, f"round {round_} of {rounds}")
         active = [trainer for trainer in trainers if round_ <= trainer.settings.rounds]
-        requests, ready = _learn(active, round_, n_jobs)
+        requests, ready = _learn(active, round_, room, n_jobs)
     for trainer in trainers:
         trainer.settings._adopt(trainer, *trainer.finish(n_jobs), keep_examples=keep_examples)
 
@@ -54,14 +58,14 @@ def _trainer(detector: "Detector", datasets: Datasets) -> Trainer:
 
 
 def _learn(
-    trainers: list[Trainer], round_: int, n_jobs: int | None
-) -> tuple[list[Request], dict[Sample, Scene]]:
+    trainers: list[Trainer], round_: int, room: np.ndarray, n_jobs: int | None
+) -> tuple[list[Request], dict[Sample, np.ndarray]]:
     """Solve, and give the next round's requests.
 
-    A solve is serial, so spare threads decode the next round's first images meanwhile.
+    A solve is serial, so spare threads decode the next round's first images into `room`.
     """
     solving = set(trainers)
-    ready: dict[Sample, Scene] = {}
+    ready: dict[Sample, np.ndarray] = {}
 
     def learn(trainer: Trainer) -> list[Request]:
         try:
@@ -74,7 +78,9 @@ def _learn(
     def read(thread: int) -> list[Request]:
         visits = sorted(trainers[0].visits(round_ + 1), key=lambda visit: visit[0])
         samples = (image.sample for *_, image in visits[thread::spare])
-        read_ahead(takewhile(lambda _: solving, samples), _READ_AHEAD_PIXELS // spare, ready)
+        read_ahead(
+            takewhile(lambda _: solving, samples), np.array_split(room, spare)[thread], ready
+        )
         return []
 
     spare = worker_count(n_jobs) - len(trainers)
@@ -84,7 +90,10 @@ def _learn(
 
 
 def _serve(
-    requests: Iterable[Request], ready: dict[Sample, Scene], n_jobs: int | None, description: str
+    requests: Iterable[Request],
+    ready: dict[Sample, np.ndarray],
+    n_jobs: int | None,
+    description: str,
 ) -> None:
     """Read each image once for all who want it in the same turn.
 

@@ -62,30 +62,36 @@ def serve_all(
     *,
     n_jobs: int | None,
     description: str,
-    ready: dict[Sample, Scene] | None = None,
+    ready: dict[Sample, np.ndarray] | None = None,
 ) -> Iterator[list[Any] | None]:
     """Stream the images, in order. An unreadable one is reported, and gives None.
 
-    Scenes in `ready` are taken out of it, and not decoded again.
+    Pixels in `ready` are taken out of it, and not decoded again.
     """
 
     def serve(item: tuple[Sample, Sequence[Look]]) -> list[Any] | None:
-        scene = (ready or {}).pop(item[0], None) or _open(item[0])
+        scene = _open(item[0], ready or {})
         return scene.serve(item[1]) if scene else None
 
     return parallel_map(serve, work, n_jobs=n_jobs, description=description)
 
 
-def read_ahead(samples: Iterable[Sample], pixels: int, ready: dict[Sample, Scene]) -> None:
-    """Decode samples into `ready` until they hold that many pixels."""
+def read_ahead(
+    samples: Iterable[Sample], room: np.ndarray, ready: dict[Sample, np.ndarray]
+) -> None:
+    """Decode samples into the bytes of `room` until one does not fit, and list them in `ready`."""
     for sample in samples:
-        if pixels <= 0:
+        if (pixels := sample.read_or_skip()) is None:
+            continue
+        if pixels.size > room.size:
+            ready[sample] = pixels
             return
-        if scene := _open(sample):
-            ready[sample] = scene
-            pixels -= scene.size[0] * scene.size[1]
+        ready[sample], room = room[: pixels.size].reshape(pixels.shape), room[pixels.size :]
+        ready[sample][:] = pixels
 
 
-def _open(sample: Sample) -> Scene | None:
-    pixels = sample.read_or_skip()
+def _open(sample: Sample, ready: dict[Sample, np.ndarray]) -> Scene | None:
+    pixels = ready.pop(sample, None)
+    if pixels is None:
+        pixels = sample.read_or_skip()
     return None if pixels is None else Scene(pixels)
