@@ -12,13 +12,13 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from _subjects import car_detector, photos
-from _timing import race
+from _timing import race, require
 
 import dpmbias as db
 
@@ -26,6 +26,7 @@ CAR_DATASETS = ("voc2007", "openimages", "caltech101", "roadside")
 IMAGE_COUNTS = (250, 750, 2500)
 TILINGS = (1, 3, 6, 11.4)  # copies of the 500×375 photo a side: up to 24 megapixels
 CACHE_MB = 32
+THREAD_ROUNDS = 5
 CHART = Path(__file__).resolve().parents[1] / "figures" / "scale.png"
 
 
@@ -55,20 +56,36 @@ def command(*arguments: object) -> None:
 
 
 def threads(data: Path, model: Path) -> dict[str, float]:
-    datasets = [db.load_dataset(data / name) for name in CAR_DATASETS]
+    """Two threads against one. Two separate fits at once show what the machine itself allows."""
+    weights = set()
     folder = data / "voc2007" / "JPEGImages"
-    jobs: dict[str, Callable[[int], Any]] = {
-        "`fit`, four datasets": lambda n: db.Detector("car,car_side", n_jobs=n).fit(datasets),
-        "`predict`, 1,200 images": lambda n: command("predict", model, folder, "-j", n),
+    with ProcessPoolExecutor(2, mp_context=multiprocessing.get_context("spawn")) as pool:
+        fits = {
+            "one": lambda: weights.add(fit_cars(data, 1)),
+            "two": lambda: weights.add(fit_cars(data, 2)),
+            "apart": lambda: weights.update(pool.map(fit_cars, [data] * 2, [1] * 2)),
+        }
+        one, two, apart = race(fits, THREAD_ROUNDS).values()
+    require(len(weights) == 1, "the number of threads changed the weights")
+    predictions = {str(n): partial(command, "predict", model, folder, "-j", n) for n in (1, 2)}
+    times = {
+        "`fit`, four datasets": (one, two),
+        "`predict`, 1,200 images": tuple(race(predictions, THREAD_ROUNDS).values()),
     }
-    speedups = {}
-    for name, job in jobs.items():
-        one, two = race({str(n): partial(job, n) for n in (1, 2)}, 2).values()
-        speedups[name] = one / two
-        print(
-            f"- {name}: {one:.1f} s on one thread, {two:.1f} s on two: {one / two:.2f}×", flush=True
-        )
-    return speedups
+    for name, (slow, fast) in times.items():
+        print(f"- {name}: {slow:.1f} s on one thread, {fast:.1f} s on two: {slow / fast:.2f}×")
+    print(f"- two one-thread fits at once: {apart:.1f} s: {2 * one / apart:.2f}×", flush=True)
+    return {name: slow / fast for name, (slow, fast) in times.items()}
+
+
+def fit_cars(data: Path, n_jobs: int) -> bytes:
+    model = db.Detector("car,car_side", n_jobs=n_jobs).fit(car_datasets(data))
+    return model.weights_.world.tobytes()
+
+
+@cache
+def car_datasets(data: Path) -> list[db.Dataset]:
+    return [db.load_dataset(data / name) for name in CAR_DATASETS]
 
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:
