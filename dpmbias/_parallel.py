@@ -21,6 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _AHEAD_PER_WORKER, _MOST_AHEAD_PER_WORKER = 8, 128
+_LONGEST_NAP = 0.1  # seconds
 _worker = threading.local()
 
 
@@ -79,7 +80,10 @@ def _in_order(
         pending.append(pool.submit(function, item))
         while len(pending) >= ahead:
             oldest, recent = pending[0], pending[-ahead // 2]
-            wait([oldest, recent], return_when=FIRST_COMPLETED)
+            if not oldest.done():
+                # Waking costs a worker the GIL, so wake once for several results.
+                wait([recent], _LONGEST_NAP)
+                wait([oldest, recent], return_when=FIRST_COMPLETED)
             if not oldest.done() and len(pending) < most:
                 break  # the queue is about to run dry
             yield pending.popleft().result()
