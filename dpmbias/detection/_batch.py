@@ -36,18 +36,17 @@ def fit_together(
     """
     trainers = [_trainer(detector, datasets) for detector, datasets in jobs]
     _serve((r for t in trainers for r in t.positive_requests()), {}, n_jobs, "positives")
-    list(parallel_map(Trainer.start, trainers, n_jobs=n_jobs))
-    rounds = max((trainer.settings.rounds for trainer in trainers), default=-1)
-    requests = [request for trainer in trainers for request in trainer.negative_requests(0)]
-    ready: dict[Sample, np.ndarray] = {}
     # One block serves every round: fresh pages would cost half of what decoding ahead saves.
     room = np.empty(_READ_AHEAD_BYTES, np.uint8)
+    rounds = max((trainer.settings.rounds for trainer in trainers), default=-1)
     for round_ in range(rounds + 1):
-        _serve(requests, ready, n_jobs, f"round {round_} of {rounds}")
         active = [trainer for trainer in trainers if round_ <= trainer.settings.rounds]
-        requests, ready = _learn(active, round_, room, n_jobs)
-    for trainer in trainers:
-        trainer.settings._adopt(trainer, *trainer.finish(n_jobs), keep_examples=keep_examples)
+        requests, ready = _prepare(active, round_, room, n_jobs)
+        _serve(requests, ready, n_jobs, f"round {round_} of {rounds}")
+    share = max(1, worker_count(n_jobs) // max(1, len(trainers)))
+    results = parallel_map(lambda trainer: trainer.finish(share), trainers, n_jobs=n_jobs)
+    for trainer, result in zip(trainers, results, strict=True):
+        trainer.settings._adopt(trainer, *result, keep_examples=keep_examples)
 
 
 def _trainer(detector: "Detector", datasets: Datasets) -> Trainer:
@@ -57,26 +56,28 @@ def _trainer(detector: "Detector", datasets: Datasets) -> Trainer:
     return Trainer(detector, words, chosen)
 
 
-def _learn(
+def _prepare(
     trainers: list[Trainer], round_: int, room: np.ndarray, n_jobs: int | None
 ) -> tuple[list[Request], dict[Sample, np.ndarray]]:
-    """Solve, and give the next round's requests.
+    """Learn from what came before a round, and give its requests.
 
-    A solve is serial, so spare threads decode the next round's first images into `room`.
+    A solve is serial, so spare threads decode the round's first images into `room` meanwhile.
     """
     solving = set(trainers)
     ready: dict[Sample, np.ndarray] = {}
 
     def learn(trainer: Trainer) -> list[Request]:
         try:
-            trainer.learn(round_)
-            more = round_ < trainer.settings.rounds
-            return list(trainer.negative_requests(round_ + 1)) if more else []
+            if round_:
+                trainer.learn(round_ - 1)
+            else:
+                trainer.start()
+            return list(trainer.negative_requests(round_))
         finally:
             solving.remove(trainer)
 
     def read(thread: int) -> list[Request]:
-        visits = sorted(trainers[0].visits(round_ + 1), key=lambda visit: visit[0])
+        visits = sorted(trainers[0].visits(round_), key=lambda visit: visit[0])
         samples = (image.sample for *_, image in visits[thread::spare])
         read_ahead(
             takewhile(lambda _: solving, samples), np.array_split(room, spare)[thread], ready

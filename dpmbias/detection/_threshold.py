@@ -4,11 +4,10 @@ Scores of the training positives can't set it: with few of them, they lie far ab
 objects.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
-from dpmbias._parallel import parallel_map
 from dpmbias.detection._cache import Examples
 
 _FOLDS = 3
@@ -16,30 +15,40 @@ _ALARMS_PER_IMAGE = 3
 _CLEAN_IMAGES = 0.95  # the least share of the training images to have no false alarm
 
 
+def fold_weights(examples: Examples) -> list[np.ndarray]:
+    """The sample weights that leave out each fold; none if too few images hold an object."""
+    folds = _folds(examples)
+    if folds is None:
+        return []
+    # The rest weigh more, so that a fold's scores are on the whole model's scale.
+    return [examples.sample_weight * (folds != k) * _FOLDS / (_FOLDS - 1) for k in range(_FOLDS)]
+
+
 def choose_threshold(
-    examples: Examples,
-    scores: np.ndarray,
-    scores_under: Callable[[np.ndarray], np.ndarray],
-    n_jobs: int | None,
+    examples: Examples, scores: np.ndarray, fold_scores: Sequence[np.ndarray]
 ) -> float:
     """The threshold of the best F1 on images left out of the fit, unless false alarms abound.
 
-    `scores` are w_vw's, and `scores_under(sample_weight)` gives them after solving again.
+    `scores` are w_vw's, and `fold_scores` are those after solving with each of `fold_weights`.
     """
-    positive, images = examples.y > 0, examples.images
+    positive, images, folds = examples.y > 0, examples.images, _folds(examples)
     worst = _worst_of_each_image(scores[~positive], images[~positive], 1)
     lowest = float(np.quantile(worst, _CLEAN_IMAGES))
-    with_objects = np.unique(images[positive])
-    if len(with_objects) < _FOLDS:
+    if folds is None:
         return float(scores[positive].min() + lowest) / 2
-    folds = (
-        np.where(np.isin(images, with_objects), with_objects.searchsorted(images), images) % _FOLDS
-    )
-    # The rest weigh more, so that a fold's scores are on the whole model's scale.
-    weights = [examples.sample_weight * (folds != k) * _FOLDS / (_FOLDS - 1) for k in range(_FOLDS)]
-    unseen = np.choose(folds, list(parallel_map(scores_under, weights, n_jobs=n_jobs)))
+    unseen = np.choose(folds, fold_scores)
     alarms = _worst_of_each_image(unseen[~positive], images[~positive], _ALARMS_PER_IMAGE)
     return max(best_f1(unseen[positive], alarms), lowest)
+
+
+def _folds(examples: Examples) -> np.ndarray | None:
+    """Each example's fold, by its image. Images with objects are dealt out evenly."""
+    images = examples.images
+    with_objects = np.unique(images[examples.y > 0])
+    if len(with_objects) < _FOLDS:
+        return None
+    ranks = with_objects.searchsorted(images)
+    return np.where(np.isin(images, with_objects), ranks, images) % _FOLDS
 
 
 def _worst_of_each_image(scores: np.ndarray, images: np.ndarray, count: int) -> np.ndarray:

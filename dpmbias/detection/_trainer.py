@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias._parallel import parallel_map
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import Sample
@@ -25,7 +26,7 @@ from dpmbias.detection._positives import LATENT_INTERVAL, Cutout, Positives, Tar
 from dpmbias.detection._scene import Look, Scene
 from dpmbias.detection._shapes import choose_mixture
 from dpmbias.detection._sources import TrainingImage, place_targets, training_images
-from dpmbias.detection._threshold import choose_threshold
+from dpmbias.detection._threshold import choose_threshold, fold_weights
 from dpmbias.features._pyramid import Pyramid
 from dpmbias.svm._weights import Weights
 
@@ -107,7 +108,7 @@ class Trainer:
         """The images that a round mines: each one's turn, and its place in its dataset."""
         for index, name in enumerate(self.names):
             images = [i for i in self.images if i.dataset == index and i.gives_negatives]
-            if images and round_ <= self.settings.rounds:
+            if images:
                 chosen = schedule(len(images), self.settings.rounds, self.settings.seed)[round_]
                 for position, member in enumerate(chosen.tolist()):
                     yield (
@@ -134,24 +135,18 @@ class Trainer:
         return [vector for vector, cost in zip(vectors, self._costs, strict=True) if cost]
 
     def learn(self, round_: int) -> None:
-        """Finish a round whose negatives have arrived."""
-        last = round_ == self.settings.rounds
+        """End a round whose negatives have arrived. The last round ends with `finish` instead."""
+        self._gather(round_)
+        solution = self._solve(self.examples.sample_weight, _GAP)
+        self.cache.remember(solution.duals, solution.margins[:, np.array(self._costs) > 0])
+        self.weights = self._weights_of(solution)
+        self.cache.evict()
+
+    def _gather(self, round_: int) -> None:
         if round_:
             self._relabel()
         self.examples = self.cache.examples(np.full(len(self.positives), _POSITIVE_WEIGHT))
-        if last and len(self.examples.y) == len(self.positives):
-            raise InputError(
-                f"no window of {', '.join(self.names)} is clear of {self.words.name!r}, so there "
-                "are no negatives; add a dataset of background images, with --background"
-            )
-        solution = self._solve(self.examples.sample_weight, _GAP / 2 if last else _GAP)
-        self.examples.duals[:] = solution.duals
-        self.cache.remember(solution.duals, solution.margins[:, np.array(self._costs) > 0])
-        self.weights = self._weights_of(solution)
-        self._missed = solution.margins[: len(self.positives)].max(axis=1) < 0
         _log.debug("round %d: %d examples", round_, len(self.examples.y))
-        if not last:
-            self.cache.evict()
 
     def _relabel(self) -> None:
         # One window serves w_vw and w_i, so it is chosen by their mean, weighted as their losses.
@@ -180,21 +175,31 @@ class Trainer:
         biases = dict(zip(self.names, solution.biases.astype(np.float64), strict=True))
         return Weights(solution.world.astype(np.float64), biases)
 
-    def finish(self, n_jobs: int | None) -> tuple[Weights, float]:
-        """The final weights, and the default threshold."""
+    def finish(self, n_jobs: int) -> tuple[Weights, float]:
+        """The final weights, and the default threshold.
 
-        def scores_under(sample_weight: np.ndarray) -> np.ndarray:
-            weights = self._finished(self._weights_of(self._solve(sample_weight, _GAP)))
-            return self.cache.scores(self.examples, weights.world)
+        The threshold's folds start from the same duals as the last solve, so all run side by side.
+        """
+        self._gather(self.settings.rounds)
+        examples = self.examples
+        if len(examples.y) == len(self.positives):
+            raise InputError(
+                f"no window of {', '.join(self.names)} is clear of {self.words.name!r}, so there "
+                "are no negatives; add a dataset of background images, with --background"
+            )
+        tasks = [(examples.sample_weight, _GAP / 2), *((w, _GAP) for w in fold_weights(examples))]
+        solutions = list(parallel_map(lambda task: self._solve(*task), tasks, n_jobs=n_jobs))
+        missed = solutions[0].margins[: len(self.positives)].max(axis=1) < 0
+        weights = [self._finished(self._weights_of(solution), missed) for solution in solutions]
+        scores, *fold_scores = parallel_map(
+            lambda each: self.cache.scores(examples, each.world), weights, n_jobs=n_jobs
+        )
+        return weights[0], choose_threshold(examples, scores, fold_scores)
 
-        weights = self._finished(self.weights)
-        scores = self.cache.scores(self.examples, weights.world)
-        return weights, choose_threshold(self.examples, scores, scores_under, n_jobs)
-
-    def _finished(self, weights: Weights) -> Weights:
+    def _finished(self, weights: Weights, missed: np.ndarray) -> Weights:
         components, count = self.positives.components, len(self.mixture.shapes)
         members = np.bincount(components, minlength=count).clip(1)
-        misses = np.bincount(components, self._missed, minlength=count) / members
+        misses = np.bincount(components, missed, minlength=count) / members
         weights = shrink_asymmetry(self.mixture, weights, misses)
         if self.settings.balance_components:
             return balance_components(self.mixture, weights)
