@@ -29,6 +29,7 @@ _LABELME_JSON = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
 _COCO = re.compile(r'"(images|annotations|categories|file_name|category_id)"\s*:')
 _NUMBER = r"[-+]?[\d.,]{1,40}(?:[eE][-+]?\d+)?"
 _KITTI_ROW = re.compile(rf"^[ \t]*[^\W\d][\w .-]{{0,40}}?(?:[ \t]+{_NUMBER}){{7}}", re.M)
+_TRACKING_ROW = re.compile(rf"\s*\d{{1,9}} -?\d{{1,9}} [^\W\d]\w{{0,40}}(?: {_NUMBER}){{14}}")
 _YOLO_ROW = re.compile(r"^[ \t]*\w[\w.+-]{0,40}(?:[ \t,;]{1,9}[-+]?[\d.][\d.,eE+-]{0,40}){4}", re.M)
 _STRUCTURED = (".xml", ".json", ".csv", ".tsv", ".mat")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
@@ -127,6 +128,7 @@ def _without_annotations(source: Source, location: str, unknown: list[str]) -> s
     texts = _named_after_images(FORMATS["yolo"], source, unknown)
     if texts and not any(map(os.path.getsize, texts)):
         return "yolo"
+    texts += filter(_holds_tracks, unknown)  # Their sequences' folders would pass for classes.
     if source.whole and any(class_of_each(source)) and not texts and len(suspects) < _FEW_FILES:
         refuse_several_datasets(source, location)
         return "folders"
@@ -136,6 +138,14 @@ def _without_annotations(source: Source, location: str, unknown: list[str]) -> s
     if not source.whole or not source.images:
         raise InputError(f"{location}: holds no images and no annotations")
     return "images"
+
+
+def _holds_tracks(path: str) -> bool:
+    with suppress(OSError):
+        if suffix_of(path) == ".txt":
+            with open(path, "rb") as file:
+                return bool(_TRACKING_ROW.match(decode(file.read(_GLANCE_BYTES))))
+    return False
 
 
 def _by_extension(form: Format, source: Source, location: str) -> list[str]:
@@ -177,7 +187,7 @@ def _stem(path: str) -> str:
 def _glance(path: str) -> str | None:
     """The format that a file's beginning and end suggest."""
     suffix = suffix_of(path)
-    if suffix not in (*_STRUCTURED, ".txt"):
+    if suffix not in (*_STRUCTURED, ".txt", ""):
         return None
     try:
         with open(path, "rb", buffering=0) as file:
@@ -190,6 +200,8 @@ def _glance(path: str) -> str | None:
     if suffix == ".mat":
         return _mat_format(path, head)
     text = decode(head)
+    if not suffix:  # Stanford Dogs names its VOC files so.
+        return _xml_format(text) if text.lstrip().startswith("<") else None
     if suffix == ".xml":
         return _xml_format(text)
     if suffix == ".json":
@@ -248,6 +260,8 @@ def _why_unknown(path: str) -> str:
         return f"{path}: a TOML file names datasets on the command line; here, give one's folder"
     if suffix in _SPREADSHEETS:
         return f"{path}: is a spreadsheet; save it as CSV"
+    if _holds_tracks(path):
+        return f"{path}: holds KITTI tracking labels; only KITTI object labels are read"
     parsers: dict[str, Callable[[str], object]] = {
         ".xml": read_xml,
         ".json": read_json,

@@ -5,7 +5,6 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import tee
 from pathlib import Path
 
 from dpmbias._errors import InputError
@@ -17,10 +16,10 @@ from dpmbias.data._formats import FORMATS, Format
 from dpmbias.data._formats._yolo import configured_root
 from dpmbias.data._frames import EXIF_SETTINGS
 from dpmbias.data._paths import is_generic
-from dpmbias.data._records import Record
 from dpmbias.data._sample import Sample
 from dpmbias.data._source import Source, gather
 from dpmbias.data._splits import find_splits
+from dpmbias.data._units import note_percent, refuse_fractions
 from dpmbias.data._walk import is_image, suffix_of
 
 _log = logging.getLogger(__name__)
@@ -106,7 +105,7 @@ def _read(location: str, format: str | None, *, strict: bool, exif: str) -> Data
         format = format or "yolo"
     form, files = detect_format(source, location, format)
     records = list(form.read(source, files))
-    _refuse_fractions(records)
+    refuse_fractions(records)
     orphans = pair_with_images(records, source)
     alone = source.is_one_file and len(orphans) == len(records) > 0
     for record in orphans:
@@ -115,6 +114,7 @@ def _read(location: str, format: str | None, *, strict: bool, exif: str) -> Data
         made = samples_without_images(records, source, form)
     else:
         made = make_samples(records, source, form, exif=exif)
+        note_percent(records, [sample for sample, _ in made], source.notes)
     if not made:
         causes = "".join(f"\n  {note}" for note in source.notes.repairs_first())
         raise InputError(f"{location}: read as {form.name}, it has no usable images{causes}")
@@ -153,14 +153,3 @@ def _default_name(location: str, source: Source) -> str:
     if source.is_one_file and not is_generic(stem):
         return stem
     return os.path.basename(source.root) or "dataset"
-
-
-def _refuse_fractions(records: list[Record]) -> None:
-    """Boxes that all lie within the first pixel or two are fractions, in a format of pixels."""
-    in_pixels = [record for record in records if record.boxes and not record.relative]
-    first, second = tee(v for record in in_pixels for box in record.boxes for v in box.corners)
-    if all(-1 <= value <= 2 for value in first) and any(value % 1 for value in second):
-        raise InputError(
-            f"{in_pixels[0].source}: the boxes look like fractions of the image's size, "
-            "but this format holds pixels"
-        )

@@ -57,7 +57,7 @@ class ImageIndex:
         names += [unquote(name.partition("?")[0]) for name in names if "%" in name or "?" in name]
         names = [name for name in names if name and "\0" not in name]
         if record.sidecar:
-            own = record.source.rpartition(os.sep)[2].rpartition(".")[0]
+            own = record.own_name
             folders = names[0].rpartition("/")[0] if names else ""
             if found := self._by_name(record, own, folders, spelt=[own, *names]):
                 return found

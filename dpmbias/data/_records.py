@@ -15,6 +15,7 @@ Corners = tuple[float, float, float, float]
 # What reading a box's values raises when they are missing or no numbers.
 BAD_VALUES = (ValueError, TypeError, LookupError)
 DONT_CARE = "DontCare"
+LARGEST_PERCENT = 101
 BAD_BOX = "unreadable boxes, skipped; their images give no negatives"
 NOT_AN_AREA = "points and lines, which are no objects, skipped"
 
@@ -64,9 +65,15 @@ class Record:
         return f"{self.source}, {self.image_names[0]}"
 
     @property
+    def own_name(self) -> str:
+        """The annotation file's name, less its extension if it has one."""
+        name = self.source.rpartition(os.sep)[2]
+        return name.rpartition(".")[0] or name
+
+    @property
     def own_stem(self) -> str:
         """The stem of the image that a sidecar is named after: "a" for a.xml and a.jpg.xml."""
-        return image_stem(os.path.basename(self.source).rpartition(".")[0])
+        return image_stem(self.own_name)
 
     def lose_box(self, notes: Notes, where: str, cause: object, label: str | None = None) -> None:
         self.lost.append(label)

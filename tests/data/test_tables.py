@@ -93,3 +93,37 @@ def test_images_of_a_table_that_cannot_be_read_are_no_background(load, files, no
 def test_what_typing_and_pasting_leave_in_a_cell(load, label):
     (sample,) = load({"b.csv": f"{HEADER}a.jpg,{label},１０．５,20,50,60"}, "a.jpg")
     assert sample.objects("car")[0].tolist() == [[10.5, 20, 50, 60]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,label,xmin (%),ymin (%),xmax (%),ymax (%)\na.jpg,car,10,25,50,75",
+        "image,label,cx (percent),cy (percent),w (percent),h (percent)\na.jpg,car,30,50,40,50",
+        "image,x,y,width,height,rotation,rectanglelabels,original_width,original_height\n"
+        "a.jpg,10.0,25.0,40.0,50.0,0.0,['car'],500,400",
+    ],
+)
+def test_boxes_in_percent(load, files, text):
+    dataset = load({"boxes.csv": text, "a.jpg": files.image((500, 400))}, strict=True)
+    assert dataset.classes == {"car": 1}
+    assert dataset[0].boxes[0] == pytest.approx([50, 100, 250, 300])
+
+
+def test_label_studio_columns_that_were_turned_into_pixels(load, files, note):
+    text = "image,x,y,width,height,rotation,original_width,original_height\n"
+    text += "a.jpg,50,100,200,200,30,500,400"
+    dataset = load({"boxes.csv": text, "a.jpg": files.image((500, 400))})
+    assert dataset[0].boxes.tolist() == [[50, 100, 250, 300]]
+    assert note(dataset, "rotation").examples == ["boxes.csv, line 2"]
+
+
+@pytest.mark.parametrize(
+    ("size", "right", "warned"),
+    [((500, 400), 90, True), ((500, 400), 190, False), ((100, 80), 90, False)],
+)
+def test_pixels_that_may_be_percent_get_a_warning(load, files, size, right, warned):
+    text = HEADER + f"a.jpg,car,10,20,50,60\na.jpg,car,30,20,70,60\na.jpg,car,60,5,{right},40"
+    dataset = load({"boxes.csv": text, "a.jpg": files.image(size)})
+    assert dataset[0].boxes[0].tolist() == [10, 20, 50, 60]
+    assert any("percent" in warning for warning in dataset.warnings) == warned

@@ -17,7 +17,7 @@ _NAMES = {
     "image": "filename imagename imagefilename imagefile imagepath filepath imgname imgpath image "
     "file path img imageid imgid fname frame",
     "label": "classname labelname categoryname class label category classes labels objectclass "
-    "object objectname name type tag annotationtag classid categoryid labelid",
+    "object objectname name type tag annotationtag classid categoryid labelid rectanglelabels",
     "folder": "folder directory dir",
     "difficult": "difficult ignore",
     "crowd": "iscrowd crowd isgroupof",
@@ -77,6 +77,7 @@ class Table:
     box: list[int]
     columns: dict[str, int]
     names: list[str]
+    in_percent: bool = False
 
 
 def _rows(text: str, delimiter: str) -> Any:
@@ -106,7 +107,7 @@ def _is_bare_row(row: list[str]) -> bool:
 
 
 def _from_header(row: list[str], delimiter: str, header_rows: int) -> Table | None:
-    names = [re.sub(r"\((px|pixels?)\)|[\W_]", "", cell[:80].casefold()) for cell in row]
+    names = [re.sub(r"\((px|pixels?|percent)\)|[\W_]", "", cell[:80].casefold()) for cell in row]
     found = _box_columns(names) if sum(name[:1].isalpha() for name in names) > 1 else None
     if found is None:
         return None
@@ -122,7 +123,8 @@ def _from_header(row: list[str], delimiter: str, header_rows: int) -> Table | No
         columns["image"] = free["name"]
         if columns.get("label") == free["name"]:
             del columns["label"]
-    return Table(delimiter, header_rows, len(row), style, box, columns, names)
+    in_percent = all("%" in row[at] or "percent" in row[at].casefold() for at in box)
+    return Table(delimiter, header_rows, len(row), style, box, columns, names, in_percent)
 
 
 def _box_columns(names: list[str]) -> tuple[str, list[int]] | None:

@@ -1,4 +1,4 @@
-"""A table with one box per row, in pixels or, as in Open Images, in fractions."""
+"""A table with one box per row, in pixels, in fractions (Open Images) or in percent."""
 
 import csv
 import math
@@ -11,7 +11,16 @@ from dpmbias._errors import InputError
 from dpmbias.data._formats._columns import Table, read_table
 from dpmbias.data._notes import Notes
 from dpmbias.data._paths import image_stem, split_word
-from dpmbias.data._records import Box, Corners, Record, around, corners, from_centre, from_size
+from dpmbias.data._records import (
+    LARGEST_PERCENT,
+    Box,
+    Corners,
+    Record,
+    around,
+    corners,
+    from_centre,
+    from_size,
+)
 from dpmbias.data._source import Source
 from dpmbias.data._text import flag, label_or_none, read_text, size_or_none
 from dpmbias.data._walk import suffix_of
@@ -21,6 +30,7 @@ Rows = list[tuple[int, list[str]]]
 _LARGEST_FRACTION = 1.1
 _NO_VALUE = frozenset({"", "na", "n/a", "null", "none", "-", "[]"})
 _GROUPED = {mark: re.compile(rf"[1-9]\d?\{mark}\d{{3}}") for mark in ",."}
+_LIST_OF_ONE = re.compile(r"""\[['"]([^'"]*)['"]\]""")
 _BOTH_MARKS = re.compile(r"(\d{1,2})([,.])(\d{3}(?!\2)[,.]\d+)")
 
 
@@ -29,6 +39,7 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
     for path in files:
         table, rows = read_table(path)
         _note_unused_text(path, table, rows, source.notes)
+        _note_rotations(path, table, rows, source.notes)
         yield from _records(path, table, rows, display_names, source.notes)
         if "isgroupof" in table.names:
             # Open Images publishes boxes apart from images: no row does not mean no object.
@@ -45,6 +56,14 @@ def _note_unused_text(path: str, table: Table, rows: Rows, notes: Notes) -> None
                 "text columns left unread in a table with no class column (name that one 'class')",
                 f"{path}: {name}",
             )
+
+
+def _note_rotations(path: str, table: Table, rows: Rows, notes: Notes) -> None:
+    if "rotation" in table.names:
+        at = table.names.index("rotation")
+        for line, row in rows:
+            if at < len(row) and re.search("[1-9]", row[at]):
+                notes.notice("boxes with a rotation, read as if unrotated", f"{path}, line {line}")
 
 
 def _reserve_images_of_other_tables(source: Source, files: list[str]) -> None:
@@ -90,7 +109,7 @@ def _records(
     record, blank = None, []
     for line, row in rows:
         name, split = _image_name(table, row), _cell(table, row, "split").lower()
-        cells, label = _box_cells(table, row), label_or_none(_cell(table, row, "label"))
+        cells, label = _box_cells(table, row), _label(table, row)
         label = display_names.get(label or "", label)
         if not name:
             notes.repair("rows with no image name, skipped", f"{path}, line {line}")
@@ -113,6 +132,13 @@ def _records(
     _lose_blank_boxes(blank, records.values(), notes)
     _convert(path, table, list(records.values()), notes)
     return list(records.values())
+
+
+def _label(table: Table, row: list[str]) -> str | None:
+    """Label Studio's column holds a list of one name."""
+    cell = _cell(table, row, "label")
+    listed = "rectanglelabels" in table.names and _LIST_OF_ONE.fullmatch(cell)
+    return label_or_none(listed[1] if listed else cell)
 
 
 def _image_name(table: Table, row: list[str]) -> str:
@@ -169,11 +195,18 @@ def _number_cleaner(path: str, table: Table, rows: Rows) -> Callable[[str], str]
 def _convert(path: str, table: Table, records: list[Record], notes: Notes) -> None:
     """Turn the four numbers of every box, so far as written, into corners."""
     values = [box.corners for record in records for box in record.boxes]
+    label_studio = _is_label_studio(table, values)
+    if label_studio:
+        notes.notice("tables with Label Studio's columns, read in percent", path)
+    if in_percent := label_studio or table.in_percent:
+        for record in records:
+            record.boxes = [box._replace(corners=_hundredths(box.corners)) for box in record.boxes]
+        values = list(map(_hundredths, values))
     # Rows such as 0,0,0,0 or 0,0,1,1 stand for "no object" in either unit, and have no say.
     small = [box for box in values if max(box) <= _LARGEST_FRACTION]
     fractions = sum(any(value % 1 for value in box) for box in small)
-    relative = fractions > len(values) - len(small) or 0 < len(small) == len(values)
-    style = _settle_style(path, table.style, values, relative=relative)
+    relative = in_percent or fractions > len(values) - len(small) or 0 < len(small) == len(values)
+    style = "size" if label_studio else _settle_style(path, table.style, values, relative=relative)
     if table.style == "no header":
         notes.notice("tables with no header, read as image, x0, y0, x1, y1, class", path)
     convert = {"size": from_size, "centre": from_centre}.get(style)
@@ -184,6 +217,20 @@ def _convert(path: str, table: Table, records: list[Record], notes: Notes) -> No
     if all(map(_declares_its_box, filter(lambda record: record.boxes, records))):
         for record in records:
             record.size = None
+
+
+def _is_label_studio(table: Table, values: list[Corners]) -> bool:
+    """Its rectangles, one a row: x, y, width and height in percent, beside the original size."""
+    return (
+        table.style == "size or centre"
+        and {"originalwidth", "originalheight"} <= set(table.names)
+        and all(max(x + w, y + h) <= LARGEST_PERCENT for x, y, w, h in values)
+        and any(max(box) > _LARGEST_FRACTION for box in values)
+    )
+
+
+def _hundredths(values: Corners) -> Corners:
+    return corners(value / 100 for value in values)
 
 
 def _declares_its_box(record: Record) -> bool:

@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dpmbias._errors import InputError
 from dpmbias.data._documents import read_yaml
+from dpmbias.data._formats._yolo_shapes import Shapes
 from dpmbias.data._limits import MAX_SETTINGS_BYTES
 from dpmbias.data._notes import Notes
 from dpmbias.data._paths import is_generic
-from dpmbias.data._records import DONT_CARE, Box, Corners, Record, around, from_centre, read_each
+from dpmbias.data._records import DONT_CARE, Record, read_each
 from dpmbias.data._selection import NameIndex, list_entries
 from dpmbias.data._source import Source
 from dpmbias.data._text import number, read_text
@@ -19,7 +19,6 @@ from dpmbias.data._walk import suffix_of
 
 _YAML = (".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "labels.txt", "names.txt", "class_names.txt", "_classes.txt")
-_LARGEST_FRACTION = 1.5
 _NUMBERED_NAME = re.compile(r"(\d+)[\s:,]+(\D.*)")
 
 
@@ -30,7 +29,7 @@ class _Settings:
     document: dict = field(default_factory=dict)
 
 
-def read(source: Source, files: list[str]) -> Iterator[Record]:
+def read(source: Source, files: list[str]) -> list[Record]:
     by_folder = _settings_by_folder(source, set(map(os.path.dirname, files)))
     for settings in {settings.path: settings for settings in by_folder.values()}.values():
         _declare_splits(settings, source)
@@ -39,13 +38,17 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
                 "no list of class names was found, so ids serve as labels", files[0]
             )
 
+    shapes = Shapes()
+
     def read_file(path: str, notes: Notes) -> Record:
-        return _read_file(path, by_folder[os.path.dirname(path)], notes)
+        return _read_file(path, by_folder[os.path.dirname(path)], shapes, notes)
 
-    return read_each(files, read_file, source.notes)
+    records = list(read_each(files, read_file, source.notes))
+    shapes.settle(source.notes)
+    return records
 
 
-def _read_file(path: str, settings: _Settings, notes: Notes) -> Record:
+def _read_file(path: str, settings: _Settings, shapes: Shapes, notes: Notes) -> Record:
     record = Record(path, sidecar=True, relative=True)
     for line_number, line in enumerate(read_text(path).splitlines(), 1):
         fields = line.partition("#")[0].split()
@@ -58,34 +61,17 @@ def _read_file(path: str, settings: _Settings, notes: Notes) -> Record:
                     "rows split by commas or semicolons, read", f"{path}, line {line_number}"
                 )
         try:
-            extent = _extent(list(map(number, fields[1:])), "kpt_shape" in settings.document)
-            label = _label(fields[0], settings.names)
+            values, label = list(map(number, fields[1:])), _label(fields[0], settings.names)
+            shapes.add(record, values, label or DONT_CARE, "kpt_shape" in settings.document)
         except ValueError as error:
             record.lose_box(notes, f", line {line_number}", error)
             continue
         if label is None:
             where = f"{path}, line {line_number}: class {fields[0]}"
             notes.repair("class ids past the list of names, ignored for every class", where)
-        record.boxes.append(Box(extent, label or DONT_CARE))
     if not record.boxes and not record.lost:
         notes.notice("empty label files, taken as background", path)
     return record
-
-
-def _extent(values: list[float], has_keypoints: bool) -> Corners:
-    has_keypoints = has_keypoints or _shows_keypoints(values)
-    is_box = len(values) in (4, 5) or (has_keypoints and len(values) > 5)  # A fifth is a score.
-    if not is_box and (len(values) < 6 or len(values) % 2):
-        raise ValueError("a row is a class and then four numbers, or a polygon's pairs")
-    if max(values[:4] if is_box else values) > _LARGEST_FRACTION:
-        raise ValueError("the values are not fractions of the image's size")
-    return from_centre(values[:4]) if is_box else around(values[::2], values[1::2])
-
-
-def _shows_keypoints(values: list[float]) -> bool:
-    """A box and then triples of x, y and visibility, in a row that can be no polygon."""
-    flags = values[6::3]
-    return len(values) % 3 == 1 and {*flags} <= {0, 1, 2} and (len(values) % 2 == 1 or 2 in flags)
 
 
 def _label(text: str, names: dict[int, str]) -> str | None:
