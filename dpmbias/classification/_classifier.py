@@ -20,7 +20,7 @@ from dpmbias.classification._encoding import (
     restore_encoder,
 )
 from dpmbias.classification._evaluation import evaluations, mean_ap, pair_classes
-from dpmbias.classification._feature_files import feature_dataset, is_feature_file
+from dpmbias.classification._feature_files import open_feature_files
 from dpmbias.classification._labels import all_classes, check_labels, label_matrix, parse_classes
 from dpmbias.classification._training import class_scores
 from dpmbias.data._checks import as_datasets, check_classes, warn_if_trained_on
@@ -29,7 +29,7 @@ from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import image_ids
 from dpmbias.metrics._evaluation import Evaluation
 from dpmbias.metrics._matching import METRICS
-from dpmbias.svm._settings import check_setting
+from dpmbias.svm._settings import METHODS, check_setting
 from dpmbias.svm._weights import WORLD, Weights
 
 Datasets = Dataset | PathLike | Iterable[Dataset | PathLike]
@@ -119,7 +119,7 @@ class Classifier(Parameters):
         return self._hold(classes, encoder, weights, seen)
 
     def _check_settings(self) -> None:
-        check_choice("method", self.method, ("unbias", "pooled"))
+        check_choice("method", self.method, METHODS)
         check_setting(self.C1, self.C2, self.lam)
         check_integer("seed", self.seed, 0, 2**32 - 1)
         worker_count(self.n_jobs)
@@ -230,7 +230,7 @@ class Classifier(Parameters):
 def _as_datasets(given: Any) -> list[Dataset]:
     single = isinstance(given, Dataset | str) or not isinstance(given, Iterable)
     specs = [given] if single else given
-    return as_datasets([feature_dataset(s) if is_feature_file(s) else s for s in specs])
+    return as_datasets(open_feature_files(specs))
 
 
 def _stacked_labels(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -> np.ndarray:

@@ -3,9 +3,9 @@
 import hashlib
 import os
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -164,3 +164,8 @@ def feature_dataset(spec: PathLike) -> Dataset:
     )
     dataset.format = "features"
     return dataset.select(split) if split else dataset
+
+
+def open_feature_files(specs: Iterable[Any]) -> list[Any]:
+    """Dataset arguments, with each feature file opened and the others as they were."""
+    return [feature_dataset(spec) if is_feature_file(spec) else spec for spec in specs]

@@ -53,7 +53,7 @@ class Reader:
     main_object_only: tuple[str, ...] = ()
     _classes: list[str] = field(default_factory=list)
 
-    def load(self, specs: Iterable[str]) -> list[Dataset]:
+    def load(self, specs: Iterable[str | Dataset]) -> list[Dataset]:
         """Each `[NAME=]PATH[@SPLIT]`. A .toml file stands for the datasets that it names."""
         datasets = [dataset for spec in specs for dataset in self._load(spec)]
         names = [dataset.name for dataset in datasets]
@@ -65,7 +65,9 @@ class Reader:
             dataset.exhaustive &= dataset.name not in self.main_object_only
         return datasets
 
-    def _load(self, spec: str) -> list[Dataset]:
+    def _load(self, spec: str | Dataset) -> list[Dataset]:
+        if isinstance(spec, Dataset):
+            return [spec]
         name, path, split = parse_spec(spec)
         if not (path.lower().endswith(".toml") and os.path.isfile(path)):
             return [load_dataset(spec, **self.settings)]

@@ -36,15 +36,6 @@ def open_model(
 
 def open_datasets(reader: "Reader", specs: Iterable[str]) -> "list[Dataset]":
     """Datasets of images, and labelled files of features."""
-    from dpmbias.classification._feature_files import feature_dataset, is_feature_file
+    from dpmbias.classification._feature_files import open_feature_files
 
-    specs = list(specs)
-    if any(map(is_feature_file, specs)):
-        return [
-            dataset
-            for spec in specs
-            for dataset in (
-                [feature_dataset(spec)] if is_feature_file(spec) else reader.load([spec])
-            )
-        ]
-    return reader.load(specs)
+    return reader.load(open_feature_files(specs))

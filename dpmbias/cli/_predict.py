@@ -86,8 +86,9 @@ def command(
     records, failures = _run_all(run, paths, model.n_jobs)
     named = set(map(os.path.normpath, inputs))
     fatal = [path for path in failures if str(path) in named or len(failures) == len(paths)][:1]
-    for path in failures.keys() - fatal:
-        _log.warning("skipped %s", failures[path])
+    for path, error in failures.items():
+        if path not in fatal:
+            _log.warning("skipped %s", error)
     if len(failures) < len(paths):
         files.write(records)
         _print(records, as_json)

@@ -33,7 +33,7 @@ class ResultFiles:
             self._ids = _results.coco_ids(images, [model._words], coco_annotations)
         if voc_folder:
             check_writable_folder(voc_folder)
-            _results.image_ids(images)
+            _results.result_ids(images)
 
     def write(self, records: Sequence[dict[str, Any]]) -> None:
         predictions = [(r["image"], r["class"], r.get("box"), r["score"]) for r in records]

@@ -13,6 +13,7 @@ from dpmbias.cli._datasets import Reader, dataset_options
 from dpmbias.cli._model_options import check_task, model_options
 from dpmbias.cli._models import open_datasets
 from dpmbias.cli._options import jobs_option, seed_option
+from dpmbias.svm._settings import METHODS
 
 _log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ _log = logging.getLogger(__name__)
 )
 @click.option(
     "--method",
-    type=click.Choice(["unbias", "pooled"]),
+    type=click.Choice(METHODS),
     default="unbias",
     show_default=True,
     help="pooled is one SVM on all the data, with C = C1 + C2.",

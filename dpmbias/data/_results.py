@@ -22,7 +22,7 @@ class CocoIds(NamedTuple):
     categories: dict[str, Any]
 
 
-def image_ids(images: Iterable[PathLike]) -> dict[str, str]:
+def result_ids(images: Iterable[PathLike]) -> dict[str, str]:
     """Result files know an image by its stem, so two images may not share one."""
     paths: dict[str, str] = {}
     for path in (os.fspath(image) for image in images):
@@ -40,7 +40,7 @@ def coco_ids(
     Without a file, an image's id is its stem, as a number if all stems are numbers, and
     categories count from 1.
     """
-    stems = image_ids(images)
+    stems = result_ids(images)
     if annotations is not None:
         return _ids_in_file(stems, classes, os.fspath(annotations))
     numbers = {path: int(stem) for path, stem in stems.items() if re.fullmatch(r"\d{1,15}", stem)}
@@ -99,7 +99,7 @@ def write_voc_results(
 ) -> list[Path]:
     """Write the VOC devkit's file for each class, with 1-based inclusive boxes."""
     predictions = list(predictions)
-    ids = image_ids(image for image, *_ in predictions)
+    ids = result_ids(image for image, *_ in predictions)
     lines: dict[str, list[str]] = {name: [] for name in classes}
     for image, name, box, score in predictions:
         sides = () if box is None else (box[0] + 1, box[1] + 1, box[2], box[3])

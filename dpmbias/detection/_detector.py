@@ -20,7 +20,7 @@ from dpmbias.detection._scene import Look, Scene
 from dpmbias.detection._shapes import MAX_SIDE
 from dpmbias.features._correlate import FilterBank
 from dpmbias.features._pyramid import MAX_INTERVAL
-from dpmbias.svm._settings import check_setting
+from dpmbias.svm._settings import METHODS, check_setting
 from dpmbias.svm._weights import WORLD, Weights
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from dpmbias.detection._trainer import Trainer
     from dpmbias.metrics._evaluation import Evaluation
 
-METHODS = ("unbias", "pooled")
 MAX_COMPONENTS = 16
 _log = logging.getLogger(__name__)
 

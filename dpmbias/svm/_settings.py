@@ -1,7 +1,9 @@
-"""The rule for C1, C2 and λ, apart from the solver so that checking them needs no Numba."""
+"""The methods and the rule for C1, C2 and λ, apart from the solver: checks need no Numba."""
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_number
+
+METHODS = ("unbias", "pooled")
 
 
 def check_setting(C1: float, C2: float, lam: float) -> None:

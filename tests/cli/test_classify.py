@@ -1,7 +1,12 @@
 import json
+import re
+import shutil
 
 import pytest
 from PIL import Image
+
+from dpmbias.cli._datasets import Reader
+from dpmbias.cli._models import open_datasets
 
 CHEAP = ["--features", "sift:step=12,sizes=16,max_side=100,words=32", "--jobs", 1]
 
@@ -43,3 +48,18 @@ def test_files_of_features_are_datasets(cli, data, tmp_path):
     cli("train", webcam, "-o", tmp_path / "surf.npz")
     results = json.loads(cli("evaluate", tmp_path / "surf.npz", dslr, "--json").stdout)["results"]
     assert results[0]["accuracy"] > 0.5
+
+
+def test_an_option_may_name_a_dataset_beside_a_file_of_features(data):
+    reader = Reader({}, background=("webcam",))
+    specs = [data / "office_caltech_surf/dslr_SURF_L10.mat", data / "office_caltech/dslr"]
+    datasets = open_datasets(reader, map(str, [*specs, data / "office_caltech/webcam"]))
+    assert [dataset.background for dataset in datasets] == [False, False, True]
+
+
+def test_predict_reports_skipped_files_in_order(cli, data, model, tmp_path):
+    shutil.copy(min((data / "office_caltech/dslr/mug").glob("*.jpg")), tmp_path / "good.jpg")
+    names = [f"bad{number}.jpg" for number in range(8)]
+    for name in names:
+        (tmp_path / name).write_text("no image")
+    assert re.findall(r"bad\d\.jpg", cli("predict", model, tmp_path, "--no-cache").stderr) == names
