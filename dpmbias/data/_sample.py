@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -147,6 +147,10 @@ class Sample:
         if not all(found.values()):
             return True
         return None if found or self._may_hide(words) else False
+
+    def _label_key(self) -> Hashable:
+        """Everything that `has` depends on."""
+        return self.labels, self.ignore.tobytes(), self._dialect, self._unboxed
 
     def _find(self, words: ClassWords | str) -> dict[int, bool]:
         """Whether to ignore each label that bears on the class, by its position."""

@@ -142,4 +142,4 @@ class Bench:
 
 def _unlike(dataset: Dataset) -> list[Sample]:
     """One sample for each way that the images are labelled."""
-    return list({(s.labels, s.ignore.tobytes()): s for s in dataset}.values())
+    return list({sample._label_key(): sample for sample in dataset}.values())
