@@ -1,4 +1,4 @@
-"""The photos and the detector that the detection benchmarks share."""
+"""The datasets, photos and detector that the benchmarks share."""
 
 from functools import cache
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import dpmbias as db
+
+CAR_DATASETS = ("voc2007", "openimages", "caltech101", "roadside")
 
 
 @cache

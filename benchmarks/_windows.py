@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from _subjects import CAR_DATASETS
 from numpy.lib.stride_tricks import sliding_window_view
 
 import dpmbias as db
 from dpmbias.data._classes import ClassWords
 from dpmbias.metrics import iou
 
-DATASETS = ("voc2007", "openimages", "caltech101", "roadside")
 CAR = ClassWords.parse("car,car_side")
 WINDOWS = 20_000
 ROWS, COLUMNS, CELL = 6, 12, 8
@@ -32,7 +32,7 @@ def car_windows(data: Path) -> Windows:
     Half of those are random. The rest are the hardest for an SVM trained on the random ones.
     """
     random = np.random.default_rng(0)
-    datasets = [db.load_dataset(data / name).for_training() for name in DATASETS]
+    datasets = [db.load_dataset(data / name).for_training() for name in CAR_DATASETS]
     cars = [np.array([w for sample in dataset for w in _cars(sample)]) for dataset in datasets]
     count = (WINDOWS - sum(map(len, cars))) // (2 * len(datasets) * BACKGROUND_IMAGES) + 1
 

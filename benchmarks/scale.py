@@ -17,12 +17,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _subjects import car_detector, photos
+from _subjects import CAR_DATASETS, car_detector, photos
 from _timing import race, require
 
 import dpmbias as db
 
-CAR_DATASETS = ("voc2007", "openimages", "caltech101", "roadside")
 IMAGE_COUNTS = (250, 750, 2500)
 TILINGS = (1, 3, 6, 11.4)  # copies of the 500×375 photo a side: up to 24 megapixels
 CACHE_MB = 32

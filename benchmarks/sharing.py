@@ -10,18 +10,18 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from _subjects import CAR_DATASETS
 from _timing import Comparison, race, require
 
 import dpmbias as db
 
-DATASETS = ("voc2007", "openimages", "caltech101", "roadside")
 CLASS = "car,car_side"
 FLOOR = 1.3
 ONE_IN = 6
 
 
 def run(data: Path) -> Iterator[Comparison]:
-    datasets = {name: thinned(db.load_dataset(data / name)) for name in DATASETS}
+    datasets = {name: thinned(db.load_dataset(data / name)) for name in CAR_DATASETS}
     db.Detector(CLASS, rounds=1, n_jobs=1).fit(datasets["caltech101"])
     shared, alone = {}, {}
 

@@ -50,10 +50,10 @@ def _temporary_name(folder: Path) -> Path:
 
 
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+def atomic_write(path: PathLike, *, sync: bool = True) -> Iterator[BinaryIO]:
     """Open a binary file that takes the place of `path` only once it is complete.
 
-    Missing parent folders are made.
+    Missing parent folders are made. Without `sync`, a power cut may leave the file damaged.
     """
     target = Path(os.path.realpath(path))
     if os.path.exists(target) and not os.path.isfile(target):
@@ -63,8 +63,9 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         target.parent.mkdir(parents=True, exist_ok=True)
         with open(temporary, "wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(temporary, target)
     except OSError as error:
         raise InputError(f"{path}: can't be written: {error.strerror or error}") from error

@@ -9,7 +9,6 @@ import json
 import logging
 import os
 import shutil
-import uuid
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias._files import atomic_write
 from dpmbias.data._headers import opened_image
 from dpmbias.data._sample import Sample
 
@@ -111,20 +111,15 @@ def _load(path: Path, length: int) -> np.ndarray | None:
 
 
 def _store(path: Path, vector: np.ndarray) -> None:
-    """Unlike `atomic_write` this does not wait for the disk: the checksum covers a power cut."""
+    """This does not wait for the disk: the checksum covers a power cut."""
     values = vector.astype("<f4").tobytes()
-    temporary = path.with_name(f"{uuid.uuid4().hex}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        temporary.write_bytes(values + _crc(values))
-        os.replace(temporary, path)
-    except OSError as error:
+        with atomic_write(path, sync=False) as file:
+            file.write(values + _crc(values))
+    except (InputError, OSError) as error:
         if (folder := cache_folder()) not in _unwritable:
             _unwritable.add(folder)
             _log.warning("features are not cached (set DPMBIAS_CACHE to move the cache): %s", error)
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
 
 
 def _crc(values: bytes) -> bytes:

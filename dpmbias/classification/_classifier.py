@@ -23,7 +23,7 @@ from dpmbias.classification._evaluation import evaluations, mean_ap, pair_classe
 from dpmbias.classification._feature_files import open_feature_files
 from dpmbias.classification._labels import all_classes, check_labels, label_matrix, parse_classes
 from dpmbias.classification._training import class_scores
-from dpmbias.data._checks import as_datasets, check_classes, warn_if_trained_on
+from dpmbias.data._checks import Datasets, as_datasets, check_classes, warn_if_trained_on
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import image_ids
@@ -31,8 +31,6 @@ from dpmbias.metrics._evaluation import Evaluation
 from dpmbias.metrics._matching import METRICS
 from dpmbias.svm._settings import METHODS, check_setting
 from dpmbias.svm._weights import WORLD, Weights
-
-Datasets = Dataset | PathLike | Iterable[Dataset | PathLike]
 
 _STORED_SETTINGS = ("features", "method", "C1", "C2", "lam", "seed")
 

@@ -14,13 +14,13 @@ from dpmbias.data._dataset import Dataset
 from dpmbias.data._notes import printable
 from dpmbias.data._sample import Sample, image_ids
 
+Datasets = Dataset | PathLike | Iterable[Dataset | PathLike]
+
 _LISTED_LABELS = 20
 _log = logging.getLogger(__name__)
 
 
-def as_datasets(
-    datasets: Dataset | PathLike | Iterable[Dataset | PathLike], *, distinct: bool = True
-) -> list[Dataset]:
+def as_datasets(datasets: Datasets, *, distinct: bool = True) -> list[Dataset]:
     """One or many datasets or paths as a list of datasets that have images and distinct names."""
     if isinstance(datasets, Dataset | str | os.PathLike) or not isinstance(datasets, Iterable):
         datasets = [datasets]

@@ -24,10 +24,11 @@ def refuse_fractions(records: list[Record]) -> None:
 def note_percent(records: list[Record], samples: list[Sample], notes: Notes) -> None:
     """Boxes that all keep to the first 100 pixels of much larger images may be in percent."""
     boxed = [record for record in records if record.boxes]
-    if any(r.relative or max(b.corners) > LARGEST_PERCENT for r in boxed for b in r.boxes):
+    ruled_out = (r.relative or max(b.corners) > LARGEST_PERCENT for r in boxed for b in r.boxes)
+    if not boxed or any(ruled_out):
         return
     large = [sample for sample in samples if min(sample.size) >= 2 * LARGEST_PERCENT]
-    if boxed and sum(len(sample.boxes) for sample in large) >= _FEWEST_BOXES:
+    if sum(len(sample.boxes) for sample in large) >= _FEWEST_BOXES:
         notes.notice(
             "boxes read as pixels, though all lie within 0 to 100 and may be percent (a table's "
             "header can say so, as in 'xmin (%)')",

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dpmbias._files import PathLike
 from dpmbias._parallel import parallel_map, worker_count
-from dpmbias.data._checks import as_datasets, check_classes
-from dpmbias.data._dataset import Dataset
+from dpmbias.data._checks import Datasets, as_datasets, check_classes
 from dpmbias.data._sample import Sample
 from dpmbias.detection._detections import EVALUATION_THRESHOLD, Detections
 from dpmbias.detection._scene import read_ahead, serve_all
@@ -18,8 +16,6 @@ from dpmbias.detection._trainer import Request, Trainer
 
 if TYPE_CHECKING:
     from dpmbias.detection._detector import Detector
-
-Datasets = Dataset | PathLike | Iterable[Dataset | PathLike]
 
 _READ_AHEAD_BYTES = 120_000_000
 

@@ -24,8 +24,8 @@ from dpmbias.svm._settings import METHODS, check_setting
 from dpmbias.svm._weights import WORLD, Weights
 
 if TYPE_CHECKING:
+    from dpmbias.data._checks import Datasets
     from dpmbias.data._dataset import Dataset
-    from dpmbias.detection._batch import Datasets
     from dpmbias.detection._trainer import Trainer
     from dpmbias.metrics._evaluation import Evaluation
 

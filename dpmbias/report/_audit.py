@@ -2,14 +2,14 @@
 
 import io
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_choice, check_integer
-from dpmbias.data._checks import as_datasets
+from dpmbias.data._checks import Datasets, as_datasets
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.plots._style import render_figure
@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 
 def audit(
-    datasets: Dataset | PathLike | Iterable[Dataset | PathLike],
+    datasets: Datasets,
     classes: str | Sequence[str] | None = None,
     *,
     out: PathLike | None = None,

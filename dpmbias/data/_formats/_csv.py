@@ -201,7 +201,7 @@ def _convert(path: str, table: Table, records: list[Record], notes: Notes) -> No
     if in_percent := label_studio or table.in_percent:
         for record in records:
             record.boxes = [box._replace(corners=_hundredths(box.corners)) for box in record.boxes]
-        values = list(map(_hundredths, values))
+        values = [box.corners for record in records for box in record.boxes]
     # Rows such as 0,0,0,0 or 0,0,1,1 stand for "no object" in either unit, and have no say.
     small = [box for box in values if max(box) <= _LARGEST_FRACTION]
     fractions = sum(any(value % 1 for value in box) for box in small)
