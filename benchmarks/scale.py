@@ -118,7 +118,8 @@ def detect_large(path: Path, photo: np.ndarray, copies: float) -> tuple[float, f
 
 
 def chart(speedups: dict[str, float], by_images: list[tuple], by_pixels: list[tuple]) -> None:
-    from dpmbias.plots._style import colour, new_figure, save_figure
+    from dpmbias.plots import save_figure
+    from dpmbias.plots._style import colour, new_figure
 
     figure = new_figure(10, 5.6)
     axes = figure.subplot_mosaic("abc;ade")

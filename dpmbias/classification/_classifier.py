@@ -21,7 +21,7 @@ from dpmbias.classification._encoding import (
 )
 from dpmbias.classification._evaluation import evaluations, mean_ap, pair_classes
 from dpmbias.classification._feature_files import open_feature_files
-from dpmbias.classification._labels import all_classes, check_labels, label_matrix, parse_classes
+from dpmbias.classification._labels import all_classes, check_labels, parse_classes
 from dpmbias.classification._training import class_scores
 from dpmbias.data._checks import Datasets, as_datasets, check_classes, warn_if_trained_on
 from dpmbias.data._classes import ClassWords
@@ -232,4 +232,4 @@ def _as_datasets(given: Any) -> list[Dataset]:
 
 
 def _stacked_labels(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -> np.ndarray:
-    return np.concatenate([label_matrix(dataset, classes) for dataset in datasets])
+    return np.concatenate([dataset.presence(classes) for dataset in datasets])

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.classification._labels import label_matrix, parse_classes, single_labels
+from dpmbias.classification._labels import parse_classes, single_labels
 from dpmbias.data._checks import check_classes
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
@@ -63,7 +63,7 @@ def evaluations(
     readable = ~np.isnan(next(iter(scores.values()))[:, 0])
     if not readable.any():
         raise InputError(f"{test.name}: there is no readable image to evaluate on")
-    labels = label_matrix(test, words)[readable]
+    labels = test.presence(words)[readable]
     results = []
     for name, table in scores.items():
         share_right = accuracy(labels, table[readable])

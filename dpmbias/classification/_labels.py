@@ -9,24 +9,6 @@ from dpmbias._errors import InputError
 from dpmbias.data._classes import ClassWords, fold
 from dpmbias.data._dataset import NO_LABEL, Dataset
 
-_CODES = {True: 1, False: -1, None: 0}
-
-
-def label_matrix(dataset: Dataset, classes: Sequence[ClassWords]) -> np.ndarray:
-    """int8 (images, classes): 1 if the class is in the image, -1 if not, 0 to leave the image out.
-
-    An image is left out if it has only ignored instances, or its dataset never labels the class.
-    """
-    known = [dataset.labels_class(words) for words in classes]
-    rows: dict[object, list[int]] = {}
-    labels = np.zeros((len(dataset), len(classes)), np.int8)
-    for index, sample in enumerate(dataset):
-        kind = sample.labels, sample.ignore.tobytes(), sample._dialect
-        if kind not in rows:
-            rows[kind] = [_CODES[sample.has(words)] for words in classes]
-        labels[index] = rows[kind]
-    return labels * np.array(known, bool)
-
 
 def single_labels(labels: np.ndarray) -> np.ndarray:
     """(images,) the index of each image's one class, or -1 if it has none or several."""

@@ -202,6 +202,22 @@ class Dataset(Sequence[Sample]):
         """
         return self.background or self._knows(ClassWords.parse(words))
 
+    def presence(self, classes: Sequence[ClassWords | str]) -> np.ndarray:
+        """Which of `classes` each image holds.
+
+        Returns
+        -------
+        int8 (images, classes) : 1 if present, -1 if absent, and 0 if unknown: the image has only
+            ignored or unboxed instances, or the dataset never labels the class.
+        """
+        codes, rows = {True: 1, False: -1, None: 0}, {}
+        labels = np.zeros((len(self), len(classes)), np.int8)
+        for index, sample in enumerate(self):
+            if (key := sample._label_key()) not in rows:
+                rows[key] = [codes[sample.has(words)] for words in classes]
+            labels[index] = rows[key]
+        return labels * np.array([self.labels_class(words) for words in classes], bool)
+
     def _knows(self, words: ClassWords) -> bool:
         return any(words.matches(label, dialect=dialect) for label, dialect in self._vocabulary)
 

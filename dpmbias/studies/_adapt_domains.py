@@ -18,7 +18,7 @@ from dpmbias.adaptation._normalize import standardize
 from dpmbias.classification._encoder import holds_features
 from dpmbias.classification._encoding import DEFAULT_FEATURES, Encoded, encode_dataset, fit_encoder
 from dpmbias.classification._feature_files import FeatureRow, is_feature_file, read_feature_file
-from dpmbias.classification._labels import all_classes, label_matrix, single_labels
+from dpmbias.classification._labels import all_classes, single_labels
 from dpmbias.data._checks import as_datasets, check_classes
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
@@ -99,7 +99,7 @@ def label_rows(
     names = np.array([*(each.name for each in words), NO_CLASS])
     labelled = []
     for dataset in datasets:
-        matrix = label_matrix(dataset, words)
+        matrix = dataset.presence(words)
         labels = names[single_labels(matrix)]
         if len(words) == 1:
             labels = np.where(matrix[:, 0] < 0, f"not {names[0]}", labels)

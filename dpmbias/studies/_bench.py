@@ -7,8 +7,6 @@ from functools import partial
 from typing import Any
 
 from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._sample import Sample
 from dpmbias.metrics._bootstrap import Resampler
 from dpmbias.studies._runners import Runner
 from dpmbias.studies._splits import Split
@@ -56,10 +54,10 @@ class Bench:
             for words in classes
         }
         self._holds = {
-            (name, words.name, role): {sample.has(words) for sample in kinds}
+            (name, words.name, role): set(column.tolist())
             for name, split in splits.items()
-            for role, kinds in (("train", _unlike(split.train)), ("test", _unlike(split.test)))
-            for words in classes
+            for role, part in (("train", split.train), ("test", split.test))
+            for words, column in zip(classes, part.presence(classes).T, strict=True)
         }
         self._resamplers: dict[str, Resampler] = {}
         self._outcomes: dict[Trial, Outcome] = {}
@@ -70,11 +68,11 @@ class Bench:
 
     def tests(self, class_name: str) -> tuple[str, ...]:
         """The datasets whose test part holds the class."""
-        return tuple(n for n in self.splits if True in self._holds[n, class_name, "test"])
+        return tuple(n for n in self.splits if 1 in self._holds[n, class_name, "test"])
 
     def can_train(self, class_name: str, sources: Sequence[str]) -> bool:
         """Whether the sources hold the class and, for a classifier, images without it."""
-        needed = (True,) if self.task == "detect" else (True, False)
+        needed = (1,) if self.task == "detect" else (1, -1)
         return all(
             any(has in self._holds[n, class_name, "train"] for n in sources) for has in needed
         )
@@ -138,8 +136,3 @@ class Bench:
             seed = [self.seed, zlib.crc32(ascii(name).encode())]
             self._resamplers[name] = Resampler(len(self.splits[name].test), seed=seed)
         return self._resamplers[name]
-
-
-def _unlike(dataset: Dataset) -> list[Sample]:
-    """One sample for each way that the images are labelled."""
-    return list({sample._label_key(): sample for sample in dataset}.values())

@@ -10,7 +10,7 @@ import numpy as np
 from dpmbias.classification import Classifier
 from dpmbias.classification._encoder import Encoder
 from dpmbias.classification._encoding import Encoded, encode_dataset, encode_datasets, fit_encoder
-from dpmbias.classification._labels import label_matrix, parse_classes, single_labels
+from dpmbias.classification._labels import parse_classes, single_labels
 from dpmbias.classification._training import INTERCEPT_FEATURE, class_scores
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
@@ -50,7 +50,7 @@ def examples(plans: Sequence[Plan], n_jobs: int | None) -> Iterator[tuple[list[E
         X, readable = (np.concatenate(parts) for parts in zip(*encoded, strict=True))
         rows = Rows.from_matrix(X, intercept_feature=INTERCEPT_FEATURE)
         classes = parse_classes(plan.model.classes)
-        labels = np.vstack([label_matrix(dataset, classes) for dataset in plan.datasets])
+        labels = np.vstack([dataset.presence(classes) for dataset in plan.datasets])
         ids = np.repeat(np.arange(len(plan.datasets)), [len(d) for d in plan.datasets])
         usable = ((y, np.flatnonzero(y * readable)) for y in labels.T)
         yield [Examples(rows.take(u), y[u], ids[u], np.ones(len(u)), u) for y, u in usable], None
@@ -77,7 +77,7 @@ def answer(
         first = sharing[0][0]
         X, readable = encode_dataset(first._encoder, dataset, n_jobs=n_jobs, cache=first.cache)
         for model, weights in sharing:
-            labels = label_matrix(dataset, model._words) * readable[:, None]
+            labels = dataset.presence(model._words) * readable[:, None]
             answers.append({"scores": class_scores(X, model.weights_[weights]), "labels": labels})
     return answers
 

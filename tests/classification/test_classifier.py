@@ -7,7 +7,7 @@ from sklearn.svm import LinearSVC
 
 from dpmbias import Classifier, Dataset, InputError, load_dataset
 from dpmbias.classification._encoding import encode_datasets, fit_encoder
-from dpmbias.classification._labels import label_matrix, parse_classes
+from dpmbias.classification._labels import parse_classes
 from dpmbias.classification._sift_encoder import _plan_draws
 
 
@@ -89,10 +89,10 @@ def test_labels_from_boxes():
         [["Car"], ["car"], ["car", "car"], ["dog"], []],
         ignore=[[False], [True], [True, False], [False], []],
     )
-    labels = label_matrix(dataset, parse_classes(["car", "dog", "cow"]))
+    labels = dataset.presence(parse_classes(["car", "dog", "cow"]))
     assert labels.T.tolist() == [[1, 0, 1, -1, -1], [-1, -1, -1, 1, -1], [0] * 5]
     dataset.background = True
-    assert label_matrix(dataset, parse_classes("cow")).ravel().tolist() == [-1] * 5
+    assert dataset.presence(parse_classes("cow")).ravel().tolist() == [-1] * 5
 
 
 def test_undefined_ap_is_left_out_of_the_mean(model, stripes):

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from dpmbias import Classifier, Dataset, InputError
-from dpmbias.plots import plot_pyramid_weights
+from dpmbias.plots import plot_pyramid_weights, save_figure
 from dpmbias.plots._pyramid_weights import pyramid_heatmap
-from dpmbias.plots._style import save_figure
 
 
 @pytest.fixture(scope="module")

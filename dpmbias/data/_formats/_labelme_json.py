@@ -5,15 +5,7 @@ import math
 from dpmbias._errors import InputError
 from dpmbias.data._documents import read_json
 from dpmbias.data._notes import Notes
-from dpmbias.data._records import (
-    BAD_VALUES,
-    NOT_AN_AREA,
-    Box,
-    Corners,
-    Record,
-    around,
-    corners,
-)
+from dpmbias.data._records import BAD_VALUES, NOT_AN_AREA, Box, Corners, Record, around, corners
 from dpmbias.data._text import flag, label_or_none, size_or_none
 
 _NO_AREA = ("point", "points", "line", "linestrip")

@@ -6,15 +6,7 @@ from xml.etree.ElementTree import Element
 from dpmbias._errors import InputError
 from dpmbias.data._documents import read_xml
 from dpmbias.data._notes import Notes
-from dpmbias.data._records import (
-    BAD_VALUES,
-    Box,
-    Corners,
-    Record,
-    around,
-    corners,
-    from_inclusive,
-)
+from dpmbias.data._records import BAD_VALUES, Box, Corners, Record, around, corners, from_inclusive
 from dpmbias.data._text import flag, label_or_none, size_or_none
 
 SIDES = ("xmin", "ymin", "xmax", "ymax")
