@@ -1,6 +1,6 @@
 """Whole-image classification with one visual-world weight vector and one bias per dataset."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -20,12 +20,12 @@ from dpmbias.classification._encoding import (
     restore_encoder,
 )
 from dpmbias.classification._evaluation import evaluations, mean_ap, pair_classes
-from dpmbias.classification._feature_files import open_feature_files
-from dpmbias.classification._labels import all_classes, check_labels, parse_classes
+from dpmbias.classification._labels import all_classes, check_labels, parse_classes, require_labels
 from dpmbias.classification._training import class_scores
 from dpmbias.data._checks import Datasets, as_datasets, check_classes, warn_if_trained_on
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._feature_files import feature_datasets, is_feature_file
 from dpmbias.data._sample import image_ids
 from dpmbias.metrics._evaluation import Evaluation
 from dpmbias.metrics._matching import METRICS
@@ -89,7 +89,8 @@ class Classifier(Parameters):
     def fit(self, datasets: Datasets) -> Self:
         """Train on the training split of each dataset, or labelled .npz or .mat file."""
         self._check_settings()
-        chosen = [dataset.for_training() for dataset in _as_datasets(datasets)]
+        chosen = [dataset.for_training() for dataset in as_datasets(datasets, features=True)]
+        require_labels(chosen)
         classes = self._classes_of(chosen)
         check_classes(chosen, classes)
         check_labels(_stacked_labels(chosen, classes), classes)
@@ -176,7 +177,9 @@ class Classifier(Parameters):
         if not names:
             raise InputError(f"name some weights; the model has {', '.join(self.weights_.names)}")
         stacked = np.concatenate([self.weights_[name] for name in names])
-        test = _as_datasets([dataset])[0].for_testing()
+        given = feature_datasets(dataset, divide=False) if is_feature_file(dataset) else [dataset]
+        test = as_datasets(given)[0].for_testing()
+        require_labels([test])
         words, reported = pair_classes(self._words, classes, test)
         scores = np.full((len(test), len(stacked)), np.nan)
         vectors = self._encoder.vectors(test, n_jobs=self.n_jobs, cache=self.cache)
@@ -223,12 +226,6 @@ class Classifier(Parameters):
         biases = dict(zip(names, stored.array("biases", (len(names), *shape)), strict=True))
         weights = Weights(stored.array("world", shape), biases)
         return model._hold(classes, encoder, weights, stored.array("training_images", (None,), "u"))
-
-
-def _as_datasets(given: Any) -> list[Dataset]:
-    single = isinstance(given, Dataset | str) or not isinstance(given, Iterable)
-    specs = [given] if single else given
-    return as_datasets(open_feature_files(specs))
 
 
 def _stacked_labels(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -> np.ndarray:

@@ -10,8 +10,8 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias.classification._cache import content_key, remembered
-from dpmbias.classification._feature_files import FeatureRow
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._feature_files import holds_features
 from dpmbias.data._sample import Sample
 
 
@@ -72,10 +72,6 @@ class PixelEncoder(Encoder):
         return remembered(
             self.key, content_key(sample) if cache else None, self.dimensions, compute
         )
-
-
-def holds_features(dataset: Dataset) -> bool:
-    return any(isinstance(sample, FeatureRow) for sample in dataset)
 
 
 def require_pixels(datasets: Sequence[Dataset]) -> None:

@@ -9,12 +9,12 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._modelfile import ModelFile
-from dpmbias.classification._encoder import Encoder, holds_features, require_pixels
-from dpmbias.classification._feature_files import SUFFIXES
+from dpmbias.classification._encoder import Encoder, require_pixels
 from dpmbias.classification._file_encoder import FileFeatures
 from dpmbias.classification._sift_encoder import SiftFeatures, SiftSettings
 from dpmbias.classification._timm_encoder import PREFIX, TimmFeatures
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._feature_files import SUFFIXES, holds_features
 
 DEFAULT_FEATURES = "sift"
 

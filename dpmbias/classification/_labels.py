@@ -8,6 +8,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias.data._classes import ClassWords, fold
 from dpmbias.data._dataset import NO_LABEL, Dataset
+from dpmbias.data._feature_files import holds_features
 
 
 def single_labels(labels: np.ndarray) -> np.ndarray:
@@ -56,4 +57,13 @@ def check_labels(labels: np.ndarray, classes: Sequence[ClassWords]) -> None:
             raise InputError(
                 f"no negatives of {words.name!r}: it is in every training image that can be used; "
                 "add images without it, or mark a dataset that lacks it with --background"
+            )
+
+
+def require_labels(datasets: Sequence[Dataset]) -> None:
+    for dataset in datasets:
+        if holds_features(dataset) and not (dataset.classes or dataset.background):
+            raise InputError(
+                f"{dataset.name}: has no array 'labels'; add one, or give the images as the "
+                "dataset and this file as their features"
             )

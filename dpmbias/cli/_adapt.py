@@ -9,9 +9,10 @@ import click
 from dpmbias._errors import InputError
 from dpmbias._files import check_writable, write_text
 from dpmbias.adaptation._methods import make_method
-from dpmbias.cli._adapt_options import METHOD, METHOD_LIST, adapt_options, read_arguments
+from dpmbias.cli._adapt_options import METHOD, METHOD_LIST, adapt_options
 from dpmbias.cli._datasets import Reader
 from dpmbias.cli._output import print_json, print_table
+from dpmbias.data._feature_files import feature_datasets, is_feature_file
 from dpmbias.data._load import parse_spec
 
 if TYPE_CHECKING:
@@ -81,11 +82,11 @@ def _check_output(output: str, specs: list[str]) -> None:
 
 
 def _open(reader: Reader, sources: tuple[str, ...], target: str) -> "tuple[list[Dataset], Dataset]":
-    from dpmbias.studies._adapt_domains import open_datasets
-
-    known = open_datasets(read_arguments(reader, sources))
+    known = reader.load(sources, features=True)
+    if is_feature_file(target):
+        return known, feature_datasets(target, divide=False)[0]
     # --background and --main-object-only name sources, so the target has a reader of its own.
-    unseen = open_datasets(read_arguments(Reader(reader.settings), [target]), divide=False)
+    unseen = Reader(reader.settings).load([target])
     if len(unseen) > 1:
         raise InputError(f"{target}: names {len(unseen)} datasets, but the target must be one")
     return known, unseen[0]

@@ -1,18 +1,18 @@
 """What `dpmbias adapt` and `dpmbias study adapt` share."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
 
 from dpmbias.adaptation._methods import METHODS, NORMALIZATIONS
-from dpmbias.cli._datasets import Reader, dataset_options
+from dpmbias.cli._datasets import dataset_options
 from dpmbias.cli._options import jobs_option, seed_option
 from dpmbias.cli._output import json_option
 
 if TYPE_CHECKING:
-    from dpmbias.data import Dataset
+    pass
 
 METHOD = click.Choice(list(METHODS), case_sensitive=False)
 METHOD_LIST = "\b\nMethods:\n" + "\n".join(
@@ -49,12 +49,3 @@ _OPTIONS = (
 
 def adapt_options(command: Callable[..., None]) -> Callable[..., None]:
     return functools.reduce(lambda wrapped, add: add(wrapped), reversed(_OPTIONS), command)
-
-
-def read_arguments(reader: Reader, specs: Iterable[str]) -> "list[Dataset | str]":
-    """Image datasets, read with the command's options. Feature files stay as they were typed."""
-    from dpmbias.classification._feature_files import is_feature_file
-
-    specs = list(specs)
-    images = reader.load(spec for spec in specs if not is_feature_file(spec))
-    return [*filter(is_feature_file, specs), *images]

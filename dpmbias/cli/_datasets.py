@@ -11,6 +11,7 @@ import click
 from dpmbias._errors import InputError
 from dpmbias.data._config import read_config
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._feature_files import feature_datasets, is_feature_file
 from dpmbias.data._formats import FORMATS
 from dpmbias.data._frames import EXIF_SETTINGS
 from dpmbias.data._load import load_dataset, parse_spec
@@ -53,9 +54,12 @@ class Reader:
     main_object_only: tuple[str, ...] = ()
     _classes: list[str] = field(default_factory=list)
 
-    def load(self, specs: Iterable[str | Dataset]) -> list[Dataset]:
-        """Each `[NAME=]PATH[@SPLIT]`. A .toml file stands for the datasets that it names."""
-        datasets = [dataset for spec in specs for dataset in self._load(spec)]
+    def load(self, specs: Iterable[str], *, features: bool = False) -> list[Dataset]:
+        """Each `[NAME=]PATH[@SPLIT]`. A .toml file stands for the datasets that it names.
+
+        With `features`, a path may also be a file of precomputed features.
+        """
+        datasets = [dataset for spec in specs for dataset in self._load(spec, features)]
         names = [dataset.name for dataset in datasets]
         for name in (*self.background, *self.main_object_only):
             if name not in names:
@@ -65,9 +69,9 @@ class Reader:
             dataset.exhaustive &= dataset.name not in self.main_object_only
         return datasets
 
-    def _load(self, spec: str | Dataset) -> list[Dataset]:
-        if isinstance(spec, Dataset):
-            return [spec]
+    def _load(self, spec: str, features: bool) -> list[Dataset]:
+        if features and is_feature_file(spec):
+            return feature_datasets(spec)
         name, path, split = parse_spec(spec)
         if not (path.lower().endswith(".toml") and os.path.isfile(path)):
             return [load_dataset(spec, **self.settings)]

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dpmbias.cli._datasets import Reader, dataset_options
-from dpmbias.cli._models import features_option, no_cache_option, open_datasets, open_model
+from dpmbias.cli._models import features_option, no_cache_option, open_model
 from dpmbias.cli._options import jobs_option
 from dpmbias.cli._output import json_option, print_json, print_table
 from dpmbias.data._checks import check_known
@@ -49,7 +49,7 @@ def command(
     DATASET is [NAME=]PATH[@SPLIT], or a .toml file that names several.
     """
     model = open_model(model_path, **opening)
-    datasets = open_datasets(reader, specs)
+    datasets = reader.load(specs, features=True)
     words = reader.classes(classes) if classes else None
     for one in words or ():
         check_known(datasets, ClassWords.parse(one))

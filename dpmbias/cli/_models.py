@@ -1,6 +1,5 @@
 """Opening the MODEL and DATASET arguments of either task."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import click
@@ -10,8 +9,6 @@ from dpmbias._loading import load_model
 
 if TYPE_CHECKING:
     from dpmbias.classification import Classifier
-    from dpmbias.cli._datasets import Reader
-    from dpmbias.data import Dataset
     from dpmbias.detection import Detector
 
 features_option = click.option(
@@ -32,10 +29,3 @@ def open_model(
     if features:
         raise InputError(f"{path}: is a detector, and --features is for classifiers")
     return model
-
-
-def open_datasets(reader: "Reader", specs: Iterable[str]) -> "list[Dataset]":
-    """Datasets of images, and labelled files of features."""
-    from dpmbias.classification._feature_files import open_feature_files
-
-    return reader.load(open_feature_files(specs))

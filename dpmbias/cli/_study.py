@@ -7,7 +7,6 @@ import click
 
 from dpmbias.cli._datasets import Reader, dataset_options
 from dpmbias.cli._model_options import check_task, model_options
-from dpmbias.cli._models import open_datasets
 from dpmbias.cli._options import jobs_option, seed_option
 from dpmbias.cli._output import json_option
 from dpmbias.cli._study_adapt import command as adapt
@@ -75,7 +74,7 @@ def _run(
 ) -> None:
     from dpmbias.studies._study import choose_task, study
 
-    kind, datasets = str(click.get_current_context().info_name), open_datasets(reader, specs)
+    kind, datasets = str(click.get_current_context().info_name), reader.load(specs, features=True)
     check_task(settings, choose_task(options["task"], datasets))
     result = study(kind, datasets, reader.classes(classes), out=out, **options, **settings)
     print_study(result, as_json)

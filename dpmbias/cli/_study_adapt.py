@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from dpmbias._files import check_writable_folder
-from dpmbias.cli._adapt_options import METHOD, METHOD_LIST, adapt_options, read_arguments
+from dpmbias.cli._adapt_options import METHOD, METHOD_LIST, adapt_options
 from dpmbias.cli._datasets import Reader
 from dpmbias.cli._study_output import print_study
 
@@ -49,7 +49,7 @@ def command(
 
     if output is not None:
         check_writable_folder(output)
-    datasets = read_arguments(reader, specs)
+    datasets = reader.load(specs, features=True)
     result = compare_adaptation(
         datasets, reader.classes(classes) or None, methods=methods or None, **settings
     )

@@ -11,7 +11,6 @@ from dpmbias._errors import InputError
 from dpmbias._files import check_writable
 from dpmbias.cli._datasets import Reader, dataset_options
 from dpmbias.cli._model_options import check_task, model_options
-from dpmbias.cli._models import open_datasets
 from dpmbias.cli._options import jobs_option, seed_option
 from dpmbias.svm._settings import METHODS
 
@@ -53,7 +52,7 @@ def command(
     """
     start = time.monotonic()
     check_writable(output, inputs=[*specs, settings.get("features", "")])
-    datasets = open_datasets(reader, specs)
+    datasets = reader.load(specs, features=True)
     check_writable(output, inputs=(s.path for d in datasets for s in d if s.path))
     words = reader.classes(classes)
     task = task or ("detect" if any(dataset.has_boxes for dataset in datasets) else "classify")

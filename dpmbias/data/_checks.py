@@ -11,6 +11,8 @@ from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias.data._classes import ClassWords, fold
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._feature_files import feature_datasets, is_feature_file
+from dpmbias.data._load import load_dataset
 from dpmbias.data._notes import printable
 from dpmbias.data._sample import Sample, image_ids
 
@@ -20,11 +22,16 @@ _LISTED_LABELS = 20
 _log = logging.getLogger(__name__)
 
 
-def as_datasets(datasets: Datasets, *, distinct: bool = True) -> list[Dataset]:
-    """One or many datasets or paths as a list of datasets that have images and distinct names."""
+def as_datasets(
+    datasets: Datasets, *, distinct: bool = True, features: bool = False
+) -> list[Dataset]:
+    """One or many datasets or paths as a list of datasets that have images and distinct names.
+
+    With `features`, a path may also be a file of precomputed features.
+    """
     if isinstance(datasets, Dataset | str | os.PathLike) or not isinstance(datasets, Iterable):
         datasets = [datasets]
-    loaded = [_as_dataset(dataset) for dataset in datasets]
+    loaded = [dataset for given in datasets for dataset in _open(given, features)]
     if not loaded:
         raise InputError("no dataset was given")
     names: set[str] = set()
@@ -41,14 +48,14 @@ def as_datasets(datasets: Datasets, *, distinct: bool = True) -> list[Dataset]:
     return loaded
 
 
-def _as_dataset(dataset: object) -> Dataset:
+def _open(dataset: object, features: bool) -> list[Dataset]:
     if isinstance(dataset, Dataset):
-        return dataset
+        return [dataset]
     if not isinstance(dataset, str | os.PathLike):
         raise InputError(f"expected a Dataset or its path, not {type(dataset).__name__}")
-    from dpmbias.data._load import load_dataset
-
-    return load_dataset(dataset)
+    if features and is_feature_file(dataset):
+        return feature_datasets(dataset)
+    return [load_dataset(dataset)]
 
 
 def check_classes(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -> None:

@@ -8,7 +8,6 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import permutations
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,13 +18,13 @@ from dpmbias._parallel import parallel_map
 from dpmbias._params import check_choice, check_integer, check_number
 from dpmbias.adaptation._methods import BASELINE, METHODS, make_method
 from dpmbias.data import Dataset
+from dpmbias.data._checks import as_datasets
 from dpmbias.studies._adapt_domains import (
     Domain,
     check_labels,
     encode_domains,
     fit_method,
     label_rows,
-    open_datasets,
 )
 from dpmbias.studies._adapt_tables import ORACLE, Run, Transfer, summarise
 from dpmbias.studies._results import StudyResult, versions
@@ -56,7 +55,7 @@ def compare_adaptation(
     """
     check_number("label_noise", label_noise, 0, 1)
     check_integer("seed", seed, 0, 2**32 - 1)
-    opened = open_datasets([datasets] if isinstance(datasets, Dataset | str | Path) else datasets)
+    opened = as_datasets(datasets, features=True)
     if len(opened) < 2:
         raise InputError("the adaptation study needs two or more datasets")
     names = _method_names(methods, len(opened))

@@ -1,28 +1,23 @@
 """Image datasets and feature files, as the matrices that the adaptation methods take."""
 
 import logging
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._files import PathLike
 from dpmbias._params import check_choice
 from dpmbias.adaptation._checks import require_classes
 from dpmbias.adaptation._methods import NORMALIZATIONS
 from dpmbias.adaptation._normalize import standardize
-from dpmbias.classification._encoder import holds_features
 from dpmbias.classification._encoding import DEFAULT_FEATURES, Encoded, encode_dataset, fit_encoder
-from dpmbias.classification._feature_files import FeatureRow, is_feature_file, read_feature_file
 from dpmbias.classification._labels import all_classes, single_labels
-from dpmbias.data._checks import as_datasets, check_classes
+from dpmbias.data._checks import check_classes
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
-from dpmbias.data._load import parse_spec
+from dpmbias.data._feature_files import FeatureRow, holds_features
 
 if TYPE_CHECKING:
     from dpmbias.adaptation._base import Adapter
@@ -51,31 +46,6 @@ class Domain:
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "images": len(self.X), "labelled": int(self.labelled.sum())}
-
-
-def open_datasets(specs: Iterable[Dataset | PathLike], *, divide: bool = True) -> list[Dataset]:
-    """Datasets and feature files. With `divide`, a file with a column of datasets is several."""
-    opened: list[Dataset | PathLike] = []
-    for spec in specs:
-        if not isinstance(spec, Dataset) and is_feature_file(spec):
-            opened += _feature_datasets(spec, divide)
-        else:
-            opened.append(spec)
-    return as_datasets(opened)
-
-
-def _feature_datasets(spec: PathLike, divide: bool) -> list[Dataset]:
-    name, path, split = parse_spec(os.fspath(spec))
-    file = read_feature_file(path)
-    count = len(file.features)
-    labels: list[Any] = [None] * count if file.labels is None else list(map(str, file.labels))
-    images = file.paths or [f"row {row}" for row in range(count)]
-    whole = Dataset(map(FeatureRow, file.features, labels, images), name=name or Path(path).stem)
-    whole.split = "all"
-    parts = [whole]
-    if file.datasets is not None and divide:
-        parts = [whole.select(file.datasets == at, name=str(at)) for at in np.unique(file.datasets)]
-    return [part.select(split) for part in parts] if split else parts
 
 
 def label_rows(

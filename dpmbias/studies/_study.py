@@ -9,13 +9,12 @@ from dpmbias._errors import InputError
 from dpmbias._files import PathLike, check_writable, check_writable_folder
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_choice, check_integer
-from dpmbias.classification._classifier import _as_datasets
-from dpmbias.classification._encoder import holds_features
 from dpmbias.classification._labels import all_classes
-from dpmbias.data._checks import check_classes
+from dpmbias.data._checks import as_datasets, check_classes
 from dpmbias.data._classes import ClassWords, fold
 from dpmbias.data._config import read_config
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._feature_files import holds_features
 from dpmbias.metrics._matching import METRICS
 from dpmbias.studies._bench import Bench
 from dpmbias.studies._cross import cross
@@ -104,8 +103,8 @@ def _open(datasets: PathLike | Iterable[Dataset | PathLike]) -> tuple[list[Datas
     specs = [datasets] if isinstance(datasets, str | os.PathLike | Dataset) else list(datasets)
     if len(specs) == 1 and not isinstance(specs[0], Dataset) and str(specs[0]).endswith(".toml"):
         config = read_config(specs[0])
-        return _as_datasets(config.load()), config.classes
-    return _as_datasets(specs), []
+        return as_datasets(config.load()), config.classes
+    return as_datasets(specs, features=True), []
 
 
 def choose_task(task: str | None, datasets: Sequence[Dataset]) -> str:

@@ -9,7 +9,7 @@ from scipy.io import savemat
 
 from dpmbias import Classifier, InputError, load_dataset, load_model
 from dpmbias.classification._encoding import encode_dataset, fit_encoder
-from dpmbias.classification._feature_files import is_feature_file, read_feature_file
+from dpmbias.data._feature_files import is_feature_file, read_feature_file
 
 CLASSES = ["across", "down", "slanted"]
 

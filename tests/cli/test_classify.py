@@ -2,11 +2,12 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 
+import dpmbias as db
 from dpmbias.cli._datasets import Reader
-from dpmbias.cli._models import open_datasets
 
 CHEAP = ["--features", "sift:step=12,sizes=16,max_side=100,words=32", "--jobs", 1]
 
@@ -53,7 +54,7 @@ def test_files_of_features_are_datasets(cli, data, tmp_path):
 def test_an_option_may_name_a_dataset_beside_a_file_of_features(data):
     reader = Reader({}, background=("webcam",))
     specs = [data / "office_caltech_surf/dslr_SURF_L10.mat", data / "office_caltech/dslr"]
-    datasets = open_datasets(reader, map(str, [*specs, data / "office_caltech/webcam"]))
+    datasets = reader.load(map(str, [*specs, data / "office_caltech/webcam"]), features=True)
     assert [dataset.background for dataset in datasets] == [False, False, True]
 
 
@@ -63,3 +64,17 @@ def test_predict_reports_skipped_files_in_order(cli, data, model, tmp_path):
     for name in names:
         (tmp_path / name).write_text("no image")
     assert re.findall(r"bad\d\.jpg", cli("predict", model, tmp_path, "--no-cache").stderr) == names
+
+
+def test_a_column_of_datasets_makes_several_for_every_command(cli, tmp_path):
+    y, file, model = np.arange(30) % 2, tmp_path / "all.npz", tmp_path / "model.npz"
+    X = np.eye(2)[y] + np.random.default_rng(0).normal(0, 0.1, (30, 2))
+    np.savez(file, features=X, labels=y, datasets=np.repeat(["a", "b", "c"], 10))
+    cli("train", file, "-o", model)
+    assert db.load_model(model).datasets_ == db.Classifier().fit(file).datasets_ == ["a", "b", "c"]
+    results = json.loads(cli("evaluate", model, file, "--class", "1", "--json").stdout)["results"]
+    assert [(r["dataset"], r["images"]) for r in results] == [("a", 10), ("b", 10), ("c", 10)]
+    for kind in (["cross"], ["adapt", "--method", "svm"]):
+        recorded = json.loads(cli("study", *kind, file, "--json").stdout)["datasets"]
+        assert [dataset["name"] for dataset in recorded] == ["a", "b", "c"]
+    assert {result.images for result in db.load_model(model).evaluate(file)} == {30}

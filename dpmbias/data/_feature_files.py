@@ -3,15 +3,16 @@
 import hashlib
 import os
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeGuard
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._load import parse_spec
 from dpmbias.data._matfile import read_mat
 from dpmbias.data._sample import Sample
 
@@ -122,7 +123,7 @@ def _column(arrays: Mapping[str, np.ndarray], names: Sequence[str], rows: int) -
 class FeatureRow(Sample):
     """A sample of which only the features are known."""
 
-    def __init__(self, vector: np.ndarray, label: str, name: str) -> None:
+    def __init__(self, vector: np.ndarray, label: str | None, name: str) -> None:
         super().__init__(name, labels=label, name=name)
         self.path, self.vector = None, vector
         self._key = hashlib.sha256(vector.data).hexdigest()[:20]
@@ -131,41 +132,31 @@ class FeatureRow(Sample):
         raise InputError(f"{self.name}: only its features are known, not its image")
 
 
-def is_feature_file(spec: object) -> bool:
+def is_feature_file(spec: object) -> TypeGuard[PathLike]:
     """Whether a dataset argument names a file of features. Some .mat files hold boxes instead."""
     if not isinstance(spec, str | os.PathLike):
         return False
-    path = Path(_parse(spec)[1])
+    path = Path(parse_spec(os.fspath(spec))[1])
     if not path.is_file() or path.suffix.lower() not in SUFFIXES:
         return False
     names = {spell(name) for name in _FEATURES + _LABELS for spell in (str, str.title, str.upper)}
     return path.suffix.lower() != ".mat" or bool(read_mat(str(path), wanted=names))
 
 
-def _parse(spec: PathLike) -> tuple[str | None, str, str | None]:
-    from dpmbias.data._load import parse_spec  # Not needed to predict, and slow to import.
-
-    return parse_spec(os.fspath(spec))
-
-
-def feature_dataset(spec: PathLike) -> Dataset:
-    """The labelled rows of an .npz or .mat file, `[NAME=]PATH[@PATTERN]`, as a dataset."""
-    name, location, split = _parse(spec)
-    path = Path(location)
+def feature_datasets(spec: PathLike, *, divide: bool = True) -> list[Dataset]:
+    """The rows of `[NAME=]PATH[@PATTERN]`. With `divide`, a column of datasets makes several."""
+    name, path, split = parse_spec(os.fspath(spec))
     file = read_feature_file(path)
-    if file.labels is None:
-        raise InputError(
-            f"{path}: has no array 'labels'; add one, or give the images as the dataset and this "
-            "file as their features"
-        )
-    names = file.paths or [f"{path.name} row {row}" for row in range(len(file.features))]
-    dataset = Dataset(
-        map(FeatureRow, file.features, map(str, file.labels), names), name=name or path.stem
-    )
-    dataset.format = "features"
-    return dataset.select(split) if split else dataset
+    count = len(file.features)
+    labels: list[Any] = [None] * count if file.labels is None else list(map(str, file.labels))
+    images = file.paths or [f"row {row}" for row in range(count)]
+    parts = [Dataset(map(FeatureRow, file.features, labels, images), name=name or Path(path).stem)]
+    if divide and file.datasets is not None and len(names := np.unique(file.datasets)) > 1:
+        parts = [parts[0].select(file.datasets == each, name=str(each)) for each in names]
+    for part in parts:
+        part.format, part.split = "features", "all"
+    return [part.select(split) for part in parts] if split else parts
 
 
-def open_feature_files(specs: Iterable[Any]) -> list[Any]:
-    """Dataset arguments, with each feature file opened and the others as they were."""
-    return [feature_dataset(spec) if is_feature_file(spec) else spec for spec in specs]
+def holds_features(dataset: Dataset) -> bool:
+    return any(isinstance(sample, FeatureRow) for sample in dataset)
