@@ -54,7 +54,7 @@ _KINDS = {
 @click.option(
     "--task",
     type=click.Choice(["detect", "classify"]),
-    help="[default: detect if the datasets have boxes]",
+    help="[default: detect, if every dataset that has labels has boxes]",
 )
 @click.option("--metric", type=click.Choice(METRICS), default=METRICS[0], show_default=True)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
@@ -72,10 +72,12 @@ def _run(
     as_json: bool,
     **options: Any,
 ) -> None:
-    from dpmbias.studies._study import choose_task, study
+    from dpmbias.data._checks import choose_task
+    from dpmbias.studies._study import study
 
     kind, datasets = str(click.get_current_context().info_name), reader.load(specs, features=True)
-    check_task(settings, choose_task(options["task"], datasets))
+    options["task"] = choose_task(options["task"], datasets, "study")
+    check_task(settings, options["task"])
     result = study(kind, datasets, reader.classes(classes), out=out, **options, **settings)
     print_study(result, as_json)
     if out is not None:

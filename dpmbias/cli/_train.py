@@ -12,6 +12,7 @@ from dpmbias._files import check_writable
 from dpmbias.cli._datasets import Reader, dataset_options
 from dpmbias.cli._model_options import check_task, model_options
 from dpmbias.cli._options import jobs_option, seed_option
+from dpmbias.data._checks import choose_task
 from dpmbias.svm._settings import METHODS
 
 _log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ _log = logging.getLogger(__name__)
 @click.option(
     "--task",
     type=click.Choice(["detect", "classify"]),
-    help="[default: detect, or classify where there are no boxes]",
+    help="[default: detect, if any dataset has boxes]",
 )
 @click.option(
     "--method",
@@ -55,7 +56,7 @@ def command(
     datasets = reader.load(specs, features=True)
     check_writable(output, inputs=(s.path for d in datasets for s in d if s.path))
     words = reader.classes(classes)
-    task = task or ("detect" if any(dataset.has_boxes for dataset in datasets) else "classify")
+    task = choose_task(task, datasets, "train")
     check_task(settings, task)
     if task == "detect" and not words:
         labels = list(dict.fromkeys(label for dataset in datasets for label in dataset.classes))

@@ -9,6 +9,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
+from dpmbias._params import check_choice
 from dpmbias.data._classes import ClassWords, fold
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import feature_datasets, is_feature_file
@@ -18,6 +19,7 @@ from dpmbias.data._sample import Sample, image_ids
 
 Datasets = Dataset | PathLike | Iterable[Dataset | PathLike]
 
+TASKS = ("detect", "classify")
 _LISTED_LABELS = 20
 _log = logging.getLogger(__name__)
 
@@ -137,3 +139,25 @@ def _known_labels(datasets: Sequence[Dataset]) -> str:
         return " No annotations were found."
     more = ", ..." if len(labels) > _LISTED_LABELS else "."
     return f" The labels are: {', '.join(map(printable, labels[:_LISTED_LABELS]))}{more}"
+
+
+def choose_task(task: str | None, datasets: Sequence[Dataset], command: str) -> str:
+    """`task`, if the datasets allow it, or else the default of "train", "study" or "audit".
+
+    The default is detection, unless a dataset without boxes rules it out. An audit needs boxes in
+    every dataset, a study in every one that has labels, and training in one.
+    """
+    boxless = [dataset for dataset in datasets if not dataset.has_boxes]
+    obstacles = {
+        "audit": boxless,
+        "study": [dataset for dataset in boxless if dataset.classes],
+        "train": boxless if len(boxless) == len(datasets) else [],
+    }[command]
+    if task is None:
+        task = "classify" if obstacles else "detect"
+        reason = f"no boxes in {_names(obstacles)}" if obstacles else "--task classify overrules it"
+        _log.info("the task is %s (%s)", task, reason)
+    check_choice("task", task, TASKS)
+    if task == "detect" and obstacles:
+        raise InputError(f"{_names(obstacles)}: has no boxes, so the task must be classify")
+    return task

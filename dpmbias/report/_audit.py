@@ -8,10 +8,9 @@ from typing import Any
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._parallel import worker_count
-from dpmbias._params import check_choice, check_integer
-from dpmbias.data._checks import Datasets, as_datasets
+from dpmbias._params import check_integer
+from dpmbias.data._checks import Datasets, as_datasets, choose_task
 from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
 from dpmbias.plots._style import render_figure
 from dpmbias.plots._templates import plot_templates
 from dpmbias.report._boxes import box_statistics, tightness
@@ -26,7 +25,6 @@ from dpmbias.report._telling import telling_apart
 from dpmbias.report._trust import duplicates, repairs, unreachable
 from dpmbias.report._vocabulary import class_coverage
 from dpmbias.studies._results import versions
-from dpmbias.studies._task import TASKS
 
 _QUICK_SIFT = "sift:step=8,sizes=16+24,words=128,max_side=300"
 _log = logging.getLogger(__name__)
@@ -54,8 +52,6 @@ def audit(
     features : what a classifier sees, as for `Classifier`. By default a coarse dense SIFT.
     full : use every image. Otherwise large datasets are sampled, as the report states.
     """
-    if task is not None:
-        check_choice("task", task, TASKS)
     check_integer("seed", seed, 0, 2**32 - 1)
     worker_count(n_jobs)
     if out is not None:
@@ -65,7 +61,9 @@ def audit(
     if len({each.name for each in words}) < len(words):
         raise InputError("two classes have the same name; join one class's words with commas")
     loaded = as_datasets(datasets)
-    task = _task(loaded, task, features)
+    task = choose_task(task, loaded, "audit")
+    if features is not None and task == "detect":
+        raise InputError("features can be chosen only for the task classify; a detector uses HOG")
     shrink = not full and features is None
     plan = make_plan(loaded, words, task=task, full=full, shrink=shrink, seed=seed, n_jobs=n_jobs)
     settings = {"features": features or _QUICK_SIFT} if task == "classify" else {}
@@ -79,16 +77,6 @@ def audit(
     if out is not None:
         result.save(out)
     return result
-
-
-def _task(datasets: Sequence[Dataset], task: str | None, features: str | None) -> str:
-    boxless = [dataset.name for dataset in datasets if not dataset.has_boxes]
-    if task == "detect" and boxless:
-        raise InputError(f"{boxless[0]}: has no boxes, so it can't be audited for detection")
-    task = task or ("classify" if boxless else "detect")
-    if features is not None and task == "detect":
-        raise InputError("features can be chosen only for the task classify; a detector uses HOG")
-    return task
 
 
 def _examine(plan: Plan, settings: dict[str, Any]) -> Content:

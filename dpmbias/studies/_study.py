@@ -10,7 +10,7 @@ from dpmbias._files import PathLike, check_writable, check_writable_folder
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_choice, check_integer
 from dpmbias.classification._labels import all_classes
-from dpmbias.data._checks import as_datasets, check_classes
+from dpmbias.data._checks import as_datasets, check_classes, choose_task
 from dpmbias.data._classes import ClassWords, fold
 from dpmbias.data._config import read_config
 from dpmbias.data._dataset import Dataset
@@ -24,7 +24,7 @@ from dpmbias.studies._runners import open_runner
 from dpmbias.studies._seen import seen
 from dpmbias.studies._splits import split_datasets
 from dpmbias.studies._store import Store
-from dpmbias.studies._task import TASKS, task_named
+from dpmbias.studies._task import task_named
 from dpmbias.studies._unseen import unseen
 
 KINDS = ("seen", "unseen", "cross", "name")
@@ -70,7 +70,7 @@ def study(
     loaded, listed = _open(datasets)
     if len(loaded) < 2:
         raise InputError("a study needs two datasets or more")
-    task = choose_task(task, loaded)
+    task = choose_task(task, loaded, "study")
     words = _choose_classes(classes or listed, loaded, task)
     model = _check_settings(kind, task, words, settings)
     features = _choose_features(compare, kind, model, loaded)
@@ -105,15 +105,6 @@ def _open(datasets: PathLike | Iterable[Dataset | PathLike]) -> tuple[list[Datas
         config = read_config(specs[0])
         return as_datasets(config.load()), config.classes
     return as_datasets(specs, features=True), []
-
-
-def choose_task(task: str | None, datasets: Sequence[Dataset]) -> str:
-    folders = [dataset.name for dataset in datasets if dataset.classes and not dataset.has_boxes]
-    task = task or ("classify" if folders else "detect")
-    check_choice("task", task, TASKS)
-    if task == "detect" and folders:
-        raise InputError(f"{', '.join(folders)}: has no boxes, so the task must be classify")
-    return task
 
 
 def _choose_classes(

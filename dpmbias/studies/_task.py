@@ -12,8 +12,6 @@ from dpmbias.studies._appearance import Picture
 from dpmbias.studies._trials import Outcome
 from dpmbias.studies._tuning import Examples
 
-TASKS = ("detect", "classify")
-
 Answers = dict[str, np.ndarray]
 """What one weight vector says of one test set, as arrays that can be stored."""
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dpmbias import Dataset, InputError, Sample, load_dataset
-from dpmbias.data._checks import as_datasets, check_classes
+from dpmbias.data._checks import as_datasets, check_classes, choose_task
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._config import read_config
 
@@ -177,3 +177,25 @@ def test_not_annotated_is_not_absent(caplog):
 def test_bad_toml(make, text, cause):
     with pytest.raises(InputError, match=cause):
         read_config(make({"d.toml": text}) / "d.toml")
+
+
+@pytest.mark.parametrize(
+    ("kinds", "train", "study", "audit"),
+    [
+        (["boxes", "boxes"], "detect", "detect", "detect"),
+        (["boxes", "bare"], "detect", "detect", "classify"),
+        (["boxes", "labels"], "detect", "classify", "classify"),
+        (["labels", "bare"], "classify", "classify", "classify"),
+    ],
+)
+def test_each_command_says_which_task_it_takes(kinds, train, study, audit, caplog):
+    columns = {"boxes": ([[[0, 0, 5, 5]]], "car"), "labels": (None, "car"), "bare": (None, None)}
+    image = np.zeros((9, 9), np.uint8)
+    datasets = [Dataset.from_arrays([image], *columns[kind], name=kind) for kind in kinds]
+    caplog.set_level("INFO")
+    for command, task in {"train": train, "study": study, "audit": audit}.items():
+        assert choose_task(None, datasets, command) == task
+        assert caplog.messages[-1].startswith(f"the task is {task}")
+        if task == "classify":
+            with pytest.raises(InputError, match="has no boxes"):
+                choose_task("detect", datasets, command)
