@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -149,6 +150,8 @@ def test_the_seed_alone_decides_the_result_even_in_threads(biased):
 def test_ctrl_c_stops_a_fit_that_would_not_end(make_biased):
     problem = make_biased(n=1000)
     run(problem)
+    # A shell that starts the tests in the background has them ignore SIGINT.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.1, _thread.interrupt_main)
     timer.start()
     try:
@@ -156,6 +159,7 @@ def test_ctrl_c_stops_a_fit_that_would_not_end(make_biased):
             run(problem, C1=1e9, tol=1e-12, max_epochs=10**6)
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e200])
