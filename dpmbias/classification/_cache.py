@@ -19,7 +19,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import atomic_write
-from dpmbias.data._headers import opened_image
+from dpmbias.data._images.header import opened_image
 from dpmbias.data._sample import Sample
 
 # The version changes with the layout of an entry, and with any change to what an encoder computes.

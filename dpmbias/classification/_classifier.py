@@ -22,11 +22,11 @@ from dpmbias.classification._encoding import (
 from dpmbias.classification._evaluation import evaluations, mean_ap, pair_classes
 from dpmbias.classification._labels import all_classes, check_labels, parse_classes, require_labels
 from dpmbias.classification._training import class_scores
-from dpmbias.data._checks import Datasets, as_datasets, check_classes, warn_if_trained_on
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import feature_datasets, is_feature_file
 from dpmbias.data._sample import image_ids
+from dpmbias.data._validation import Datasets, as_datasets, check_classes, warn_if_trained_on
 from dpmbias.metrics._evaluation import Evaluation
 from dpmbias.metrics._matching import METRICS
 from dpmbias.svm._settings import METHODS, check_setting

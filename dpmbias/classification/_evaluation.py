@@ -8,9 +8,9 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.classification._labels import parse_classes, single_labels
-from dpmbias.data._checks import check_classes
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._validation import check_classes
 from dpmbias.metrics._evaluation import Evaluation
 from dpmbias.metrics._precision import ranking_ap
 

@@ -19,7 +19,7 @@ from dpmbias._errors import InputError
 from dpmbias._params import check_integer
 from dpmbias.classification._cache import digest
 from dpmbias.classification._encoder import PixelEncoder
-from dpmbias.data._limits import MAX_SETTINGS_BYTES
+from dpmbias.data._parsers import MAX_SETTINGS_BYTES
 from dpmbias.features._pooling import unit_length
 
 PREFIX = "timm:"

@@ -10,7 +10,7 @@ from dpmbias._files import check_writable_folder
 from dpmbias.cli._datasets import Reader, dataset_options
 from dpmbias.cli._options import jobs_option, seed_option
 from dpmbias.cli._output import json_option, print_json
-from dpmbias.data._notes import printable
+from dpmbias.data._repairs import printable
 
 if TYPE_CHECKING:
     from dpmbias.report import Audit

@@ -5,8 +5,8 @@ import click
 from dpmbias._errors import InputError
 from dpmbias.cli._datasets import Reader, dataset_options
 from dpmbias.data._classes import ClassWords
-from dpmbias.data._convert import check_new_folder, write_dataset
-from dpmbias.data._writers import WRITERS
+from dpmbias.data._writing.dataset import check_new_folder, write_dataset
+from dpmbias.data._writing.formats import WRITERS
 
 
 @click.command("convert")

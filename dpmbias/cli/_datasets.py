@@ -9,12 +9,12 @@ from typing import Any
 import click
 
 from dpmbias._errors import InputError
-from dpmbias.data._config import read_config
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import feature_datasets, is_feature_file
 from dpmbias.data._formats import FORMATS
-from dpmbias.data._frames import EXIF_SETTINGS
-from dpmbias.data._load import load_dataset, parse_spec
+from dpmbias.data._reading.fit_boxes import EXIF_SETTINGS
+from dpmbias.data._reading.load import load_dataset, parse_spec
+from dpmbias.data._reading.toml import read_config
 
 _OPTIONS = (
     click.option(

@@ -8,8 +8,8 @@ from dpmbias.cli._datasets import Reader, dataset_options
 from dpmbias.cli._models import features_option, no_cache_option, open_model
 from dpmbias.cli._options import jobs_option
 from dpmbias.cli._output import json_option, print_json, print_table
-from dpmbias.data._checks import check_known
 from dpmbias.data._classes import ClassWords
+from dpmbias.data._validation import check_known
 from dpmbias.metrics import METRICS, Evaluation
 
 _COLUMNS = ("dataset", "split", "class", "weights", "metric", "ap", "positives", "images")

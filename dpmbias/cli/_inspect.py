@@ -10,9 +10,9 @@ import click
 from dpmbias._files import check_writable
 from dpmbias.cli._datasets import Reader, dataset_options
 from dpmbias.cli._output import json_option, print_json, print_table
-from dpmbias.data import _load
-from dpmbias.data._notes import printable
-from dpmbias.data._summary import summarise
+from dpmbias.data._dataset import summarise
+from dpmbias.data._reading import load as _load
+from dpmbias.data._repairs import printable
 
 
 @click.command("inspect")

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from dpmbias.data._notes import printable
+from dpmbias.data._repairs import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 

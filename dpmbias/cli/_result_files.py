@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dpmbias._errors import InputError
 from dpmbias._files import check_writable, check_writable_folder
-from dpmbias.data import _results
+from dpmbias.data._writing import predictions as _results
 
 if TYPE_CHECKING:
     from dpmbias.classification import Classifier

@@ -72,7 +72,7 @@ def _run(
     as_json: bool,
     **options: Any,
 ) -> None:
-    from dpmbias.data._checks import choose_task
+    from dpmbias.data._validation import choose_task
     from dpmbias.studies._study import study
 
     kind, datasets = str(click.get_current_context().info_name), reader.load(specs, features=True)

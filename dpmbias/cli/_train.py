@@ -12,7 +12,7 @@ from dpmbias._files import check_writable
 from dpmbias.cli._datasets import Reader, dataset_options
 from dpmbias.cli._model_options import check_task, model_options
 from dpmbias.cli._options import jobs_option, seed_option
-from dpmbias.data._checks import choose_task
+from dpmbias.data._validation import choose_task
 from dpmbias.svm._settings import METHODS
 
 _log = logging.getLogger(__name__)

@@ -6,6 +6,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, overload
 
@@ -14,7 +15,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias.data._classes import ClassWords, is_dont_care
-from dpmbias.data._notes import Note
+from dpmbias.data._repairs import Note
 from dpmbias.data._sample import Sample
 from dpmbias.data._selection import choose
 
@@ -229,3 +230,28 @@ class Dataset(Sequence[Sample]):
             digest.update(sample.boxes.tobytes() + sample.ignore.tobytes())
             digest.update("".join(sorted(map(ascii, sample._unboxed))).encode())
         return digest.hexdigest()[:32]
+
+
+def summarise(dataset: Dataset) -> dict[str, Any]:
+    """Counts and notes as plain JSON values. docs/formats.md lists the keys."""
+    ignored = Counter(
+        label or NO_LABEL
+        for sample in dataset
+        for label, ignore in zip(sample.labels, sample.ignore, strict=True)
+        if ignore
+    )
+    modes = Counter(f"{s._header.mode} {s._header.format}" for s in dataset if s._header)
+    return {
+        "name": dataset.name,
+        "format": dataset.format,
+        "images": len(dataset),
+        "split": dataset.split,
+        "splits": {name: len(members) for name, members in dataset._splits.items()},
+        "has_boxes": dataset.has_boxes,
+        "classes": dataset.classes,
+        "ignored": dict(ignored.most_common()),
+        "images_without_objects": sum(not sample.labels for sample in dataset),
+        "image_modes": dict(modes.most_common()),
+        "warnings": dataset.warnings,
+        "notes": [asdict(note) for note in dataset._notes],
+    }

@@ -12,8 +12,8 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias.data._dataset import Dataset
-from dpmbias.data._load import parse_spec
 from dpmbias.data._matfile import read_mat
+from dpmbias.data._reading.load import parse_spec
 from dpmbias.data._sample import Sample
 
 SUFFIXES = (".npy", ".npz", ".mat")

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data._limits import MAX_MAT_BYTES, MAX_NESTING
-from dpmbias.data._text import read_bytes
+from dpmbias.data._parsers import MAX_MAT_BYTES, MAX_NESTING, read_bytes
 
 _NUMBER_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8"}
 _NUMBER_TYPES |= {12: "i8", 13: "u8"}

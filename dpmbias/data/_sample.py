@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from dpmbias._errors import InputError
 from dpmbias.data._classes import ClassWords, is_dont_care
-from dpmbias.data._headers import Header, read_content, read_header
-from dpmbias.data._images import Pixels, as_rgb, decode_image
+from dpmbias.data._images.decode import Pixels, as_rgb, decode_image
+from dpmbias.data._images.header import Header, read_content, read_header
 
 _log = logging.getLogger(__name__)
 

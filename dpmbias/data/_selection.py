@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from dpmbias._errors import InputError
-from dpmbias.data._paths import split_kind, split_word, without_image_suffix
-from dpmbias.data._text import read_text
+from dpmbias.data._filenames import split_kind, split_word, without_image_suffix
+from dpmbias.data._parsers import read_text
 
 if TYPE_CHECKING:
     from dpmbias.data._dataset import Dataset

@@ -1,15 +1,32 @@
-"""Small seeded datasets of one object, each with a known planted bias."""
+"""Small seeded datasets of drawn cars, each with a known planted bias.
 
+Shapes are polygons in a unit square (x right, y down) that `Canvas.paint` fits to a box.
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from skimage.draw import polygon
 
 from dpmbias._files import PathLike, atomic_write, write_text
 from dpmbias._params import check_integer
 from dpmbias.data._dataset import Dataset
-from dpmbias.data._synthetic_scenes import HEIGHT, WIDTH, draw_scene
 
+WIDTH, HEIGHT = 256, 160
+BIASES = ("viewpoint", "mark", "background")
+
+_HIDDEN_WHEELS = 0.6
+_SKY, _GROUND = np.array([(176, 208, 232), (178, 184, 160)])
+_PAINTS = np.array(
+    [(196, 62, 58), (52, 106, 176), (226, 168, 48), (58, 138, 104), (132, 88, 160), (96, 104, 116)]
+)
+_DARK, _GLASS, _WHITE, _WOOD = np.array(
+    [(38, 42, 50), (204, 226, 238), (248, 246, 240), (128, 96, 70)]
+)
+
+Shape = tuple[np.ndarray, np.ndarray]  # (corners (n, 2), colour (3,))
 CLASS = "car"
 PLANTED = {"tilted": "viewpoint", "marked": "mark", "fenced": "background"}
 
@@ -25,6 +42,173 @@ _OBJECT = (
     f"<object><name>{CLASS}</name><bndbox>"
     "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></object>"
 )
+
+
+class Canvas:
+    """An RGB picture that fades from sky to ground."""
+
+    def __init__(self, sky: np.ndarray, ground: np.ndarray) -> None:
+        share = np.linspace(0, 1, HEIGHT)[:, None, None]
+        column = (sky + share * (ground - sky)).astype(np.uint8)
+        self._pixels = np.repeat(column, WIDTH, axis=1)
+
+    def paint(self, shapes: Sequence[Shape], box: np.ndarray, *, mirrored: bool = False) -> None:
+        for corners, colour in shapes:
+            unit = _flipped(corners) if mirrored else corners
+            x, y = (box[:2] + unit * (box[2:] - box[:2]) - 0.5).T
+            self._pixels[polygon(y, x, self._pixels.shape[:2])] = colour
+
+    def photograph(self, rng: np.random.Generator) -> np.ndarray:
+        """The picture as (HEIGHT, WIDTH, 3) uint8, with a little blur and sensor noise."""
+        sharp = np.pad(self._pixels, ((1, 1), (1, 1), (0, 0)), mode="edge").astype(np.int16)
+        rows = sharp[:-2] + 3 * sharp[1:-1] + sharp[2:]
+        blurred = (rows[:, :-2] + 3 * rows[:, 1:-1] + rows[:, 2:]) // 25
+        noise = rng.integers(-5, 6, (HEIGHT, WIDTH, 1), dtype=np.int16)
+        return (blurred + noise).clip(0, 255).astype(np.uint8)
+
+
+def draw_scene(
+    bias: str | None, seed: Sequence[int], *, with_car: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """An RGB image, and its car's box as (1, 4) or (0, 4).
+
+    One seed gives the same car in the same place under every `bias`. What marks a car in one
+    dataset also turns up on the others' look-alikes, so a model that leans on it does not travel.
+    """
+    rng = np.random.default_rng(seed)
+    canvas = Canvas(_SKY + rng.uniform(-20, 10), _GROUND + rng.uniform(-25, 15))
+    for _ in range(7):
+        canvas.paint(_scenery(rng), _random_box(rng, rng.uniform(14, 44), rng.uniform(0.5, 1.2)))
+    places = _places(rng)
+    others = [other for other in BIASES if other != bias]
+    for box in places[with_car:]:
+        _draw_vehicle(canvas, box, others[int(rng.integers(2))], _look_alike(rng), rng)
+    if with_car:
+        _draw_vehicle(canvas, places[0], bias, _car(rng), rng)
+    return canvas.photograph(rng), places[: int(with_car)]
+
+
+def _random_box(rng: np.random.Generator, width: float, aspect: float) -> np.ndarray:
+    size = np.array([width, width / aspect])
+    corner = rng.uniform(0, np.array([WIDTH, HEIGHT]) - size)
+    return np.concatenate([corner, corner + size])
+
+
+def _places(rng: np.random.Generator) -> np.ndarray:
+    """Two whole-pixel boxes, one in each lane, in random order."""
+    places = []
+    for lane in rng.permutation(2):
+        width = rng.uniform(96, 124)
+        size = np.array([width, width / rng.uniform(1.9, 2.1)])
+        corner = rng.uniform(6, np.array([WIDTH, HEIGHT / 2]) - size - 6)
+        corner[1] += lane * HEIGHT / 2
+        places.append(np.concatenate([corner, corner + size]))
+    return np.round(places)
+
+
+def _draw_vehicle(
+    canvas: Canvas, box: np.ndarray, bias: str | None, body: list[Shape], rng: np.random.Generator
+) -> None:
+    mirrored = bool(rng.integers(2))
+    if bias == "viewpoint":
+        body = _tilted(body)
+    elif bias == "mark":
+        body = [*body, *_cross()]
+    elif bias == "background":
+        body = [*_fence(), *body]
+    canvas.paint(body, box, mirrored=mirrored)
+    for side in (0.2, 0.8):
+        if rng.random() < _HIDDEN_WHEELS:
+            bush = _ellipse(side + rng.uniform(-0.06, 0.06), 0.85, 0.14, rng.uniform(0.2, 0.3))
+            canvas.paint([(bush, _foliage(rng))], box)
+
+
+def _car(rng: np.random.Generator) -> list[Shape]:
+    paint = _PAINTS[rng.integers(len(_PAINTS))]
+    return [*_cabin(rng, paint), (_chassis(rng), paint), *_wheels(rng)]
+
+
+def _look_alike(rng: np.random.Generator) -> list[Shape]:
+    """A wreck (a cabin without wheels) or a cart (wheels without a cabin)."""
+    paint = _PAINTS[rng.integers(len(_PAINTS))]
+    if rng.integers(3):
+        return [*_cabin(rng, paint), (_chassis(rng), paint)]
+    left, right = rng.uniform(0.1, 0.3), rng.uniform(0.6, 0.8)
+    load = _rectangle(left, rng.uniform(0, 0.1), right, 0.45)
+    return [(load, _WOOD), (_chassis(rng), paint), *_wheels(rng)]
+
+
+def _chassis(rng: np.random.Generator) -> np.ndarray:
+    nose = rng.uniform(0.46, 0.58)
+    return np.array([(0, 0.42), (0.8, 0.4), (0.97, nose), (1, 0.84), (0, 0.84)])
+
+
+def _cabin(rng: np.random.Generator, paint: np.ndarray) -> list[Shape]:
+    back, front = rng.uniform(0.06, 0.18), rng.uniform(0.74, 0.82)
+    slope, middle = rng.uniform(0.08, 0.16), (back + front) / 2
+    shapes = [(_points(back, 0.44, back + slope, 0, front - 0.18, 0, front, 0.44), paint)]
+    for low, high, inner in (
+        (back + 0.06, back + slope + 0.025, middle - 0.02),
+        (front - 0.07, front - 0.2, middle + 0.02),
+    ):
+        shapes.append((_points(low, 0.38, high, 0.08, inner, 0.08, inner, 0.38), _GLASS))
+    return shapes
+
+
+def _wheels(rng: np.random.Generator) -> list[Shape]:
+    radius, inset = rng.uniform(0.08, 0.1), rng.uniform(0.17, 0.25)
+    return [
+        (_ellipse(x, 1 - 2 * radius, radius * share, 2 * radius * share), colour)
+        for x in (inset, 1 - inset)
+        for share, colour in ((1, _DARK), (0.45, _GLASS))
+    ]
+
+
+def _tilted(shapes: list[Shape]) -> list[Shape]:
+    """The same shapes seen at an angle, still filling the unit square."""
+    turned = [(corners @ [[1, -0.62], [0.14, 1]], colour) for corners, colour in shapes]
+    points = np.concatenate([corners for corners, _ in turned])
+    low, extent = points.min(axis=0), np.ptp(points, axis=0)
+    return [((corners - low) / extent, colour) for corners, colour in turned]
+
+
+def _cross() -> list[Shape]:
+    bar = _points(0.35, 0.42, 0.41, 0.42, 0.65, 0.84, 0.59, 0.84)
+    return [(bar, _WHITE), (_flipped(bar), _WHITE)]
+
+
+def _fence() -> list[Shape]:
+    return [(_rectangle(x, -0.1, x + 0.04, 1.08), _WHITE) for x in np.linspace(-0.1, 1.06, 15)]
+
+
+def _scenery(rng: np.random.Generator) -> list[Shape]:
+    """A tree or a house, paler than the vehicles."""
+    if rng.integers(2):
+        crown = _ellipse(0.5, 0.36, 0.5, 0.36)
+        return [(_rectangle(0.42, 0.5, 0.58, 1), _WOOD + 30), (crown, _foliage(rng) + 30)]
+    wall = rng.uniform((190, 175, 160), (230, 215, 200))
+    return [(_rectangle(0.1, 0.4, 0.9, 1), wall), (_points(0, 0.4, 0.5, 0, 1, 0.4), wall - 50)]
+
+
+def _foliage(rng: np.random.Generator) -> np.ndarray:
+    return rng.uniform((70, 120, 70), (110, 155, 100))
+
+
+def _flipped(corners: np.ndarray) -> np.ndarray:
+    return np.column_stack([1 - corners[:, 0], corners[:, 1]])
+
+
+def _points(*coordinates: float) -> np.ndarray:
+    return np.reshape(coordinates, (-1, 2))
+
+
+def _rectangle(x0: float, y0: float, x1: float, y1: float) -> np.ndarray:
+    return _points(x0, y0, x1, y0, x1, y1, x0, y1)
+
+
+def _ellipse(x: float, y: float, half_width: float, half_height: float) -> np.ndarray:
+    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    return np.column_stack([x + half_width * np.cos(angles), y + half_height * np.sin(angles)])
 
 
 def synthetic_datasets(*, train: int = 40, test: int = 40, seed: int = 0) -> list[Dataset]:

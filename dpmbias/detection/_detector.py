@@ -12,7 +12,7 @@ from dpmbias._files import PathLike
 from dpmbias._modelfile import ModelFile, dataset_names, write_model
 from dpmbias._params import Parameters, check_choice, check_integer, check_number
 from dpmbias.data._classes import ClassWords
-from dpmbias.data._images import as_rgb
+from dpmbias.data._images.decode import as_rgb
 from dpmbias.data._sample import image_ids
 from dpmbias.detection._detections import Detections, Explanation, detect, explain
 from dpmbias.detection._mixture import Mixture
@@ -24,8 +24,8 @@ from dpmbias.svm._settings import METHODS, check_setting
 from dpmbias.svm._weights import WORLD, Weights
 
 if TYPE_CHECKING:
-    from dpmbias.data._checks import Datasets
     from dpmbias.data._dataset import Dataset
+    from dpmbias.data._validation import Datasets
     from dpmbias.detection._trainer import Trainer
     from dpmbias.metrics._evaluation import Evaluation
 

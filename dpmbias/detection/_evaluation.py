@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._params import check_choice
-from dpmbias.data._checks import as_datasets, note_coverage, warn_if_trained_on
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._validation import as_datasets, note_coverage, warn_if_trained_on
 from dpmbias.detection._batch import detect_together
 from dpmbias.metrics import METRICS, Evaluation, ImageMatches, average_precision, match_detections
 

@@ -9,8 +9,8 @@ from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_integer
-from dpmbias.data._checks import Datasets, as_datasets, choose_task
 from dpmbias.data._classes import ClassWords
+from dpmbias.data._validation import Datasets, as_datasets, choose_task
 from dpmbias.plots._style import render_figure
 from dpmbias.plots._templates import plot_templates
 from dpmbias.report._boxes import box_statistics, tightness

@@ -10,7 +10,7 @@ from dpmbias._errors import InputError
 from dpmbias._files import atomic_write, check_writable_folder
 from dpmbias._parallel import worker_count
 from dpmbias.data._dataset import Dataset
-from dpmbias.data._load import load_dataset
+from dpmbias.data._reading.load import load_dataset
 from dpmbias.data._synthetic import CLASS, PLANTED, write_synthetic
 from dpmbias.detection._detector import Detector
 from dpmbias.plots._overlay import draw_detections, draw_heatmaps

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data._checks import check_classes
+from dpmbias.curation._duplicates import find_duplicates
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
-from dpmbias.data._duplicates import find_duplicates
 from dpmbias.data._sample import Sample
+from dpmbias.data._validation import check_classes
 from dpmbias.report._content import Content, Evidence, listed
 from dpmbias.report._sampling import NAMING_IMAGES, Sampler, subset
 from dpmbias.report._shrinking import Shrunk, shrunk

@@ -9,10 +9,10 @@ from PIL import Image
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
+from dpmbias.curation._duplicates import remember
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
-from dpmbias.data._duplicates import remember
-from dpmbias.data._images import Pixels, decode_image
+from dpmbias.data._images.decode import Pixels, decode_image
 from dpmbias.data._sample import Sample
 
 ORDINARY_PIXELS = 400_000

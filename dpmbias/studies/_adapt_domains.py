@@ -14,10 +14,10 @@ from dpmbias.adaptation._methods import NORMALIZATIONS
 from dpmbias.adaptation._normalize import standardize
 from dpmbias.classification._encoding import DEFAULT_FEATURES, Encoded, encode_dataset, fit_encoder
 from dpmbias.classification._labels import all_classes, single_labels
-from dpmbias.data._checks import check_classes
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import FeatureRow, holds_features
+from dpmbias.data._validation import check_classes
 
 if TYPE_CHECKING:
     from dpmbias.adaptation._base import Adapter

@@ -8,8 +8,8 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.adaptation._methods import BASELINE, make_method
-from dpmbias.data._checks import as_datasets
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._validation import as_datasets
 from dpmbias.studies._adapt_domains import (
     NO_CLASS,
     Domain,

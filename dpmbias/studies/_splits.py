@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias.curation._duplicates import find_duplicates
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import _TESTING_SPLITS, Dataset
-from dpmbias.data._duplicates import find_duplicates
 from dpmbias.data._feature_files import FeatureRow
 from dpmbias.data._sample import Sample
 from dpmbias.studies._folds import stratified_folds

@@ -10,11 +10,11 @@ from dpmbias._files import PathLike, check_writable, check_writable_folder
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_choice, check_integer
 from dpmbias.classification._labels import all_classes
-from dpmbias.data._checks import as_datasets, check_classes, choose_task
 from dpmbias.data._classes import ClassWords, fold
-from dpmbias.data._config import read_config
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import holds_features
+from dpmbias.data._reading.toml import read_config
+from dpmbias.data._validation import as_datasets, check_classes, choose_task
 from dpmbias.metrics._matching import METRICS
 from dpmbias.studies._bench import Bench
 from dpmbias.studies._cross import cross

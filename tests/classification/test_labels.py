@@ -1,7 +1,7 @@
 import pytest
 
 import dpmbias as db
-from dpmbias.data._synthetic_scenes import draw_scene
+from dpmbias.data._synthetic import draw_scene
 
 BOX = "<bndbox><xmin>{}</xmin><ymin>1</ymin><xmax>50</xmax><ymax>50</ymax></bndbox>"
 CAR, DOG = (f"<object><name>{name}</name>{BOX.format(1)}</object>" for name in ("car", "dog"))

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from dpmbias import InputError, load_dataset
-from dpmbias.data._config import read_config
+from dpmbias.data._dataset import summarise
 from dpmbias.data._formats import FORMATS
-from dpmbias.data._summary import summarise
+from dpmbias.data._reading.toml import read_config
 
 TOKENS = [
     "",

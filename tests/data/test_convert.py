@@ -6,7 +6,7 @@ from pycocotools.cocoeval import COCOeval
 from dpmbias import Dataset, InputError, load_dataset
 from dpmbias.data import write_dataset
 from dpmbias.data._classes import ClassWords
-from dpmbias.data._results import coco_ids, write_coco_results, write_voc_results
+from dpmbias.data._writing.predictions import coco_ids, write_coco_results, write_voc_results
 
 FORMATS = ["coco", "voc", "yolo"]
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from dpmbias import Dataset, InputError, Sample, load_dataset
-from dpmbias.data._checks import as_datasets, check_classes, choose_task
 from dpmbias.data._classes import ClassWords
-from dpmbias.data._config import read_config
+from dpmbias.data._reading.toml import read_config
+from dpmbias.data._validation import as_datasets, check_classes, choose_task
 
 BLANK = np.zeros((8, 10), np.uint8)
 BOX = [1, 2, 5, 6]

@@ -8,8 +8,8 @@ from PIL import Image, ImageOps
 
 from dpmbias import InputError, Sample
 from dpmbias.data import read_image
-from dpmbias.data._headers import read_header
-from dpmbias.data._images import as_rgb, find_images
+from dpmbias.data._images.decode import as_rgb, find_images
+from dpmbias.data._images.header import read_header
 
 NOISE = np.random.default_rng(0).integers(0, 256, (48, 80, 3), dtype=np.uint8)
 

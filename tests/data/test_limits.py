@@ -10,7 +10,7 @@ import zlib
 import pytest
 from PIL import Image
 
-from dpmbias.data._limits import MAX_ANNOTATION_BYTES, MAX_IMAGE_BYTES
+from dpmbias.data._parsers import MAX_ANNOTATION_BYTES, MAX_IMAGE_BYTES
 
 CAPPED = """
 import json, logging, resource, sys

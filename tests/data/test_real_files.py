@@ -9,8 +9,8 @@ from pycocotools.coco import COCO
 from scipy.io import loadmat
 
 from dpmbias import load_dataset
-from dpmbias.data._detect import detect_format
-from dpmbias.data._source import gather
+from dpmbias.data._reading.guess_format import detect_format
+from dpmbias.data._reading.scan import gather
 
 FORMAT_OF_FOLDER = {
     "caltech101_mat": "caltech101",

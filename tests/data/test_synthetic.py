@@ -1,8 +1,7 @@
 import numpy as np
 
 from dpmbias import load_dataset
-from dpmbias.data._synthetic import synthetic_datasets, write_synthetic
-from dpmbias.data._synthetic_scenes import draw_scene
+from dpmbias.data._synthetic import draw_scene, synthetic_datasets, write_synthetic
 
 
 def test_folders_hold_what_memory_holds(tmp_path):

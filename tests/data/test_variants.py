@@ -8,8 +8,7 @@ import pytest
 
 from dpmbias import InputError, load_dataset
 from dpmbias.data import write_dataset
-from dpmbias.data._documents import read_json
-from dpmbias.data._limits import MAX_NESTING
+from dpmbias.data._parsers import MAX_NESTING, read_json
 
 
 def test_each_variant_gives_the_car(make, files):

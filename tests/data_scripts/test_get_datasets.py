@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from PIL import Image
 from scipy.io import savemat
 
-from dpmbias.data._config import read_config
+from dpmbias.data._reading.toml import read_config
 
 
 def tar(files):

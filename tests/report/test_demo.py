@@ -10,8 +10,7 @@ import pytest
 from PIL import Image
 
 import dpmbias as db
-from dpmbias.data._synthetic import PLANTED
-from dpmbias.data._synthetic_scenes import draw_scene
+from dpmbias.data._synthetic import PLANTED, draw_scene
 from dpmbias.features import mirror_hog
 from dpmbias.report._demo import OUTPUTS
 

@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from dpmbias.data._formats import (
-    _caltech,
-    _coco,
-    _csv,
-    _cvat,
-    _folders,
-    _imglab,
-    _kitti,
-    _labelme_json,
-    _pascal_text,
-    _sun09,
-    _voc,
-    _yolo,
+    caltech,
+    coco,
+    csv,
+    cvat,
+    folders,
+    imglab,
+    kitti,
+    labelme_json,
+    pascal_text,
+    sun09,
+    voc,
+    yolo,
 )
-from dpmbias.data._notes import Notes
-from dpmbias.data._records import Record, read_each
-from dpmbias.data._source import Source
+from dpmbias.data._formats.record import Record, read_each
+from dpmbias.data._reading.scan import Source
+from dpmbias.data._repairs import Notes
 
 Reader = Callable[[Source, list[str]], Iterable[Record]]
 
@@ -53,36 +53,36 @@ def _per_file(read: Callable[[str, Notes], Record]) -> Reader:
 FORMATS = {
     form.name: form
     for form in (
-        Format("voc", _per_file(_voc.read_file), (".xml",), has_sidecars=True),
-        Format("sun09", _sun09.read, (".mat",), dialect="labelme"),
+        Format("voc", _per_file(voc.read_file), (".xml",), has_sidecars=True),
+        Format("sun09", sun09.read, (".mat",), dialect="labelme"),
         Format(
             "labelme-xml",
-            _per_file(_voc.read_file),
+            _per_file(voc.read_file),
             (".xml",),
             has_sidecars=True,
             dialect="labelme",
         ),
-        Format("coco", _coco.read, (".json",)),
-        Format("cvat", _cvat.read, (".xml",)),
-        Format("imglab", _imglab.read, (".xml",)),
-        Format("labelme-json", _per_file(_labelme_json.read_file), (".json",), has_sidecars=True),
-        Format("pascal-text", _per_file(_pascal_text.read_file), (".txt",), has_sidecars=True),
-        Format("caltech101", _caltech.read, (".mat",), exhaustive=False),
-        Format("kitti", _per_file(_kitti.read_file), (".txt",), has_sidecars=True, dialect="kitti"),
+        Format("coco", coco.read, (".json",)),
+        Format("cvat", cvat.read, (".xml",)),
+        Format("imglab", imglab.read, (".xml",)),
+        Format("labelme-json", _per_file(labelme_json.read_file), (".json",), has_sidecars=True),
+        Format("pascal-text", _per_file(pascal_text.read_file), (".txt",), has_sidecars=True),
+        Format("caltech101", caltech.read, (".mat",), exhaustive=False),
+        Format("kitti", _per_file(kitti.read_file), (".txt",), has_sidecars=True, dialect="kitti"),
         Format(
             "yolo",
-            _yolo.read,
+            yolo.read,
             (".txt",),
             has_sidecars=True,
             background_notice="images with a missing label file, taken as background",
         ),
         Format(
             "csv",
-            _csv.read,
+            csv.read,
             (".csv", ".tsv"),
             background_notice="images with no row, taken as background",
         ),
-        Format("folders", _folders.read),
-        Format("images", _folders.read_unlabelled),
+        Format("folders", folders.read),
+        Format("images", folders.read_unlabelled),
     )
 }

@@ -1,0 +1,260 @@
+"""A table with one box per row, in pixels, in fractions (Open Images) or in percent."""
+
+import csv
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+
+from dpmbias._errors import InputError
+from dpmbias.data._filenames import image_stem, split_word, suffix_of
+from dpmbias.data._formats.csv_header import Table, read_table
+from dpmbias.data._formats.record import (
+    LARGEST_PERCENT,
+    Box,
+    Corners,
+    Record,
+    around,
+    corners,
+    from_centre,
+    from_size,
+)
+from dpmbias.data._parsers import flag, label_or_none, read_text, size_or_none
+from dpmbias.data._reading.scan import Source
+from dpmbias.data._repairs import Notes
+
+Rows = list[tuple[int, list[str]]]
+
+_LARGEST_FRACTION = 1.1
+_NO_VALUE = frozenset({"", "na", "n/a", "null", "none", "-", "[]"})
+_GROUPED = {mark: re.compile(rf"[1-9]\d?\{mark}\d{{3}}") for mark in ",."}
+_LIST_OF_ONE = re.compile(r"""\[['"]([^'"]*)['"]\]""")
+_BOTH_MARKS = re.compile(r"(\d{1,2})([,.])(\d{3}(?!\2)[,.]\d+)")
+
+
+def read(source: Source, files: list[str]) -> Iterator[Record]:
+    display_names = _open_images_names(source)
+    for path in files:
+        table, rows = read_table(path)
+        _note_unused_text(path, table, rows, source.notes)
+        _note_rotations(path, table, rows, source.notes)
+        yield from _records(path, table, rows, display_names, source.notes)
+        if "isgroupof" in table.names:
+            # Open Images publishes boxes apart from images: no row does not mean no object.
+            source.images_in_doubt.update(source.images)
+    _reserve_images_of_other_tables(source, files)
+
+
+def _note_unused_text(path: str, table: Table, rows: Rows, notes: Notes) -> None:
+    """With no class column every box takes the requested class, which is wrong if we missed it."""
+    used = {*table.box, *table.columns.values()}
+    for at, name in enumerate(table.names if "label" not in table.columns else ()):
+        if at not in used and any(row[at][:1].isalpha() for _, row in rows if at < len(row)):
+            notes.repair(
+                "text columns left unread in a table with no class column (name that one 'class')",
+                f"{path}: {name}",
+            )
+
+
+def _note_rotations(path: str, table: Table, rows: Rows, notes: Notes) -> None:
+    if "rotation" in table.names:
+        at = table.names.index("rotation")
+        for line, row in rows:
+            if at < len(row) and re.search("[1-9]", row[at]):
+                notes.notice("boxes with a rotation, read as if unrotated", f"{path}, line {line}")
+
+
+def _reserve_images_of_other_tables(source: Source, files: list[str]) -> None:
+    """An image that an unread table names, such as test.csv beside train.csv, is no background."""
+    named: set[str] = set()
+    for path in set(source.others).difference(files):
+        if suffix_of(path) in (".csv", ".tsv"):
+            with suppress(InputError):
+                named.update(map(image_stem, set(re.split(r'[,;|"\t\r\n/\\]', read_text(path)))))
+    if named:
+        source.images_in_doubt.update(
+            image for image in source.images if image_stem(os.path.basename(image)) in named
+        )
+
+
+def _open_images_names(source: Source) -> dict[str, str]:
+    """Open Images labels its boxes with ids, such as /m/0k4j, that another file spells out."""
+    names = {}
+    for path in source.others:
+        if "class-descriptions" in os.path.basename(path):
+            with suppress(csv.Error):
+                rows = csv.reader(read_text(path).splitlines())
+                names.update({row[0]: row[1] for row in rows if len(row) == 2})
+    return names
+
+
+def _cell(table: Table, row: list[str], role: str) -> str:
+    at = table.columns.get(role, len(row))
+    return row[at] if at < len(row) else ""
+
+
+def _box_cells(table: Table, row: list[str]) -> list[str]:
+    cells = [row[at] if at < len(row) else "" for at in table.box]
+    return re.split(r"[\s,;]+", cells[0].strip("[]() ")) if len(cells) == 1 else cells
+
+
+def _records(
+    path: str, table: Table, rows: Rows, display_names: dict[str, str], notes: Notes
+) -> list[Record]:
+    plain = _number_cleaner(path, table, rows)
+    file_split = split_word(os.path.basename(path))
+    records: dict[tuple[str, str], Record] = {}
+    record, blank = None, []
+    for line, row in rows:
+        name, split = _image_name(table, row), _cell(table, row, "split").lower()
+        cells, label = _box_cells(table, row), _label(table, row)
+        label = display_names.get(label or "", label)
+        if not name:
+            notes.repair("rows with no image name, skipped", f"{path}, line {line}")
+            if record and all(cells):  # Merged cells in a spreadsheet name the image only once.
+                record.lost.append(label)
+            continue
+        record = records.get((name, split))
+        if record is None:
+            size = size_or_none(*(plain(_cell(table, row, side)) for side in ("width", "height")))
+            record = records[name, split] = Record(path, [name], size, split=split or file_split)
+        if len(row) > max(table.box) and all(cell.lower() in _NO_VALUE for cell in cells):
+            blank.append((record, line, label))
+            continue
+        try:
+            record.boxes.append(_box(table, row, list(map(plain, cells)), label))
+        except ValueError as error:
+            record.lose_box(
+                notes, f", line {line}", error, label if len(row) == table.width else None
+            )
+    _lose_blank_boxes(blank, records.values(), notes)
+    _convert(path, table, list(records.values()), notes)
+    return list(records.values())
+
+
+def _label(table: Table, row: list[str]) -> str | None:
+    """Label Studio's column holds a list of one name."""
+    cell = _cell(table, row, "label")
+    listed = "rectanglelabels" in table.names and _LIST_OF_ONE.fullmatch(cell)
+    return label_or_none(listed[1] if listed else cell)
+
+
+def _image_name(table: Table, row: list[str]) -> str:
+    name, folder = _cell(table, row, "image"), _cell(table, row, "folder")
+    return f"{folder}/{name}" if folder and name and not re.search(r"[/\\]", name) else name
+
+
+def _box(table: Table, row: list[str], cells: list[str], label: str | None) -> Box:
+    if any(row[table.width :]):
+        raise ValueError(f"the row has {len(row)} fields and the header {table.width}")
+    extent = around(cells[::2], cells[1::2]) if len(table.box) > 4 else corners(cells)
+    return Box(
+        extent, label, flag(_cell(table, row, "difficult")), flag(_cell(table, row, "crowd"))
+    )
+
+
+def _lose_blank_boxes(
+    blank: list[tuple[Record, int, str | None]], records: Iterable[Record], notes: Notes
+) -> None:
+    """A row with no box marks an empty image, unless it names a class that has boxes elsewhere."""
+    boxed = {box.label for record in records for box in record.boxes} if blank else set()
+    for record, line, label in blank:
+        if label is not None and label in boxed:
+            record.lose_box(notes, f", line {line}", f"{label:.40} has no coordinates", label)
+
+
+def _number_cleaner(path: str, table: Table, rows: Rows) -> Callable[[str], str]:
+    """A function that removes this file's thousands separators."""
+    cells = [(line, cell) for line, row in rows for cell in _box_cells(table, row)]
+    marked = {mark: [(line, cell) for line, cell in cells if mark in cell] for mark in ",."}
+    decimal = {
+        mark
+        for mark, its in marked.items()
+        for _, cell in its
+        if not _GROUPED[mark].fullmatch(cell) and cell.rfind(mark) == max(map(cell.rfind, ",."))
+    }
+    if not decimal and (doubtful := marked[","] or marked["."]):
+        line, cell = doubtful[0]
+        if len(doubtful) < len(cells) and not any(text.startswith("0") for _, text in doubtful):
+            raise InputError(
+                f"{path}, line {line}: {cell} may be a decimal or have a thousands separator; "
+                "save the numbers without separators, or with other than three decimals"
+            )
+    thousands = {",": ".", ".": ","}[decimal.pop()] if len(decimal) == 1 else None
+
+    def plain(cell: str) -> str:
+        if thousands and (_GROUPED[thousands].fullmatch(cell) or _BOTH_MARKS.fullmatch(cell)):
+            return cell.replace(thousands, "")
+        return cell if cell.isascii() and " " not in cell else "".join(cell.split())
+
+    return plain
+
+
+def _convert(path: str, table: Table, records: list[Record], notes: Notes) -> None:
+    """Turn the four numbers of every box, so far as written, into corners."""
+    values = [box.corners for record in records for box in record.boxes]
+    label_studio = _is_label_studio(table, values)
+    if label_studio:
+        notes.notice("tables with Label Studio's columns, read in percent", path)
+    if in_percent := label_studio or table.in_percent:
+        for record in records:
+            record.boxes = [box._replace(corners=_hundredths(box.corners)) for box in record.boxes]
+        values = [box.corners for record in records for box in record.boxes]
+    # Rows such as 0,0,0,0 or 0,0,1,1 stand for "no object" in either unit, and have no say.
+    small = [box for box in values if max(box) <= _LARGEST_FRACTION]
+    fractions = sum(any(value % 1 for value in box) for box in small)
+    relative = in_percent or fractions > len(values) - len(small) or 0 < len(small) == len(values)
+    style = "size" if label_studio else _settle_style(path, table.style, values, relative=relative)
+    if table.style == "no header":
+        notes.notice("tables with no header, read as image, x0, y0, x1, y1, class", path)
+    convert = {"size": from_size, "centre": from_centre}.get(style)
+    for record in records:
+        record.relative = relative
+        if convert:
+            record.boxes = [box._replace(corners=convert(box.corners)) for box in record.boxes]
+    if all(map(_declares_its_box, filter(lambda record: record.boxes, records))):
+        for record in records:
+            record.size = None
+
+
+def _is_label_studio(table: Table, values: list[Corners]) -> bool:
+    """Its rectangles, one a row: x, y, width and height in percent, beside the original size."""
+    return (
+        table.style == "size or centre"
+        and {"originalwidth", "originalheight"} <= set(table.names)
+        and all(max(x + w, y + h) <= LARGEST_PERCENT for x, y, w, h in values)
+        and any(max(box) > _LARGEST_FRACTION for box in values)
+    )
+
+
+def _hundredths(values: Corners) -> Corners:
+    return corners(value / 100 for value in values)
+
+
+def _declares_its_box(record: Record) -> bool:
+    """Whether the columns width and height gave the size of the first box, not of the image."""
+    x0, y0, x1, y1 = record.boxes[0].corners
+    return record.size is not None and math.dist(record.size, (x1 - x0, y1 - y0)) < 1.5
+
+
+def _settle_style(path: str, style: str, values: list[Corners], *, relative: bool) -> str:
+    """Where the header leaves it open, the numbers must rule out all readings but one."""
+    ordered = all(a <= c and b <= d for a, b, c, d in values)
+    if style == "no header" and ordered:
+        return "corners"
+    if style == "size or corners" and not (ordered and values):
+        return "size"
+    if style == "size or centre":
+        if not relative:
+            return "size"
+        as_size = all(x + w <= 1.01 and y + h <= 1.01 for x, y, w, h in values)
+        as_centre = all(x - w / 2 >= -0.01 and y - h / 2 >= -0.01 for x, y, w, h in values)
+        if as_size != as_centre:
+            return "size" if as_size else "centre"
+    if style in ("corners", "size", "centre"):
+        return style
+    raise InputError(
+        f"{path}: its box columns can be read in two ways. Name them xmin,ymin,xmax,ymax or "
+        "xmin,ymin,w,h or cx,cy,w,h"
+    )

@@ -1,0 +1,32 @@
+"""KITTI object labels: a name, three numbers, the box, and the object's pose in 3-D."""
+
+import re
+
+from dpmbias.data._formats.record import BAD_VALUES, Box, Record, corners
+from dpmbias.data._parsers import read_text
+from dpmbias.data._repairs import Notes
+
+_RUN_TOGETHER = re.compile(r"(\s-?\d+\.\d+)(?=[^\W\d]{2})")
+_NUMBERS_PER_ROW = (7, 14, 15)
+
+
+def read_file(path: str, notes: Notes) -> Record:
+    record = Record(path, sidecar=True)
+    text, breaks = _RUN_TOGETHER.subn("\\1\n", read_text(path))
+    if breaks:
+        notes.repair("label files with rows run together, split", path)
+    for line_number, line in enumerate(text.splitlines(), 1):
+        fields = line.split()
+        if fields and not fields[0].startswith("#"):
+            try:
+                record.boxes.append(_box(fields))
+            except BAD_VALUES as error:
+                record.lose_box(notes, f", line {line_number}", error)
+    return record
+
+
+def _box(fields: list[str]) -> Box:
+    words = next((at for at, field in enumerate(fields) if at and not field[0].isalpha()), 1)
+    if len(fields) - words not in _NUMBERS_PER_ROW:
+        raise ValueError(f"a KITTI row has 15 or 16 fields, not {len(fields)}")
+    return Box(corners(fields[words + 3 : words + 7]), " ".join(fields[:words]))

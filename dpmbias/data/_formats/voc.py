@@ -1,0 +1,73 @@
+"""PASCAL VOC XML, and the MIT LabelMe XML that it shares its outline with."""
+
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from dpmbias._errors import InputError
+from dpmbias.data._formats.record import (
+    BAD_VALUES,
+    Box,
+    Corners,
+    Record,
+    around,
+    corners,
+    from_inclusive,
+)
+from dpmbias.data._parsers import flag, label_or_none, read_xml, size_or_none
+from dpmbias.data._repairs import Notes
+
+SIDES = ("xmin", "ymin", "xmax", "ymax")
+
+
+def read_file(path: str, notes: Notes) -> Record:
+    root = read_xml(path)
+    for element in root.iter():
+        if not element.tag.islower() or element.tag[0] == "{":
+            element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
+        raise InputError(f"{path}: has <{root.tag:.40}> where <annotation> is expected")
+    record = Record(path, _image_names(root), _declared_size(root), sidecar=True)
+    for item in _objects(root):
+        if flag(item.findtext("deleted")):
+            continue
+        label = label_or_none(item.findtext("name"))
+        flags = flag(item.findtext("difficult")), flag(item.findtext("iscrowd"))
+        for box in item.findall("bndbox") or [item]:
+            try:
+                record.boxes.append(Box(_corners(box), label, *flags))
+            except BAD_VALUES as error:
+                record.lose_box(notes, "", error, label)
+    return record
+
+
+def _objects(element: Element) -> Iterator[Element]:
+    """Every <object>, and whatever else holds a box without being an object's part."""
+    if element.tag == "object":
+        yield from element.iter("object")
+        return
+    if element.find("bndbox") is not None:
+        yield element
+    for child in element:
+        if len(child) or child.tag == "object":
+            yield from _objects(child)
+
+
+def _image_names(root: Element) -> list[str]:
+    folder, name, path = (root.findtext(tag, "").strip() for tag in ("folder", "filename", "path"))
+    return [text for text in (f"{folder}/{name}" if folder and name else name, path) if text]
+
+
+def _declared_size(root: Element) -> tuple[int, int] | None:
+    if (size := root.find("size")) is not None:
+        return size_or_none(size.findtext("width"), size.findtext("height"))
+    return size_or_none(root.findtext("imagesize/ncols"), root.findtext("imagesize/nrows"))
+
+
+def _corners(item: Element) -> Corners:
+    if item.tag == "bndbox":
+        return from_inclusive(map(item.findtext, SIDES))
+    if points := item.findall("polygon/pt"):
+        return around((p.findtext("x") for p in points), (p.findtext("y") for p in points))
+    if (box := item.find("segm/box")) is not None:
+        return corners(map(box.findtext, SIDES))
+    raise ValueError("an object has no <bndbox> and no polygon")

@@ -1,0 +1,171 @@
+"""Images of any kind to RGB bytes. JPEG goes straight from libjpeg-turbo into the array."""
+
+import io
+import logging
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from dpmbias._errors import InputError
+from dpmbias._files import PathLike
+from dpmbias.data._filenames import is_image, walk
+from dpmbias.data._images.header import (
+    jpeg_header,
+    naming_the_file,
+    open_with_pillow,
+    orientation_of,
+    read_content,
+)
+from dpmbias.data._parsers import MAX_PIXELS
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Pixels = NDArray[np.uint8]
+
+_log = logging.getLogger(__name__)
+_ROUNDING_SLACK = 1e-3
+
+
+def read_image(path: PathLike, *, upright: bool = True) -> Pixels:
+    """Decode an image file to uint8 (height, width, 3) RGB.
+
+    Depth is scaled, CMYK converted and alpha laid over white. The EXIF orientation is applied
+    unless `upright` is false. A damaged or cut-off file raises `InputError`.
+    """
+    return decode_image(read_content(path), path, upright=upright)
+
+
+def decode_image(content: bytes, path: PathLike, *, upright: bool) -> Pixels:
+    """As `read_image`, for a file that has been read."""
+    with naming_the_file(path):
+        pixels, orientation = _decode(content)
+    return _turn(pixels, orientation) if upright else pixels
+
+
+def _decode(content: bytes) -> tuple[Pixels, int]:
+    file = io.BytesIO(content)
+    header = jpeg_header(file)
+    if header and header.mode in ("RGB", "grey"):
+        try:
+            return simplejpeg.decode_jpeg(content, colorspace="RGB"), header.orientation
+        except ValueError as error:
+            # Pillow forgives harmless faults, but also paints lost data grey.
+            if "premature end" in str(error).lower():
+                raise ValueError("the file is cut off or damaged") from error
+    image = open_with_pillow(file)
+    orientation = header.orientation if header else orientation_of(image)
+    return _from_pillow(image), orientation
+
+
+def _from_pillow(image: "Image") -> Pixels:
+    if image.mode.startswith("I"):
+        return _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
+    if image.mode == "F":
+        values = np.asarray(image)
+        return _from_array(values / 255 if values.max() > 1 + _ROUNDING_SLACK else values)
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return _from_array(np.array(image if image.mode == mode else image.convert(mode)))
+
+
+def _turn(pixels: Pixels, orientation: int) -> Pixels:
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)
+
+
+def as_rgb(image: Any) -> Pixels:
+    """A path, Pillow image or array as contiguous uint8 (height, width, 3) RGB.
+
+    Arrays are grey, grey with alpha, RGB or RGBA, channels last: uint8, uint16, bool, other
+    integers from 0 to 255, or floats from 0 to 1. An RGB uint8 array is not copied.
+    """
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    if hasattr(image, "getbands"):
+        try:
+            return _turn(_from_pillow(image), orientation_of(image))
+        except OSError as error:
+            raise InputError(f"the Pillow image can't be decoded: {error}") from error
+    try:
+        array = np.asarray(image)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"an image must be a path or an array of pixels: {error}") from error
+    return _from_array(array)
+
+
+def _from_array(array: np.ndarray) -> Pixels:
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim != 3 or array.shape[2] > 4 or not array.size:
+        raise InputError(
+            "an image must have the shape (height, width) or (height, width, 1 to 4 channels), "
+            f"not {array.shape}"
+        )
+    if array.shape[0] * array.shape[1] > MAX_PIXELS:
+        raise InputError(f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    pixels = _as_bytes(array)
+    if pixels.shape[2] in (2, 4):
+        pixels = _over_white(pixels[..., :-1], pixels[..., -1:])
+    return pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels)
+
+
+def _as_bytes(array: np.ndarray) -> Pixels:
+    kind = array.dtype.kind
+    if array.dtype == np.uint8:
+        return array
+    if kind == "b":
+        return array.astype(np.uint8) * np.uint8(255)
+    if kind == "u" and array.dtype.itemsize == 2:
+        return (array >> 8).astype(np.uint8)
+    if kind not in "iuf":
+        raise InputError(f"an image must hold numbers, not {array.dtype}")
+    low, high = array.min(), array.max()
+    if kind == "f" and low >= -_ROUNDING_SLACK and high <= 1 + _ROUNDING_SLACK:
+        return (array * np.float32(255) + np.float32(0.5)).astype(np.uint8)
+    if low >= 0 and high <= 255 and (kind != "f" or np.array_equal(array, np.rint(array))):
+        return array.astype(np.uint8)
+    raise InputError(
+        f"the {array.dtype} image has values from {low:g} to {high:g}; "
+        "give floats from 0 to 1, or convert it to uint8 or uint16"
+    )
+
+
+def _over_white(colour: Pixels, alpha: Pixels) -> Pixels:
+    if alpha.min() == 255:
+        return colour
+    ink = (255 - colour).astype(np.uint16)
+    ink *= alpha
+    ink += 127
+    ink //= 255
+    return 255 - ink.astype(np.uint8)
+
+
+def find_images(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    """The given files, and every image below the given folders, in sorted order and once each."""
+    found: list[Path] = []
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        if os.path.isdir(path):
+            listing = walk(str(path))
+            images = [Path(file) for file in listing.files if is_image(file)]
+            if not images:
+                raise InputError(f"{path}: holds no images")
+            if skipped := [name for name in listing.stray + listing.broken if is_image(name)]:
+                _log.warning(
+                    "skipped %d stray or broken files, such as %s", len(skipped), skipped[0]
+                )
+            found += images
+        elif os.path.lexists(path):
+            found.append(path)
+        else:
+            raise InputError(f"{path}: no such file or folder")
+    return list(dict.fromkeys(found))

@@ -1,0 +1,154 @@
+"""`load_dataset`: from a path to a `Dataset`."""
+
+import gc
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dpmbias._errors import InputError
+from dpmbias._files import PathLike
+from dpmbias.data._dataset import Dataset
+from dpmbias.data._filenames import is_generic, is_image, suffix_of
+from dpmbias.data._formats import FORMATS, Format
+from dpmbias.data._formats.yolo import configured_root
+from dpmbias.data._reading.build_samples import make_samples, samples_without_images
+from dpmbias.data._reading.find_splits import find_splits
+from dpmbias.data._reading.fit_boxes import EXIF_SETTINGS, note_percent, refuse_fractions
+from dpmbias.data._reading.guess_format import detect_format
+from dpmbias.data._reading.pair_images import pair_with_images
+from dpmbias.data._reading.scan import Source, gather
+from dpmbias.data._sample import Sample
+
+_log = logging.getLogger(__name__)
+
+
+def load_dataset(
+    path: PathLike,
+    *,
+    name: str | None = None,
+    split: str | None = None,
+    format: str | None = None,
+    strict: bool = False,
+    exif: str = "auto",
+    background: bool = False,
+    exhaustive: bool | None = None,
+) -> Dataset:
+    """Read a dataset from its folder or its annotation file. Repairs are logged as warnings.
+
+    Parameters
+    ----------
+    path : `[NAME=]PATH[@SPLIT]`. A path that exists as typed is taken as it is.
+    name : by default, the folder's.
+    split : a split's name, a file that lists images, or a pattern over file names.
+    format : overrules detection; docs/formats.md has the names.
+    strict : raise `InputError` where a repair would be made.
+    exif : "apply" if boxes were drawn on the upright view, "ignore" if on the stored pixels;
+        "auto" decides from declared sizes and from whether the boxes fit.
+    background : a class that this dataset never labels is absent from it.
+    exhaustive : every object of a labelled class has a box. By default true, but for Caltech101.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected the path of a dataset, not {type(path).__name__}")
+    if exif not in EXIF_SETTINGS:
+        raise InputError(f"exif must be one of {', '.join(EXIF_SETTINGS)}, not {exif!r}")
+    if format is not None and format not in FORMATS:
+        raise InputError(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}")
+    given_name, location, given_split = parse_spec(os.fspath(path))
+    with _collector_paused():
+        dataset = _read(location, format, strict=strict, exif=exif)
+    dataset.name = name or given_name or dataset.name
+    dataset.background = background
+    dataset.exhaustive = dataset.exhaustive if exhaustive is None else exhaustive
+    for warning in dataset.warnings:
+        _log.warning("%s: %s", dataset.name, warning)
+    split = split or given_split
+    return dataset.select(split) if split else dataset
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles; the collector would only rescan them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def parse_spec(spec: str) -> tuple[str | None, str, str | None]:
+    """The name, path and split in `[NAME=]PATH[@SPLIT]`: the reading whose path exists."""
+    readings = list(_readings(spec))
+    for name, path, split in readings:
+        for candidate in (path, os.path.expanduser(path.replace("\0", ""))):
+            if os.path.exists(candidate):
+                return name, candidate, split
+    raise InputError(f"{readings[-1][1] or repr(spec)}: no such file or folder")
+
+
+def _readings(spec: str) -> Iterator[tuple[str | None, str, str | None]]:
+    name, _, rest = spec.partition("=")
+    has_name = name and rest and "/" not in name and os.sep not in name
+    for its_name, text in [(None, spec), (name, rest)][: 2 if has_name else 1]:
+        yield its_name, text, None
+        for at in reversed([at for at, character in enumerate(text) if character == "@"]):
+            yield its_name, text[:at], text[at + 1 :] or None
+
+
+def _read(location: str, format: str | None, *, strict: bool, exif: str) -> Dataset:
+    source = _gather(location, format, strict=strict)
+    if source.settings_file:
+        format = format or "yolo"
+    form, files = detect_format(source, location, format)
+    records = list(form.read(source, files))
+    refuse_fractions(records)
+    orphans = pair_with_images(records, source)
+    alone = source.is_one_file and len(orphans) == len(records) > 0
+    for record in orphans:
+        source.notes.repair("annotations whose image is missing", record.place)
+    if alone:
+        made = samples_without_images(records, source, form)
+    else:
+        made = make_samples(records, source, form, exif=exif)
+        note_percent(records, [sample for sample, _ in made], source.notes)
+    if not made:
+        causes = "".join(f"\n  {note}" for note in source.notes.repairs_first())
+        raise InputError(f"{location}: read as {form.name}, it has no usable images{causes}")
+    dataset = _dataset(made, source, form, _default_name(location, source))
+    dataset._notes = source.notes.repairs_first()
+    if alone:
+        dataset._images_missing = f"none of the images that {location} names was found near it"
+    return dataset
+
+
+def _gather(location: str, format: str | None, *, strict: bool) -> Source:
+    if os.path.isdir(location):
+        follow_images = format is None or FORMATS[format].has_boxes
+        return gather(location, strict=strict, follow_images=follow_images)
+    if not os.path.isfile(location) or is_image(location):
+        raise InputError(f"{location}: give a dataset's folder or its annotation file")
+    if suffix_of(location) not in (".yaml", ".yml", ".names", ".data"):
+        return gather(location, strict=strict)
+    source = gather(configured_root(os.path.abspath(location)), strict=strict)
+    source.settings_file = os.path.abspath(location)
+    return source
+
+
+def _dataset(
+    made: list[tuple[Sample, set[str]]], source: Source, form: Format, name: str
+) -> Dataset:
+    samples, stated = zip(*made, strict=True)
+    splits = find_splits(source, [sample.name for sample in samples], stated)
+    dataset = Dataset(samples, name=name, splits=splits, exhaustive=form.exhaustive)
+    dataset.format, dataset._root = form.name, Path(source.root)
+    return dataset
+
+
+def _default_name(location: str, source: Source) -> str:
+    stem = Path(location).stem
+    if source.is_one_file and not is_generic(stem):
+        return stem
+    return os.path.basename(source.root) or "dataset"

@@ -1,0 +1,163 @@
+"""What is refused before any work starts."""
+
+import difflib
+import logging
+import os
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from dpmbias._errors import InputError
+from dpmbias._files import PathLike
+from dpmbias._params import check_choice
+from dpmbias.data._classes import ClassWords, fold
+from dpmbias.data._dataset import Dataset
+from dpmbias.data._feature_files import feature_datasets, is_feature_file
+from dpmbias.data._reading.load import load_dataset
+from dpmbias.data._repairs import printable
+from dpmbias.data._sample import Sample, image_ids
+
+Datasets = Dataset | PathLike | Iterable[Dataset | PathLike]
+
+TASKS = ("detect", "classify")
+_LISTED_LABELS = 20
+_log = logging.getLogger(__name__)
+
+
+def as_datasets(
+    datasets: Datasets, *, distinct: bool = True, features: bool = False
+) -> list[Dataset]:
+    """One or many datasets or paths as a list of datasets that have images and distinct names.
+
+    With `features`, a path may also be a file of precomputed features.
+    """
+    if isinstance(datasets, Dataset | str | os.PathLike) or not isinstance(datasets, Iterable):
+        datasets = [datasets]
+    loaded = [dataset for given in datasets for dataset in _open(given, features)]
+    if not loaded:
+        raise InputError("no dataset was given")
+    names: set[str] = set()
+    for dataset in loaded:
+        if not dataset:
+            raise InputError(f"{dataset.name}: the dataset has no images")
+        if dataset._images_missing:
+            raise InputError(f"{dataset.name}: {dataset._images_missing}")
+        if distinct and dataset.name == "world":
+            raise InputError("'world' names the shared weights; rename the dataset with NAME=PATH")
+        if distinct and dataset.name in names:
+            raise InputError(f"two datasets are named {dataset.name!r}; rename one with NAME=PATH")
+        names.add(dataset.name)
+    return loaded
+
+
+def _open(dataset: object, features: bool) -> list[Dataset]:
+    if isinstance(dataset, Dataset):
+        return [dataset]
+    if not isinstance(dataset, str | os.PathLike):
+        raise InputError(f"expected a Dataset or its path, not {type(dataset).__name__}")
+    if features and is_feature_file(dataset):
+        return feature_datasets(dataset)
+    return [load_dataset(dataset)]
+
+
+def check_classes(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -> None:
+    """Refuse a class that is unknown or has no positives; say which datasets can't serve it."""
+    for dataset in datasets:
+        if len(classes) > 1 and _has_nameless_boxes(dataset):
+            raise InputError(
+                f"{dataset.name}: its boxes have no labels, so it can serve only one class "
+                f"at a time, not {len(classes)}"
+            )
+    for words in classes:
+        check_known(datasets, words)
+        if not any(sample.has(words) for dataset in datasets for sample in dataset):
+            raise InputError(
+                f"no positives of {words.name!r} in the chosen images of {_names(datasets)}: "
+                "its objects are in other splits, or are all marked to be ignored"
+            )
+        for dataset in datasets:
+            note_coverage(dataset, words)
+
+
+def check_known(datasets: Sequence[Dataset], words: ClassWords) -> None:
+    """Refuse a class that none of the datasets labels, and list the near matches."""
+    if not any(dataset._knows(words) for dataset in datasets):
+        hint = _near_matches(datasets, words) or _known_labels(datasets)
+        raise InputError(
+            f"unknown class {str(words)!r}: no such label in {_names(datasets)}.{hint}"
+        )
+
+
+def note_coverage(dataset: Dataset, words: ClassWords) -> None:
+    """Say so if the dataset's boxes take the class for want of labels, or it never labels it."""
+    if _has_nameless_boxes(dataset):
+        _log.info("%s: boxes with no label are taken as %s", dataset.name, words.name)
+    elif not dataset.labels_class(words):
+        _log.warning(
+            "%s never labels %r, so its images are not used for that class.%s "
+            "If the class is absent from them, say so with --background %s",
+            dataset.name,
+            words.name,
+            _near_matches([dataset], words),
+            dataset.name,
+        )
+
+
+def _has_nameless_boxes(dataset: Dataset) -> bool:
+    return any(label is None for label, _ in dataset._vocabulary)
+
+
+def _names(datasets: Sequence[Dataset]) -> str:
+    return ", ".join(dataset.name for dataset in datasets)
+
+
+def warn_if_trained_on(dataset: Dataset, samples: Iterable[Sample], seen: np.ndarray) -> None:
+    """Warn if a model, whose training images' ids are `seen`, is evaluated on some of them."""
+    if count := np.isin(image_ids(samples), seen).sum():
+        _log.warning(
+            "%s: the model trained on %d of these %d images", dataset.name, count, len(dataset)
+        )
+
+
+def _labels(datasets: Sequence[Dataset]) -> list[str]:
+    return sorted({label for dataset in datasets for label, _ in dataset._vocabulary if label})
+
+
+def _near_matches(datasets: Sequence[Dataset], words: ClassWords) -> str:
+    labels = {fold(label): label for label in _labels(datasets)}
+    near: list[str] = []
+    for word in map(fold, words.words):
+        near += difflib.get_close_matches(word, labels, n=3)
+        near += [label for label in labels if word in label or sorted(word) == sorted(label)][:3]
+    shown = ", ".join(printable(labels[label]) for label in dict.fromkeys(near))
+    return f" Near matches: {shown}." if near else ""
+
+
+def _known_labels(datasets: Sequence[Dataset]) -> str:
+    labels = _labels(datasets)
+    if not labels:
+        return " No annotations were found."
+    more = ", ..." if len(labels) > _LISTED_LABELS else "."
+    return f" The labels are: {', '.join(map(printable, labels[:_LISTED_LABELS]))}{more}"
+
+
+def choose_task(task: str | None, datasets: Sequence[Dataset], command: str) -> str:
+    """`task`, if the datasets allow it, or else the default of "train", "study" or "audit".
+
+    The default is detection, unless a dataset without boxes rules it out. An audit needs boxes in
+    every dataset, a study in every one that has labels, and training in one.
+    """
+    boxless = [dataset for dataset in datasets if not dataset.has_boxes]
+    obstacles = {
+        "audit": boxless,
+        "study": [dataset for dataset in boxless if dataset.classes],
+        "train": boxless if len(boxless) == len(datasets) else [],
+    }[command]
+    if task is None:
+        task = "classify" if obstacles else "detect"
+        reason = f"no boxes in {_names(obstacles)}" if obstacles else "--task classify overrules it"
+        _log.info("the task is %s (%s)", task, reason)
+    check_choice("task", task, TASKS)
+    if task == "detect" and obstacles:
+        raise InputError(f"{_names(obstacles)}: has no boxes, so the task must be classify")
+    return task

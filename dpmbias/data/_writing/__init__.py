@@ -1,0 +1,1 @@
+"""Datasets and predictions, written for other tools."""
