@@ -1,6 +1,6 @@
 """Build the Cython extensions. Everything else is declared in pyproject.toml.
 
-Each ``_NAME.pyx`` may call the C files ``dpmbias/features/kernels/NAME_*.c``.
+Each ``_NAME.pyx`` may call the C files ``NAME_*.c`` beside it.
 Those are compiled once per vector path, so one wheel runs on any CPU of its architecture.
 """
 
@@ -12,7 +12,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-KERNELS = Path("dpmbias/features/kernels")
+SHARED_HEADERS = Path("dpmbias/features/_simd")
 KERNEL_FLAGS = ["-O3", "-std=gnu11", "-fno-math-errno", "-ffp-contract=fast", "-Wall"]
 
 
@@ -27,36 +27,41 @@ def vector_paths() -> dict[str, list[str]]:
 
 
 def kernel_sources(module: str) -> list[str]:
-    return sorted(str(path) for path in KERNELS.glob(f"{module.lstrip('_')}_*.c"))
+    *package, name = module.split(".")
+    return sorted(map(str, Path(*package).glob(f"{name.lstrip('_')}_*.c")))
+
+
+def cython_extension(source: Path) -> Extension:
+    module = ".".join(source.with_suffix("").parts)
+    headers = [*source.parent.glob("*.h"), *SHARED_HEADERS.glob("*.h")]
+    return Extension(
+        module,
+        [str(source)],
+        include_dirs=[str(source.parent), str(SHARED_HEADERS)],
+        depends=kernel_sources(module) + sorted(map(str, headers)),
+        extra_compile_args=["-O2", "-g0"],
+    )
 
 
 class BuildVectorPaths(build_ext):
     def build_extension(self, extension: Extension) -> None:
         if self.compiler.compiler_type == "msvc":
             raise SystemExit("dpmbias needs GCC or Clang for its vector code; on Windows use WSL")
-        sources = kernel_sources(extension.name.rpartition(".")[2])
+        sources = kernel_sources(extension.name)
         extension.extra_objects = []
         for path, flags in vector_paths().items():
             extension.define_macros.append((f"HAVE_PATH_{path.upper()}", "1"))
             extension.extra_objects += self.compiler.compile(
                 sources,
                 output_dir=os.path.join(self.build_temp, path),
+                include_dirs=extension.include_dirs,
                 macros=[("VECTOR_PATH", path)],
                 extra_postargs=KERNEL_FLAGS + flags,
             )
         super().build_extension(extension)
 
 
-extensions = [
-    Extension(
-        ".".join(source.with_suffix("").parts),
-        [str(source)],
-        include_dirs=[str(KERNELS)],
-        depends=kernel_sources(source.stem) + sorted(map(str, KERNELS.glob("*.h"))),
-        extra_compile_args=["-O2", "-g0"],
-    )
-    for source in sorted(Path("dpmbias").rglob("_*.pyx"))
-]
+extensions = [cython_extension(source) for source in sorted(Path("dpmbias").rglob("_*.pyx"))]
 
 setup(
     ext_modules=cythonize(extensions, build_dir="build", language_level=3),

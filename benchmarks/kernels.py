@@ -8,9 +8,10 @@ from _subjects import car_detector, photos
 from _timing import race
 
 import dpmbias as db
-from dpmbias.features import _scan, vector_paths
-from dpmbias.features._correlate import FilterBank
-from dpmbias.features._vector import path_index
+from dpmbias.features import vector_paths
+from dpmbias.features._scoring import _scan
+from dpmbias.features._scoring.filter_bank import FilterBank
+from dpmbias.features._simd import path_index
 
 PEAK_REPEATS = 2_000_000
 

@@ -11,14 +11,14 @@ from dpmbias._modelfile import ModelFile, dataset_names, write_model
 from dpmbias._parallel import worker_count
 from dpmbias._params import Parameters, check_choice, check_integer
 from dpmbias.classification import _training
-from dpmbias.classification._encoder import Encoder
-from dpmbias.classification._encoding import (
+from dpmbias.classification._encoders import (
     DEFAULT_FEATURES,
     Encoded,
     encode_datasets,
     fit_encoder,
     restore_encoder,
 )
+from dpmbias.classification._encoders.base import Encoder
 from dpmbias.classification._evaluation import evaluations, mean_ap, pair_classes
 from dpmbias.classification._labels import all_classes, check_labels, parse_classes, require_labels
 from dpmbias.classification._training import class_scores

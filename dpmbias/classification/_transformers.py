@@ -11,11 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._params import check_integer
-from dpmbias.classification._encoder import PixelEncoder
-from dpmbias.classification._sift_encoder import SiftFeatures, SiftSettings
-from dpmbias.classification._timm_encoder import TimmFeatures
+from dpmbias.classification._encoders.base import PixelEncoder
+from dpmbias.classification._encoders.network import TimmFeatures
+from dpmbias.classification._encoders.sift import SiftFeatures
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import Sample
+from dpmbias.features._sift.bag_of_words import SiftSettings
 
 
 class _ImageTransformer(TransformerMixin, BaseEstimator):

@@ -13,7 +13,7 @@ from dpmbias.cli._adapt_options import METHOD, METHOD_LIST, adapt_options
 from dpmbias.cli._datasets import Reader
 from dpmbias.cli._output import print_json, print_table
 from dpmbias.data._feature_files import feature_datasets, is_feature_file
-from dpmbias.data._reading.load import parse_spec
+from dpmbias.data._selection import parse_spec
 
 if TYPE_CHECKING:
     from dpmbias.data import Dataset

@@ -2,8 +2,8 @@
 
 import click
 
-from dpmbias.classification._cache import cache_usage, clear_cache
 from dpmbias.cli._output import json_option, print_json
+from dpmbias.features._cache import cache_usage, clear_cache
 
 
 @click.command("cache")

@@ -13,8 +13,9 @@ from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import feature_datasets, is_feature_file
 from dpmbias.data._formats import FORMATS
 from dpmbias.data._reading.fit_boxes import EXIF_SETTINGS
-from dpmbias.data._reading.load import load_dataset, parse_spec
+from dpmbias.data._reading.load import load_dataset
 from dpmbias.data._reading.toml import read_config
+from dpmbias.data._selection import parse_spec
 
 _OPTIONS = (
     click.option(

@@ -13,8 +13,8 @@ from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._matfile import read_mat
-from dpmbias.data._reading.load import parse_spec
 from dpmbias.data._sample import Sample
+from dpmbias.data._selection import parse_spec
 
 SUFFIXES = (".npy", ".npz", ".mat")
 MAX_BYTES = 8 << 30

@@ -1,11 +1,11 @@
-"""What follows the @ in PATH@SPLIT: a split's name, a list file, or a pattern."""
+"""`[NAME=]PATH[@SPLIT]`, and what may follow the @: a split's name, a list file, or a pattern."""
 
 import fnmatch
 import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from dpmbias._errors import InputError
@@ -112,3 +112,22 @@ def _matching(names: Sequence[str], pattern: str) -> list[int]:
         for position, name in enumerate(names)
         if any(map(fits, (name, *name.split("/"), _parts(name)[-1], name.rpartition("/")[0])))
     ]
+
+
+def parse_spec(spec: str) -> tuple[str | None, str, str | None]:
+    """The name, path and split in `[NAME=]PATH[@SPLIT]`: the reading whose path exists."""
+    readings = list(_readings(spec))
+    for name, path, split in readings:
+        for candidate in (path, os.path.expanduser(path.replace("\0", ""))):
+            if os.path.exists(candidate):
+                return name, candidate, split
+    raise InputError(f"{readings[-1][1] or repr(spec)}: no such file or folder")
+
+
+def _readings(spec: str) -> Iterator[tuple[str | None, str, str | None]]:
+    name, _, rest = spec.partition("=")
+    has_name = name and rest and "/" not in name and os.sep not in name
+    for its_name, text in [(None, spec), (name, rest)][: 2 if has_name else 1]:
+        yield its_name, text, None
+        for at in reversed([at for at, character in enumerate(text) if character == "@"]):
+            yield its_name, text[:at], text[at + 1 :] or None

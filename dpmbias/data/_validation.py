@@ -13,7 +13,6 @@ from dpmbias._params import check_choice
 from dpmbias.data._classes import ClassWords, fold
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import feature_datasets, is_feature_file
-from dpmbias.data._reading.load import load_dataset
 from dpmbias.data._repairs import printable
 from dpmbias.data._sample import Sample, image_ids
 
@@ -57,6 +56,8 @@ def _open(dataset: object, features: bool) -> list[Dataset]:
         raise InputError(f"expected a Dataset or its path, not {type(dataset).__name__}")
     if features and is_feature_file(dataset):
         return feature_datasets(dataset)
+    from dpmbias.data._reading.load import load_dataset  # Slow, and not needed to predict.
+
     return [load_dataset(dataset)]
 
 

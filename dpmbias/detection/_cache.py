@@ -6,8 +6,8 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.detection._mixture import INTERCEPT_FEATURE, Mixture
-from dpmbias.features._single import FEATURES
-from dpmbias.features._windows import BYTE_SCALE, compact, score_windows
+from dpmbias.features._hog.hog import FEATURES
+from dpmbias.features._scoring.byte_windows import BYTE_SCALE, compact, score_windows
 from dpmbias.svm._rows import Rows
 
 # Well past the margin of 1. Dropping windows as soon as they clear that makes the weights swing

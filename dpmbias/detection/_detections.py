@@ -7,9 +7,9 @@ import numpy as np
 from dpmbias.detection import _boxes
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._scene import Scene
-from dpmbias.features._correlate import FilterBank
-from dpmbias.features._pyramid import Pyramid
-from dpmbias.features._single import mirror_hog
+from dpmbias.features._hog.hog import mirror_hog
+from dpmbias.features._hog.pyramid import Pyramid
+from dpmbias.features._scoring.filter_bank import FilterBank
 
 EVALUATION_THRESHOLD = -1.3
 SUPPRESSION = 0.5

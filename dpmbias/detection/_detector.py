@@ -18,8 +18,8 @@ from dpmbias.detection._detections import Detections, Explanation, detect, expla
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._scene import Look, Scene
 from dpmbias.detection._shapes import MAX_SIDE
-from dpmbias.features._correlate import FilterBank
-from dpmbias.features._pyramid import MAX_INTERVAL
+from dpmbias.features._hog.pyramid import MAX_INTERVAL
+from dpmbias.features._scoring.filter_bank import FilterBank
 from dpmbias.svm._settings import METHODS, check_setting
 from dpmbias.svm._weights import WORLD, Weights
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dpmbias.detection._mixture import INTERCEPT_FEATURE, Mixture
-from dpmbias.features._single import mirror_hog
+from dpmbias.features._hog.hog import mirror_hog
 from dpmbias.svm._weights import Weights
 
 _MIRROR_SHARE = 0.2

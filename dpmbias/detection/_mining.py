@@ -8,9 +8,9 @@ from dpmbias.detection import _boxes
 from dpmbias.detection._cache import Negatives
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._scene import Scene
-from dpmbias.features._correlate import FilterBank, Hits
-from dpmbias.features._pyramid import Pyramid
-from dpmbias.features._windows import cut_from_pyramid
+from dpmbias.features._hog.pyramid import Pyramid
+from dpmbias.features._scoring.byte_windows import cut_from_pyramid
+from dpmbias.features._scoring.filter_bank import FilterBank, Hits
 
 MINING_INTERVAL = 4
 NEGATIVE_OVERLAP = 0.25

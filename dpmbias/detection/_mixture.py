@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from dpmbias.detection import _boxes
-from dpmbias.features._correlate import FilterBank
-from dpmbias.features._pyramid import Layout, Pyramid, layout
-from dpmbias.features._single import FEATURES
+from dpmbias.features._hog.hog import FEATURES
+from dpmbias.features._hog.pyramid import Layout, Pyramid, layout
+from dpmbias.features._scoring.filter_bank import FilterBank
 
 INTERCEPT_FEATURE = 10.0
 

@@ -12,9 +12,9 @@ import numpy as np
 from dpmbias.detection import _boxes
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._scene import Scene
-from dpmbias.features._pyramid import Pyramid
-from dpmbias.features._single import FEATURES, hog_of_planes, mirror_hog
-from dpmbias.features._windows import (
+from dpmbias.features._hog.hog import FEATURES, hog_of_planes, mirror_hog
+from dpmbias.features._hog.pyramid import Pyramid
+from dpmbias.features._scoring.byte_windows import (
     BYTE_SCALE,
     MIRRORED,
     START,

@@ -10,8 +10,8 @@ import numpy as np
 from dpmbias._parallel import parallel_map
 from dpmbias.data._sample import Sample
 from dpmbias.detection._mixture import Mixture
-from dpmbias.features._planes import Warper, to_planes
-from dpmbias.features._pyramid import Pyramid, build_pyramid
+from dpmbias.features._hog.planes import Warper, to_planes
+from dpmbias.features._hog.pyramid import Pyramid, build_pyramid
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,7 @@ from dpmbias.detection._scene import Look, Scene
 from dpmbias.detection._shapes import choose_mixture
 from dpmbias.detection._sources import TrainingImage, place_targets, training_images
 from dpmbias.detection._threshold import choose_threshold, fold_weights
-from dpmbias.features._pyramid import Pyramid
+from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.svm._weights import Weights
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice
 from dpmbias.classification._classifier import Classifier
-from dpmbias.classification._sift_encoder import SiftFeatures
-from dpmbias.features._pooling import split_levels
+from dpmbias.classification._encoders.sift import SiftFeatures
+from dpmbias.features._sift.pooling import split_levels
 from dpmbias.plots._style import GRID, INK, MUTED, new_figure, plain_text
 
 _MAX_CLASSES = 20

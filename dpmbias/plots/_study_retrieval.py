@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from dpmbias.classification._sift_encoder import SiftFeatures
+from dpmbias.classification._encoders.sift import SiftFeatures
 from dpmbias.plots._pyramid_weights import pyramid_heatmap
 from dpmbias.plots._style import colour, plain_text
 from dpmbias.plots._templates import full_brightness, glyphs

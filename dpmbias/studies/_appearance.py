@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from dpmbias.data._sample import Sample
-from dpmbias.features._single import hog
+from dpmbias.features._hog.hog import hog
 
 DESCRIPTIONS = ("hog", "colour")
 _SIDE = 80

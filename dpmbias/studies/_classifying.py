@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from dpmbias.classification import Classifier
-from dpmbias.classification._encoder import Encoder
-from dpmbias.classification._encoding import Encoded, encode_dataset, encode_datasets, fit_encoder
+from dpmbias.classification._encoders import Encoded, encode_dataset, encode_datasets, fit_encoder
+from dpmbias.classification._encoders.base import Encoder
 from dpmbias.classification._labels import parse_classes, single_labels
 from dpmbias.classification._training import INTERCEPT_FEATURE, class_scores
 from dpmbias.data._classes import ClassWords

@@ -16,8 +16,8 @@ from dpmbias.detection._detections import Detections
 from dpmbias.detection._detector import Detector
 from dpmbias.detection._positives import Target, _warp
 from dpmbias.detection._scene import Scene
-from dpmbias.features._single import mirror_hog
-from dpmbias.features._windows import BYTE_SCALE
+from dpmbias.features._hog.hog import mirror_hog
+from dpmbias.features._scoring.byte_windows import BYTE_SCALE
 from dpmbias.metrics._bootstrap import Resampler
 from dpmbias.metrics._matching import ImageMatches, match_detections
 from dpmbias.metrics._precision import Ranking

@@ -9,7 +9,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
-from dpmbias.classification._encoding import encode_datasets, fit_encoder
+from dpmbias.classification._encoders import encode_datasets, fit_encoder
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import FeatureRow

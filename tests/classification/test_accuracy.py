@@ -3,7 +3,7 @@
 import numpy as np
 
 from dpmbias import Classifier, load_dataset
-from dpmbias.classification._encoding import encode_dataset, fit_encoder
+from dpmbias.classification._encoders import encode_dataset, fit_encoder
 
 
 def test_car_on_voc2007_is_well_above_chance(data):

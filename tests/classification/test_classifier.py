@@ -6,9 +6,9 @@ import pytest
 from sklearn.svm import LinearSVC
 
 from dpmbias import Classifier, Dataset, InputError, load_dataset
-from dpmbias.classification._encoding import encode_datasets, fit_encoder
+from dpmbias.classification._encoders import encode_datasets, fit_encoder
+from dpmbias.classification._encoders.sift import _plan_draws
 from dpmbias.classification._labels import parse_classes
-from dpmbias.classification._sift_encoder import _plan_draws
 
 
 def relabelled(dataset, labels, **options):

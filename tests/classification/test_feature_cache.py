@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from dpmbias import load_dataset
-from dpmbias.classification import _sift_encoder, cache_usage
-from dpmbias.classification._encoding import encode_dataset, fit_encoder
-from dpmbias.classification._sift_encoder import SiftFeatures
+from dpmbias.classification import cache_usage
+from dpmbias.classification._encoders import encode_dataset, fit_encoder
+from dpmbias.classification._encoders import sift as _sift_encoder
+from dpmbias.classification._encoders.sift import SiftFeatures
 
 FEATURES = "sift:words=8,sizes=16"
 

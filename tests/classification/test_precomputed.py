@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from dpmbias import Classifier, InputError, load_dataset, load_model
-from dpmbias.classification._encoding import encode_dataset, fit_encoder
+from dpmbias.classification._encoders import encode_dataset, fit_encoder
 from dpmbias.data._feature_files import is_feature_file, read_feature_file
 
 CLASSES = ["across", "down", "slanted"]

@@ -6,8 +6,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import dpmbias as db
 from dpmbias.features import mirror_hog
-from dpmbias.features._correlate import FilterBank
-from dpmbias.features._windows import cut_from_pyramid, cut_windows, score_windows
+from dpmbias.features._scoring.byte_windows import cut_from_pyramid, cut_windows, score_windows
+from dpmbias.features._scoring.filter_bank import FilterBank
 
 pytestmark = pytest.mark.usefixtures("vector_path")
 

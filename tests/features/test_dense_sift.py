@@ -6,8 +6,9 @@ from PIL import Image
 from scipy.ndimage import correlate
 
 from dpmbias import InputError
-from dpmbias.features import _sift, dense_sift
-from dpmbias.features._dense_sift import PatchGrid, shrunk_grey
+from dpmbias.features import dense_sift
+from dpmbias.features._sift import _sift
+from dpmbias.features._sift.dense_sift import PatchGrid, shrunk_grey
 
 
 def slow_sift(grey, size, step):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import dpmbias as db
 from dpmbias.features import mirror_hog
 from dpmbias.features import vector_path as path_in_use
-from dpmbias.features._planes import Warper, size_of, to_planes
+from dpmbias.features._hog.planes import Warper, size_of, to_planes
 
 pytestmark = pytest.mark.usefixtures("vector_path")
 

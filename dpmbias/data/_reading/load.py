@@ -20,6 +20,7 @@ from dpmbias.data._reading.guess_format import detect_format
 from dpmbias.data._reading.pair_images import pair_with_images
 from dpmbias.data._reading.scan import Source, gather
 from dpmbias.data._sample import Sample
+from dpmbias.data._selection import parse_spec
 
 _log = logging.getLogger(__name__)
 
@@ -77,25 +78,6 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def parse_spec(spec: str) -> tuple[str | None, str, str | None]:
-    """The name, path and split in `[NAME=]PATH[@SPLIT]`: the reading whose path exists."""
-    readings = list(_readings(spec))
-    for name, path, split in readings:
-        for candidate in (path, os.path.expanduser(path.replace("\0", ""))):
-            if os.path.exists(candidate):
-                return name, candidate, split
-    raise InputError(f"{readings[-1][1] or repr(spec)}: no such file or folder")
-
-
-def _readings(spec: str) -> Iterator[tuple[str | None, str, str | None]]:
-    name, _, rest = spec.partition("=")
-    has_name = name and rest and "/" not in name and os.sep not in name
-    for its_name, text in [(None, spec), (name, rest)][: 2 if has_name else 1]:
-        yield its_name, text, None
-        for at in reversed([at for at, character in enumerate(text) if character == "@"]):
-            yield its_name, text[:at], text[at + 1 :] or None
 
 
 def _read(location: str, format: str | None, *, strict: bool, exif: str) -> Dataset:

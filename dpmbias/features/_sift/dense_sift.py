@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
-from dpmbias.features import _sift
-from dpmbias.features._planes import size_of, to_planes
-from dpmbias.features._vector import path_index
+from dpmbias.features._hog.planes import size_of, to_planes
+from dpmbias.features._sift import _sift
+from dpmbias.features._simd import path_index
 
 SIZES = (8, 12, 16, 24, 30)
 STEP = 4

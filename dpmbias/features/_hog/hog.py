@@ -1,13 +1,13 @@
-"""Felzenszwalb's HOG of one image at one scale. kernels/hog_cells.c gives the steps."""
+"""Felzenszwalb's HOG of one image at one scale. hog_cells.c gives the steps."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
-from dpmbias.features import _hog
-from dpmbias.features._planes import size_of, to_planes
-from dpmbias.features._vector import path_index
+from dpmbias.features._hog import _hog
+from dpmbias.features._hog.planes import size_of, to_planes
+from dpmbias.features._simd import path_index
 
 FEATURES = 32
 MAX_CELL_SIZE = 1024

@@ -11,12 +11,12 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
-from dpmbias.classification._cache import digest
-from dpmbias.classification._encoder import Encoder
+from dpmbias.classification._encoders.base import Encoder
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import FeatureFile, FeatureRow, holds_features, read_feature_file
 from dpmbias.data._sample import Sample
-from dpmbias.features._pooling import unit_length
+from dpmbias.features._cache import digest
+from dpmbias.features._sift.pooling import unit_length
 
 _PLACEHOLDER = "{dataset}"
 _log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dpmbias._errors import InputError
-from dpmbias.features import _hog
-from dpmbias.features._vector import path_index
+from dpmbias.features._hog import _hog
+from dpmbias.features._simd import path_index
 
 MAX_SIDE = 1 << 24
 

@@ -7,104 +7,30 @@ preprocessing settings are taken from a folder's configuration.
 
 import hashlib
 import json
-import os
 import re
-import threading
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._params import check_integer
-from dpmbias.classification._cache import digest
-from dpmbias.classification._encoder import PixelEncoder
-from dpmbias.data._parsers import MAX_SETTINGS_BYTES
-from dpmbias.features._pooling import unit_length
+from dpmbias.features._cache import digest
 
-PREFIX = "timm:"
-
+TIMM_PREFIX = "timm:"
 _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
 _NAME = re.compile(r"\w[\w.-]*")
 _PREPROCESSING = ("input_size", "mean", "std", "interpolation", "crop_pct", "crop_mode")
 _MAX_ASPECT = 8
-_loading = threading.Lock()
+_MAX_CONFIG_BYTES = 2**20
 
 
-class _Network(NamedTuple):
+class TimmNetwork(NamedTuple):
     model: Any
     transform: Any
     key: str
 
 
-class TimmFeatures(PixelEncoder):
-    """The network at `source`, a name or a folder. It is loaded only to encode a new image."""
-
-    def __init__(self, source: str, fingerprint: str, dimensions: int) -> None:
-        self.source, self.fingerprint, self.dimensions = source, fingerprint, dimensions
-        self._network: _Network | str | None = None
-
-    def __reduce__(self) -> tuple[type, tuple[str, str, int]]:
-        return type(self), (self.source, self.fingerprint, self.dimensions)
-
-    @classmethod
-    def open(cls, source: str) -> Self:
-        if os.path.isdir(folder := os.path.expanduser(source)):
-            source = os.path.abspath(folder)
-        network = _load(source)
-        encoder = cls(source, network.key, len(_activations(network, np.zeros((8, 8, 3), "u1"))))
-        encoder._network = network
-        return encoder
-
-    @classmethod
-    def restore(cls, header: dict[str, Any]) -> Self:
-        check_integer("dimensions", header["dimensions"], 1)
-        if not re.fullmatch("[0-9a-f]{32}", header["fingerprint"]):
-            raise ValueError("the network's fingerprint is not a digest")
-        return cls(os.fspath(header["source"]), header["fingerprint"], header["dimensions"])
-
-    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        fields = {name: getattr(self, name) for name in ("source", "fingerprint", "dimensions")}
-        return {"kind": "timm", **fields}, {}
-
-    @property
-    def key(self) -> str:
-        return digest(self.fingerprint, self.dimensions)
-
-    def found_at(self, features: str) -> "TimmFeatures":
-        if not features.startswith(PREFIX):
-            raise InputError(f"the model needs {PREFIX}{self.source}, not {features}")
-        moved = self.open(features.removeprefix(PREFIX))
-        self._check_same(moved.source, moved.fingerprint)
-        return moved
-
-    def _check_same(self, source: str, fingerprint: str) -> None:
-        if fingerprint != self.fingerprint:
-            raise InputError(f"{PREFIX}{source} is not the network that the model was trained on")
-
-    def _loaded(self) -> _Network:
-        """A failure is remembered, so that each of many images doesn't wait for it again."""
-        with _loading:
-            if self._network is None:
-                try:
-                    network = _load(self.source)
-                    self._check_same(self.source, network.key)
-                    self._network = network
-                except InputError as error:
-                    self._network = str(error)
-                    raise
-        if isinstance(self._network, str):
-            raise InputError(self._network)
-        return self._network
-
-    def encode(self, pixels: np.ndarray) -> np.ndarray:
-        vector = _activations(self._loaded(), pixels)
-        if len(vector) != self.dimensions or not np.isfinite(vector).all():
-            raise InputError(f"{PREFIX}{self.source} does not give {self.dimensions} finite values")
-        return unit_length(vector)
-
-
-def _activations(network: _Network, pixels: np.ndarray) -> np.ndarray:
+def pooled_activations(network: TimmNetwork, pixels: np.ndarray) -> np.ndarray:
     """One image on one thread, so that a vector never depends on its batch or on the cores."""
     import torch
     from PIL import Image
@@ -127,12 +53,12 @@ def _not_too_long(pixels: np.ndarray) -> np.ndarray:
     return pixels[top : height - top, left : width - left]
 
 
-def _load(source: str) -> _Network:
+def load_timm(source: str) -> TimmNetwork:
     try:
         import timm
     except (ImportError, RuntimeError) as error:
         raise InputError(
-            f"{PREFIX}{source} needs timm, from the extra dpmbias[deep]: "
+            f"{TIMM_PREFIX}{source} needs timm, from the extra dpmbias[deep]: "
             f'run pip install ".[deep]" in the dpmbias folder ({error})'
         ) from error
     try:
@@ -146,11 +72,11 @@ def _load(source: str) -> _Network:
         with open(weights, "rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
         key = digest(architecture.partition(".")[0], content, sorted(settings.items()))
-        return _Network(model.eval(), timm.data.create_transform(**settings), key)
+        return TimmNetwork(model.eval(), timm.data.create_transform(**settings), key)
     except Exception as error:  # timm, safetensors and the hub's client each have their own.
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip()
         summary = (cause or type(error).__name__).splitlines()[0]
-        raise InputError(f"{PREFIX}{source} can't be loaded: {summary}") from error
+        raise InputError(f"{TIMM_PREFIX}{source} can't be loaded: {summary}") from error
 
 
 def _locate(timm: Any, source: str) -> tuple[str, Path, dict[str, Any]]:
@@ -162,7 +88,7 @@ def _locate(timm: Any, source: str) -> tuple[str, Path, dict[str, Any]]:
     if not ((folder / _WEIGHTS).is_file() and (folder / _CONFIG).is_file()):
         raise ValueError(f"it is not a folder that holds {_WEIGHTS} and {_CONFIG}")
     with open(folder / _CONFIG, "rb") as file:
-        config = json.loads(file.read(MAX_SETTINGS_BYTES))
+        config = json.loads(file.read(_MAX_CONFIG_BYTES))
     if config.get("model_args"):
         raise ValueError(f"{_CONFIG} has model_args; only timm's own architectures are built")
     _check_architecture(timm, config["architecture"])

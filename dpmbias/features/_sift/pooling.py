@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
-from dpmbias.features import _sift
-from dpmbias.features._llc import Codes
+from dpmbias.features._sift import _sift
+from dpmbias.features._sift.llc import Codes
 
 LEVELS = 3
 MAX_LEVELS = 5

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer, check_number
-from dpmbias.features import _sift
-from dpmbias.features._vector import path_index
+from dpmbias.features._sift import _sift
+from dpmbias.features._simd import path_index
 
 NEIGHBOURS = 3
 BETA = 0.03
@@ -82,7 +82,7 @@ def pad_vectors(vectors: np.ndarray) -> np.ndarray:
 
 
 def prepare_search(words: np.ndarray) -> _sift.Search:
-    """Round float32 words to the bytes that kernels/sift_nearest.c screens them with.
+    """Round float32 words to the bytes that sift_nearest.c screens them with.
 
     A descriptor is scaled to X and rounded to X + e; a word is scaled to B and rounded to B + f.
     Their product is off by X·f + e·(B + f). So the difference between two words' scores is off

@@ -1,9 +1,9 @@
-"""Which vector path the kernels run on."""
+"""Which instruction set the kernels run on. The headers here are shared by all kernels."""
 
 import os
 
 from dpmbias._errors import InputError
-from dpmbias.features._cpu import has_avx2
+from dpmbias.features._simd._cpu import has_avx2
 
 _OVERRIDE = "DPMBIAS_VECTOR_PATH"
 _PATHS = ("portable", "avx2") if has_avx2() else ("portable",)
@@ -23,5 +23,5 @@ def vector_path() -> str:
 
 
 def path_index() -> int:
-    """The path in use, as kernels/dispatch.h numbers it."""
+    """The path in use, as dispatch.h numbers it."""
     return _PATHS.index(vector_path())

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
-from dpmbias.features import _hog
-from dpmbias.features._planes import size_of, to_planes
-from dpmbias.features._single import FEATURES, MAX_CELL_SIZE, cell_count
-from dpmbias.features._vector import path_index
+from dpmbias.features._hog import _hog
+from dpmbias.features._hog.hog import FEATURES, MAX_CELL_SIZE, cell_count
+from dpmbias.features._hog.planes import size_of, to_planes
+from dpmbias.features._simd import path_index
 
 MAX_INTERVAL = 100
 MAX_PADDING = 256

@@ -1,6 +1,6 @@
 /* Run-time choice between the copies of a kernel that setup.py builds.
  *
- * `path` is the number that features/_vector.py's path_index() returns: 0 portable, 1 AVX2.
+ * `path` is the number that path_index() in __init__.py returns: 0 portable, 1 AVX2.
  */
 #ifndef DPMBIAS_DISPATCH_H
 #define DPMBIAS_DISPATCH_H

@@ -33,7 +33,7 @@ typedef struct {
 #define SCRATCH(across) ((size_t)TILE * FEATURES * ((BAND + (across)) | 1) + BAND * 17 * 4)
 
 /* Score every position. `pitch` must exceed view->along by TILE_OUTPUTS. With `waves` (see
- * _correlate.py) tiles go through the Fourier transform; with NULL all is done directly. */
+ * filter_bank.py) tiles go through the Fourier transform; with NULL all is done directly. */
 DECLARE_KERNEL(void, correlate, (const View *view, const Pair *pairs, int count, ptrdiff_t pitch,
                                  const float *waves, float *scratch));
 DECLARE_KERNEL(void, quantise, (const float *features, ptrdiff_t count, uint8_t *out));

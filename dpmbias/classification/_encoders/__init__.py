@@ -9,12 +9,14 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._modelfile import ModelFile
-from dpmbias.classification._encoder import Encoder, require_pixels
-from dpmbias.classification._file_encoder import FileFeatures
-from dpmbias.classification._sift_encoder import SiftFeatures, SiftSettings
-from dpmbias.classification._timm_encoder import PREFIX, TimmFeatures
+from dpmbias.classification._encoders.base import Encoder, require_pixels
+from dpmbias.classification._encoders.network import TimmFeatures
+from dpmbias.classification._encoders.precomputed import FileFeatures
+from dpmbias.classification._encoders.sift import SiftFeatures
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import SUFFIXES, holds_features
+from dpmbias.features._networks.timm_models import TIMM_PREFIX
+from dpmbias.features._sift.bag_of_words import SiftSettings
 
 DEFAULT_FEATURES = "sift"
 
@@ -45,7 +47,7 @@ def fit_encoder(
     if kind == "sift":
         settings = SiftSettings.parse(options)
         return SiftFeatures.learn(settings, datasets, seed=int(seed), n_jobs=n_jobs, cache=cache)
-    if spec.startswith(PREFIX):
+    if spec.startswith(TIMM_PREFIX):
         require_pixels(datasets)
         return TimmFeatures.open(options)
     if spec.lower().endswith(SUFFIXES):

@@ -27,7 +27,7 @@ typedef struct {
     int size, left, step, count;
 } PatchRow;
 
-/* A vocabulary, prepared for the search. _llc.py explains the screening fields. */
+/* A vocabulary, prepared for the search. llc.py explains the screening fields. */
 typedef struct {
     int count, padded_count, length;
     const float *words;     /* count x length */

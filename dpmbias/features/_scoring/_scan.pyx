@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""Templates against pyramids and stored windows. _correlate.py and _windows.py wrap this."""
+"""Templates against pyramids and stored windows. Wrapped by the modules beside it."""
 
 import numpy as np
 

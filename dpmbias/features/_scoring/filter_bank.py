@@ -1,6 +1,6 @@
 """Scoring templates, and their mirror images, at every position of a pyramid.
 
-kernels/scan_correlate.c explains the method.
+scan_correlate.c explains the method.
 """
 
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ from functools import cache
 
 import numpy as np
 
-from dpmbias.features import _scan
-from dpmbias.features._hog import aligned_floats
-from dpmbias.features._pyramid import Pyramid
-from dpmbias.features._single import FEATURES, mirror_hog
-from dpmbias.features._vector import path_index
+from dpmbias.features._hog._hog import aligned_floats
+from dpmbias.features._hog.hog import FEATURES, mirror_hog
+from dpmbias.features._hog.pyramid import Pyramid
+from dpmbias.features._scoring import _scan
+from dpmbias.features._simd import path_index
 
 
 @dataclass(frozen=True, eq=False)

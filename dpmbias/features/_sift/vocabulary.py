@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._params import check_integer
-from dpmbias.features import _sift
-from dpmbias.features._llc import as_vectors, pad_vectors, prepare_search
-from dpmbias.features._vector import path_index
+from dpmbias.features._sift import _sift
+from dpmbias.features._sift.llc import as_vectors, pad_vectors, prepare_search
+from dpmbias.features._simd import path_index
 
 WORDS = 256
 

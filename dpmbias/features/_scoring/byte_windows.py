@@ -6,11 +6,11 @@ of its rows of cells to the next, its rows, its columns, and whether to mirror i
 
 import numpy as np
 
-from dpmbias.features import _scan
-from dpmbias.features._correlate import with_mirror
-from dpmbias.features._pyramid import Pyramid
-from dpmbias.features._single import FEATURES, MIRRORED_FEATURES
-from dpmbias.features._vector import path_index
+from dpmbias.features._hog.hog import FEATURES, MIRRORED_FEATURES
+from dpmbias.features._hog.pyramid import Pyramid
+from dpmbias.features._scoring import _scan
+from dpmbias.features._scoring.filter_bank import with_mirror
+from dpmbias.features._simd import path_index
 
 BYTE_SCALE = 1 / 255
 START, PITCH, ROWS, COLUMNS, MIRRORED = range(5)

@@ -1,0 +1,120 @@
+"""The paper's features as an encoder: learning the vocabulary from datasets, and storing it."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from dpmbias._errors import InputError
+from dpmbias._modelfile import ModelFile
+from dpmbias._parallel import parallel_map
+from dpmbias.classification._encoders.base import PixelEncoder, content_key, require_pixels
+from dpmbias.data._dataset import Dataset
+from dpmbias.data._sample import Sample
+from dpmbias.features._cache import digest, remembered
+from dpmbias.features._sift.bag_of_words import (
+    DESCRIPTOR_LENGTH,
+    BagOfWords,
+    SiftSettings,
+    sample_descriptors,
+)
+from dpmbias.features._sift.vocabulary import learn_vocabulary
+
+_SAMPLE_IMAGES = 400
+_SAMPLE_PER_WORD = 250
+_SAMPLE_DESCRIPTORS = 100_000
+_log = logging.getLogger(__name__)
+
+
+class SiftFeatures(BagOfWords, PixelEncoder):
+    """A bag of words whose vocabulary is learnt from datasets, and stored with the model."""
+
+    @classmethod
+    def learn(
+        cls,
+        settings: SiftSettings,
+        datasets: Sequence[Dataset],
+        *,
+        seed: int,
+        n_jobs: int | None,
+        cache: bool,
+    ) -> Self:
+        """Learn the vocabulary from an equal number of descriptors of each dataset."""
+        require_pixels(datasets)
+        draws = _plan_draws(datasets, settings.words, seed, n_jobs)
+        grid = settings.sizes, settings.step, settings.max_side
+        key = digest(grid, settings.words, seed, [(draw.key, draw.patches) for draw in draws])
+        vocabulary = remembered(
+            "vocabularies",
+            key if cache else None,
+            settings.words * DESCRIPTOR_LENGTH,
+            lambda: _cluster(draws, settings, seed, n_jobs).ravel(),
+        )
+        assert vocabulary is not None
+        return cls(settings, vocabulary.reshape(settings.words, -1))
+
+    @classmethod
+    def restore(cls, header: dict[str, Any], stored: ModelFile) -> Self:
+        settings = SiftSettings.checked(**{f.name: header[f.name] for f in fields(SiftSettings)})
+        vocabulary = stored.array("vocabulary", (settings.words, DESCRIPTOR_LENGTH))
+        return cls(settings, vocabulary)
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return {"kind": "sift", **asdict(self.settings)}, {"vocabulary": self.vocabulary}
+
+    @cached_property
+    def key(self) -> str:
+        return digest(asdict(self.settings), self.vocabulary)
+
+
+class _Draw(NamedTuple):
+    """A number of random patches of one image."""
+
+    key: str
+    patches: int
+    sample: Sample
+
+
+def _plan_draws(
+    datasets: Sequence[Dataset], words: int, seed: int, n_jobs: int | None
+) -> list[_Draw]:
+    """Names and labels play no part, nor does the order of the datasets."""
+    descriptors = min(words * _SAMPLE_PER_WORD, _SAMPLE_DESCRIPTORS) / len(datasets)
+    draws = []
+    for dataset in datasets:
+        order = np.random.default_rng(seed).permutation(len(dataset)).tolist()
+        samples = [dataset[i] for i in order[: math.ceil(_SAMPLE_IMAGES / len(datasets))]]
+        keys = parallel_map(content_key, samples, n_jobs=n_jobs)
+        count = math.ceil(descriptors / len(samples))
+        draws += [_Draw(key or "0", count, s) for key, s in zip(keys, samples, strict=True)]
+    return sorted(draws, key=lambda draw: (draw.key, draw.patches))
+
+
+def _cluster(
+    draws: Sequence[_Draw], settings: SiftSettings, seed: int, n_jobs: int | None
+) -> np.ndarray:
+    def describe(draw: _Draw) -> np.ndarray:
+        pixels = draw.sample.read_or_skip()
+        if pixels is None:
+            return np.empty((0, DESCRIPTOR_LENGTH), np.float32)
+        random = np.random.default_rng([seed, int(draw.key, 16)])
+        return sample_descriptors(pixels, settings, draw.patches, random)
+
+    _log.info("learning %d visual words from %d images", settings.words, len(draws))
+    descriptors, filled = (
+        np.empty((sum(d.patches for d in draws), DESCRIPTOR_LENGTH), np.float32),
+        0,
+    )
+    for found in parallel_map(describe, draws, n_jobs=n_jobs, description="sampling patches"):
+        descriptors[filled : filled + len(found)] = found
+        filled += len(found)
+    if filled < settings.words:
+        raise InputError(
+            f"the readable training images hold {filled} patches of at least "
+            f"{min(settings.sizes)} pixels, too few for {settings.words} visual words"
+        )
+    return learn_vocabulary(descriptors[:filled], settings.words, seed=seed, n_jobs=n_jobs)

@@ -1,0 +1,1 @@
+"""Felzenszwalb's HOG, of one image and as a pyramid."""

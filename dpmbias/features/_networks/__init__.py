@@ -1,0 +1,1 @@
+"""Pretrained networks. PyTorch is imported only to load or run one."""

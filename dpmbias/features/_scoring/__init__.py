@@ -1,0 +1,1 @@
+"""Templates against pyramids, and against windows stored as bytes."""

@@ -1,0 +1,1 @@
+"""Dense SIFT, coded by LLC and pooled over a spatial pyramid."""
