@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.adaptation._narrow import solve_narrow
+from dpmbias.svm._dual import solve
 from dpmbias.svm._rows import Rows
-from dpmbias.svm._solver import solve
 
 C_GRID = tuple(10.0**power for power in range(-6, 4))
 _USABLE_GAP = 0.05

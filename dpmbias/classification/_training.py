@@ -30,8 +30,8 @@ def train_one_against_all(
     `X` is (n, d), `labels` (n, classes) holds 1, -1 or 0 to leave a row out, and `dataset_ids`
     (n,) indexes `names`.
     """
+    from dpmbias.svm._dual import solve
     from dpmbias.svm._rows import Rows
-    from dpmbias.svm._solver import solve
 
     def train(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         used = np.flatnonzero(y)

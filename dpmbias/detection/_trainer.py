@@ -155,7 +155,7 @@ class Trainer:
         self.cache.set_positives(self.positives.relabel(vectors), self.positives.components)
 
     def _solve(self, sample_weight: np.ndarray, tol: float) -> "Solution":
-        from dpmbias.svm._solver import solve
+        from dpmbias.svm._dual import solve
 
         return solve(
             self.examples.rows,

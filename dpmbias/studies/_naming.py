@@ -7,10 +7,10 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.metrics._bootstrap import Estimate, Interval, Resampler
-from dpmbias.studies._folds import stratified_folds
 from dpmbias.studies._tables import Table
+from dpmbias.svm._dual import solve
+from dpmbias.svm._folds import stratified_folds
 from dpmbias.svm._rows import Rows
-from dpmbias.svm._solver import solve
 
 _FOLDS = 5
 _C = 1.0

@@ -12,7 +12,7 @@ from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import _TESTING_SPLITS, Dataset
 from dpmbias.data._feature_files import FeatureRow
 from dpmbias.data._sample import Sample
-from dpmbias.studies._folds import stratified_folds
+from dpmbias.svm._folds import stratified_folds
 
 _TEST_ONE_IN = 3
 _log = logging.getLogger(__name__)

@@ -13,9 +13,9 @@ import numpy as np
 
 from dpmbias._parallel import parallel_map
 from dpmbias.metrics._precision import ranking_ap
-from dpmbias.studies._folds import stratified_folds
+from dpmbias.svm._dual import solve
+from dpmbias.svm._folds import stratified_folds
 from dpmbias.svm._rows import Rows
-from dpmbias.svm._solver import solve
 
 _NEAR_POWERS = (-2, -1, 1, 2)
 _SHAPE_STEP = 4.0

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from dpmbias._params import check_choice
-from dpmbias.svm._linear import LinearUnbias
+from dpmbias.svm._base import LinearUnbias
 from dpmbias.svm._settings import check_setting
 
 

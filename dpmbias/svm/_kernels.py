@@ -25,7 +25,7 @@ _TINY = 1e-150
 _BYTE, _INT32 = ir.IntType(8), ir.IntType(32)
 
 
-class Examples(NamedTuple):
+class LabelledRows(NamedTuple):
     """`Rows` with their labels. Vectors are numbered: see `Vectors`."""
 
     values: np.ndarray
@@ -190,7 +190,7 @@ def _add(
 
 
 @helper
-def _scores(e: Examples, v: Vectors, j: int, ahead: int) -> tuple[float, float]:
+def _scores(e: LabelledRows, v: Vectors, j: int, ahead: int) -> tuple[float, float]:
     """w·x and Δ·x of row j, lags aside."""
     start, length, world, bias = e.starts[j], e.lengths[j], e.world[j], e.bias[j]
     if e.biased:
@@ -206,7 +206,7 @@ def _scores(e: Examples, v: Vectors, j: int, ahead: int) -> tuple[float, float]:
 
 
 @helper
-def _move(e: Examples, v: Vectors, j: int, step: float, bias_step: float, ahead: int) -> None:
+def _move(e: LabelledRows, v: Vectors, j: int, step: float, bias_step: float, ahead: int) -> None:
     """Add multiples of row j to its w and its Δ."""
     start, length, world, bias = e.starts[j], e.lengths[j], e.world[j], e.bias[j]
     to_world, to_bias = (v.at[world], e.scale * step), (v.at[bias], e.scale * bias_step)
@@ -219,7 +219,7 @@ def _move(e: Examples, v: Vectors, j: int, step: float, bias_step: float, ahead:
 
 
 @helper
-def _next_start(e: Examples, order: np.ndarray, k: int, n: int) -> int:
+def _next_start(e: LabelledRows, order: np.ndarray, k: int, n: int) -> int:
     return e.starts[order[k + 1 if k + 1 < n else k]]
 
 
@@ -229,7 +229,7 @@ def _clip(value: float, cap: float) -> float:
 
 
 @kernel
-def add_rows(e: Examples, v: Vectors, order: np.ndarray, steps: np.ndarray) -> None:
+def add_rows(e: LabelledRows, v: Vectors, order: np.ndarray, steps: np.ndarray) -> None:
     """Add `steps[k, 0]` times row `order[k]` to its w, and `steps[k, 1]` times it to its Δ."""
     n = len(order)
     for k in range(n):
@@ -238,7 +238,7 @@ def add_rows(e: Examples, v: Vectors, order: np.ndarray, steps: np.ndarray) -> N
 
 
 @kernel
-def find_margins(e: Examples, v: Vectors, order: np.ndarray, margins: np.ndarray) -> None:
+def find_margins(e: LabelledRows, v: Vectors, order: np.ndarray, margins: np.ndarray) -> None:
     """Put y w·x and y (w + Δ)·x of the rows in `order`, lags aside, into `margins` (n, 2)."""
     for k in range(len(order)):
         j = order[k]
@@ -248,7 +248,7 @@ def find_margins(e: Examples, v: Vectors, order: np.ndarray, margins: np.ndarray
 
 
 @helper
-def _measure(e: Examples, v: Vectors, shapes: np.ndarray, j: int, ahead: int) -> None:
+def _measure(e: LabelledRows, v: Vectors, shapes: np.ndarray, j: int, ahead: int) -> None:
     mean, constant = e.world[j] - 1, e.intercept_feature
     at = (None, v.at[mean])
     xx, ux = _dots(e.values, e.columns, e.starts[j], e.lengths[j], v.weights, at, ahead)
@@ -257,7 +257,7 @@ def _measure(e: Examples, v: Vectors, shapes: np.ndarray, j: int, ahead: int) ->
 
 
 @kernel
-def measure(e: Examples, v: Vectors, order: np.ndarray, shapes: np.ndarray) -> None:
+def measure(e: LabelledRows, v: Vectors, order: np.ndarray, shapes: np.ndarray) -> None:
     """Put ‖x‖² and u·x of the rows in `order` into `shapes` (n, 2)."""
     for k in range(len(order)):
         _measure(e, v, shapes, order[k], _next_start(e, order, k, len(order)))
@@ -265,7 +265,7 @@ def measure(e: Examples, v: Vectors, order: np.ndarray, shapes: np.ndarray) -> N
 
 @helper
 def _best_pair(
-    e: Examples, j: int, alpha: float, beta: float, slope: float, bias_slope: float, q: float
+    e: LabelledRows, j: int, alpha: float, beta: float, slope: float, bias_slope: float, q: float
 ) -> tuple[float, float]:
     """Maximise the dual over row j's box, where its Hessian is -q [[1, 1], [1, 1 + 1/λ]].
 
@@ -295,7 +295,7 @@ def _let_lags_in(v: Vectors, rows_gap: float) -> float:
 
 @kernel
 def ascend(
-    e: Examples,
+    e: LabelledRows,
     v: Vectors,
     duals: np.ndarray,
     shapes: np.ndarray,
@@ -364,7 +364,7 @@ def ascend(
 
 @kernel
 def descend(
-    e: Examples,
+    e: LabelledRows,
     v: Vectors,
     order: np.ndarray,
     rates: np.ndarray,

@@ -8,7 +8,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
 from dpmbias.svm import _kernels
-from dpmbias.svm._kernels import CACHE_LINE, Examples, Vectors
+from dpmbias.svm._kernels import CACHE_LINE, LabelledRows, Vectors
 from dpmbias.svm._rows import Rows
 from dpmbias.svm._settings import check_setting
 
@@ -62,7 +62,7 @@ class Problem:
         self.rows, self.n_datasets = rows, n_datasets
         self.offsets, self.widths, self.slice_of = rows.slices()
         self.per_slice = FIRST_BIAS + n_datasets
-        self.examples = Examples(
+        self.examples = LabelledRows(
             _read_only(rows.values),
             None if rows.columns is None else _read_only(rows.columns),
             rows.starts,

@@ -1,4 +1,4 @@
-"""Training examples as the solver reads them: in place, each against a slice of the weights."""
+"""TrainingData examples as the solver reads them: in place, each against a slice of the weights."""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -9,8 +9,8 @@ import pytest
 from scipy import sparse
 
 from dpmbias import InputError
+from dpmbias.svm._dual import solve
 from dpmbias.svm._rows import Rows
-from dpmbias.svm._solver import solve
 
 SETTING = {"C1": 0.5, "C2": 0.25, "lam": 2.0}
 

@@ -16,11 +16,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._params import check_choice, check_integer, check_number
-from dpmbias.svm._ids import distinct_ids, id_numbers
+from dpmbias.svm._dataset_ids import distinct_ids, id_numbers
 from dpmbias.svm._rows import VALUE_TYPES, Rows
 
 
-class Training(NamedTuple):
+class TrainingData(NamedTuple):
     """Checked training data. `labels` index `classes_` and `sources` index `datasets_`."""
 
     rows: Rows
@@ -28,8 +28,8 @@ class Training(NamedTuple):
     sources: np.ndarray
     weights: np.ndarray
 
-    def take(self, subset: np.ndarray) -> "Training":
-        return Training(
+    def take(self, subset: np.ndarray) -> "TrainingData":
+        return TrainingData(
             self.rows.take(subset), self.labels[subset], self.sources[subset], self.weights[subset]
         )
 
@@ -76,7 +76,7 @@ class LinearUnbias(ClassifierMixin, BaseEstimator):
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, datasets: Any
-    ) -> tuple[Any, np.ndarray, Training]:
+    ) -> tuple[Any, np.ndarray, TrainingData]:
         """Check settings and data, and note the classes and datasets.
 
         Returns X, the sample weights, and the training data, whose weights include the classes'.
@@ -98,7 +98,7 @@ class LinearUnbias(ClassifierMixin, BaseEstimator):
         self.classes_, self.datasets_ = classes, distinct_ids(datasets, len(y))
         rows = Rows.from_matrix(X, intercept_feature=self.intercept_scaling * self.fit_intercept)
         sources = id_numbers(datasets, len(y), self.datasets_)
-        return X, sample_weight, Training(rows, labels, sources, weights)
+        return X, sample_weight, TrainingData(rows, labels, sources, weights)
 
     def _class_weights(
         self, classes: np.ndarray, labels: np.ndarray, sample_weight: np.ndarray
@@ -116,7 +116,7 @@ class LinearUnbias(ClassifierMixin, BaseEstimator):
 
     def _fit_setting(
         self,
-        training: Training,
+        training: TrainingData,
         setting: dict[str, float],
         *,
         seed: int,
@@ -125,9 +125,9 @@ class LinearUnbias(ClassifierMixin, BaseEstimator):
     ) -> list[np.ndarray]:
         """Fit each class with the C1, C2 and lam of `setting`. Returns each one's duals."""
         # Imported here so that a fitted estimator predicts without Numba.
+        from dpmbias.svm._dual import ascend
         from dpmbias.svm._problem import Problem, Solution
         from dpmbias.svm._sgd import descend
-        from dpmbias.svm._solver import ascend
 
         positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
 

@@ -13,8 +13,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice, check_integer
+from dpmbias.svm._base import LinearUnbias, TrainingData
 from dpmbias.svm._estimator import UnbiasSVM
-from dpmbias.svm._linear import LinearUnbias, Training
 from dpmbias.svm._settings import check_setting
 
 logger = logging.getLogger(__name__)
@@ -133,7 +133,7 @@ class UnbiasSVMCV(LinearUnbias):
             raise InputError("the grid is empty")
         return [settings[key] for key in sorted(settings)]
 
-    def _folds(self, X: Any, training: Training, seed: int) -> list[Fold]:
+    def _folds(self, X: Any, training: TrainingData, seed: int) -> list[Fold]:
         if self.selection == "leave-one-source-out":
             if len(self.datasets_) > 1:
                 return list(LeaveOneGroupOut().split(X, groups=training.sources))
