@@ -9,7 +9,7 @@ from . import report as report
 from . import studies as studies
 from . import svm as svm
 from ._errors import InputError as InputError
-from ._loading import load_model as load_model
+from ._load_model import load_model as load_model
 from ._progress import show_progress as show_progress
 from ._version import __version__ as __version__
 from .classification import Classifier as Classifier

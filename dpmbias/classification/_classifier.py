@@ -8,9 +8,8 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._modelfile import ModelFile, dataset_names, write_model
-from dpmbias._parallel import worker_count
+from dpmbias._parallel import parallel_map, worker_count
 from dpmbias._params import Parameters, check_choice, check_integer
-from dpmbias.classification import _training
 from dpmbias.classification._encoders import (
     DEFAULT_FEATURES,
     Encoded,
@@ -21,7 +20,6 @@ from dpmbias.classification._encoders import (
 from dpmbias.classification._encoders.base import Encoder
 from dpmbias.classification._evaluation import evaluations, mean_ap, pair_classes
 from dpmbias.classification._labels import all_classes, check_labels, parse_classes, require_labels
-from dpmbias.classification._training import class_scores
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import feature_datasets, is_feature_file
@@ -32,6 +30,7 @@ from dpmbias.metrics._matching import METRICS
 from dpmbias.svm._settings import METHODS, check_setting
 from dpmbias.svm._weights import WORLD, Weights
 
+INTERCEPT_FEATURE = 1.0
 _STORED_SETTINGS = ("features", "method", "C1", "C2", "lam", "seed")
 
 
@@ -69,9 +68,9 @@ class Classifier(Parameters):
         *,
         features: PathLike = DEFAULT_FEATURES,
         method: str = "unbias",
-        C1: float = _training.DEFAULT_C1,
-        C2: float = _training.DEFAULT_C2,
-        lam: float = _training.DEFAULT_LAM,
+        C1: float = 5.0,
+        C2: float = 5.0,
+        lam: float = 1.0,
         seed: int = 0,
         n_jobs: int | None = -1,
         cache: bool = True,
@@ -111,7 +110,7 @@ class Classifier(Parameters):
         check_labels(labels, classes)
         ids = np.repeat(np.arange(len(names)), [len(dataset) for dataset in datasets])
         C1, C2 = (self.C1, self.C2) if self.method == "unbias" else (self.C1 + self.C2, 0.0)
-        weights = _training.train_one_against_all(
+        weights = _train_one_against_all(
             X, labels, ids, names, C1=C1, C2=C2, lam=self.lam, seed=self.seed, n_jobs=self.n_jobs
         )
         seen = np.unique(image_ids(sample for dataset in datasets for sample in dataset))
@@ -230,3 +229,49 @@ class Classifier(Parameters):
 
 def _stacked_labels(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -> np.ndarray:
     return np.concatenate([dataset.presence(classes) for dataset in datasets])
+
+
+def _train_one_against_all(
+    X: np.ndarray,
+    labels: np.ndarray,
+    dataset_ids: np.ndarray,
+    names: Sequence[str],
+    *,
+    C1: float,
+    C2: float,
+    lam: float,
+    seed: int = 0,
+    n_jobs: int | None = -1,
+) -> Weights:
+    """Weights of shape (classes, d + 1), the intercept last.
+
+    `X` is (n, d), `labels` (n, classes) holds 1, -1 or 0 to leave a row out, and `dataset_ids`
+    (n,) indexes `names`.
+    """
+    from dpmbias.svm._dual import solve
+    from dpmbias.svm._rows import Rows
+
+    def train(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        used = np.flatnonzero(y)
+        solution = solve(
+            rows.take(used),
+            y[used],
+            dataset_ids[used],
+            n_datasets=len(names),
+            C1=C1,
+            C2=C2,
+            lam=lam,
+            seed=seed,
+        )
+        return solution.world.astype(np.float32), solution.biases.astype(np.float32)
+
+    rows = Rows.from_matrix(X, intercept_feature=INTERCEPT_FEATURE)
+    solutions = parallel_map(train, list(labels.T), n_jobs=n_jobs, description="training classes")
+    world, biases = zip(*solutions, strict=True)
+    return Weights(np.stack(world), dict(zip(names, np.stack(biases, axis=1), strict=True)))
+
+
+def class_scores(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Scores (..., classes) of features (..., d) under weights (classes, d + 1)."""
+    products = np.einsum("...d,cd->...c", X, weights[:, :-1], dtype=np.float64)
+    return products + INTERCEPT_FEATURE * weights[:, -1]

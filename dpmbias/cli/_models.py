@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dpmbias._errors import InputError
-from dpmbias._loading import load_model
+from dpmbias._load_model import load_model
 
 if TYPE_CHECKING:
     from dpmbias.classification import Classifier

@@ -5,7 +5,7 @@ import click
 from dpmbias import plots
 from dpmbias._errors import InputError
 from dpmbias._files import check_writable
-from dpmbias._loading import load_model
+from dpmbias._load_model import load_model
 
 
 @click.command("plot")

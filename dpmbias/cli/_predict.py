@@ -17,7 +17,7 @@ from dpmbias.cli._options import jobs_option
 from dpmbias.cli._output import json_option, print_json, print_table
 from dpmbias.cli._result_files import ResultFiles
 from dpmbias.data._images.decode import find_images, read_image
-from dpmbias.detection._detections import EVALUATION_THRESHOLD
+from dpmbias.detection._inference import EVALUATION_THRESHOLD
 
 if TYPE_CHECKING:
     from dpmbias.classification import Classifier

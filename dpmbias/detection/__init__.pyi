@@ -1,3 +1,3 @@
-from ._detections import Detections as Detections
-from ._detections import Explanation as Explanation
 from ._detector import Detector as Detector
+from ._inference import Detections as Detections
+from ._inference import Explanation as Explanation

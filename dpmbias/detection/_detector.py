@@ -14,10 +14,10 @@ from dpmbias._params import Parameters, check_choice, check_integer, check_numbe
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._images.decode import as_rgb
 from dpmbias.data._sample import image_ids
-from dpmbias.detection._detections import Detections, Explanation, detect, explain
+from dpmbias.detection._image_pass import DecodedImage, PyramidRequest
+from dpmbias.detection._inference import Detections, Explanation, detect, explain
 from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._scene import Look, Scene
-from dpmbias.detection._shapes import MAX_SIDE
+from dpmbias.detection._training.shapes import MAX_SIDE
 from dpmbias.features._hog.pyramid import MAX_INTERVAL
 from dpmbias.features._scoring.filter_bank import FilterBank
 from dpmbias.svm._settings import METHODS, check_setting
@@ -26,7 +26,7 @@ from dpmbias.svm._weights import WORLD, Weights
 if TYPE_CHECKING:
     from dpmbias.data._dataset import Dataset
     from dpmbias.data._validation import Datasets
-    from dpmbias.detection._trainer import Trainer
+    from dpmbias.detection._training.trainer import Trainer
     from dpmbias.metrics._evaluation import Evaluation
 
 MAX_COMPONENTS = 16
@@ -99,7 +99,7 @@ class Detector(Parameters):
 
     def fit(self, datasets: "Datasets") -> Self:
         """Train on one dataset or several, each on its training split unless one was chosen."""
-        from dpmbias.detection._batch import fit_together
+        from dpmbias.detection._training.run import fit_together
 
         fit_together([(self, datasets)], n_jobs=self.n_jobs)
         return self
@@ -109,7 +109,7 @@ class Detector(Parameters):
     ) -> Detections:
         """Detect in a path or an RGB or grey array, with w_vw or the named dataset's w_i."""
         look = self._look(weights, threshold)
-        return Scene(as_rgb(image)).serve([look])[0]
+        return DecodedImage(as_rgb(image)).serve([look])[0]
 
     def explain(
         self, image: Any, detections: Detections, index: int = 0, *, weights: str = WORLD
@@ -238,21 +238,25 @@ class Detector(Parameters):
         if not hasattr(self, "weights_"):
             raise InputError("this Detector is not trained yet; call fit first")
 
-    def _look(self, weights: str, threshold: float | None) -> Look:
+    def _look(self, weights: str, threshold: float | None) -> PyramidRequest:
         self._check_fitted()
         check_integer("interval", self.interval, 1, MAX_INTERVAL)
         threshold = self.threshold_ if threshold is None else threshold
         if np.isnan(threshold):
             raise InputError("threshold must be a number, not NaN")
         bank = _bank(self._mixture, self.weights_[weights].astype(np.float64).tobytes())
-        return Look(self._mixture, self.interval, partial(detect, self._mixture, bank, threshold))
+        return PyramidRequest(
+            self._mixture, self.interval, partial(detect, self._mixture, bank, threshold)
+        )
 
     def _explain(self, image: Any, places: np.ndarray, weights: str) -> list[Explanation]:
         self._check_fitted()
         use = partial(explain, self._mixture, self.weights_[weights])
-        looks = [Look(self._mixture, self.interval, partial(use, p), p[:1]) for p in places]
+        looks = [
+            PyramidRequest(self._mixture, self.interval, partial(use, p), p[:1]) for p in places
+        ]
         try:
-            return Scene(as_rgb(image)).serve(looks)
+            return DecodedImage(as_rgb(image)).serve(looks)
         except (IndexError, ValueError) as error:
             if isinstance(error, InputError):
                 raise

@@ -9,7 +9,7 @@ from dpmbias._params import check_choice
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._validation import as_datasets, note_coverage, warn_if_trained_on
-from dpmbias.detection._batch import detect_together
+from dpmbias.detection._training.run import detect_together
 from dpmbias.metrics import METRICS, Evaluation, ImageMatches, average_precision, match_detections
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ import numpy as np
 
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._sample import Sample
-from dpmbias.detection._batch import detect_together
-from dpmbias.detection._detections import Detections
+from dpmbias.detection._inference import Detections
+from dpmbias.detection._training.run import detect_together
 from dpmbias.metrics._matching import FALSE, HIT, IGNORED, ImageMatches
 from dpmbias.metrics._overlap import iou, share_inside
 from dpmbias.metrics._precision import Ranking

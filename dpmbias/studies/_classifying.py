@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from dpmbias.classification import Classifier
+from dpmbias.classification._classifier import INTERCEPT_FEATURE, class_scores
 from dpmbias.classification._encoders import Encoded, encode_dataset, encode_datasets, fit_encoder
 from dpmbias.classification._encoders.base import Encoder
 from dpmbias.classification._labels import parse_classes, single_labels
-from dpmbias.classification._training import INTERCEPT_FEATURE, class_scores
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.metrics._bootstrap import Estimate, Resampler

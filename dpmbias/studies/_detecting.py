@@ -11,11 +11,11 @@ import numpy as np
 from dpmbias._parallel import parallel_map
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
-from dpmbias.detection._batch import detect_together, fit_together
-from dpmbias.detection._detections import Detections
 from dpmbias.detection._detector import Detector
-from dpmbias.detection._positives import Target, _warp
-from dpmbias.detection._scene import Scene
+from dpmbias.detection._image_pass import DecodedImage
+from dpmbias.detection._inference import Detections
+from dpmbias.detection._training.positives import PositiveBox, _warp
+from dpmbias.detection._training.run import detect_together, fit_together
 from dpmbias.features._hog.hog import mirror_hog
 from dpmbias.features._scoring.byte_windows import BYTE_SCALE
 from dpmbias.metrics._bootstrap import Resampler
@@ -142,8 +142,8 @@ def bias_scores(
         assert picture.box is not None
         width, height = picture.box[2:] - picture.box[:2]
         part = int(np.abs(aspects - np.log(width / height)).argmin())
-        target = Target(picture.box, 0, 0, part, np.empty(0))
-        cells = BYTE_SCALE * _warp(target, mixture, Scene(picture.sample.read()))
+        target = PositiveBox(picture.box, 0, 0, part, np.empty(0))
+        cells = BYTE_SCALE * _warp(target, mixture, DecodedImage(picture.sample.read()))
         world = model.templates()[part]
         cells = max(cells, mirror_hog(cells), key=lambda side: np.vdot(side, world))
         return [

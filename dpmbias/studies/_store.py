@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._loading import load_model
+from dpmbias._load_model import load_model
 from dpmbias._modelfile import read_model, write_model
 from dpmbias._version import __version__
 from dpmbias.studies._tables import plain

@@ -8,7 +8,7 @@ import pytest
 from dpmbias import InputError, load_dataset
 from dpmbias.data import write_dataset
 from dpmbias.detection._boxes import clear_of
-from dpmbias.detection._mining import NEGATIVE_OVERLAP
+from dpmbias.detection._training.negatives import NEGATIVE_OVERLAP
 from dpmbias.metrics import match_detections
 
 ELSEWHERE = (70.0, 5.0, 95.0, 30.0)

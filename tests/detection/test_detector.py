@@ -7,8 +7,8 @@ from PIL import Image
 from sklearn.base import clone
 
 import dpmbias as db
-from dpmbias.detection._batch import fit_together
-from dpmbias.detection._threshold import best_f1
+from dpmbias.detection._training.calibrate import best_f1
+from dpmbias.detection._training.run import fit_together
 from dpmbias.metrics import iou
 
 

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 import dpmbias as db
 from dpmbias.data._classes import ClassWords
-from dpmbias.detection._batch import fit_together
-from dpmbias.detection._cache import Cache, Negatives
-from dpmbias.detection._mining import NEGATIVE_OVERLAP, Search, schedule
+from dpmbias.detection._image_pass import DecodedImage, PyramidRequest
 from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._scene import Look, Scene
-from dpmbias.detection._sources import training_images
+from dpmbias.detection._training.cache import Cache, Negatives
+from dpmbias.detection._training.images import training_images
+from dpmbias.detection._training.negatives import NEGATIVE_OVERLAP, NegativeSearch, schedule
+from dpmbias.detection._training.run import fit_together
 from dpmbias.metrics import iou
 
 MIXTURE = Mixture(np.array([[2, 3], [4, 2]]), np.array([[1, 2], [2, 1]]), 8, False)
@@ -50,7 +50,7 @@ def test_a_window_is_hard_for_either_vector_and_clear_of_objects(model, drawn):
     world[mixture.offsets + mixture.lengths] -= 10
     own[mixture.offsets + mixture.lengths] += 10
     objects, ignored = np.array([sample.boxes[0], [0, 0, 128, 160]]), np.array([False, True])
-    search, scene = Search(mixture, objects, ignored), Scene(sample.read())
+    search, scene = NegativeSearch(mixture, objects, ignored), DecodedImage(sample.read())
 
     def mine(vectors, known=None):
         def use(scene, pyramid):
@@ -59,7 +59,7 @@ def test_a_window_is_hard_for_either_vector_and_clear_of_objects(model, drawn):
                 hits, pyramid
             )
 
-        return scene.serve([Look(mixture, 4, use)])[0]
+        return scene.serve([PyramidRequest(mixture, 4, use)])[0]
 
     assert len(mine([world])[0]) == 0
     boxes, found = mine([world, own])

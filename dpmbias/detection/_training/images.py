@@ -10,8 +10,8 @@ from dpmbias._errors import InputError
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import Sample
-from dpmbias.detection._positives import LATENT_INTERVAL, LATENT_OVERLAP, Target
-from dpmbias.detection._shapes import Grouping
+from dpmbias.detection._training.positives import LATENT_INTERVAL, LATENT_OVERLAP, PositiveBox
+from dpmbias.detection._training.shapes import Grouping
 
 _log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class TrainingImage:
     objects: np.ndarray  # the class's boxes, and the regions that may hide it
     ignored: np.ndarray
     gives_negatives: bool
-    targets: list[Target] = field(default_factory=list)
+    targets: list[PositiveBox] = field(default_factory=list)
 
 
 def training_images(datasets: Sequence[Dataset], words: ClassWords) -> list[TrainingImage]:
@@ -73,7 +73,7 @@ def place_targets(
             places = mixture.placements(box, size, geometry, LATENT_OVERLAP)
             tally["boxes"] += 1
             if len(places):
-                image.targets.append(Target(box, image.dataset, image.number, group, places))
+                image.targets.append(PositiveBox(box, image.dataset, image.number, group, places))
             else:
                 image.ignored[index] = True
                 tally["too small" if np.prod(box[2:] - box[:2]) < smallest else "wrong shape"] += 1

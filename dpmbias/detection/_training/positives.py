@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.detection import _boxes
+from dpmbias.detection._image_pass import DecodedImage
 from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._scene import Scene
 from dpmbias.features._hog.hog import FEATURES, hog_of_planes, mirror_hog
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.features._scoring.byte_windows import (
@@ -28,7 +28,7 @@ LATENT_INTERVAL = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class PositiveBox:
     """A box that the mixture can reach."""
 
     box: np.ndarray
@@ -39,24 +39,26 @@ class Target:
 
 
 @dataclass(frozen=True, eq=False)
-class Cutout:
+class CandidateWindows:
     """The cells that one target's windows cover."""
 
-    target: Target
+    target: PositiveBox
     warped: np.ndarray  # uint8, the box stretched to its group's shape
     cells: np.ndarray  # uint8, flat
     windows: np.ndarray  # a table of windows into `cells`, one per place
 
 
-def cut_out(target: Target, mixture: Mixture, scene: Scene, pyramid: Pyramid) -> Cutout:
+def cut_out(
+    target: PositiveBox, mixture: Mixture, scene: DecodedImage, pyramid: Pyramid
+) -> CandidateWindows:
     patches, sizes, windows = _boxes.cover(
         target.places, mixture.shapes, *pyramid.padding, FEATURES
     )
     cells = cut_from_pyramid(pyramid, patches, sizes)
-    return Cutout(target, _warp(target, mixture, scene), cells, windows)
+    return CandidateWindows(target, _warp(target, mixture, scene), cells, windows)
 
 
-def _warp(target: Target, mixture: Mixture, scene: Scene) -> np.ndarray:
+def _warp(target: PositiveBox, mixture: Mixture, scene: DecodedImage) -> np.ndarray:
     rows, columns = mixture.shapes[target.group].tolist()
     left, top, right, bottom = target.box.tolist()
     across, down, cell = (right - left) / columns, (bottom - top) / rows, mixture.cell_size
@@ -68,7 +70,7 @@ def _warp(target: Target, mixture: Mixture, scene: Scene) -> np.ndarray:
 class Positives:
     """Every target's cutout, in the order of their datasets, and the window now chosen for each."""
 
-    def __init__(self, cutouts: Sequence[Cutout], mixture: Mixture) -> None:
+    def __init__(self, cutouts: Sequence[CandidateWindows], mixture: Mixture) -> None:
         self._mixture = mixture
         targets = [cutout.target for cutout in cutouts]
         self.datasets = np.array([target.dataset for target in targets])

@@ -15,16 +15,16 @@ from dpmbias.features._hog.pyramid import Pyramid, build_pyramid
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class PyramidRequest:
     """What one model wants from an image: `use(scene, pyramid)`, on a worker thread."""
 
     mixture: Mixture
     interval: int
-    use: Callable[["Scene", Pyramid], Any]
+    use: Callable[["DecodedImage", Pyramid], Any]
     levels: np.ndarray | None = None  # the only levels that it reads
 
 
-class Scene:
+class DecodedImage:
     def __init__(self, pixels: np.ndarray) -> None:
         self.size = (pixels.shape[1], pixels.shape[0])
         self._planes = to_planes(pixels)
@@ -33,7 +33,7 @@ class Scene:
     def warper(self) -> Warper:
         return Warper(self._planes)
 
-    def serve(self, looks: Sequence[Look]) -> list[Any]:
+    def serve(self, looks: Sequence[PyramidRequest]) -> list[Any]:
         """The result of each look, with each distinct pyramid built once."""
         by_kind: dict[tuple[int, bool, int], list[int]] = {}
         for index, look in enumerate(looks):
@@ -46,7 +46,7 @@ class Scene:
                 results[index] = looks[index].use(self, pyramid)
         return results
 
-    def _pyramid(self, looks: Sequence[Look]) -> Pyramid:
+    def _pyramid(self, looks: Sequence[PyramidRequest]) -> Pyramid:
         geometry = looks[0].mixture.layout(self.size, looks[0].interval)
         rows, columns = map(max, zip(*(look.mixture.padding for look in looks), strict=True))
         wanted = None
@@ -58,7 +58,7 @@ class Scene:
 
 
 def serve_all(
-    work: Iterable[tuple[Sample, Sequence[Look]]],
+    work: Iterable[tuple[Sample, Sequence[PyramidRequest]]],
     *,
     n_jobs: int | None,
     description: str,
@@ -69,7 +69,7 @@ def serve_all(
     Pixels in `ready` are taken out of it, and not decoded again.
     """
 
-    def serve(item: tuple[Sample, Sequence[Look]]) -> list[Any] | None:
+    def serve(item: tuple[Sample, Sequence[PyramidRequest]]) -> list[Any] | None:
         scene = _open(item[0], ready or {})
         return scene.serve(item[1]) if scene else None
 
@@ -90,8 +90,8 @@ def read_ahead(
         ready[sample][:] = pixels
 
 
-def _open(sample: Sample, ready: dict[Sample, np.ndarray]) -> Scene | None:
+def _open(sample: Sample, ready: dict[Sample, np.ndarray]) -> DecodedImage | None:
     pixels = ready.pop(sample, None)
     if pixels is None:
         pixels = sample.read_or_skip()
-    return None if pixels is None else Scene(pixels)
+    return None if pixels is None else DecodedImage(pixels)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.detection import _boxes
+from dpmbias.detection._image_pass import DecodedImage
 from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._scene import Scene
 from dpmbias.features._hog.hog import mirror_hog
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.features._scoring.filter_bank import FilterBank
@@ -64,7 +64,7 @@ class Explanation:
 
 
 def detect(
-    mixture: Mixture, bank: FilterBank, threshold: float, scene: Scene, pyramid: Pyramid
+    mixture: Mixture, bank: FilterBank, threshold: float, scene: DecodedImage, pyramid: Pyramid
 ) -> Detections:
     """Greedy suppression of the best local peaks; the suppressed refine the box that beat them."""
     hits = bank.scan(pyramid, threshold - _VOTE_REACH, peaks=True)
@@ -79,7 +79,7 @@ def detect(
 
 
 def explain(
-    mixture: Mixture, vector: np.ndarray, place: np.ndarray, _: Scene, pyramid: Pyramid
+    mixture: Mixture, vector: np.ndarray, place: np.ndarray, _: DecodedImage, pyramid: Pyramid
 ) -> Explanation:
     level, row, column, component, mirrored = place.tolist()
     template = mixture.templates(vector)[component]

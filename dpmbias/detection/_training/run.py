@@ -10,9 +10,9 @@ import numpy as np
 from dpmbias._parallel import parallel_map, worker_count
 from dpmbias.data._sample import Sample
 from dpmbias.data._validation import Datasets, as_datasets, check_classes
-from dpmbias.detection._detections import EVALUATION_THRESHOLD, Detections
-from dpmbias.detection._scene import read_ahead, serve_all
-from dpmbias.detection._trainer import Request, Trainer
+from dpmbias.detection._image_pass import read_ahead, serve_all
+from dpmbias.detection._inference import EVALUATION_THRESHOLD, Detections
+from dpmbias.detection._training.trainer import Request, Trainer
 
 if TYPE_CHECKING:
     from dpmbias.detection._detector import Detector

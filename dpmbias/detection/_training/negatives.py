@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.detection import _boxes
-from dpmbias.detection._cache import Negatives
+from dpmbias.detection._image_pass import DecodedImage
 from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._scene import Scene
+from dpmbias.detection._training.cache import Negatives
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.features._scoring.byte_windows import cut_from_pyramid
 from dpmbias.features._scoring.filter_bank import FilterBank, Hits
@@ -35,7 +35,7 @@ def schedule(images: int, rounds: int, seed: int) -> list[np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class NegativeSearch:
     """The search of one image for windows that overlap none of its objects."""
 
     mixture: Mixture
@@ -43,12 +43,12 @@ class Search:
     ignored: np.ndarray
 
     def hard(
-        self, bank: FilterBank, known: np.ndarray | None, scene: Scene, pyramid: Pyramid
+        self, bank: FilterBank, known: np.ndarray | None, scene: DecodedImage, pyramid: Pyramid
     ) -> Negatives:
         return self.cut(self.hard_hits(bank, known, scene, pyramid), pyramid)
 
     def hard_hits(
-        self, bank: FilterBank, known: np.ndarray | None, scene: Scene, pyramid: Pyramid
+        self, bank: FilterBank, known: np.ndarray | None, scene: DecodedImage, pyramid: Pyramid
     ) -> Hits:
         """The worst local peaks inside the margin, but for those whose keys are `known`."""
         hits = self._clear(bank.scan(pyramid, _HARD_SCORE, peaks=True), scene, pyramid)
@@ -57,7 +57,7 @@ class Search:
             hits = hits.take(known.take(known.searchsorted(keys), mode="clip") != keys)
         return hits.best(_HARD_PER_IMAGE)
 
-    def random(self, seed: tuple[int, ...], scene: Scene, pyramid: Pyramid) -> Negatives:
+    def random(self, seed: tuple[int, ...], scene: DecodedImage, pyramid: Pyramid) -> Negatives:
         """Windows at uniformly drawn levels and places."""
         random, mixture, count = np.random.default_rng(seed), self.mixture, _RANDOM_PER_IMAGE
         components = random.integers(len(mixture.shapes), size=count)
@@ -76,7 +76,7 @@ class Search:
         cells = cut_from_pyramid(pyramid, hits.places, self.mixture.shapes[components])
         return Negatives(cells, components, _keys(hits.places, pyramid), hits.scores)
 
-    def _clear(self, hits: Hits, scene: Scene, pyramid: Pyramid) -> Hits:
+    def _clear(self, hits: Hits, scene: DecodedImage, pyramid: Pyramid) -> Hits:
         if not len(self.objects):
             return hits
         boxes = self.mixture.clipped_windows(hits.places, pyramid, scene.size)

@@ -1,18 +1,57 @@
-"""The default threshold, by cross-validation on the cache.
+"""After the last solve: two adjustments of the weights, and the default threshold.
 
-Scores of the training positives can't set it: with few of them, they lie far above those of new
-objects.
+The threshold is cross-validated on the cache. Scores of the training positives can't set it: with
+few of them, they lie far above those of new objects.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from dpmbias.detection._cache import Examples
+from dpmbias.detection._mixture import INTERCEPT_FEATURE, Mixture
+from dpmbias.detection._training.cache import Examples
+from dpmbias.features._hog.hog import mirror_hog
+from dpmbias.svm._weights import Weights
 
+_MIRROR_SHARE = 0.2
+_MOST_STRETCH = 4.0
 _FOLDS = 3
 _ALARMS_PER_IMAGE = 3
 _CLEAN_IMAGES = 0.95  # the least share of the training images to have no false alarm
+
+
+def shrink_asymmetry(mixture: Mixture, weights: Weights, misses: np.ndarray) -> Weights:
+    """Move each template towards its mirror image, by the share of its positives that it `misses`.
+
+    Each positive picks the side that suits it, so where a template fits its positives badly, much
+    of its asymmetry is noise that they agreed on. A template that fits well is left alone.
+    """
+    shares = _MIRROR_SHARE * misses
+
+    def shrink(vector: np.ndarray) -> np.ndarray:
+        vector = vector.copy()
+        for template, share in zip(mixture.templates(vector), shares, strict=True):
+            template += share * (mirror_hog(template) - template)
+        return vector
+
+    return Weights(shrink(weights.world), {k: shrink(bias) for k, bias in weights.biases.items()})
+
+
+def balance_components(mixture: Mixture, weights: Weights) -> Weights:
+    """Give each template of w_vw the mean norm.
+
+    A component that easy positives fill gets a large norm, and its false alarms then outrank the
+    other components' true detections. Every component's negatives end at the margin, -1, so its
+    scores are stretched about that point.
+    """
+    norms = np.array([np.sqrt(np.square(part).sum()) for part in mixture.templates(weights.world)])
+    if not norms.any():
+        return weights
+    factors = norms.mean() / np.maximum(norms, norms.mean() / _MOST_STRETCH)
+    per_weight = np.repeat(factors, mixture.lengths + 1)
+    world = weights.world * per_weight
+    world[mixture.offsets + mixture.lengths] += (factors - 1) / INTERCEPT_FEATURE
+    return Weights(world, {name: bias * per_weight for name, bias in weights.biases.items()})
 
 
 def fold_weights(examples: Examples) -> list[np.ndarray]:

@@ -19,14 +19,24 @@ from dpmbias._parallel import parallel_map
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import Sample
-from dpmbias.detection._cache import Cache
-from dpmbias.detection._finishing import balance_components, shrink_asymmetry
-from dpmbias.detection._mining import MINING_INTERVAL, Search, schedule
-from dpmbias.detection._positives import LATENT_INTERVAL, Cutout, Positives, Target, cut_out
-from dpmbias.detection._scene import Look, Scene
-from dpmbias.detection._shapes import choose_mixture
-from dpmbias.detection._sources import TrainingImage, place_targets, training_images
-from dpmbias.detection._threshold import choose_threshold, fold_weights
+from dpmbias.detection._image_pass import DecodedImage, PyramidRequest
+from dpmbias.detection._training.cache import Cache
+from dpmbias.detection._training.calibrate import (
+    balance_components,
+    choose_threshold,
+    fold_weights,
+    shrink_asymmetry,
+)
+from dpmbias.detection._training.images import TrainingImage, place_targets, training_images
+from dpmbias.detection._training.negatives import MINING_INTERVAL, NegativeSearch, schedule
+from dpmbias.detection._training.positives import (
+    LATENT_INTERVAL,
+    CandidateWindows,
+    PositiveBox,
+    Positives,
+    cut_out,
+)
+from dpmbias.detection._training.shapes import choose_mixture
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.svm._weights import Weights
 
@@ -47,7 +57,7 @@ class Request:
 
     turn: Turn
     sample: Sample
-    look: Look
+    look: PyramidRequest
     take: Callable[[Any], None]
 
 
@@ -77,7 +87,7 @@ class Trainer:
         unbias = settings.method == "unbias" and len({i.dataset for i in self.images}) > 1
         C1, C2 = settings.C1, settings.C2
         self._costs = (C1, C2) if unbias else (C1 + C2, 0.0)
-        self._cutouts: list[Cutout] = []
+        self._cutouts: list[CandidateWindows] = []
 
     def positive_requests(self) -> Iterator[Request]:
         for index, name in enumerate(self.names):
@@ -86,11 +96,13 @@ class Trainer:
                 if image.targets:
                     levels = np.concatenate([target.places[:, 0] for target in image.targets])
                     use = partial(self._cut_out, image.targets)
-                    look = Look(self.mixture, LATENT_INTERVAL, use, levels)
+                    look = PyramidRequest(self.mixture, LATENT_INTERVAL, use, levels)
                     turn = (position / len(images), len(images), name)
                     yield Request(turn, image.sample, look, self._cutouts.extend)
 
-    def _cut_out(self, targets: list[Target], scene: Scene, pyramid: Pyramid) -> list[Cutout]:
+    def _cut_out(
+        self, targets: list[PositiveBox], scene: DecodedImage, pyramid: Pyramid
+    ) -> list[CandidateWindows]:
         return [cut_out(target, self.mixture, scene, pyramid) for target in targets]
 
     def start(self) -> None:
@@ -121,13 +133,15 @@ class Trainer:
         known = self.cache.known_keys()
         banks = [self.mixture.bank(self._constrained(name)) for name in self.names if round_]
         for turn, member, image in self.visits(round_):
-            search = Search(self.mixture, image.objects, image.ignored)
+            search = NegativeSearch(self.mixture, image.objects, image.ignored)
             if round_:
                 use = partial(search.hard, banks[image.dataset], known.get(image.number))
             else:
                 use = partial(search.random, (self.settings.seed, turn[1], member))
             take = partial(self.cache.add, dataset=image.dataset, image=image.number)
-            yield Request(turn, image.sample, Look(self.mixture, MINING_INTERVAL, use), take)
+            yield Request(
+                turn, image.sample, PyramidRequest(self.mixture, MINING_INTERVAL, use), take
+            )
 
     def _constrained(self, name: str) -> list[np.ndarray]:
         """The vectors whose margins a window of this dataset must clear."""
