@@ -19,7 +19,7 @@ Scorer = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class AdaptationProblem:
     """Checked input: source rows (M, D) with class and dataset indices (M,), target rows (N, D)."""
 
     X: np.ndarray
@@ -63,12 +63,12 @@ class Adapter(ClassifierMixin, BaseEstimator, ABC):
         if datasets is None:
             datasets = np.zeros(len(X), dtype=int)
         names, membership = encode("datasets", datasets, len(X))
-        self._scorer = self._fit(Problem(X, labels, membership, target, classes, names))
+        self._scorer = self._fit(AdaptationProblem(X, labels, membership, target, classes, names))
         self.classes_, self.n_features_in_ = classes, X.shape[1]
         return self
 
     @abstractmethod
-    def _fit(self, problem: Problem) -> Scorer: ...
+    def _fit(self, problem: AdaptationProblem) -> Scorer: ...
 
     def _chosen(self) -> dict[str, float]:
         """The values that `fit` used, of the settings that it can choose."""

@@ -8,7 +8,7 @@ import click
 
 from dpmbias._errors import InputError
 from dpmbias._files import check_writable, write_text
-from dpmbias.adaptation._methods import make_method
+from dpmbias.adaptation._registry import make_method
 from dpmbias.cli._adapt_options import METHOD, METHOD_LIST, adapt_options
 from dpmbias.cli._datasets import Reader
 from dpmbias.cli._output import print_json, print_table

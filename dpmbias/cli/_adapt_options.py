@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dpmbias.adaptation._methods import METHODS, NORMALIZATIONS
+from dpmbias.adaptation._registry import METHODS, NORMALIZATIONS
 from dpmbias.cli._datasets import dataset_options
 from dpmbias.cli._options import jobs_option, seed_option
 from dpmbias.cli._output import json_option

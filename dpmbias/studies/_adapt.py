@@ -16,7 +16,7 @@ from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._parallel import parallel_map
 from dpmbias._params import check_choice, check_integer, check_number
-from dpmbias.adaptation._methods import BASELINE, METHODS, make_method
+from dpmbias.adaptation._registry import BASELINE, METHODS, make_method
 from dpmbias.data import Dataset
 from dpmbias.data._validation import as_datasets
 from dpmbias.studies._adapt_domains import (

@@ -10,8 +10,8 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice
 from dpmbias.adaptation._checks import require_classes
-from dpmbias.adaptation._methods import NORMALIZATIONS
 from dpmbias.adaptation._normalize import standardize
+from dpmbias.adaptation._registry import NORMALIZATIONS
 from dpmbias.classification._encoders import DEFAULT_FEATURES, Encoded, encode_dataset, fit_encoder
 from dpmbias.classification._labels import all_classes, single_labels
 from dpmbias.data._classes import ClassWords

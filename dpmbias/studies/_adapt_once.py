@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.adaptation._methods import BASELINE, make_method
+from dpmbias.adaptation._registry import BASELINE, make_method
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._validation import as_datasets
 from dpmbias.studies._adapt_domains import (

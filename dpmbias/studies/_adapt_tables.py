@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.adaptation._methods import BASELINE
+from dpmbias.adaptation._registry import BASELINE
 from dpmbias.metrics._bootstrap import DRAWS, Estimate, Resampler
 from dpmbias.studies._adapt_domains import Domain
 from dpmbias.studies._tables import Cell, Table

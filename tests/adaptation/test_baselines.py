@@ -4,8 +4,8 @@ from sklearn.svm import LinearSVC
 
 from dpmbias import InputError, UnbiasSVM
 from dpmbias.adaptation import NoAdaptation, ReshapeUnbias, Unbias, discover_domains
-from dpmbias.adaptation._linear import C_GRID, Costs, best_index, folds, train, validate_C
-from dpmbias.adaptation._narrow import solve_narrow
+from dpmbias.adaptation._svm.interior_point import solve_interior_point
+from dpmbias.adaptation._svm.one_vs_all import C_GRID, Costs, best_index, folds, train, validate_C
 
 
 def centred(case):
@@ -74,7 +74,7 @@ def test_the_interior_point_closes_the_duality_gap_at_any_C(shifted, spread, C):
     case = shifted(rows=90, features=6, spread=spread)
     X = np.column_stack([case.X, case.X[:, 0], np.ones(90)])
     signs = np.where(case.y == np.arange(3)[:, None], 1, -1)
-    w, duals, *_ = solve_narrow(X, signs, C)
+    w, duals, *_ = solve_interior_point(X, signs, C)
     assert np.all((duals >= 0) & (duals <= C))
     primal = np.square(w).sum() / 2 + C * np.maximum(0, 1 - signs * (w @ X.T)).sum()
     assert duals.sum() - np.square((signs * duals) @ X).sum() / 2 == pytest.approx(primal, rel=1e-5)

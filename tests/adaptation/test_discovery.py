@@ -10,9 +10,9 @@ from dpmbias.adaptation import (
     ReshapeAlignment,
     ReshapeMachine,
     SubspaceAlignment,
-    _discovery,
     discover_domains,
 )
+from dpmbias.adaptation._methods import reshape as _discovery
 
 
 def planted(n_domains, seed=0):

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from dpmbias import InputError
 from dpmbias.adaptation import AdaptationMachine, Landmarks, NoAdaptation
-from dpmbias.adaptation._methods import METHODS, make_method
+from dpmbias.adaptation._registry import METHODS, make_method
 
 every_method = pytest.mark.parametrize("name", METHODS)
 

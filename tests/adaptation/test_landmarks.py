@@ -5,9 +5,12 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import LinearSVC
 
 from dpmbias.adaptation import Landmarks
-from dpmbias.adaptation._kernel_weights import learn_kernel_weights
-from dpmbias.adaptation._landmarks import SETTINGS, _select
-from dpmbias.adaptation._mean_matching import match_means
+from dpmbias.adaptation._methods.landmarks import (
+    SETTINGS,
+    _select,
+    learn_kernel_weights,
+    match_means,
+)
 
 GONG_DIMENSIONS = dict(AC=20, AD=20, AW=10, CA=20, CD=10, CW=20, WA=10, WC=20, WD=10)  # noqa: C408
 

@@ -4,8 +4,8 @@ from scipy.optimize import LinearConstraint, minimize
 
 from dpmbias import InputError
 from dpmbias.adaptation import AdaptationMachine, NoAdaptation
-from dpmbias.adaptation._linear import Linear
-from dpmbias.adaptation._machine import smooth
+from dpmbias.adaptation._methods.dam import smooth
+from dpmbias.adaptation._svm.one_vs_all import Linear
 
 
 def solve_primal(X, scores, gamma, C, theta, epsilon):

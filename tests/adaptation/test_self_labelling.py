@@ -1,7 +1,7 @@
 import numpy as np
 
 from dpmbias.adaptation import NoAdaptation, SelfLabelling
-from dpmbias.adaptation._self_labelling import most_confident
+from dpmbias.adaptation._methods.self_labelling import most_confident
 
 
 def test_rows_above_their_class_mean_compete_by_their_lead():

@@ -5,15 +5,9 @@ import pytest
 from scipy.linalg import subspace_angles
 
 from dpmbias import InputError
-from dpmbias.adaptation import (
-    GeodesicFlow,
-    SubspaceAlignment,
-    _subspaces,
-    disagreement_dimension,
-    standardize,
-)
-from dpmbias.adaptation._geodesic import flow_map
-from dpmbias.adaptation._subspaces import principal_directions
+from dpmbias.adaptation import GeodesicFlow, SubspaceAlignment, disagreement_dimension, standardize
+from dpmbias.adaptation._methods import subspace as _subspaces
+from dpmbias.adaptation._methods.subspace import flow_map, principal_directions
 
 
 def basis(rng, features=14, dimension=4):

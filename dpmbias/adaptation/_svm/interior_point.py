@@ -26,7 +26,7 @@ class Optima(NamedTuple):
     gaps: np.ndarray
 
 
-def solve_narrow(X: np.ndarray, signs: np.ndarray, C: float) -> Optima:
+def solve_interior_point(X: np.ndarray, signs: np.ndarray, C: float) -> Optima:
     """Minimise ½‖w‖² + C Σ hinge(y w·x) over rows (n, d), for each row y of `signs` (K, n)."""
     Z = np.sqrt(C) * X
     w = np.zeros((len(signs), Z.shape[1]))
@@ -62,14 +62,14 @@ def _step(
         change = np.array([du, -du])
         return dw, np.concatenate([change, aims - slacks * (1 + change / duals)])
 
-    def reach(move: np.ndarray) -> np.ndarray:
+    def step_to_boundary(move: np.ndarray) -> np.ndarray:
         return 1 / (-move / point).max(axis=(0, 2)).clip(min=1)[:, None]
 
     def mean_product(at: np.ndarray) -> np.ndarray:
         return (at[:2] * at[2:]).mean(axis=(0, 2))[:, None]
 
     _, guess = newton(0.0)
-    now, hoped = mean_product(point), mean_product(point + reach(guess) * guess)
+    now, hoped = mean_product(point), mean_product(point + step_to_boundary(guess) * guess)
     dw, move = newton(now * (hoped / now) ** 3 - guess[:2] * guess[2:])
-    length = _SHORT_OF_THE_BOUNDARY * reach(move)
+    length = _SHORT_OF_THE_BOUNDARY * step_to_boundary(move)
     return length * dw, length * move

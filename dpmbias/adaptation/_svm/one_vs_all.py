@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpmbias.adaptation._narrow import solve_narrow
+from dpmbias.adaptation._svm.interior_point import solve_interior_point
 from dpmbias.svm._dual import solve
 from dpmbias.svm._rows import Rows
 
 C_GRID = tuple(10.0**power for power in range(-6, 4))
 _USABLE_GAP = 0.05
-_NARROW = 100  # Features up to which an interior point is quicker than coordinate ascent,
-_STIFFEST = 1e10  # and the C‖x‖² up to which its systems stay solvable.
+_FEW_FEATURES = 100  # Features up to which an interior point is quicker than coordinate ascent,
+_LARGEST_COST = 1e10  # and the C‖x‖² up to which its systems stay solvable.
 
 _log = logging.getLogger(__name__)
 
@@ -78,9 +78,11 @@ class OneVsAll:
         centred = X - mean
         constant = constant or typical_length(centred)
         signs = np.where(y == np.arange(len(self.duals))[:, None], 1, -1)
-        narrow = X.shape[1] <= min(_NARROW, len(X)) and costs.C1 * constant**2 <= _STIFFEST
-        if narrow and not costs.C2:
-            weights = self._solve_narrow(centred, constant, signs, costs.C1)
+        few_features = (
+            X.shape[1] <= min(_FEW_FEATURES, len(X)) and costs.C1 * constant**2 <= _LARGEST_COST
+        )
+        if few_features and not costs.C2:
+            weights = self._interior_point(centred, constant, signs, costs.C1)
         else:
             rows = Rows.from_matrix(centred.astype(np.float32), intercept_feature=constant)
             weights = self._ascend(
@@ -89,10 +91,10 @@ class OneVsAll:
         coef = weights[:, :-1].T
         return Linear(coef, constant * weights[:, -1] - mean @ coef)
 
-    def _solve_narrow(
+    def _interior_point(
         self, X: np.ndarray, constant: float, signs: np.ndarray, C: float
     ) -> np.ndarray:
-        optima = solve_narrow(np.column_stack([X, np.full(len(X), constant)]), signs, C)
+        optima = solve_interior_point(np.column_stack([X, np.full(len(X), constant)]), signs, C)
         self.duals = np.stack([optima.duals, np.zeros_like(optima.duals)], axis=2)
         self.objective, self.gap = optima.objectives.sum(), optima.gaps.max()
         return optima.weights

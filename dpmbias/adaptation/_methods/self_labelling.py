@@ -3,8 +3,8 @@
 import numpy as np
 
 from dpmbias._params import check_integer
-from dpmbias.adaptation._base import Adapter, Problem, Scorer
-from dpmbias.adaptation._linear import Costs, OneVsAll, choose_C
+from dpmbias.adaptation._base import AdaptationProblem, Adapter, Scorer
+from dpmbias.adaptation._svm.one_vs_all import Costs, OneVsAll, choose_C
 
 
 def most_confident(scores: np.ndarray, per_class: int) -> np.ndarray:
@@ -50,7 +50,7 @@ class SelfLabelling(Adapter):
         self.rounds = rounds
         self.per_class = per_class
 
-    def _fit(self, problem: Problem) -> Scorer:
+    def _fit(self, problem: AdaptationProblem) -> Scorer:
         check_integer("rounds", self.rounds, 0)
         check_integer("per_class", self.per_class, 1)
         X, y, target = problem.X, problem.y, problem.target

@@ -17,9 +17,9 @@ from sklearn.svm import SVR
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_number
-from dpmbias.adaptation._base import Adapter, Problem, Scorer
+from dpmbias.adaptation._base import AdaptationProblem, Adapter, Scorer
 from dpmbias.adaptation._checks import require_classes, require_kernel_size
-from dpmbias.adaptation._linear import C_GRID, Costs, Linear, best_index, train, validate_C
+from dpmbias.adaptation._svm.one_vs_all import C_GRID, Costs, Linear, best_index, train, validate_C
 
 MAX_TARGET_ROWS = 10_000
 _LONE_SOURCE_GAMMA = 0.5
@@ -105,7 +105,7 @@ class AdaptationMachine(Adapter):
         self.theta = theta
         self.epsilon = epsilon
 
-    def _fit(self, problem: Problem) -> Scorer:
+    def _fit(self, problem: AdaptationProblem) -> Scorer:
         require_kernel_size(
             "the adaptation machine", "target rows", len(problem.target), MAX_TARGET_ROWS
         )
@@ -125,7 +125,7 @@ class AdaptationMachine(Adapter):
         ]
         return self._reweighted(problem.target, self.gamma_)
 
-    def _members(self, problem: Problem) -> list[np.ndarray]:
+    def _members(self, problem: AdaptationProblem) -> list[np.ndarray]:
         """One mask of rows per source."""
         members = [problem.datasets == index for index in range(len(problem.dataset_names))]
         for name, rows in zip(problem.dataset_names, members, strict=True):

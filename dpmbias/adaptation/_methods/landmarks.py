@@ -1,28 +1,39 @@
 """Landmarks (Gong et al., ICML 2013): train on the source rows that look like the target."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import piqp
+from scipy.optimize import LinearConstraint, minimize
 from scipy.spatial.distance import cdist, pdist
 
+from dpmbias._errors import InputError
 from dpmbias._params import check_choice
-from dpmbias.adaptation._base import Adapter, Problem, Scorer
+from dpmbias.adaptation._base import AdaptationProblem, Adapter, Scorer
 from dpmbias.adaptation._checks import require_kernel_size
-from dpmbias.adaptation._geodesic import flow_map
-from dpmbias.adaptation._kernel_weights import learn_kernel_weights
-from dpmbias.adaptation._linear import Linear, best_index, count_correct, typical_length
-from dpmbias.adaptation._mean_matching import match_means
-from dpmbias.adaptation._subspaces import principal_directions, subspace_pair
+from dpmbias.adaptation._methods.subspace import flow_map, principal_directions, subspace_pair
+from dpmbias.adaptation._svm.one_vs_all import (
+    Costs,
+    Effort,
+    Linear,
+    OneVsAll,
+    best_index,
+    count_correct,
+    typical_length,
+)
 
 MAX_ROWS = 6_000
 _LEAST_WEIGHT = 1e-8
-
+_TOLERANCE = 1e-10
+_EFFORT = Effort(1e-3, 1000)
+_MOST_STEPS = 15
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Settings:
+class _LandmarkSettings:
     scales: tuple[float, ...]  # ρ in exp(−ρ δ / median δ), narrowest kernel first.
     class_share: float  # Of its share of the source, how much weight a class must keep.
     above_median: bool  # Whether a landmark needs more than the median weight, or just any.
@@ -32,7 +43,7 @@ class _Settings:
 
 
 SETTINGS = {
-    "supplement": _Settings(
+    "supplement": _LandmarkSettings(
         scales=(16, 4, 1, 1 / 4, 1 / 16),
         class_share=1,
         above_median=True,
@@ -40,7 +51,7 @@ SETTINGS = {
         least_per_class=0,
         costs=(0.1, 1, 10, 100, 1000, 10_000),
     ),
-    "gong": _Settings(
+    "gong": _LandmarkSettings(
         scales=tuple(2.0**power for power in range(6, -7, -1)),
         class_share=1 / 2,
         above_median=False,
@@ -90,7 +101,7 @@ class Landmarks(Adapter):
         self.settings = settings
         self.n_components = n_components
 
-    def _fit(self, problem: Problem) -> Scorer:
+    def _fit(self, problem: AdaptationProblem) -> Scorer:
         X, y, target = problem.X, problem.y, problem.target
         check_choice("settings", self.settings, SETTINGS)
         require_kernel_size("landmarks", "source and target rows", len(X) + len(target), MAX_ROWS)
@@ -116,7 +127,7 @@ class Landmarks(Adapter):
 
 
 def _weights_by_scale(
-    source: np.ndarray, y: np.ndarray, target: np.ndarray, settings: _Settings
+    source: np.ndarray, y: np.ndarray, target: np.ndarray, settings: _LandmarkSettings
 ) -> np.ndarray:
     """β (scales, M), for rows already mapped by the geodesic flow."""
     distances = pdist(np.vstack([source, target]), "sqeuclidean")
@@ -132,7 +143,7 @@ def _weights_by_scale(
 
 
 def _select(
-    weights: np.ndarray, y: np.ndarray, settings: _Settings
+    weights: np.ndarray, y: np.ndarray, settings: _LandmarkSettings
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scales to keep (Q,) and their landmarks (Q, M), among which every class occurs."""
     chosen = weights > _LEAST_WEIGHT
@@ -151,7 +162,9 @@ def _select(
     return np.array(settings.scales, dtype=float)[kept], chosen[kept]
 
 
-def _moved_flow(problem: Problem, chosen: np.ndarray, Ps: np.ndarray, Pt: np.ndarray) -> np.ndarray:
+def _moved_flow(
+    problem: AdaptationProblem, chosen: np.ndarray, Ps: np.ndarray, Pt: np.ndarray
+) -> np.ndarray:
     """The flow once the `chosen` rows join the target, in as many dimensions as the rest span."""
     if chosen.all():
         return flow_map(Ps, Pt)
@@ -160,3 +173,86 @@ def _moved_flow(problem: Problem, chosen: np.ndarray, Ps: np.ndarray, Pt: np.nda
         return flow_map(Ps, Pt)
     joined = principal_directions(np.vstack([problem.target, problem.X[chosen]]), rest.shape[1])
     return flow_map(rest[:, : joined.shape[1]], joined)
+
+
+def match_means(
+    K: np.ndarray, k: np.ndarray, y: np.ndarray, shares: np.ndarray, likely: np.ndarray
+) -> np.ndarray:
+    """The weights β (M,), with exact zeros, that make the source's kernel mean the target's.
+
+        min ½ βᵀKβ − kᵀβ    subject to    β ≥ 0,  Σβ = 1,  Σ_{class c} β ≥ share_c
+
+    K is the kernel among source rows and k their mean kernel with the target. β is sparse and the
+    solver's time is cubic, so it first solves for the `likely` rows (a mask with every class in
+    it), and adds others until none would lower the objective.
+    """
+    working = likely.copy()
+    while True:
+        beta = np.zeros(len(y))
+        beta[working] = _solve(K[np.ix_(working, working)], k[working], y[working], shares)
+        gradient = K @ beta - k
+        # At the optimum, a class's weighted rows all have the least gradient in the class.
+        least = np.array([gradient[working & (y == label)].min() for label in range(len(shares))])
+        better = gradient < least[y] - _TOLERANCE
+        if not better.any():
+            return beta
+        working |= better
+
+
+def _solve(K: np.ndarray, k: np.ndarray, y: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    members = np.asfortranarray(y == np.arange(len(shares))[:, None], dtype=float)
+    if np.isclose(shares.sum(), 1):
+        constraints = {"A": members, "b": shares}
+    else:
+        constraints = {"A": np.ones((1, len(y))), "b": np.ones(1), "G": members, "h_l": shares}
+    solver = piqp.DenseSolver()
+    solver.settings.eps_abs = _TOLERANCE
+    solver.settings.eps_duality_gap_abs = _TOLERANCE / 100
+    solver.settings.eps_rel = solver.settings.eps_duality_gap_rel = 1e-14
+    solver.setup(K.T, -k, x_l=np.zeros(len(y)), **constraints)
+    status = solver.solve()
+    if status != piqp.PIQP_SOLVED:
+        raise InputError(f"the landmarks' weights could not be found for these features: {status}")
+    # An interior point is never on a bound. Of a weight and its multiplier, the smaller is zero.
+    return np.where(solver.result.x > solver.result.z_bl, solver.result.x, 0.0)
+
+
+def learn_kernel_weights(
+    blocks: Sequence[np.ndarray], y: np.ndarray, C: float, seed: int
+) -> tuple[np.ndarray, Linear]:
+    """The weights of feature blocks (n, d_m), and the classifier of the blocks side by side.
+
+    This is multiple kernel learning with SimpleMKL's objective. The weights w lie on the simplex
+    and minimise the sum, over classes, of the one-vs-all SVM optima with kernel Σ w_m Z_m Z_mᵀ.
+    The derivative in w_m is −½ Σ_classes ‖Z_mᵀa‖², where a holds the signed duals.
+    """
+    Z = np.hstack(blocks)
+    centred = Z - Z.mean(axis=0)
+    block_of = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+    signs = np.where(y == np.arange(y.max() + 1)[:, None], 1.0, -1.0)
+    constant = typical_length(centred) / np.sqrt(len(blocks))  # Fixed, or it too would need a term.
+    svms = OneVsAll(len(signs), seed, _EFFORT)
+
+    def fit(weights: np.ndarray) -> Linear:
+        roots = np.sqrt(weights.clip(min=0))[block_of]
+        model = svms.fit(Z * roots, y, Costs(C), constant=constant)
+        return Linear(model.coef * roots[:, None], model.intercept)
+
+    def log_objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        fit(weights)
+        squares = np.square((signs * svms.duals[:, :, 0]) @ centred).sum(axis=0)
+        return np.log(svms.objective), -np.bincount(block_of, squares) / (2 * svms.objective)
+
+    weights = np.full(len(blocks), 1 / len(blocks))
+    if len(blocks) > 1:
+        weights = minimize(
+            log_objective,
+            weights,
+            jac=True,
+            method="SLSQP",
+            bounds=[(0, 1)] * len(blocks),
+            constraints=LinearConstraint(np.ones(len(blocks)), 1, 1),
+            options={"ftol": _EFFORT.tol / 10, "maxiter": _MOST_STEPS},
+        ).x.clip(min=0)
+        weights /= weights.sum()
+    return weights, fit(weights)

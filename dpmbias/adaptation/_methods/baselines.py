@@ -4,8 +4,9 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice
-from dpmbias.adaptation._base import Adapter, Problem, Scorer
-from dpmbias.adaptation._linear import (
+from dpmbias.adaptation._base import AdaptationProblem, Adapter, Scorer
+from dpmbias.adaptation._methods.subspace import CLASSIFIERS, NearestNeighbour
+from dpmbias.adaptation._svm.one_vs_all import (
     VALIDATION,
     Costs,
     OneVsAll,
@@ -15,7 +16,6 @@ from dpmbias.adaptation._linear import (
     folds,
     train,
 )
-from dpmbias.adaptation._projection import CLASSIFIERS, NearestNeighbour
 
 _LAMBDAS = (0.5, 1.0, 5.0, 10.0)
 _C2_OVER_C1 = (0.01, 0.1, 1.0)
@@ -42,7 +42,7 @@ class NoAdaptation(Adapter):
         super().__init__(C=C, seed=seed)
         self.classifier = classifier
 
-    def _fit(self, problem: Problem) -> Scorer:
+    def _fit(self, problem: AdaptationProblem) -> Scorer:
         check_choice("classifier", self.classifier, CLASSIFIERS)
         if self.classifier == "1nn":
             return NearestNeighbour(problem.X, problem.y)
@@ -67,7 +67,7 @@ class Unbias(Adapter):
     C_, C1_, C2_, lam_ : the values used
     """
 
-    def _fit(self, problem: Problem) -> Scorer:
+    def _fit(self, problem: AdaptationProblem) -> Scorer:
         X, y, datasets = problem.X, problem.y, self._datasets(problem)
         self.C_ = C = choose_C(X, y, self.C, self.seed)
         grid = [
@@ -84,7 +84,7 @@ class Unbias(Adapter):
         self.C1_, self.C2_, self.lam_ = costs.C1, costs.C2, costs.lam
         return train(X, y, costs, self.seed, datasets)
 
-    def _datasets(self, problem: Problem) -> np.ndarray:
+    def _datasets(self, problem: AdaptationProblem) -> np.ndarray:
         if len(problem.dataset_names) < 2:
             raise InputError(
                 "Unbias needs two or more source datasets; reshape-unbias (ReshapeUnbias) "

@@ -1,0 +1,1 @@
+"""The linear SVMs under every method."""
