@@ -11,9 +11,9 @@ from pathlib import Path
 
 import dpmbias as db
 from dpmbias.plots import save_figure
-from dpmbias.plots._study_charts import plot_gains
-from dpmbias.studies._summary import MEAN
-from dpmbias.studies._unseen import unseen_tables
+from dpmbias.plots._studies.charts import plot_gains
+from dpmbias.studies._kinds.grids import MEAN
+from dpmbias.studies._kinds.unseen import unseen_tables
 
 STUDIES = {
     "car,car_side": ["voc2007", "openimages", "caltech101", "roadside"],

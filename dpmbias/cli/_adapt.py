@@ -17,7 +17,7 @@ from dpmbias.data._selection import parse_spec
 
 if TYPE_CHECKING:
     from dpmbias.data import Dataset
-    from dpmbias.studies._adapt_once import Adapted
+    from dpmbias.studies._domains import Adapted
 
 _COLUMNS = ("image", "class", "score")
 
@@ -53,7 +53,7 @@ def command(
     Each is an image dataset or a file of features (.npy, .npz, .mat). If TARGET has labels, they
     only score the result, beside a linear SVM with no adaptation.
     """
-    from dpmbias.studies._adapt_once import adapt
+    from dpmbias.studies._domains import adapt
 
     if output is not None:
         _check_output(output, [*sources, target])
@@ -93,7 +93,7 @@ def _open(reader: Reader, sources: tuple[str, ...], target: str) -> "tuple[list[
 
 
 def _csv(result: "Adapted") -> str:
-    from dpmbias.studies._tables import Table
+    from dpmbias._table import Table
 
     # As text, the label -1 would be escaped like a formula.
     rows = [

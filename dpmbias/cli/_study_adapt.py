@@ -44,8 +44,7 @@ def command(
     Every ordered pair of DATASETs (images, or files of features) is a source and a target. With
     three or more, each is also the target of all the others together.
     """
-    from dpmbias.studies._adapt import compare_adaptation
-    from dpmbias.studies._adapt_tables import EVERY_RUN
+    from dpmbias.studies._kinds.adaptation import EVERY_RUN, compare_adaptation
 
     if output is not None:
         check_writable_folder(output)

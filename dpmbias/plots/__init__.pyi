@@ -2,7 +2,7 @@ from ._contact_sheet import plot_contact_sheet as plot_contact_sheet
 from ._overlay import draw_detections as draw_detections
 from ._overlay import draw_heatmaps as draw_heatmaps
 from ._pyramid_weights import plot_pyramid_weights as plot_pyramid_weights
-from ._study import save_study_figures as save_study_figures
-from ._study import study_figures as study_figures
+from ._studies.figures import save_study_figures as save_study_figures
+from ._studies.figures import study_figures as study_figures
 from ._style import save_figure as save_figure
 from ._templates import plot_templates as plot_templates

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from dpmbias._table import Cell, Table
 from dpmbias.data._classes import ClassWords
 from dpmbias.metrics._bootstrap import Estimate, Interval, Resampler
 from dpmbias.metrics._overlap import iou
@@ -12,8 +13,7 @@ from dpmbias.report._comparison import Comparison
 from dpmbias.report._content import Content, Evidence, Finding, points, span
 from dpmbias.report._cues import BOX_MEASURES, box_measures
 from dpmbias.report._plan import Plan
-from dpmbias.studies._tables import Cell, Table
-from dpmbias.studies._trials import Outcome
+from dpmbias.studies._engine.records import Outcome
 
 SAME_OBJECT = 0.25
 """The overlap from which two boxes, however drawn, are taken to be around one object."""

@@ -13,9 +13,9 @@ from dpmbias.data._classes import ClassWords
 from dpmbias.metrics._bootstrap import Estimate, Interval
 from dpmbias.report._content import counted, listed
 from dpmbias.report._plan import Plan, without_notices
-from dpmbias.studies._bench import Bench
-from dpmbias.studies._splits import Split
-from dpmbias.studies._trials import Outcome, Trial
+from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.records import Outcome, Trial
+from dpmbias.studies._engine.splits import Split
 from dpmbias.svm._weights import WORLD
 
 LEAST_TRAINING, LEAST_TESTING = 5, 3
@@ -83,14 +83,14 @@ def run_comparisons(
         suffix = f"-{len(comparisons) + 1}" if comparisons else ""
         planned = Comparison(tuple(classes), names, suffix, {})
         trials, splits = planned.trials(), {name: plan.splits[name] for name in names}
-        bench = Bench(
+        experiment = Experiment(
             splits, classes, plan.task, settings=settings, seed=plan.seed, n_jobs=plan.n_jobs
         )
         models = counted(len({(trial.sources, trial.method) for trial in trials}), "model")
         images = sum(len(split.train) for split in splits.values())
         _log.info("training %s for %s on %d images", models, planned.subject, images)
         try:
-            comparisons.append(replace(planned, outcomes=bench.run(trials)))
+            comparisons.append(replace(planned, outcomes=experiment.run(trials)))
         except InputError as error:
             if plan.task != "detect":
                 raise

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
+from dpmbias._table import Table
 from dpmbias.data._sample import Sample
 from dpmbias.metrics._bootstrap import Interval
 from dpmbias.plots._overlay import Colour, draw_boxes
-from dpmbias.studies._tables import Table
 
 Level = Literal["warning", "unclear", "note", "fine"]
 Style = Literal[

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from dpmbias._table import Cell, Table
 from dpmbias.data._classes import ClassWords
 from dpmbias.metrics._bootstrap import Estimate
 from dpmbias.report._comparison import LEAST_TESTING, LEAST_TRAINING, Comparison, clear
 from dpmbias.report._content import Content, Evidence, Finding, Level, listed, points, signed, span
 from dpmbias.report._plan import Plan
-from dpmbias.studies._tables import Cell, Table
-from dpmbias.studies._trials import without
+from dpmbias.studies._engine.records import without
 
 _USEFUL_AP = 0.1
 

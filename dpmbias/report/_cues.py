@@ -8,7 +8,7 @@ import numpy as np
 
 from dpmbias.data._sample import Sample
 from dpmbias.report._shrinking import original
-from dpmbias.studies._appearance import crop, describe
+from dpmbias.studies._dataset_classifier import crop, describe
 
 BOX_MEASURES = ("size", "aspect", "across", "down", "count")
 

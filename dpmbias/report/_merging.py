@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from dpmbias._table import Cell, Table
 from dpmbias.metrics._bootstrap import Estimate
 from dpmbias.report._comparison import Comparison, clear
 from dpmbias.report._content import Content, Evidence, Finding, Level, listed, points, signed, span
-from dpmbias.studies._tables import Cell, Table
-from dpmbias.studies._trials import without
+from dpmbias.studies._engine.records import without
 from dpmbias.svm._weights import WORLD
 
 OWN, MERGED, SHARED, TAILORED = "own data", "plain merge", "shared model", "tailored model"

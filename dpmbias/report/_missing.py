@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpmbias._table import Cell, Table
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._sample import Sample
 from dpmbias.detection._inference import Detections
@@ -26,8 +27,7 @@ from dpmbias.report._content import (
 )
 from dpmbias.report._plan import Plan
 from dpmbias.report._shrinking import original_box
-from dpmbias.studies._tables import Cell, Table
-from dpmbias.studies._trials import Outcome, Trial, without
+from dpmbias.studies._engine.records import Outcome, Trial, without
 from dpmbias.svm._weights import WORLD
 
 _LEAST_HITS = 3

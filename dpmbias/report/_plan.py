@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias._table import Cell, Table
 from dpmbias.curation._duplicates import find_duplicates
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
@@ -18,8 +19,7 @@ from dpmbias.report._content import Content, Evidence, listed
 from dpmbias.report._sampling import NAMING_IMAGES, Sampler, subset
 from dpmbias.report._shrinking import Shrunk, shrunk
 from dpmbias.report._vocabulary import shared_classes
-from dpmbias.studies._splits import Split, own_split, split_dataset
-from dpmbias.studies._tables import Cell, Table
+from dpmbias.studies._engine.splits import Split, own_split, split_dataset
 
 MOST_DATASETS = 8
 

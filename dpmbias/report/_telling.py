@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dpmbias._parallel import parallel_map
+from dpmbias._table import Cell, Table
 from dpmbias.data._sample import Sample
 from dpmbias.metrics._bootstrap import Estimate
 from dpmbias.report._content import (
@@ -22,8 +23,7 @@ from dpmbias.report._content import (
 from dpmbias.report._cues import binned, box_measures, looks, packaging, together
 from dpmbias.report._plan import Plan
 from dpmbias.report._sampling import strata
-from dpmbias.studies._naming import Naming, name_datasets
-from dpmbias.studies._tables import Cell, Table
+from dpmbias.studies._dataset_classifier import Naming, name_datasets
 
 _LEAST_IMAGES = 10
 # Resampling the answers leaves out the luck of training, so an interval must clear chance by this.

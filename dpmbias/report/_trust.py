@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import combinations
 from typing import NamedTuple
 
+from dpmbias._table import Cell, Table
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import Sample
 from dpmbias.report._comparison import Comparison
@@ -19,7 +20,6 @@ from dpmbias.report._content import (
 )
 from dpmbias.report._plan import Plan
 from dpmbias.report._shrinking import original
-from dpmbias.studies._tables import Cell, Table
 
 _GROUPS_SHOWN, _COPIES_SHOWN = 6, 3
 _MANY_UNREACHABLE = 0.25

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dpmbias._files import PathLike, check_writable_folder, write_text
+from dpmbias._table import Table, escape_markdown, plain
 from dpmbias._version import __version__
-from dpmbias.studies._tables import Table, escape_markdown, plain
 
 if TYPE_CHECKING:
-    from dpmbias.studies._name import Retrieval
-    from dpmbias.studies._trials import Outcome, Trial
+    from dpmbias.studies._dataset_classifier import Retrieval
+    from dpmbias.studies._engine.records import Outcome, Trial
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "pillow", "opencv-python-headless")

@@ -16,16 +16,16 @@ from dpmbias.data._feature_files import holds_features
 from dpmbias.data._reading.toml import read_config
 from dpmbias.data._validation import as_datasets, check_classes, choose_task
 from dpmbias.metrics._matching import METRICS
-from dpmbias.studies._bench import Bench
-from dpmbias.studies._cross import cross
-from dpmbias.studies._name import name
+from dpmbias.studies._engine.checkpoints import Checkpoints
+from dpmbias.studies._engine.cluster import open_runner
+from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.splits import split_datasets
+from dpmbias.studies._engine.task import task_named
+from dpmbias.studies._kinds.cross import cross
+from dpmbias.studies._kinds.name_that_dataset import name
+from dpmbias.studies._kinds.seen import seen
+from dpmbias.studies._kinds.unseen import unseen
 from dpmbias.studies._results import StudyResult
-from dpmbias.studies._runners import open_runner
-from dpmbias.studies._seen import seen
-from dpmbias.studies._splits import split_datasets
-from dpmbias.studies._store import Store
-from dpmbias.studies._task import task_named
-from dpmbias.studies._unseen import unseen
 
 KINDS = ("seen", "unseen", "cross", "name")
 _COMPARISONS = ("seen", "unseen")
@@ -79,7 +79,7 @@ def study(
         check_writable(Path(out, "results.json"))
     files = [sample.path for dataset in loaded for sample in dataset if sample.path]
     with open_runner(scheduler, files) as runner:
-        bench = Bench(
+        experiment = Experiment(
             split_datasets(loaded, words, seed=seed, n_jobs=n_jobs, whole=kind == "unseen"),
             words,
             task,
@@ -88,11 +88,11 @@ def study(
             seed=seed,
             n_jobs=n_jobs,
             tune=kind if tune and kind in _COMPARISONS else None,
-            store=Store(None if out is None else Path(out, "work")),
+            checkpoints=Checkpoints(None if out is None else Path(out, "work")),
             runner=runner,
         )
         kinds = {"seen": seen, "unseen": unseen, "cross": cross}
-        result = name(bench, features) if kind == "name" else kinds[kind](bench)
+        result = name(experiment, features) if kind == "name" else kinds[kind](experiment)
     if out is not None:
         result.save(out)
     return result

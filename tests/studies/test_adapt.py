@@ -4,8 +4,8 @@ import pytest
 from dpmbias import InputError
 from dpmbias.adaptation import NoAdaptation, ReshapeAlignment
 from dpmbias.studies import compare_adaptation
-from dpmbias.studies._adapt import corrupt_labels
-from dpmbias.studies._adapt_domains import Domain
+from dpmbias.studies._domains import Domain
+from dpmbias.studies._kinds.adaptation import corrupt_labels
 
 Y = np.arange(30) % 3
 

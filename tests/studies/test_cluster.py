@@ -7,7 +7,7 @@ import pytest
 from distributed import Client, LocalCluster, SchedulerPlugin
 
 from dpmbias import InputError, study
-from dpmbias.studies._runners import open_runner
+from dpmbias.studies._engine.cluster import open_runner
 
 
 class KillOneBusyWorker(SchedulerPlugin):

@@ -5,7 +5,7 @@ import pytest
 
 from dpmbias import Classifier, Dataset, Detector, InputError, study
 from dpmbias.metrics._bootstrap import Estimate
-from dpmbias.studies._summary import compare
+from dpmbias.studies._kinds.grids import compare
 
 SIFT = "sift:step=12,sizes=16,words=8,levels=2"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dpmbias import study
-from dpmbias.studies import _classifying, _detecting, _trainer
+from dpmbias.studies._engine import classification_task, detection_task, training
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def fitted(monkeypatch):
     class Fitted(list):
         limit = np.inf
 
-    done, fit = Fitted(), _classifying.fit
+    done, fit = Fitted(), classification_task.fit
 
     def counted(plans, n_jobs):
         if len(done) >= done.limit:
@@ -20,7 +20,7 @@ def fitted(monkeypatch):
         done.extend(plans)
         return fit(plans, n_jobs)
 
-    monkeypatch.setattr(_classifying, "fit", counted)
+    monkeypatch.setattr(classification_task, "fit", counted)
     return done
 
 
@@ -34,7 +34,7 @@ def test_an_interrupted_study_trains_only_the_rest(feature_files, fitted, tmp_pa
     assert 0 < len(fitted) < total
     assert not (out / "results.json").exists()
     fitted.limit = np.inf
-    monkeypatch.setattr(_trainer, "validate", None)
+    monkeypatch.setattr(training, "validate", None)
     assert study("unseen", paths, "car", out=out, n_jobs=1).to_dict() == whole
     assert len(fitted) == total
 
@@ -78,6 +78,6 @@ def test_a_damaged_file_is_redone(feature_files, fitted, tmp_path, caplog):
 
 def test_a_finished_detection_study_neither_trains_nor_detects(scenes, tmp_path, monkeypatch):
     first = study("seen", scenes[:2], "car", out=tmp_path, rounds=1, n_jobs=1).to_dict()
-    monkeypatch.setattr(_detecting, "fit_together", None)
-    monkeypatch.setattr(_detecting, "detect_together", None)
+    monkeypatch.setattr(detection_task, "fit_together", None)
+    monkeypatch.setattr(detection_task, "detect_together", None)
     assert study("seen", scenes[:2], "car", out=tmp_path, rounds=1).to_dict() == first

@@ -4,7 +4,7 @@ from PIL import Image
 
 from dpmbias import Dataset, InputError
 from dpmbias.data._classes import ClassWords
-from dpmbias.studies._splits import own_split, split_dataset, split_datasets
+from dpmbias.studies._engine.splits import own_split, split_dataset, split_datasets
 from dpmbias.svm._folds import stratified_folds
 
 CAR = [ClassWords.parse("car")]

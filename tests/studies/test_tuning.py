@@ -3,8 +3,8 @@ import pytest
 from sklearn.svm import LinearSVC
 
 from dpmbias.metrics import ranking_ap
-from dpmbias.studies import _tuning
-from dpmbias.studies._tuning import BUDGET, Examples, Setting, best, search, validate
+from dpmbias.studies._engine import tuning as _tuning
+from dpmbias.studies._engine.tuning import BUDGET, Setting, TuningSet, best, search, validate
 from dpmbias.svm._rows import Rows
 
 GIVEN = Setting(0.1, 0.3, 0.5)
@@ -13,7 +13,7 @@ FACTORS = 2.0 ** np.arange(-4, 3)
 
 def examples(X, y, datasets):
     rows = Rows.from_matrix(X, intercept_feature=1.0)
-    return Examples(rows, y, datasets, np.ones(len(y)), np.arange(len(y)))
+    return TuningSet(rows, y, datasets, np.ones(len(y)), np.arange(len(y)))
 
 
 @pytest.mark.parametrize("method", ["unbias", "pooled", "multitask"])

@@ -31,7 +31,7 @@ class Setting(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class TuningSet:
     """One class's training examples. `y` (±1), `datasets`, `weights` and `images` are (n,)."""
 
     rows: Rows
@@ -84,7 +84,7 @@ def _scaled(setting: Setting, factor: float) -> Setting:
 
 
 def validate(
-    classes: Sequence[Examples],
+    classes: Sequence[TuningSet],
     settings: Sequence[Setting],
     *,
     unseen: bool,
@@ -100,18 +100,18 @@ def validate(
     by_source = bool(folds)
     folds = folds or [(e, held) for e in classes for held in _thirds(e, seed) if _usable(e, held)]
 
-    def path(fold: tuple[Examples, np.ndarray]) -> np.ndarray:
+    def path(fold: tuple[TuningSet, np.ndarray]) -> np.ndarray:
         return _path(*fold, settings, own=not by_source, seed=seed)
 
     scores = list(parallel_map(path, folds, n_jobs=n_jobs, description="tuning"))
     return np.concatenate(scores).mean(axis=0) if scores else np.full(len(settings), np.nan)
 
 
-def _sources(examples: Examples) -> list[np.ndarray]:
+def _sources(examples: TuningSet) -> list[np.ndarray]:
     return [examples.datasets == source for source in np.unique(examples.datasets)]
 
 
-def _thirds(examples: Examples, seed: int) -> list[np.ndarray]:
+def _thirds(examples: TuningSet, seed: int) -> list[np.ndarray]:
     image = examples.images * (examples.datasets.max(initial=0) + 1) + examples.datasets
     _, first, image_of = np.unique(image, return_index=True, return_inverse=True)
     strata = 2 * examples.datasets[first] + (np.bincount(image_of, examples.y > 0) > 0)
@@ -119,18 +119,18 @@ def _thirds(examples: Examples, seed: int) -> list[np.ndarray]:
     return [folds == fold for fold in range(_IMAGE_FOLDS)]
 
 
-def _tests(examples: Examples, held: np.ndarray) -> list[np.ndarray]:
+def _tests(examples: TuningSet, held: np.ndarray) -> list[np.ndarray]:
     """The held-out examples of each source that has both signs among them."""
     parts = (held & source for source in _sources(examples))
     return [part for part in parts if len(np.unique(examples.y[part])) == 2]
 
 
-def _usable(examples: Examples, held: np.ndarray) -> bool:
+def _usable(examples: TuningSet, held: np.ndarray) -> bool:
     return len(np.unique(examples.y[~held])) == 2 and bool(_tests(examples, held))
 
 
 def _path(
-    examples: Examples, held: np.ndarray, settings: Sequence[Setting], *, own: bool, seed: int
+    examples: TuningSet, held: np.ndarray, settings: Sequence[Setting], *, own: bool, seed: int
 ) -> np.ndarray:
     """AP (sources tested, settings). Held-out rows weigh nothing, yet get their margins."""
     y, tests, duals, scores = examples.y, _tests(examples, held), None, []

@@ -13,7 +13,7 @@ from dpmbias.plots._templates import full_brightness, glyphs
 from dpmbias.plots._tiles import Tile, plot_tiles, small
 
 if TYPE_CHECKING:
-    from dpmbias.studies._name import Pool, Retrieval
+    from dpmbias.studies._dataset_classifier import Pool, Retrieval
 
 _ACROSS = 8
 

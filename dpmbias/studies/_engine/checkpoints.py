@@ -12,8 +12,8 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._load_model import load_model
 from dpmbias._modelfile import read_model, write_model
+from dpmbias._table import plain
 from dpmbias._version import __version__
-from dpmbias.studies._tables import plain
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
-class Store:
+class Checkpoints:
     """Models and arrays by key: in memory, and in `folder` if there is one.
 
     Files appear only when complete, so one that exists is finished. A damaged one is redone.

@@ -1,7 +1,6 @@
 """Name that dataset, by the learnt biases (Table 2) and by a classifier trained for it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
+from dpmbias._table import Cell, Table
 from dpmbias.classification._encoders import encode_datasets, fit_encoder
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
@@ -16,76 +16,51 @@ from dpmbias.data._feature_files import FeatureRow
 from dpmbias.data._sample import Sample
 from dpmbias.metrics._bootstrap import Estimate, Resampler
 from dpmbias.metrics._precision import Ranking, ranking_ap
-from dpmbias.studies._appearance import DESCRIPTIONS, Picture, describe
-from dpmbias.studies._bench import Bench
-from dpmbias.studies._naming import Naming, name_datasets
+from dpmbias.studies._dataset_classifier import (
+    DESCRIPTIONS,
+    Crop,
+    Naming,
+    Pool,
+    Retrieval,
+    describe,
+    name_datasets,
+)
+from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.splits import duplicate_groups
+from dpmbias.studies._engine.task import task_named
+from dpmbias.studies._kinds.grids import Grid, compare, finish, grid_table, overall, with_means
 from dpmbias.studies._results import StudyResult
-from dpmbias.studies._splits import duplicate_groups
-from dpmbias.studies._summary import Grid, compare, finish, grid_table, overall, with_means
-from dpmbias.studies._tables import Cell, Table
-from dpmbias.studies._task import task_named
 
 _LARGEST_POOL = 400
 _SHUFFLES = 100
 _OWN = ["own bias", "other biases", "difference"]
 
 
-@dataclass(frozen=True, eq=False)
-class Pool:
-    """Equally many test positives of each dataset, and Δ_i · x (pictures, model's datasets)."""
-
-    model: Any
-    pictures: list[Picture]
-    scores: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Retrieval:
-    """`pools` by class, and the dataset classifier's `namings` of `pictures` by kind of feature."""
-
-    pools: dict[str, Pool]
-    pictures: list[Picture]
-    namings: dict[str, Naming]
-
-    def misnamed(self, wrong: str, right: str) -> np.ndarray:
-        """The pictures that features `wrong` misname and `right` don't, the clearest first."""
-        one, other = self.namings[wrong], self.namings[right]
-        found = np.flatnonzero((one.predicted != one.ids) & (other.predicted == other.ids))
-        return found[np.argsort(one.margins[found] - other.margins[found], kind="stable")]
-
-    @property
-    def has_pixels(self) -> bool:
-        return not any(isinstance(picture.sample, FeatureRow) for picture in self.pictures)
-
-    @property
-    def contrasts(self) -> list[tuple[str, str]]:
-        """Both orders of the two kinds of feature, or nothing if there is one kind."""
-        return [(a, b) for a in self.namings for b in self.namings if a != b]
-
-
-def name(bench: Bench, features: Sequence[str]) -> StudyResult:
+def name(experiment: Experiment, features: Sequence[str]) -> StudyResult:
     classes = [
-        c for c in bench.classes if len(bench.tests(c)) > 1 and bench.can_train(c, bench.sources(c))
+        c
+        for c in experiment.classes
+        if len(experiment.tests(c)) > 1 and experiment.can_train(c, experiment.sources(c))
     ]
     if not classes:
         raise InputError("nothing to study: it takes two datasets that hold the same class")
-    pictures = _pictures_to_name(bench, classes)
-    namings = _name_pictures(bench, pictures, features)
-    trainings = {c: bench.training(c, bench.sources(c), "unbias") for c in classes}
-    models = bench.fit(trainings.values())
-    pools = {c: _pool(bench, c, models[training]) for c, training in trainings.items()}
+    pictures = _pictures_to_name(experiment, classes)
+    namings = _name_pictures(experiment, pictures, features)
+    trainings = {c: experiment.training(c, experiment.sources(c), "unbias") for c in classes}
+    models = experiment.fit(trainings.values())
+    pools = {c: _pool(experiment, c, models[training]) for c, training in trainings.items()}
     retrieval = Retrieval(pools, pictures, namings)
-    bias_tables, finding = _bias_tables(bench, pools)
+    bias_tables, finding = _bias_tables(experiment, pools)
     tables = {**bias_tables, **_classifier_tables(retrieval)}
     findings = [finding, *_classifier_findings(retrieval)]
-    return finish(bench, "name", tables, findings, {}, retrieval=retrieval)
+    return finish(experiment, "name", tables, findings, {}, retrieval=retrieval)
 
 
 def _equal_positives(
-    bench: Bench, parts: Mapping[str, Sequence[Sample]], words: ClassWords, most: int
-) -> list[Picture]:
+    experiment: Experiment, parts: Mapping[str, Sequence[Sample]], words: ClassWords, most: int
+) -> list[Crop]:
     """As many readable positives of each dataset as the smallest has; one object an image."""
-    random, chosen = np.random.default_rng(bench.seed), {}
+    random, chosen = np.random.default_rng(experiment.seed), {}
     for source, samples in parts.items():
         positives = [sample for sample in samples if sample.has(words)]
         shuffled = [positives[index] for index in random.permutation(len(positives))[:most]]
@@ -95,7 +70,7 @@ def _equal_positives(
         empty = ", ".join(source for source, samples in chosen.items() if not samples)
         raise InputError(f"{empty}: no readable image holds {words.name}")
     return [
-        Picture(source, sample, _largest(sample, words) if bench.task == "detect" else None)
+        Crop(source, sample, _largest(sample, words) if experiment.task == "detect" else None)
         for source, samples in chosen.items()
         for sample in samples[:count]
     ]
@@ -110,42 +85,44 @@ def _largest(sample: Sample, words: ClassWords) -> np.ndarray:
     return max(boxes[~ignore], key=lambda box: np.prod(box[2:] - box[:2]))
 
 
-def _pool(bench: Bench, class_name: str, model: Any) -> Pool:
-    words = bench.classes[class_name]
-    parts = {source: bench.splits[source].test for source in bench.tests(class_name)}
-    pictures = _equal_positives(bench, parts, words, _LARGEST_POOL)
-    datasets = _datasets_of(bench, pictures)
+def _pool(experiment: Experiment, class_name: str, model: Any) -> Pool:
+    words = experiment.classes[class_name]
+    parts = {source: experiment.splits[source].test for source in experiment.tests(class_name)}
+    pictures = _equal_positives(experiment, parts, words, _LARGEST_POOL)
+    datasets = _datasets_of(experiment, pictures)
     return Pool(
-        model, pictures, task_named(bench.task).bias_scores(model, pictures, datasets, words)
+        model, pictures, task_named(experiment.task).bias_scores(model, pictures, datasets, words)
     )
 
 
-def _datasets_of(bench: Bench, pictures: Sequence[Picture]) -> list[Dataset]:
+def _datasets_of(experiment: Experiment, pictures: Sequence[Crop]) -> list[Dataset]:
     """The pictures' images under their datasets' names, by which precomputed features are found."""
     datasets = []
     for source, own in groupby(pictures, key=lambda picture: picture.source):
         datasets.append(Dataset((picture.sample for picture in own), name=source))
-        datasets[-1]._whole = bench.splits[source].train._whole
+        datasets[-1]._whole = experiment.splits[source].train._whole
     return datasets
 
 
-def _bias_tables(bench: Bench, pools: Mapping[str, Pool]) -> tuple[dict[str, Table], str]:
+def _bias_tables(experiment: Experiment, pools: Mapping[str, Pool]) -> tuple[dict[str, Table], str]:
     grid: Grid = {}
     own: Grid = {}
     for class_name, pool in pools.items():
         sources = np.array([picture.source for picture in pool.pictures])
-        resampler = Resampler(len(sources), seed=bench.seed)
+        resampler = Resampler(len(sources), seed=experiment.seed)
         for source in dict.fromkeys(sources.tolist()):
             aps = {
-                bias: resampler.ap(Ranking.of_labels(sources == source, scores), bench.metric)
+                bias: resampler.ap(Ranking.of_labels(sources == source, scores), experiment.metric)
                 for bias, scores in zip(pool.model.datasets_, pool.scores.T, strict=True)
             }
             grid[class_name, source] = {f"bias[{bias}]": ap for bias, ap in aps.items()}
-            grid[class_name, source]["chance"] = _chance(sources == source, bench)
+            grid[class_name, source]["chance"] = _chance(sources == source, experiment)
             mine, others = aps.pop(source), Estimate.mean(list(aps.values()))
             own[class_name, source] = dict(zip(_OWN, (mine, others, mine - others), strict=True))
-    own, columns = with_means(own), [*(f"bias[{source}]" for source in bench.splits), "chance"]
-    title = f"AP ({bench.metric}) of each Δ_i at finding a dataset among equal pools of positives"
+    own, columns = with_means(own), [*(f"bias[{source}]" for source in experiment.splits), "chance"]
+    title = (
+        f"AP ({experiment.metric}) of each Δ_i at finding a dataset among equal pools of positives"
+    )
     own_title = "A dataset's own Δ_i against the mean of the others, with 95% intervals"
     tables = {
         "bias": grid_table(title, "dataset", grid, columns, intervals=False),
@@ -155,55 +132,57 @@ def _bias_tables(bench: Bench, pools: Mapping[str, Pool]) -> tuple[dict[str, Tab
     return tables, compare(subject, "the other biases", overall(own)["difference"])
 
 
-def _chance(labels: np.ndarray, bench: Bench) -> Estimate:
+def _chance(labels: np.ndarray, experiment: Experiment) -> Estimate:
     """The AP of a random ranking, which in a small pool is well above the share of positives."""
-    orders = np.random.default_rng(bench.seed).random((_SHUFFLES, len(labels)))
-    draws = np.array([ranking_ap(labels, order, metric=bench.metric) for order in orders])
+    orders = np.random.default_rng(experiment.seed).random((_SHUFFLES, len(labels)))
+    draws = np.array([ranking_ap(labels, order, metric=experiment.metric) for order in orders])
     return Estimate(float(draws.mean()), draws)
 
 
-def _pictures_to_name(bench: Bench, classes: Sequence[str]) -> list[Picture]:
+def _pictures_to_name(experiment: Experiment, classes: Sequence[str]) -> list[Crop]:
     """Equal numbers per class from the datasets that have most of the classes in common.
 
     The dataset classifier is cross-validated, so it can use training and test images alike.
     """
-    holders = [bench.tests(class_name) for class_name in classes]
+    holders = [experiment.tests(class_name) for class_name in classes]
     sources = max(holders, key=lambda names: (len(names), holders.count(names)))
     shared = [c for c, names in zip(classes, holders, strict=True) if names == sources]
-    parts = {s: [*bench.splits[s].train, *bench.splits[s].test] for s in sources}
+    parts = {s: [*experiment.splits[s].train, *experiment.splits[s].test] for s in sources}
     most = max(2, _LARGEST_POOL // len(shared))
-    pictures = [p for c in shared for p in _equal_positives(bench, parts, bench.classes[c], most)]
+    pictures = [
+        p for c in shared for p in _equal_positives(experiment, parts, experiment.classes[c], most)
+    ]
     return sorted(pictures, key=lambda picture: sources.index(picture.source))
 
 
 def _name_pictures(
-    bench: Bench, pictures: list[Picture], features: Sequence[str]
+    experiment: Experiment, pictures: list[Crop], features: Sequence[str]
 ) -> dict[str, Naming]:
     sources = list(dict.fromkeys(picture.source for picture in pictures))
     ids = np.array([sources.index(picture.source) for picture in pictures])
-    groups = duplicate_groups([picture.sample for picture in pictures], bench.n_jobs)
+    groups = duplicate_groups([picture.sample for picture in pictures], experiment.n_jobs)
     return {
         kind: name_datasets(
-            _features(bench, pictures, kind), ids, sources, groups=groups, seed=bench.seed
+            _features(experiment, pictures, kind), ids, sources, groups=groups, seed=experiment.seed
         )
         for kind in features
     }
 
 
-def _features(bench: Bench, pictures: list[Picture], kind: str) -> np.ndarray:
+def _features(experiment: Experiment, pictures: list[Crop], kind: str) -> np.ndarray:
     """(pictures, d): one of the plain descriptions, or any features that a Classifier takes."""
-    n_jobs, cache = bench.n_jobs, bench.settings.get("cache", True)
+    n_jobs, cache = experiment.n_jobs, experiment.settings.get("cache", True)
     if kind in DESCRIPTIONS:
         described = parallel_map(lambda p: describe(p.read(), kind), pictures, n_jobs=n_jobs)
         return np.array(list(described))
     sources = dict.fromkeys(picture.source for picture in pictures)
-    if bench.task == "detect":
+    if experiment.task == "detect":
         crops = {s: [p.read().copy() for p in pictures if p.source == s] for s in sources}
         fitted_on = encoded = [Dataset.from_arrays(crops[s], name=s) for s in sources]
     else:
-        fitted_on = [bench.splits[source].train for source in sources]
-        encoded = _datasets_of(bench, pictures)
-    encoder = fit_encoder(kind, fitted_on, seed=bench.seed, n_jobs=n_jobs, cache=cache)
+        fitted_on = [experiment.splits[source].train for source in sources]
+        encoded = _datasets_of(experiment, pictures)
+    encoder = fit_encoder(kind, fitted_on, seed=experiment.seed, n_jobs=n_jobs, cache=cache)
     return encode_datasets(encoder, encoded, n_jobs=n_jobs, cache=cache).X
 
 

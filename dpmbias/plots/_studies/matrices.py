@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from dpmbias.plots._style import INK, new_figure, plain_text
 
 if TYPE_CHECKING:
-    from dpmbias.studies import Table
+    from dpmbias._table import Table
 
 
 def draw_matrix(

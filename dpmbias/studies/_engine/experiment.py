@@ -8,21 +8,21 @@ from typing import Any
 
 from dpmbias.data._classes import ClassWords
 from dpmbias.metrics._bootstrap import Resampler
-from dpmbias.studies._runners import Runner
-from dpmbias.studies._splits import Split
-from dpmbias.studies._store import Store, digest
-from dpmbias.studies._task import Answers, task_named
-from dpmbias.studies._trainer import Trainer, Training
-from dpmbias.studies._trials import Outcome, Trial
+from dpmbias.studies._engine.checkpoints import Checkpoints, digest
+from dpmbias.studies._engine.cluster import Runner
+from dpmbias.studies._engine.records import Answers, Outcome, Trial
+from dpmbias.studies._engine.splits import Split
+from dpmbias.studies._engine.task import task_named
+from dpmbias.studies._engine.training import ModelPool, Training
 
 _VECTORS_AT_ONCE = 32
 _log = logging.getLogger(__name__)
 
 
-class Bench:
+class Experiment:
     """The datasets, classes and settings of one study, and all that has been measured on them.
 
-    `settings` go to every model, baselines included. `tune` is as for `Trainer`.
+    `settings` go to every model, baselines included. `tune` is as for `ModelPool`.
     """
 
     def __init__(
@@ -36,17 +36,22 @@ class Bench:
         seed: int = 0,
         n_jobs: int | None = -1,
         tune: str | None = None,
-        store: Store | None = None,
+        checkpoints: Checkpoints | None = None,
         runner: Runner | None = None,
     ) -> None:
         self.splits, self.classes = splits, {words.name: words for words in classes}
         self.task, self.metric, self.seed, self.n_jobs, self.tune = task, metric, seed, n_jobs, tune
         self.settings = {**(settings or {}), "seed": seed, "n_jobs": n_jobs}
         self.trained: dict[Training, str] = {}
-        self._store, self._runner = store or Store(), runner or Runner()
+        self._checkpoints, self._runner = checkpoints or Checkpoints(), runner or Runner()
         parts = {name: split.train for name, split in splits.items()}
-        self.trainer = Trainer(
-            task, parts, self.settings, tune=tune, store=self._store, runner=self._runner
+        self.models = ModelPool(
+            task,
+            parts,
+            self.settings,
+            tune=tune,
+            checkpoints=self._checkpoints,
+            runner=self._runner,
         )
         self._task = task_named(task)
         self._labelling = {
@@ -89,8 +94,8 @@ class Bench:
     def fit(self, trainings: Iterable[Training]) -> dict[Training, Any]:
         """The fitted model of each training."""
         trainings = list(trainings)
-        self.trained |= self.trainer.train(t for t in trainings if t not in self.trained)
-        return {training: self._store.model(self.trained[training]) for training in trainings}
+        self.trained |= self.models.train(t for t in trainings if t not in self.trained)
+        return {training: self._checkpoints.model(self.trained[training]) for training in trainings}
 
     def run(self, trials: Iterable[Trial]) -> dict[Trial, Outcome]:
         """The outcome of each trial. The more are given at once, the more work they share."""
@@ -116,8 +121,8 @@ class Bench:
         keys = {t: digest(key, t.weights, marks[t.test]) for t, key in model_keys.items()}
         missing: dict[str, dict[str, tuple[Any, str]]] = {name: {} for name in tests}
         for trial, key in keys.items():
-            if self._store.arrays("answers", key) is None:
-                missing[trial.test][key] = self._store.model(model_keys[trial]), trial.weights
+            if self._checkpoints.arrays("answers", key) is None:
+                missing[trial.test][key] = self._checkpoints.model(model_keys[trial]), trial.weights
         batches, jobs = [], []
         for name, asked in missing.items():
             for start in range(0, len(asked), _VECTORS_AT_ONCE):
@@ -127,9 +132,9 @@ class Bench:
         results: list[Answers]
         for done, (place, results) in enumerate(self._runner.run(jobs), 1):
             for key, answers in zip(batches[place], results, strict=True):
-                self._store.put_arrays("answers", key, answers)
+                self._checkpoints.put_arrays("answers", key, answers)
             _log.info("scored %d of %d test sets", done, len(jobs))
-        return {trial: self._store.arrays("answers", key) for trial, key in keys.items()}
+        return {trial: self._checkpoints.arrays("answers", key) for trial, key in keys.items()}
 
     def _resampler(self, name: str) -> Resampler:
         if name not in self._resamplers:

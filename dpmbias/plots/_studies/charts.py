@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dpmbias.plots._matrices import draw_matrix
+from dpmbias.plots._studies.matrices import draw_matrix
 from dpmbias.plots._style import GRID, INK, MUTED, colour, new_figure, plain_text
 
 if TYPE_CHECKING:
+    from dpmbias._table import Table
     from dpmbias.metrics._precision import Ranking
-    from dpmbias.studies import Table
-    from dpmbias.studies._naming import Naming
+    from dpmbias.studies._dataset_classifier import Naming
 
 _PANELS_ACROSS = 4
 _DASHES = ("-", "--", ":", "-.")

@@ -21,10 +21,9 @@ from dpmbias.features._scoring.byte_windows import BYTE_SCALE
 from dpmbias.metrics._bootstrap import Resampler
 from dpmbias.metrics._matching import ImageMatches, match_detections
 from dpmbias.metrics._precision import Ranking
-from dpmbias.studies._appearance import Picture
-from dpmbias.studies._task import Answers, Plan
-from dpmbias.studies._trials import Outcome
-from dpmbias.studies._tuning import Examples
+from dpmbias.studies._dataset_classifier import Crop
+from dpmbias.studies._engine.records import Answers, FitJob, Outcome
+from dpmbias.studies._engine.tuning import TuningSet
 
 ONE_CLASS = True
 COST_FACTORS = 2.0 ** np.arange(-3, 4)  # A cache only speaks for models near its miner.
@@ -43,22 +42,22 @@ def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     return dataset.fingerprint()
 
 
-def fit(plans: Sequence[Plan], n_jobs: int | None) -> list[Detector]:
+def fit(jobs: Sequence[FitJob], n_jobs: int | None) -> list[Detector]:
     with _each_notice_once():
-        fit_together(plans, n_jobs=n_jobs)
-    return [plan.model for plan in plans]
+        fit_together(jobs, n_jobs=n_jobs)
+    return [job.model for job in jobs]
 
 
 def examples(
-    plans: Sequence[Plan], n_jobs: int | None
-) -> Iterator[tuple[list[Examples], Detector]]:
+    jobs: Sequence[FitJob], n_jobs: int | None
+) -> Iterator[tuple[list[TuningSet], Detector]]:
     """The cache of an Unbias detector, which holds the hard negatives of w_vw and of every w_i."""
     with _each_notice_once():
-        fit_together(plans, n_jobs=n_jobs, keep_examples=True)
-    for model, _ in plans:
+        fit_together(jobs, n_jobs=n_jobs, keep_examples=True)
+    for model, _ in jobs:
         cache, model._examples = model._examples, None
         yield (
-            [Examples(cache.rows, cache.y, cache.datasets, cache.sample_weight, cache.images)],
+            [TuningSet(cache.rows, cache.y, cache.datasets, cache.sample_weight, cache.images)],
             model,
         )
 
@@ -132,13 +131,13 @@ def judge(
 
 
 def bias_scores(
-    model: Detector, pictures: Sequence[Picture], datasets: list[Dataset], words: ClassWords
+    model: Detector, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassWords
 ) -> np.ndarray:
     """Each box is warped to the component nearest in shape, and faces as w_vw prefers."""
     mixture, biases = model._mixture, list(model.weights_.biases.values())
     aspects = np.log(mixture.shapes[:, 1] / mixture.shapes[:, 0])
 
-    def score(picture: Picture) -> list[float]:
+    def score(picture: Crop) -> list[float]:
         assert picture.box is not None
         width, height = picture.box[2:] - picture.box[:2]
         part = int(np.abs(aspects - np.log(width / height)).argmin())

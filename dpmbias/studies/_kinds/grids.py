@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias._table import Cell, Table
 from dpmbias.metrics._bootstrap import CONFIDENCE, DRAWS, Estimate
-from dpmbias.studies._bench import Bench
+from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.records import Outcome, Trial
+from dpmbias.studies._engine.training import Training
+from dpmbias.studies._engine.tuning import BUDGET
 from dpmbias.studies._results import StudyResult, versions
-from dpmbias.studies._tables import Cell, Table
-from dpmbias.studies._trainer import Training
-from dpmbias.studies._trials import Outcome, Trial
-from dpmbias.studies._tuning import BUDGET
 
 MEAN = "(mean)"
 
@@ -80,14 +80,14 @@ def compare(subject: str, other: str, difference: Estimate | None, *, unit: str 
     )
 
 
-def run_trials(bench: Bench, trials: Sequence[Trial], needs: str) -> dict[Trial, Outcome]:
+def run_trials(experiment: Experiment, trials: Sequence[Trial], needs: str) -> dict[Trial, Outcome]:
     if not trials:
         raise InputError(f"nothing to study: it takes {needs}")
-    return bench.run(trials)
+    return experiment.run(trials)
 
 
 def finish(
-    bench: Bench,
+    experiment: Experiment,
     kind: str,
     tables: dict[str, Table],
     findings: list[str],
@@ -95,37 +95,39 @@ def finish(
     **extra: Any,
 ) -> StudyResult:
     """The result, with what was left out, the settings of each model and the versions."""
-    models = [_model_record(bench, training) for training in bench.trained]
-    if bench.tune:
+    models = [_model_record(experiment, training) for training in experiment.trained]
+    if experiment.tune:
         tables = {**tables, "tuning": _tuning_table(models)}
-    given = bench.trainer.given_settings(next(iter(bench.trained)))
+    given = experiment.models.given_settings(next(iter(experiment.trained)))
     record = {
-        "classes": [str(words) for words in bench.classes.values()],
-        "seed": bench.seed,
-        "metric": bench.metric,
+        "classes": [str(words) for words in experiment.classes.values()],
+        "seed": experiment.seed,
+        "metric": experiment.metric,
         "settings": given,
-        "tuning": {"for": bench.tune, "candidates": BUDGET} if bench.tune else None,
+        "tuning": {"for": experiment.tune, "candidates": BUDGET} if experiment.tune else None,
         "bootstrap": {"draws": DRAWS, "confidence": CONFIDENCE},
         "versions": versions(),
-        "datasets": [_dataset_record(name, bench) for name in bench.splits],
+        "datasets": [_dataset_record(name, experiment) for name in experiment.splits],
         "models": models,
-        "results": [_result_record(bench, *item) for item in outcomes.items()],
+        "results": [_result_record(experiment, *item) for item in outcomes.items()],
     }
-    findings = [*findings, *_caveats(bench, outcomes, models)]
-    return StudyResult(kind, bench.task, tables, findings, record, outcomes, **extra)
+    findings = [*findings, *_caveats(experiment, outcomes, models)]
+    return StudyResult(kind, experiment.task, tables, findings, record, outcomes, **extra)
 
 
 def _caveats(
-    bench: Bench, outcomes: Mapping[Trial, Outcome], models: Sequence[dict[str, Any]]
+    experiment: Experiment, outcomes: Mapping[Trial, Outcome], models: Sequence[dict[str, Any]]
 ) -> list[str]:
     notes = [
         f"{name}: {split.copies} test image(s) were left out as near duplicates of another "
         "dataset's training images."
-        for name, split in bench.splits.items()
+        for name, split in experiment.splits.items()
         if split.copies
     ]
-    for class_name in bench.classes:
-        if absent := [name for name in bench.splits if name not in bench.tests(class_name)]:
+    for class_name in experiment.classes:
+        if absent := [
+            name for name in experiment.splits if name not in experiment.tests(class_name)
+        ]:
             notes.append(f"No test image of {', '.join(absent)} holds {class_name}.")
     undefined = {(t.test, t.class_name): None for t, o in outcomes.items() if np.isnan(o.ap.value)}
     notes += [
@@ -138,8 +140,8 @@ def _caveats(
     return notes
 
 
-def _dataset_record(name: str, bench: Bench) -> dict[str, Any]:
-    split = bench.splits[name]
+def _dataset_record(name: str, experiment: Experiment) -> dict[str, Any]:
+    split = experiment.splits[name]
     parts = {
         role: {"split": part.split, "images": len(part), "fingerprint": part.fingerprint()}
         for role, part in (("train", split.train), ("test", split.test))
@@ -147,10 +149,10 @@ def _dataset_record(name: str, bench: Bench) -> dict[str, Any]:
     return {"name": name, "rule": split.rule, **parts, "copies_left_out": split.copies}
 
 
-def _model_record(bench: Bench, training: Training) -> dict[str, Any]:
-    model = bench.trainer.plan(training).model
-    searched = bench.tune and training.method != "pooled-C1"
-    tried = bench.trainer.tried(training).tolist() if searched else []
+def _model_record(experiment: Experiment, training: Training) -> dict[str, Any]:
+    model = experiment.models.job(training).model
+    searched = experiment.tune and training.method != "pooled-C1"
+    tried = experiment.models.tried(training).tolist() if searched else []
     return {
         "classes": [words.name for words in training.classes],
         "trained_on": training.sources,
@@ -158,7 +160,7 @@ def _model_record(bench: Bench, training: Training) -> dict[str, Any]:
         "C1": model.C1,
         "C2": model.C2,
         "lam": model.lam if model.method == "unbias" else None,
-        "key": bench.trained[training],
+        "key": experiment.trained[training],
         "search": [dict(zip(("C1", "C2", "lam", "ap"), row, strict=True)) for row in tried],
     }
 
@@ -177,7 +179,7 @@ def _tuning_table(models: Sequence[dict[str, Any]]) -> Table:
     return Table(title, ["class", "trained on", "method", "C1", "C2", "lam"], rows)
 
 
-def _result_record(bench: Bench, trial: Trial, outcome: Outcome) -> dict[str, Any]:
+def _result_record(experiment: Experiment, trial: Trial, outcome: Outcome) -> dict[str, Any]:
     ap, low, high = outcome.ap.interval
     return {
         "dataset": trial.test,
@@ -186,12 +188,12 @@ def _result_record(bench: Bench, trial: Trial, outcome: Outcome) -> dict[str, An
         "trained_on": trial.sources,
         "method": trial.method,
         "weights": trial.weights,
-        "metric": bench.metric,
+        "metric": experiment.metric,
         **{"ap": ap, "low": low, "high": high},
         "positives": outcome.ranking.positives.sum(),
         "accuracy": outcome.accuracy and outcome.accuracy.interval,
     }
 
 
-def pooled_name(bench: Bench) -> str:
-    return "the tuned pooled SVM" if bench.tune else "the pooled SVM with C = C1 + C2"
+def pooled_name(experiment: Experiment) -> str:
+    return "the tuned pooled SVM" if experiment.tune else "the pooled SVM with C = C1 + C2"

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dpmbias.data._dataset import Dataset
 from dpmbias.metrics._bootstrap import Estimate
 from dpmbias.metrics._matching import ImageMatches
@@ -43,3 +45,14 @@ class Outcome:
 
 def without(names: Iterable[str], left_out: str) -> tuple[str, ...]:
     return tuple(name for name in names if name != left_out)
+
+
+class FitJob(NamedTuple):
+    """An unfitted model and the datasets to fit it on."""
+
+    model: Any
+    datasets: tuple[Dataset, ...]
+
+
+Answers = dict[str, np.ndarray]
+"""What one weight vector says of one test set, as arrays that can be stored."""

@@ -1,19 +1,60 @@
-"""Name that dataset: a classifier that says which dataset a feature vector came from."""
+"""Name that dataset: a classifier that says which dataset an image, or an object, came from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from dpmbias._errors import InputError
+from dpmbias._table import Table
+from dpmbias.data._feature_files import FeatureRow
+from dpmbias.data._sample import Sample
+from dpmbias.features._hog.hog import hog
 from dpmbias.metrics._bootstrap import Estimate, Interval, Resampler
-from dpmbias.studies._tables import Table
 from dpmbias.svm._dual import solve
 from dpmbias.svm._folds import stratified_folds
 from dpmbias.svm._rows import Rows
 
+DESCRIPTIONS = ("hog", "colour")
+_SIDE = 80
+_COLOUR_LEVELS = 6
 _FOLDS = 5
 _C = 1.0
+
+
+class Crop(NamedTuple):
+    """An image of the dataset `source`, or the part of it in `box`."""
+
+    source: str
+    sample: Sample
+    box: np.ndarray | None = None
+
+    def read(self) -> np.ndarray:
+        image = self.sample.read()
+        return image if self.box is None else crop(image, self.box)
+
+
+def crop(image: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """The part of the image in `box`: at least one pixel, wherever the box lies."""
+    limit = np.array(image.shape[1::-1])
+    low = np.clip(np.floor(box[:2]), 0, limit - 1).astype(int)
+    high = np.clip(np.ceil(box[2:]), low + 1, limit).astype(int)
+    return image[low[1] : high[1], low[0] : high[0]]
+
+
+def describe(image: np.ndarray, kind: str) -> np.ndarray:
+    """A vector for an RGB image, stretched to a square so that its size gives nothing away.
+
+    "hog" is shape without colour, and "colour" the root of a histogram, without shape.
+    """
+    square = np.asarray(Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+    if kind == "hog":
+        return hog(square).ravel()
+    levels = square.reshape(-1, 3).astype(np.int64) * _COLOUR_LEVELS // 256
+    counts = np.bincount(levels @ _COLOUR_LEVELS ** np.arange(3), minlength=_COLOUR_LEVELS**3)
+    return np.sqrt(counts / counts.sum(), dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +107,7 @@ def name_datasets(
 ) -> Naming:
     """Cross-validate one-against-all linear SVMs that name the dataset `ids` (n,) of `X` (n, d).
 
-    Examples that share a value in `groups` (n,), such as near duplicates, stay in one fold.
+    TuningSet that share a value in `groups` (n,), such as near duplicates, stay in one fold.
     Two calls with the same `ids` and `seed` give paired estimates.
     """
     X, ids = np.asarray(X, np.float32), np.asarray(ids, np.int64)
@@ -110,3 +151,36 @@ def _fit_and_score(
         ).world
         scores[:, dataset] = (test - centre) / scale @ weights[:-1] + weights[-1]
     return scores
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Equally many test positives of each dataset, and Δ_i · x (pictures, model's datasets)."""
+
+    model: Any
+    pictures: list[Crop]
+    scores: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Retrieval:
+    """`pools` by class, and the dataset classifier's `namings` of `pictures` by kind of feature."""
+
+    pools: dict[str, Pool]
+    pictures: list[Crop]
+    namings: dict[str, Naming]
+
+    def misnamed(self, wrong: str, right: str) -> np.ndarray:
+        """The pictures that features `wrong` misname and `right` don't, the clearest first."""
+        one, other = self.namings[wrong], self.namings[right]
+        found = np.flatnonzero((one.predicted != one.ids) & (other.predicted == other.ids))
+        return found[np.argsort(one.margins[found] - other.margins[found], kind="stable")]
+
+    @property
+    def has_pixels(self) -> bool:
+        return not any(isinstance(picture.sample, FeatureRow) for picture in self.pictures)
+
+    @property
+    def contrasts(self) -> list[tuple[str, str]]:
+        """Both orders of the two kinds of feature, or nothing if there is one kind."""
+        return [(a, b) for a in self.namings for b in self.namings if a != b]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dpmbias import InputError
-from dpmbias.studies._naming import name_datasets
+from dpmbias.studies._dataset_classifier import name_datasets
 
 IDS, NAMES = np.repeat([0, 1, 2], 60), ["a", "b", "c"]
 

@@ -1,9 +1,9 @@
-"""Image datasets and feature files, as the matrices that the adaptation methods take."""
+"""Datasets as the matrices that the adaptation methods take, and one adaptation to one target."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,19 +11,18 @@ from dpmbias._errors import InputError
 from dpmbias._params import check_choice
 from dpmbias.adaptation._checks import require_classes
 from dpmbias.adaptation._normalize import standardize
-from dpmbias.adaptation._registry import NORMALIZATIONS
+from dpmbias.adaptation._registry import BASELINE, NORMALIZATIONS, make_method
 from dpmbias.classification._encoders import DEFAULT_FEATURES, Encoded, encode_dataset, fit_encoder
 from dpmbias.classification._labels import all_classes, single_labels
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import FeatureRow, holds_features
-from dpmbias.data._validation import check_classes
+from dpmbias.data._validation import as_datasets, check_classes
 
 if TYPE_CHECKING:
     from dpmbias.adaptation._base import Adapter
 
 NO_CLASS = ""
-
 _log = logging.getLogger(__name__)
 
 
@@ -162,3 +161,73 @@ def fit_method(method: "Adapter", sources: Sequence[Domain], target: np.ndarray)
         X_target=target,
         datasets=np.repeat([s.name for s in sources], [s.labelled.sum() for s in sources]),
     )
+
+
+class Prediction(NamedTuple):
+    image: str
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Adapted:
+    """Predictions in the target's order. The accuracies are None if the target has no labels."""
+
+    predictions: list[Prediction]
+    chosen: dict[str, float]
+    accuracy: float | None
+    baseline_accuracy: float | None
+
+
+def adapt(
+    method: "Adapter",
+    sources: Sequence[Dataset],
+    target: Dataset,
+    *,
+    classes: Sequence[str],
+    score: bool,
+    **encoding: Any,
+) -> Adapted:
+    """Fit `method` and label the target. With `score`, its labels then measure the result.
+
+    `encoding` holds the features, normalize, n_jobs and cache of `encode_domains`.
+    """
+    datasets = as_datasets([*(source.for_training() for source in sources), target.for_testing()])
+    labels = _labels(datasets, classes, score and bool(datasets[-1].classes))
+    *known, unseen = encode_domains(
+        datasets, labels, vocabulary_from=datasets[:-1], seed=method.seed, **encoding
+    )
+    scores = fit_method(method, known, unseen.X)._scores(unseen.X)
+    predicted = method.classes_[scores.argmax(axis=1)]
+    predictions = map(Prediction, unseen.images, predicted.tolist(), scores.max(axis=1).tolist())
+    return Adapted(list(predictions), method._chosen(), *_accuracies(method, known, unseen))
+
+
+def _labels(datasets: Sequence[Dataset], classes: Sequence[str], score: bool) -> list[np.ndarray]:
+    """The sources' labels never depend on the target's."""
+    *sources, target = datasets
+    labels = label_rows(sources, classes)
+    named = [(source.name, rows) for source, rows in zip(sources, labels, strict=True)]
+    truth = np.full(len(target), NO_CLASS)
+    check_labels(target.name, truth, named)
+    if score:
+        try:
+            truth = label_rows([target], classes, spelt_as=sources)[0]
+            check_labels(target.name, truth, named)
+        except InputError as error:
+            raise InputError(
+                f"{error}\nTo ignore the target's labels, add --unlabelled."
+            ) from error
+    return [*labels, truth]
+
+
+def _accuracies(
+    method: "Adapter", sources: Sequence[Domain], target: Domain
+) -> tuple[float, float] | tuple[None, None]:
+    if not target.labelled.any():
+        return None, None
+    baseline = make_method(BASELINE, seed=method.seed)
+    is_baseline = type(method) is type(baseline) and method.get_params() == baseline.get_params()
+    baseline = method if is_baseline else fit_method(baseline, sources, target.X)
+    first, second = (target.correct(fit.predict(target.X)).mean() for fit in (method, baseline))
+    return float(first), float(second)

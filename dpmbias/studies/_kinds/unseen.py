@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from dpmbias.studies._bench import Bench
-from dpmbias.studies._results import StudyResult
-from dpmbias.studies._summary import (
+from dpmbias._table import Table
+from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.records import Outcome, Trial, without
+from dpmbias.studies._kinds.grids import (
     Grid,
     compare,
     differences,
@@ -15,8 +16,7 @@ from dpmbias.studies._summary import (
     run_trials,
     with_means,
 )
-from dpmbias.studies._tables import Table
-from dpmbias.studies._trials import Outcome, Trial, without
+from dpmbias.studies._results import StudyResult
 from dpmbias.svm._weights import WORLD
 
 _COLUMNS = {
@@ -28,22 +28,26 @@ _COLUMNS = {
 _GAINS = {f"over {name}": ("w_vw", name) for name in ("pooled", "pooled-C1", "multitask")}
 
 
-def unseen_trials(bench: Bench) -> list[Trial]:
+def unseen_trials(experiment: Experiment) -> list[Trial]:
     return [
         Trial(class_name, sources, method, WORLD, held_out)
-        for class_name in bench.classes
-        for held_out in bench.tests(class_name)
-        if bench.can_train(class_name, sources := without(bench.sources(class_name), held_out))
+        for class_name in experiment.classes
+        for held_out in experiment.tests(class_name)
+        if experiment.can_train(
+            class_name, sources := without(experiment.sources(class_name), held_out)
+        )
         for method in _COLUMNS
     ]
 
 
-def unseen(bench: Bench) -> StudyResult:
-    outcomes = run_trials(bench, unseen_trials(bench), "two datasets that hold the same class")
-    tables = unseen_tables(outcomes, bench.metric)
+def unseen(experiment: Experiment) -> StudyResult:
+    outcomes = run_trials(
+        experiment, unseen_trials(experiment), "two datasets that hold the same class"
+    )
+    tables = unseen_tables(outcomes, experiment.metric)
     gains = overall(with_means(differences(_grid(outcomes), _GAINS)))
     baselines = {
-        "over pooled": pooled_name(bench),
+        "over pooled": pooled_name(experiment),
         "over pooled-C1": "the pooled SVM with C = C1",
         "over multitask": "the multitask SVM's common vector",
     }
@@ -53,7 +57,7 @@ def unseen(bench: Bench) -> StudyResult:
             "Some models have one source only, from which bias can't be told from the visual "
             "world. This study is meant for three datasets or more."
         )
-    return finish(bench, "unseen", tables, findings, outcomes)
+    return finish(experiment, "unseen", tables, findings, outcomes)
 
 
 def unseen_tables(outcomes: Mapping[Trial, Outcome], metric: str) -> dict[str, Table]:

@@ -16,10 +16,9 @@ from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.metrics._bootstrap import Estimate, Resampler
 from dpmbias.metrics._precision import Ranking
-from dpmbias.studies._appearance import Picture
-from dpmbias.studies._task import Answers, Plan
-from dpmbias.studies._trials import Outcome
-from dpmbias.studies._tuning import Examples
+from dpmbias.studies._dataset_classifier import Crop
+from dpmbias.studies._engine.records import Answers, FitJob, Outcome
+from dpmbias.studies._engine.tuning import TuningSet
 from dpmbias.svm._rows import Rows
 
 ONE_CLASS = False
@@ -38,34 +37,34 @@ def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     return dataset.fingerprint() + ("" if learnt else fit_encoder(features, [dataset]).key)
 
 
-def fit(plans: Sequence[Plan], n_jobs: int | None) -> list[Classifier]:
+def fit(jobs: Sequence[FitJob], n_jobs: int | None) -> list[Classifier]:
     return [
-        plan.model._fit_encoded(encoder, plan.datasets, encoded)
-        for plan, encoder, encoded in _encoded(plans, n_jobs)
+        job.model._fit_encoded(encoder, job.datasets, encoded)
+        for job, encoder, encoded in _encoded(jobs, n_jobs)
     ]
 
 
-def examples(plans: Sequence[Plan], n_jobs: int | None) -> Iterator[tuple[list[Examples], None]]:
-    for plan, _, encoded in _encoded(plans, n_jobs):
+def examples(jobs: Sequence[FitJob], n_jobs: int | None) -> Iterator[tuple[list[TuningSet], None]]:
+    for job, _, encoded in _encoded(jobs, n_jobs):
         X, readable = (np.concatenate(parts) for parts in zip(*encoded, strict=True))
         rows = Rows.from_matrix(X, intercept_feature=INTERCEPT_FEATURE)
-        classes = parse_classes(plan.model.classes)
-        labels = np.vstack([dataset.presence(classes) for dataset in plan.datasets])
-        ids = np.repeat(np.arange(len(plan.datasets)), [len(d) for d in plan.datasets])
+        classes = parse_classes(job.model.classes)
+        labels = np.vstack([dataset.presence(classes) for dataset in job.datasets])
+        ids = np.repeat(np.arange(len(job.datasets)), [len(d) for d in job.datasets])
         usable = ((y, np.flatnonzero(y * readable)) for y in labels.T)
-        yield [Examples(rows.take(u), y[u], ids[u], np.ones(len(u)), u) for y, u in usable], None
+        yield [TuningSet(rows.take(u), y[u], ids[u], np.ones(len(u)), u) for y, u in usable], None
 
 
 def _encoded(
-    plans: Sequence[Plan], n_jobs: int | None
-) -> Iterator[tuple[Plan, Encoder, list[Encoded]]]:
-    for datasets, run in groupby(plans, key=lambda plan: plan.datasets):
+    jobs: Sequence[FitJob], n_jobs: int | None
+) -> Iterator[tuple[FitJob, Encoder, list[Encoded]]]:
+    for datasets, run in groupby(jobs, key=lambda job: job.datasets):
         sharing = list(run)
         model = sharing[0].model
         options = {"n_jobs": n_jobs, "cache": model.cache}
         encoder = fit_encoder(model.features, datasets, seed=model.seed, **options)
         encoded = [encode_dataset(encoder, dataset, **options) for dataset in datasets]
-        yield from ((plan, encoder, encoded) for plan in sharing)
+        yield from ((job, encoder, encoded) for job in sharing)
 
 
 def answer(
@@ -107,7 +106,7 @@ def _accuracy(labels: np.ndarray, scores: np.ndarray, resampler: Resampler) -> E
 
 
 def bias_scores(
-    model: Classifier, pictures: Sequence[Picture], datasets: list[Dataset], words: ClassWords
+    model: Classifier, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassWords
 ) -> np.ndarray:
     X = encode_datasets(model._encoder, datasets, n_jobs=model.n_jobs, cache=model.cache).X
     column = model._words.index(words)

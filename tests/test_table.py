@@ -5,8 +5,9 @@ import json
 import numpy as np
 import pytest
 
+from dpmbias._table import Table
 from dpmbias.metrics import Interval
-from dpmbias.studies import StudyResult, Table
+from dpmbias.studies import StudyResult
 
 NAMES = ["=1+1", "a|b <i>", "50% & $x_1$ \\ {y}", "[two]\nlines"]
 TABLE = Table(

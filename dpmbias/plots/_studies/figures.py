@@ -10,21 +10,21 @@ from matplotlib.figure import Figure
 
 from dpmbias._files import PathLike
 from dpmbias._progress import progress
-from dpmbias.plots._matrices import plot_table
-from dpmbias.plots._study_charts import plot_confusion, plot_gains, plot_precision_recall
-from dpmbias.plots._study_detections import (
+from dpmbias.plots._studies.charts import plot_confusion, plot_gains, plot_precision_recall
+from dpmbias.plots._studies.detections import (
     plot_template_pairs,
     plot_top_detections,
     plot_unique_detections,
 )
-from dpmbias.plots._study_retrieval import plot_misnamed, plot_retrieval
+from dpmbias.plots._studies.matrices import plot_table
+from dpmbias.plots._studies.retrieval import plot_misnamed, plot_retrieval
 from dpmbias.plots._style import plain_text, save_figure
 from dpmbias.plots._templates import plot_templates
 from dpmbias.svm._weights import WORLD
 
 if TYPE_CHECKING:
     from dpmbias.studies import StudyResult
-    from dpmbias.studies._trials import Outcome, Trial
+    from dpmbias.studies._engine.records import Outcome, Trial
 
 Drawings = Iterator[tuple[tuple[str, ...], Callable[[], Figure]]]
 """The words of each figure's name, and the call that draws it."""

@@ -9,10 +9,11 @@ import numpy as np
 
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
-from dpmbias.studies._runners import Runner
-from dpmbias.studies._store import Store, digest
-from dpmbias.studies._task import Plan, task_named
-from dpmbias.studies._tuning import Setting, best, search, validate
+from dpmbias.studies._engine.checkpoints import Checkpoints, digest
+from dpmbias.studies._engine.cluster import Runner
+from dpmbias.studies._engine.records import FitJob
+from dpmbias.studies._engine.task import task_named
+from dpmbias.studies._engine.tuning import Setting, best, search, validate
 
 MODELS_AT_ONCE = 8
 """Each holds a cache of examples, and a study that is killed loses the batch under way."""
@@ -27,7 +28,7 @@ class Training(NamedTuple):
     method: str
 
 
-class Trainer:
+class ModelPool:
     """Fits `Training`s on the named `datasets`. It is never given a test set.
 
     `tune` is None to keep the settings, "unseen" to tune for new datasets, or "seen" to tune
@@ -41,40 +42,40 @@ class Trainer:
         settings: Mapping[str, Any],
         *,
         tune: str | None,
-        store: Store,
+        checkpoints: Checkpoints,
         runner: Runner,
     ) -> None:
         self._task_name, self._task = task, task_named(task)
         self._datasets, self._settings, self._tune = datasets, settings, tune
-        self._store, self._runner = store, runner
+        self._checkpoints, self._runner = checkpoints, runner
         self._fingerprints = {n: self._task.fingerprint(d, settings) for n, d in datasets.items()}
 
     def train(self, trainings: Iterable[Training]) -> dict[Training, str]:
-        """Fit what the store lacks, and return each model's key in it."""
+        """Fit what the checkpoints lack, and return each model's key in them."""
         order = {name: place for place, name in enumerate(self._datasets)}
         trainings = sorted(dict.fromkeys(trainings), key=lambda t: [order[s] for s in t.sources])
         if self._tune:
             self._run_searches([_searched(training) for training in trainings])
-        plans = {training: self.plan(training) for training in trainings}
-        keys = {training: self._key(plan, training) for training, plan in plans.items()}
-        wanted = {keys[training]: plan for training, plan in plans.items()}
-        missing = [key for key in wanted if self._store.model(key) is None]
+        jobs = {training: self.job(training) for training in trainings}
+        keys = {training: self._key(job, training) for training, job in jobs.items()}
+        wanted = {keys[training]: job for training, job in jobs.items()}
+        missing = [key for key in wanted if self._checkpoints.model(key) is None]
         if finished := len(wanted) - len(missing):
             _log.info("%d of %d models are already trained", finished, len(wanted))
         batches = self._runner.batches(missing, MODELS_AT_ONCE)
         fit = partial(self._task.fit, n_jobs=self._settings["n_jobs"])
-        jobs = [partial(fit, [wanted[key] for key in batch]) for batch in batches]
-        for place, models in self._runner.run(jobs):
+        calls = [partial(fit, [wanted[key] for key in batch]) for batch in batches]
+        for place, models in self._runner.run(calls):
             for key, model in zip(batches[place], models, strict=True):
-                self._store.put_model(key, model)
+                self._checkpoints.put_model(key, model)
             finished += len(models)
             _log.info("trained %d of %d models", finished, len(wanted))
         return keys
 
-    def plan(self, training: Training) -> Plan:
+    def job(self, training: Training) -> FitJob:
         """The model as it is fitted. Under tuning, its search must have run."""
-        plan = self._as_given(training)
-        setting = best(self.tried(training)) if self._tune else _given(plan.model)
+        job = self._as_given(training)
+        setting = best(self.tried(training)) if self._tune else _given(job.model)
         total = setting.C1 + setting.C2
         changes = {
             "unbias": setting._asdict(),
@@ -82,12 +83,12 @@ class Trainer:
             "pooled": {"method": "pooled", "C1": total, "C2": 0.0},
             "pooled-C1": {"method": "pooled", "C1": setting.C1, "C2": 0.0},
         }
-        plan.model.set_params(**changes[training.method])
-        return plan
+        job.model.set_params(**changes[training.method])
+        return job
 
     def tried(self, training: Training) -> np.ndarray:
         """A row for each setting that was tried for it: C1, C2, λ and the validation AP."""
-        found = self._store.arrays("search", self._search_key(_searched(training)))
+        found = self._checkpoints.arrays("search", self._search_key(_searched(training)))
         assert found is not None
         return found["tried"]
 
@@ -100,31 +101,33 @@ class Trainer:
         """Methods with the same classes and sources are tuned on the very same examples."""
         methods: dict[Training, list[str]] = {}
         for training in dict.fromkeys(trainings):
-            if self._store.arrays("search", self._search_key(training)) is None:
+            if self._checkpoints.arrays("search", self._search_key(training)) is None:
                 methods.setdefault(training._replace(method="unbias"), []).append(training.method)
         batches = self._runner.batches(list(methods), MODELS_AT_ONCE)
-        job = partial(_search, self._task_name, self._tune == "unseen")
-        jobs = [partial(job, [(self._as_given(t), methods[t]) for t in b]) for b in batches]
+        call = partial(_search, self._task_name, self._tune == "unseen")
+        calls = [partial(call, [(self._as_given(t), methods[t]) for t in b]) for b in batches]
         if methods:
             _log.info("tuning on %d sets of training examples", len(methods))
-        for place, results in self._runner.run(jobs):
+        for place, results in self._runner.run(calls):
             for training, (searches, model) in zip(batches[place], results, strict=True):
                 if model is not None:
-                    self._store.put_model(self._key(self._as_given(training), training), model)
+                    self._checkpoints.put_model(
+                        self._key(self._as_given(training), training), model
+                    )
                 for method, tried in searches.items():
                     key = self._search_key(training._replace(method=method))
-                    self._store.put_arrays("search", key, {"tried": tried})
+                    self._checkpoints.put_arrays("search", key, {"tried": tried})
 
-    def _as_given(self, training: Training) -> Plan:
+    def _as_given(self, training: Training) -> FitJob:
         model = self._task.new_model(training.classes, self._settings)
-        return Plan(model, tuple(self._datasets[name] for name in training.sources))
+        return FitJob(model, tuple(self._datasets[name] for name in training.sources))
 
-    def _key(self, plan: Plan, training: Training) -> str:
+    def _key(self, job: FitJob, training: Training) -> str:
         sources = [
             (d.name, self._fingerprints[d.name], [d.labels_class(c) for c in training.classes])
-            for d in plan.datasets
+            for d in job.datasets
         ]
-        return digest(self._task_name, _effective(plan.model), sources)
+        return digest(self._task_name, _effective(job.model), sources)
 
     def _search_key(self, training: Training) -> str:
         given = self._key(self._as_given(training), training)
@@ -145,15 +148,15 @@ def _searched(training: Training) -> Training:
 
 
 def _search(
-    task_name: str, unseen: bool, asked: Sequence[tuple[Plan, list[str]]]
+    task_name: str, unseen: bool, asked: Sequence[tuple[FitJob, list[str]]]
 ) -> list[tuple[dict[str, np.ndarray], Any]]:
-    """A job. Per plan: each method's search, and the model if one was fitted."""
+    """Per job: each method's search, and the model if one was fitted."""
     seed, n_jobs = asked[0][0].model.seed, asked[0][0].model.n_jobs
     task = task_named(task_name)
-    found = task.examples([plan for plan, _ in asked], n_jobs)
+    found = task.examples([job for job, _ in asked], n_jobs)
     results = []
-    for (plan, methods), (examples, model) in zip(asked, found, strict=True):
+    for (job, methods), (examples, model) in zip(asked, found, strict=True):
         score = partial(validate, examples, unseen=unseen, seed=seed, n_jobs=n_jobs)
-        given = _given(plan.model)
+        given = _given(job.model)
         results.append(({m: search(m, given, task.COST_FACTORS, score) for m in methods}, model))
     return results

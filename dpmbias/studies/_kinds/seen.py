@@ -1,8 +1,8 @@
 """Train on all datasets and test on each: every weight vector and baseline (Table 1)."""
 
-from dpmbias.studies._bench import Bench
-from dpmbias.studies._results import StudyResult
-from dpmbias.studies._summary import (
+from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.records import Trial
+from dpmbias.studies._kinds.grids import (
     Grid,
     compare,
     differences,
@@ -13,7 +13,7 @@ from dpmbias.studies._summary import (
     run_trials,
     with_means,
 )
-from dpmbias.studies._trials import Trial
+from dpmbias.studies._results import StudyResult
 from dpmbias.svm._weights import WORLD
 
 _GAINS = {
@@ -25,31 +25,27 @@ _GAINS = {
 }
 
 
-def seen_trials(bench: Bench) -> list[Trial]:
-    return list(_columns(bench))
-
-
-def _columns(bench: Bench) -> dict[Trial, str]:
+def _columns(experiment: Experiment) -> dict[Trial, str]:
     """Each trial, and the column that it fills."""
     columns = {}
-    for class_name in bench.classes:
-        sources = bench.sources(class_name)
-        if len(sources) < 2 or not bench.can_train(class_name, sources):
+    for class_name in experiment.classes:
+        sources = experiment.sources(class_name)
+        if len(sources) < 2 or not experiment.can_train(class_name, sources):
             continue
-        for test in bench.tests(class_name):
+        for test in experiment.tests(class_name):
             for name in sources:
                 columns[Trial(class_name, sources, "unbias", name, test)] = f"w[{name}]"
             columns[Trial(class_name, sources, "unbias", WORLD, test)] = "w_vw"
             for method in ("pooled", "pooled-C1"):
                 columns[Trial(class_name, sources, method, WORLD, test)] = method
-            if bench.can_train(class_name, [test]):
+            if experiment.can_train(class_name, [test]):
                 columns[Trial(class_name, (test,), "pooled", WORLD, test)] = "single"
     return columns
 
 
-def seen(bench: Bench) -> StudyResult:
-    columns = _columns(bench)
-    outcomes = run_trials(bench, list(columns), "two datasets that label the same class")
+def seen(experiment: Experiment) -> StudyResult:
+    columns = _columns(experiment)
+    outcomes = run_trials(experiment, list(columns), "two datasets that label the same class")
     grid: Grid = {}
     for trial, outcome in outcomes.items():
         row = grid.setdefault((trial.class_name, trial.test), {})
@@ -57,14 +53,16 @@ def seen(bench: Bench) -> StudyResult:
         if trial.weights == trial.test:
             row["w_i"] = outcome.ap
     gains = with_means(differences(grid, _GAINS))
-    shown = [*(f"w[{name}]" for name in bench.splits), "w_vw", "pooled", "pooled-C1", "single"]
-    ap_title = f"AP ({bench.metric}) on each test split; single is trained on that dataset alone"
+    shown = [*(f"w[{name}]" for name in experiment.splits), "w_vw", "pooled", "pooled-C1", "single"]
+    ap_title = (
+        f"AP ({experiment.metric}) on each test split; single is trained on that dataset alone"
+    )
     gain_title = "Gain in AP, with paired 95% intervals; w_i is the tested dataset's own"
     tables = {
         "ap": grid_table(ap_title, "tested on", with_means(grid), shown, intervals=False),
         "gain": grid_table(gain_title, "tested on", gains, list(_GAINS), intervals=True),
     }
-    mean, pooled = overall(gains), pooled_name(bench)
+    mean, pooled = overall(gains), pooled_name(experiment)
     findings = [
         compare("Training on each dataset alone", pooled, mean.get("single over pooled")),
         compare("Each dataset's own w_i", pooled, mean.get("w_i over pooled")),
@@ -72,4 +70,4 @@ def seen(bench: Bench) -> StudyResult:
         compare("w_vw", pooled, mean.get("w_vw over pooled")),
         compare("w_vw", "the pooled SVM with C = C1", mean.get("w_vw over pooled-C1")),
     ]
-    return finish(bench, "seen", tables, findings, outcomes)
+    return finish(experiment, "seen", tables, findings, outcomes)

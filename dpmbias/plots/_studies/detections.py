@@ -15,11 +15,11 @@ from dpmbias.plots._overlay import draw_heatmaps
 from dpmbias.plots._style import MUTED, new_figure, plain_text
 from dpmbias.plots._templates import full_brightness, glyphs, show_glyphs
 from dpmbias.plots._tiles import Tile, plot_tiles, small
-from dpmbias.studies._appearance import crop
+from dpmbias.studies._dataset_classifier import crop
 
 if TYPE_CHECKING:
     from dpmbias.detection import Detector
-    from dpmbias.studies._trials import Outcome
+    from dpmbias.studies._engine.records import Outcome
 
 GREEN, RED = "#009E73", "#D7191C"
 _ACROSS = 10

@@ -1,9 +1,9 @@
 """Train on one dataset and test on each, with the percent drop (Torralba and Efros, 2011)."""
 
 from dpmbias.metrics._bootstrap import Estimate
-from dpmbias.studies._bench import Bench
-from dpmbias.studies._results import StudyResult
-from dpmbias.studies._summary import (
+from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.records import Trial
+from dpmbias.studies._kinds.grids import (
     Grid,
     compare,
     differences,
@@ -13,25 +13,27 @@ from dpmbias.studies._summary import (
     run_trials,
     with_means,
 )
-from dpmbias.studies._trials import Trial
+from dpmbias.studies._results import StudyResult
 from dpmbias.svm._weights import WORLD
 
 _DROP = ["self", "mean others", "drop", "percent drop"]
 
 
-def cross_trials(bench: Bench) -> list[Trial]:
+def cross_trials(experiment: Experiment) -> list[Trial]:
     return [
         Trial(class_name, (source,), "pooled", WORLD, test)
-        for class_name in bench.classes
-        if len(bench.tests(class_name)) > 1
-        for source in bench.sources(class_name)
-        if bench.can_train(class_name, [source])
-        for test in bench.tests(class_name)
+        for class_name in experiment.classes
+        if len(experiment.tests(class_name)) > 1
+        for source in experiment.sources(class_name)
+        if experiment.can_train(class_name, [source])
+        for test in experiment.tests(class_name)
     ]
 
 
-def cross(bench: Bench) -> StudyResult:
-    outcomes = run_trials(bench, cross_trials(bench), "two datasets that hold the same class")
+def cross(experiment: Experiment) -> StudyResult:
+    outcomes = run_trials(
+        experiment, cross_trials(experiment), "two datasets that hold the same class"
+    )
     grid: Grid = {}
     for trial, outcome in outcomes.items():
         grid.setdefault((trial.class_name, trial.sources[0]), {})[f"on {trial.test}"] = outcome.ap
@@ -41,8 +43,8 @@ def cross(bench: Bench) -> StudyResult:
     for row in drops.values():
         share = row["drop"] / row["self"]
         row["percent drop"] = Estimate(100 * share.value, 100 * share.draws)
-    columns = [f"on {name}" for name in bench.splits]
-    ap_title = f"AP ({bench.metric}) of a model trained on one dataset, on each test split"
+    columns = [f"on {name}" for name in experiment.splits]
+    ap_title = f"AP ({experiment.metric}) of a model trained on one dataset, on each test split"
     drop_title = "The drop in AP from a model's own dataset to the others, with 95% intervals"
     tables = {
         "ap": grid_table(ap_title, "trained on", with_means(grid), columns, intervals=False),
@@ -52,7 +54,7 @@ def cross(bench: Bench) -> StudyResult:
     findings = [compare("On its own dataset, a model", "its mean on the others", mean.get("drop"))]
     if mean and mean["self"].value > 0:
         findings.append(f"That is a drop of {mean['percent drop'].value:.0f}%.")
-    return finish(bench, "cross", tables, findings, outcomes)
+    return finish(experiment, "cross", tables, findings, outcomes)
 
 
 def _home_and_away(row: dict[str, Estimate], source: str) -> dict[str, Estimate]:

@@ -1,30 +1,20 @@
 """All that a study must know of a task. Everything above this is the same for both."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.metrics._bootstrap import Resampler
-from dpmbias.studies._appearance import Picture
-from dpmbias.studies._trials import Outcome
-from dpmbias.studies._tuning import Examples
-
-Answers = dict[str, np.ndarray]
-"""What one weight vector says of one test set, as arrays that can be stored."""
-
-
-class Plan(NamedTuple):
-    """An unfitted model and the datasets to fit it on."""
-
-    model: Any
-    datasets: tuple[Dataset, ...]
+from dpmbias.studies._dataset_classifier import Crop
+from dpmbias.studies._engine.records import Answers, FitJob, Outcome
+from dpmbias.studies._engine.tuning import TuningSet
 
 
 class Task(Protocol):
-    """The functions of `_detecting` and `_classifying`. Lists of models share their work."""
+    """The functions of `detection_task` and `classification_task`. Lists of models share their work."""
 
     ONE_CLASS: bool
     """Whether each class needs a model of its own."""
@@ -37,12 +27,12 @@ class Task(Protocol):
     def fingerprint(self, dataset: Dataset, settings: Mapping[str, Any]) -> str:
         """A digest of the dataset as the models see it, with any file that the settings name."""
 
-    def fit(self, plans: Sequence[Plan], n_jobs: int | None) -> list[Any]: ...
+    def fit(self, jobs: Sequence[FitJob], n_jobs: int | None) -> list[Any]: ...
 
     def examples(
-        self, plans: Sequence[Plan], n_jobs: int | None
-    ) -> Iterator[tuple[list[Examples], Any]]:
-        """Per plan: each class's examples, and the fitted model if they took fitting it."""
+        self, jobs: Sequence[FitJob], n_jobs: int | None
+    ) -> Iterator[tuple[list[TuningSet], Any]]:
+        """Per job: each class's examples, and the fitted model if they took fitting it."""
 
     def answer(
         self, asked: Sequence[tuple[Any, str]], dataset: Dataset, n_jobs: int | None
@@ -60,16 +50,16 @@ class Task(Protocol):
     ) -> Outcome: ...
 
     def bias_scores(
-        self, model: Any, pictures: Sequence[Picture], datasets: list[Dataset], words: ClassWords
+        self, model: Any, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassWords
     ) -> np.ndarray:
         """Δ_i · x (pictures, datasets of the model). `datasets` hold the pictures' images."""
 
 
 def task_named(name: str) -> Task:
     if name == "detect":
-        from dpmbias.studies import _detecting
+        from dpmbias.studies._engine import detection_task
 
-        return _detecting
-    from dpmbias.studies import _classifying
+        return detection_task
+    from dpmbias.studies._engine import classification_task
 
-    return _classifying
+    return classification_task

@@ -1,0 +1,1 @@
+"""The figures of studies. `figures` says which each kind gets."""

@@ -1,0 +1,1 @@
+"""What every study runs on: splits, tuning, training, scoring, and resuming."""
