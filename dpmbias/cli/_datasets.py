@@ -47,7 +47,7 @@ _OPTIONS = (
 
 
 @dataclass
-class Reader:
+class DatasetReader:
     """Loads a command's DATASET arguments with its options."""
 
     settings: dict[str, Any]
@@ -101,7 +101,7 @@ def dataset_options(command: Callable[..., None]) -> Callable[..., None]:
             "strict": arguments.pop("strict"),
             "exif": arguments.pop("exif"),
         }
-        reader = Reader(
+        reader = DatasetReader(
             {key: value for key, value in settings.items() if value},
             arguments.pop("background"),
             arguments.pop("main_object_only"),

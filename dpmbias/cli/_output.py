@@ -3,13 +3,17 @@
 import json
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from dpmbias.data._repairs import printable
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+if TYPE_CHECKING:
+    from dpmbias.report import Audit
+    from dpmbias.studies import StudyResult
+
+_ROWS_SHOWN = {"misnamed": 10}
 
 
 def print_json(document: Any) -> None:
@@ -41,3 +45,24 @@ def _cell(value: object) -> str:
     # A file's name may hold line breaks, terminal codes, or bytes that are no text.
     text = str(value)
     return printable(text, limit=len(text))
+
+
+def print_study(result: "StudyResult", as_json: bool) -> None:
+    if as_json:
+        print_json(result.to_dict())
+        return
+    for name, table in result.tables.items():
+        rows = table.text_rows()[: _ROWS_SHOWN.get(name)]
+        click.echo(table.title)
+        print_table(table.columns, rows)
+        if len(rows) < len(table.rows):
+            click.echo(f"and {len(table.rows) - len(rows)} more, which --json and -o give")
+        click.echo()
+    for finding in result.findings:
+        click.echo(finding)
+
+
+def print_summary(result: "Audit") -> None:
+    for finding in result.summary:
+        text = printable(finding.text, limit=len(finding.text))
+        click.echo(click.wrap_text(text, 100, initial_indent="- ", subsequent_indent="  "))

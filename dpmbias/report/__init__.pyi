@@ -1,3 +1,3 @@
 from ._audit import audit as audit
-from ._content import Finding as Finding
+from ._findings import Finding as Finding
 from ._result import Audit as Audit

@@ -13,17 +13,19 @@ from dpmbias.data._classes import ClassWords
 from dpmbias.data._validation import Datasets, as_datasets, choose_task
 from dpmbias.plots._style import render_figure
 from dpmbias.plots._templates import plot_templates
-from dpmbias.report._boxes import box_statistics, tightness
-from dpmbias.report._comparison import Comparison, run_comparisons
-from dpmbias.report._content import Content, Evidence, Finding, Picture
-from dpmbias.report._cost import cost, left_out
-from dpmbias.report._merging import merging
-from dpmbias.report._missing import missing_labels
+from dpmbias.report._checks.boxes import box_statistics, tightness
+from dpmbias.report._checks.classes import class_coverage
+from dpmbias.report._checks.duplicates import duplicates
+from dpmbias.report._checks.merging import merging
+from dpmbias.report._checks.missing_labels import missing_labels
+from dpmbias.report._checks.reach import unreachable
+from dpmbias.report._checks.repairs import repairs
+from dpmbias.report._checks.separability import separability
+from dpmbias.report._checks.transfer import left_out, transfer
+from dpmbias.report._findings import Content, Evidence, Finding, Picture
+from dpmbias.report._models import Comparison, run_comparisons
 from dpmbias.report._plan import Plan, describe_plan, make_plan
 from dpmbias.report._result import Audit, check_report_path
-from dpmbias.report._telling import telling_apart
-from dpmbias.report._trust import duplicates, repairs, unreachable
-from dpmbias.report._vocabulary import class_coverage
 from dpmbias.studies._results import versions
 
 _QUICK_SIFT = "sift:step=8,sizes=16+24,words=128,max_side=300"
@@ -84,12 +86,12 @@ def _examine(plan: Plan, settings: dict[str, Any]) -> Content:
     compared = [comparison for comparison in comparisons if len(comparison.names) > 1]
     detecting = plan.task == "detect"
     _log.info("telling the datasets apart")
-    yield from telling_apart(plan)
+    yield from separability(plan)
     yield from box_statistics(plan)
     for comparison in compared:
         if detecting:
             yield _templates(comparison)
-        yield from cost(comparison)
+        yield from transfer(comparison)
     for comparison in compared:
         yield from merging(comparison, summary=not plan.one_source)
     yield from left_out(plan, comparisons, failures)

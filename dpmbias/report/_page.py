@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from dpmbias._table import Table
 from dpmbias.data._classes import ClassWords
 from dpmbias.metrics._bootstrap import Interval
-from dpmbias.report._comparison import is_clear
-from dpmbias.report._content import Evidence, Finding, Picture, listed, points, signed, span
+from dpmbias.report._findings import Evidence, Finding, Picture, listed, points, signed, span
+from dpmbias.report._models import is_clear
 
 
 def render_page(

@@ -15,10 +15,9 @@ from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import Sample
 from dpmbias.data._validation import check_classes
-from dpmbias.report._content import Content, Evidence, listed
-from dpmbias.report._sampling import NAMING_IMAGES, Sampler, subset
-from dpmbias.report._shrinking import Shrunk, shrunk
-from dpmbias.report._vocabulary import shared_classes
+from dpmbias.report._checks.classes import shared_classes
+from dpmbias.report._findings import Content, Evidence, listed
+from dpmbias.report._sampling import NAMING_IMAGES, Sampler, Shrunk, shrunk, subset
 from dpmbias.studies._engine.splits import Split, own_split, split_dataset
 
 MOST_DATASETS = 8

@@ -8,7 +8,7 @@ from typing import Any
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, check_writable, check_writable_folder, write_text
 from dpmbias._table import Table, plain
-from dpmbias.report._content import Evidence, Finding
+from dpmbias.report._findings import Evidence, Finding
 from dpmbias.report._page import render_page
 
 FORMAT_VERSION = 1

@@ -1,15 +1,26 @@
-"""How many images an audit can afford, and which ones it takes."""
+"""How many images an audit can afford, which ones it takes, and smaller copies of large photos."""
 
+import copy
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
+from dpmbias._errors import InputError
+from dpmbias._parallel import parallel_map
+from dpmbias.curation._duplicates import remember
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._images.decode import Pixels, decode_image
 from dpmbias.data._sample import Sample
-from dpmbias.report._shrinking import ORDINARY_PIXELS, typical_pixels
 
+ORDINARY_PIXELS = 400_000
+
+_WORTH_SHRINKING = 0.6
+_SMALL_OBJECT_SIDE = 70
+_LOOKED_AT = 50
 NAMING_IMAGES = 150
 
 _SURVEYED_IMAGES = 12_000
@@ -17,6 +28,67 @@ _TRAINING_BUDGET = 6000
 _TRAINING_RANGE = (80, 500)
 _FEWEST_LARGE_IMAGES = 40
 _NEGATIVE_SHARE = {"detect": 1 / 3, "classify": 1.0}
+
+
+class Shrunk(Sample):
+    """A stand-in for the `original`, `scale` times its size, held in memory as a JPEG."""
+
+    def __init__(self, original: Sample, pixels: Pixels, scale: float) -> None:
+        vars(self).update(vars(original), _pixels=None, _key=f"{original.key}@{scale:.4f}")
+        self.original, self.scale, self.boxes = original, scale, original.boxes * scale
+        self._size = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
+        file = io.BytesIO()
+        small = Image.fromarray(pixels).resize(self._size, Image.Resampling.HAMMING, reducing_gap=2)
+        small.save(file, "JPEG", quality=92)
+        self._content = file.getvalue()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._size
+
+    def read(self) -> Pixels:
+        return decode_image(self._content, self.name, upright=False)
+
+
+def original(sample: Sample) -> Sample:
+    return sample.original if isinstance(sample, Shrunk) else sample
+
+
+def original_box(sample: Sample, box: np.ndarray) -> np.ndarray:
+    return box / sample.scale if isinstance(sample, Shrunk) else box
+
+
+def typical_pixels(dataset: Sequence[Sample]) -> float:
+    """The mean area of a few images, evenly spaced."""
+    few = range(0, len(dataset), max(1, len(dataset) // _LOOKED_AT))
+    return max(1.0, float(np.sum([_pixels(dataset[index]) for index in few])) / max(1, len(few)))
+
+
+def _pixels(sample: Sample) -> int:
+    try:
+        return sample.size[0] * sample.size[1]
+    except InputError:
+        return 0
+
+
+def shrunk(dataset: Dataset, classes: Sequence[ClassWords], n_jobs: int | None) -> Dataset:
+    """The dataset with its large images reduced, but no further than its small objects allow."""
+    objects = [sample.objects(words) for sample in dataset for words in classes]
+    boxes = np.concatenate([np.empty((0, 4)), *(found[~ignore] for found, ignore in objects)])
+    sides = np.sqrt(np.prod(boxes[:, 2:] - boxes[:, :2], axis=1))
+    least = _SMALL_OBJECT_SIDE / np.quantile(sides, 0.2) if len(sides) else 0.0
+
+    def shrink(sample: Sample) -> Sample:
+        scale = float(max(least, np.sqrt(ORDINARY_PIXELS / max(1, _pixels(sample)))))
+        if scale > _WORTH_SHRINKING or (pixels := sample.read_or_skip()) is None:
+            return sample
+        small = Shrunk(sample, pixels, scale)
+        remember(small, pixels)
+        return small
+
+    result = copy.copy(dataset)
+    result._samples = list(parallel_map(shrink, dataset, n_jobs=n_jobs, description="shrinking"))
+    return result
 
 
 @dataclass

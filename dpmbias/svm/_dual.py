@@ -214,7 +214,7 @@ def restart(problem: Problem, vectors: Vectors, duals: np.ndarray, shapes: np.nd
 
     Along the rows' mean direction u, the sum of the duals is a small difference between two large
     numbers, so the least change to the duals throws it far off. Left like that, a warm start would
-    be slower than a cold one. So the duals may be rescaled, and the lags are set to make up the rest.
+    be slower than a cold one. So the duals may be rescaled, and the lags make up the rest.
     """
     e, support = problem.examples, np.flatnonzero(duals[:, 0] + duals[:, 1])
     _kernels.measure(e, vectors, support, shapes)

@@ -12,7 +12,7 @@ from dpmbias.adaptation import (
     SubspaceAlignment,
     discover_domains,
 )
-from dpmbias.adaptation._methods import reshape as _discovery
+from dpmbias.adaptation._methods import reshape
 
 
 def planted(n_domains, seed=0):
@@ -33,7 +33,7 @@ def test_planted_domains_are_recovered(n_domains, seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_the_objective_never_rises_and_ends_at_the_optimum_for_its_domains(monkeypatch, seed):
-    monkeypatch.setattr(_discovery, "_TOLERANCE", 1e-13)
+    monkeypatch.setattr(reshape, "_TOLERANCE", 1e-13)
     rng = np.random.default_rng(seed)
     y = np.arange(40) % 5
     X = rng.standard_t(2, size=(40, 3)) + rng.normal(size=(5, 3))[y]

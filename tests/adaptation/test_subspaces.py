@@ -6,7 +6,7 @@ from scipy.linalg import subspace_angles
 
 from dpmbias import InputError
 from dpmbias.adaptation import GeodesicFlow, SubspaceAlignment, disagreement_dimension, standardize
-from dpmbias.adaptation._methods import subspace as _subspaces
+from dpmbias.adaptation._methods import subspace
 from dpmbias.adaptation._methods.subspace import flow_map, principal_directions
 
 
@@ -21,7 +21,7 @@ def svd_directions(X, count):
 @pytest.mark.parametrize("shape", [(30, 50), (50, 30), (260, 300), (300, 260)])
 @pytest.mark.parametrize("largest_gram", [2500, 20])
 def test_every_route_to_the_principal_directions_equals_the_svd(monkeypatch, shape, largest_gram):
-    monkeypatch.setattr(_subspaces, "_LARGEST_GRAM", largest_gram)
+    monkeypatch.setattr(subspace, "_LARGEST_GRAM", largest_gram)
     X = np.random.default_rng(0).normal(3, size=shape)
     found = principal_directions(X, 5)
     np.testing.assert_allclose(np.abs(found.T @ svd_directions(X, 5)), np.eye(5), atol=1e-9)
@@ -55,7 +55,7 @@ def test_the_flow_between_equal_subspaces_is_their_projector():
 
 
 def test_disagreement_follows_the_largest_principal_angles(monkeypatch):
-    monkeypatch.setattr(_subspaces, "_SEARCH_STAGES", (2, 256))
+    monkeypatch.setattr(subspace, "_SEARCH_STAGES", (2, 256))
     rng = np.random.default_rng(1)
     source, target = rng.normal(size=(2, 80, 60)) * np.linspace(2, 1, 60)
     Ps, Pt, joint = (svd_directions(X, 30) for X in (source, target, np.vstack([source, target])))
@@ -83,7 +83,7 @@ def test_alignment_ignores_a_shift_of_the_target(shifted):
 
 
 def test_no_square_matrix_even_with_more_rows_than_features(monkeypatch):
-    monkeypatch.setattr(_subspaces, "_LARGEST_GRAM", 300)
+    monkeypatch.setattr(subspace, "_LARGEST_GRAM", 300)
     X = np.random.default_rng(0).normal(size=(401, 400)) * np.linspace(3, 0.1, 400)
     tracemalloc.start()
     principal_directions(X, 3)

@@ -8,8 +8,7 @@ import pytest
 
 from dpmbias import load_dataset
 from dpmbias.classification import cache_usage
-from dpmbias.classification._encoders import encode_dataset, fit_encoder
-from dpmbias.classification._encoders import sift as _sift_encoder
+from dpmbias.classification._encoders import encode_dataset, fit_encoder, sift
 from dpmbias.classification._encoders.sift import SiftFeatures
 
 FEATURES = "sift:words=8,sizes=16"
@@ -38,7 +37,7 @@ def matrix(folder, features=FEATURES, cache=True):
 def test_an_image_is_encoded_once_for_all_classes_and_runs(small, folders, encoded, monkeypatch):
     folder = folders("a", 1)
     first = small().fit(folder)
-    monkeypatch.delattr(_sift_encoder, "_cluster")
+    monkeypatch.delattr(sift, "_cluster")
     again = small().fit(folder)
     again.score(folder)
     assert len(encoded) == 12

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import dpmbias as db
-from dpmbias.cli._datasets import Reader
+from dpmbias.cli._datasets import DatasetReader
 
 CHEAP = ["--features", "sift:step=12,sizes=16,max_side=100,words=32", "--jobs", 1]
 
@@ -52,7 +52,7 @@ def test_files_of_features_are_datasets(cli, data, tmp_path):
 
 
 def test_an_option_may_name_a_dataset_beside_a_file_of_features(data):
-    reader = Reader({}, background=("webcam",))
+    reader = DatasetReader({}, background=("webcam",))
     specs = [data / "office_caltech_surf/dslr_SURF_L10.mat", data / "office_caltech/dslr"]
     datasets = reader.load(map(str, [*specs, data / "office_caltech/webcam"]), features=True)
     assert [dataset.background for dataset in datasets] == [False, False, True]

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from dpmbias import Dataset
-from dpmbias.cli._datasets import Reader
+from dpmbias.cli._datasets import DatasetReader
 from dpmbias.plots import plot_contact_sheet
 
 
@@ -46,7 +46,7 @@ def test_a_toml_file_names_datasets_settings_and_classes(data, tmp_path):
         '[datasets.a]\npath = "near"\nsplit = "two.txt"\nbackground = true\n'
         f'[datasets]\nb = "{data}/coco_json"\n'
     )
-    reader = Reader({}, main_object_only=("b",))
+    reader = DatasetReader({}, main_object_only=("b",))
     found = [
         (d.name, len(d), d.background, d.exhaustive) for d in reader.load([f"{tmp_path}/d.toml"])
     ]

@@ -6,10 +6,10 @@ import pytest
 import dpmbias as db
 from dpmbias.data._classes import ClassWords
 from dpmbias.metrics._bootstrap import Estimate
-from dpmbias.report._merging import MERGED, OWN, SHARED, TAILORED, UNDECIDED, advice
+from dpmbias.report._checks.classes import shared_classes
+from dpmbias.report._checks.merging import MERGED, OWN, SHARED, TAILORED, UNDECIDED, advice
 from dpmbias.report._plan import make_plan
-from dpmbias.report._shrinking import original_box
-from dpmbias.report._vocabulary import shared_classes
+from dpmbias.report._sampling import original_box
 
 
 def noise_dataset(name, counts, seed=0):

@@ -3,7 +3,7 @@ import pytest
 from sklearn.svm import LinearSVC
 
 from dpmbias.metrics import ranking_ap
-from dpmbias.studies._engine import tuning as _tuning
+from dpmbias.studies._engine import tuning
 from dpmbias.studies._engine.tuning import BUDGET, Setting, TuningSet, best, search, validate
 from dpmbias.svm._rows import Rows
 
@@ -36,7 +36,7 @@ def test_the_settings_given_win_ties_and_stand_when_nothing_is_measured(score):
 
 
 def test_leaving_one_source_out_equals_liblinear_trained_without_it(monkeypatch):
-    monkeypatch.setattr(_tuning, "_TOLERANCE", 1e-6)
+    monkeypatch.setattr(tuning, "_TOLERANCE", 1e-6)
     random, datasets, y = np.random.default_rng(0), np.arange(150) // 50, np.arange(150) % 2 * 2 - 1
     X = random.normal(size=(150, 20)) + y[:, None] * random.normal(0.1, 0.3, (3, 20))[datasets]
     settings = [Setting(C, 0.0, 1.0) for C in (0.01, 1.0)]

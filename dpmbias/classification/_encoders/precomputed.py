@@ -30,7 +30,7 @@ class FileFeatures(Encoder):
 
     def __init__(self, pattern: str | None, dimensions: int, owner: str | None = None) -> None:
         self.pattern, self.dimensions, self.owner = pattern, dimensions, owner
-        self._files: dict[str, _Table] = {}
+        self._files: dict[str, _RowIndex] = {}
 
     @classmethod
     def open(cls, pattern: str | None, datasets: Sequence[Dataset]) -> Self:
@@ -84,9 +84,9 @@ class FileFeatures(Encoder):
             raise InputError(f"{what}: the features are not finite")
         return unit_length(row)
 
-    def _table(self, path: str) -> "_Table":
+    def _table(self, path: str) -> "_RowIndex":
         if path not in self._files:
-            self._files[path] = _Table(path, read_feature_file(path))
+            self._files[path] = _RowIndex(path, read_feature_file(path))
         return self._files[path]
 
     def _lookup(self, dataset: Dataset) -> Callable[[Any], np.ndarray]:
@@ -109,7 +109,7 @@ class FileFeatures(Encoder):
         return table.in_order(dataset)
 
 
-class _Table:
+class _RowIndex:
     """One file. `rows` maps the parts of each listed path to its row."""
 
     def __init__(self, path: str, file: FeatureFile) -> None:

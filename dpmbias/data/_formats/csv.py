@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import image_stem, split_word, suffix_of
-from dpmbias.data._formats.csv_header import Table, read_table
+from dpmbias.data._formats.csv_header import Columns, read_table
 from dpmbias.data._formats.record import (
     LARGEST_PERCENT,
     Box,
@@ -46,7 +46,7 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
     _reserve_images_of_other_tables(source, files)
 
 
-def _note_unused_text(path: str, table: Table, rows: Rows, notes: Notes) -> None:
+def _note_unused_text(path: str, table: Columns, rows: Rows, notes: Notes) -> None:
     """With no class column every box takes the requested class, which is wrong if we missed it."""
     used = {*table.box, *table.columns.values()}
     for at, name in enumerate(table.names if "label" not in table.columns else ()):
@@ -57,7 +57,7 @@ def _note_unused_text(path: str, table: Table, rows: Rows, notes: Notes) -> None
             )
 
 
-def _note_rotations(path: str, table: Table, rows: Rows, notes: Notes) -> None:
+def _note_rotations(path: str, table: Columns, rows: Rows, notes: Notes) -> None:
     if "rotation" in table.names:
         at = table.names.index("rotation")
         for line, row in rows:
@@ -89,18 +89,18 @@ def _open_images_names(source: Source) -> dict[str, str]:
     return names
 
 
-def _cell(table: Table, row: list[str], role: str) -> str:
+def _cell(table: Columns, row: list[str], role: str) -> str:
     at = table.columns.get(role, len(row))
     return row[at] if at < len(row) else ""
 
 
-def _box_cells(table: Table, row: list[str]) -> list[str]:
+def _box_cells(table: Columns, row: list[str]) -> list[str]:
     cells = [row[at] if at < len(row) else "" for at in table.box]
     return re.split(r"[\s,;]+", cells[0].strip("[]() ")) if len(cells) == 1 else cells
 
 
 def _records(
-    path: str, table: Table, rows: Rows, display_names: dict[str, str], notes: Notes
+    path: str, table: Columns, rows: Rows, display_names: dict[str, str], notes: Notes
 ) -> list[Record]:
     plain = _number_cleaner(path, table, rows)
     file_split = split_word(os.path.basename(path))
@@ -133,19 +133,19 @@ def _records(
     return list(records.values())
 
 
-def _label(table: Table, row: list[str]) -> str | None:
+def _label(table: Columns, row: list[str]) -> str | None:
     """Label Studio's column holds a list of one name."""
     cell = _cell(table, row, "label")
     listed = "rectanglelabels" in table.names and _LIST_OF_ONE.fullmatch(cell)
     return label_or_none(listed[1] if listed else cell)
 
 
-def _image_name(table: Table, row: list[str]) -> str:
+def _image_name(table: Columns, row: list[str]) -> str:
     name, folder = _cell(table, row, "image"), _cell(table, row, "folder")
     return f"{folder}/{name}" if folder and name and not re.search(r"[/\\]", name) else name
 
 
-def _box(table: Table, row: list[str], cells: list[str], label: str | None) -> Box:
+def _box(table: Columns, row: list[str], cells: list[str], label: str | None) -> Box:
     if any(row[table.width :]):
         raise ValueError(f"the row has {len(row)} fields and the header {table.width}")
     extent = around(cells[::2], cells[1::2]) if len(table.box) > 4 else corners(cells)
@@ -164,7 +164,7 @@ def _lose_blank_boxes(
             record.lose_box(notes, f", line {line}", f"{label:.40} has no coordinates", label)
 
 
-def _number_cleaner(path: str, table: Table, rows: Rows) -> Callable[[str], str]:
+def _number_cleaner(path: str, table: Columns, rows: Rows) -> Callable[[str], str]:
     """A function that removes this file's thousands separators."""
     cells = [(line, cell) for line, row in rows for cell in _box_cells(table, row)]
     marked = {mark: [(line, cell) for line, cell in cells if mark in cell] for mark in ",."}
@@ -191,7 +191,7 @@ def _number_cleaner(path: str, table: Table, rows: Rows) -> Callable[[str], str]
     return plain
 
 
-def _convert(path: str, table: Table, records: list[Record], notes: Notes) -> None:
+def _convert(path: str, table: Columns, records: list[Record], notes: Notes) -> None:
     """Turn the four numbers of every box, so far as written, into corners."""
     values = [box.corners for record in records for box in record.boxes]
     label_studio = _is_label_studio(table, values)
@@ -218,7 +218,7 @@ def _convert(path: str, table: Table, records: list[Record], notes: Notes) -> No
             record.size = None
 
 
-def _is_label_studio(table: Table, values: list[Corners]) -> bool:
+def _is_label_studio(table: Columns, values: list[Corners]) -> bool:
     """Its rectangles, one a row: x, y, width and height in percent, beside the original size."""
     return (
         table.style == "size or centre"

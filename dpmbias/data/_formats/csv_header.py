@@ -67,7 +67,7 @@ _BOX_NAMES = (
 
 
 @dataclass
-class Table:
+class Columns:
     """Positions of the columns. `style` says how the `box` columns give a box."""
 
     delimiter: str
@@ -84,7 +84,7 @@ def _rows(text: str, delimiter: str) -> Any:
     return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
 
 
-def find_table(text: str) -> Table | None:
+def find_table(text: str) -> Columns | None:
     """The first row that names an image column and a box, under any delimiter."""
     head = text[:_HEAD_CHARACTERS]
     for delimiter in [mark for mark in ",;\t|" if mark in head]:
@@ -94,7 +94,7 @@ def find_table(text: str) -> Table | None:
                     return table
                 if index == 0 and _is_bare_row(row):
                     columns = {"image": 0, "label": 5}
-                    return Table(delimiter, 0, 6, "no header", [1, 2, 3, 4], columns, [])
+                    return Columns(delimiter, 0, 6, "no header", [1, 2, 3, 4], columns, [])
         except csv.Error:
             continue
     return None
@@ -106,7 +106,7 @@ def _is_bare_row(row: list[str]) -> bool:
     return (is_number == [True] * 4 + [False] or row[1:] == [""] * 5) and is_image(row[0])
 
 
-def _from_header(row: list[str], delimiter: str, header_rows: int) -> Table | None:
+def _from_header(row: list[str], delimiter: str, header_rows: int) -> Columns | None:
     names = [re.sub(r"\((px|pixels?|percent)\)|[\W_]", "", cell[:80].casefold()) for cell in row]
     found = _box_columns(names) if sum(name[:1].isalpha() for name in names) > 1 else None
     if found is None:
@@ -124,7 +124,7 @@ def _from_header(row: list[str], delimiter: str, header_rows: int) -> Table | No
         if columns.get("label") == free["name"]:
             del columns["label"]
     in_percent = all("%" in row[at] or "percent" in row[at].casefold() for at in box)
-    return Table(delimiter, header_rows, len(row), style, box, columns, names, in_percent)
+    return Columns(delimiter, header_rows, len(row), style, box, columns, names, in_percent)
 
 
 def _box_columns(names: list[str]) -> tuple[str, list[int]] | None:
@@ -136,7 +136,7 @@ def _box_columns(names: list[str]) -> tuple[str, list[int]] | None:
     return None
 
 
-def read_table(path: str) -> tuple[Table, list[tuple[int, list[str]]]]:
+def read_table(path: str) -> tuple[Columns, list[tuple[int, list[str]]]]:
     """A file's table, and its rows that are not blank, each with its line number."""
     text = read_text(path)
     table = find_table(text)
@@ -154,7 +154,7 @@ def read_table(path: str) -> tuple[Table, list[tuple[int, list[str]]]]:
     return table, rows
 
 
-def _prefer_names_to_ids(table: Table, rows: list[list[str]]) -> None:
+def _prefer_names_to_ids(table: Columns, rows: list[list[str]]) -> None:
     """Where an id has its file name or its class name in another column, take that one."""
     for role, is_name in (("image", is_image), ("label", _is_word)):
         at = table.columns.get(role)
@@ -179,7 +179,7 @@ def _is_word(cell: str) -> bool:
     return any(map(str.isalpha, cell))
 
 
-def _body(path: str, text: str, table: Table) -> Iterator[tuple[int, list[str]]]:
+def _body(path: str, text: str, table: Columns) -> Iterator[tuple[int, list[str]]]:
     reader = _rows(text, table.delimiter)
     header, line = None, 0
     try:
@@ -198,7 +198,7 @@ def _body(path: str, text: str, table: Table) -> Iterator[tuple[int, list[str]]]
         raise InputError(f"{path}, line {reader.line_num}: is not valid CSV: {error}") from error
 
 
-def _swallows_rows(row: list[str], table: Table) -> bool:
+def _swallows_rows(row: list[str], table: Columns) -> bool:
     """Whether a cell of several lines holds what looks like a whole row of the table."""
     lines = (line for cell in row for line in cell.split("\n")[1:])
     return any(line.count(table.delimiter) >= table.width - 1 for line in lines) or any(

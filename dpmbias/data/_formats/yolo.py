@@ -20,7 +20,7 @@ _NUMBERED_NAME = re.compile(r"(\d+)[\s:,]+(\D.*)")
 
 
 @dataclass
-class _Settings:
+class _YoloSettings:
     path: str = ""
     names: dict[int, str] = field(default_factory=dict)
     document: dict = field(default_factory=dict)
@@ -45,7 +45,7 @@ def read(source: Source, files: list[str]) -> list[Record]:
     return records
 
 
-def _read_file(path: str, settings: _Settings, shapes: Shapes, notes: Notes) -> Record:
+def _read_file(path: str, settings: _YoloSettings, shapes: Shapes, notes: Notes) -> Record:
     record = Record(path, sidecar=True, relative=True)
     for line_number, line in enumerate(read_text(path).splitlines(), 1):
         fields = line.partition("#")[0].split()
@@ -85,7 +85,7 @@ def _holds_names(path: str) -> bool:
     return name in _NAME_LISTS or suffix_of(name) in (*_YAML, ".names", ".labels")
 
 
-def _settings_by_folder(source: Source, folders: set[str]) -> dict[str, _Settings]:
+def _settings_by_folder(source: Source, folders: set[str]) -> dict[str, _YoloSettings]:
     """For each folder of labels, the names in it or nearest above it, else anywhere."""
     if source.settings_file and _holds_names(source.settings_file):
         return dict.fromkeys(folders, _read_settings(source.settings_file))
@@ -93,7 +93,7 @@ def _settings_by_folder(source: Source, folders: set[str]) -> dict[str, _Setting
     everywhere = list(filter(_holds_names, source.others + _files_above(source.root)))
     for file in everywhere:
         files.setdefault(os.path.dirname(file), []).append(file)
-    known: dict[str | None, _Settings] = {}
+    known: dict[str | None, _YoloSettings] = {}
     chosen = {}
     for folder in sorted(folders):
         above = [place for place in map(str, (folder, *Path(folder).parents)) if place in files]
@@ -114,7 +114,7 @@ def _files_above(root: str) -> list[str]:
     return [file for file in files if os.path.isfile(file) and "/._" not in file]
 
 
-def _agreed(files: list[str]) -> _Settings:
+def _agreed(files: list[str]) -> _YoloSettings:
     """The one list of names in these files. A YAML file overrules plain lists."""
     found = [settings for settings in map(_read_settings, files) if settings.names]
     found = [settings for settings in found if settings.document] or found
@@ -124,23 +124,25 @@ def _agreed(files: list[str]) -> _Settings:
                 f"{found[0].path} and {other.path} name the classes differently; "
                 "give the right one in place of the folder"
             )
-    return found[0] if found else _Settings()
+    return found[0] if found else _YoloSettings()
 
 
-def _read_settings(path: str) -> _Settings:
+def _read_settings(path: str) -> _YoloSettings:
     if suffix_of(path) not in _YAML:
-        return _Settings(path, _listed_names(path))
+        return _YoloSettings(path, _listed_names(path))
     # Another tool's file, which need not even be one YAML document.
     document = read_yaml(path) if "names" in read_text(path, limit=MAX_SETTINGS_BYTES) else None
     if not isinstance(document, dict) or "names" not in document:
-        return _Settings(path)
+        return _YoloSettings(path)
     names = document["names"]
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        return _Settings(path, dict(enumerate(name.strip() for name in names)), document)
+        return _YoloSettings(path, dict(enumerate(name.strip() for name in names)), document)
     if isinstance(names, dict) and all(
         re.fullmatch(r"\d{1,9}", key) and isinstance(name, str) for key, name in names.items()
     ):
-        return _Settings(path, {int(key): name.strip() for key, name in names.items()}, document)
+        return _YoloSettings(
+            path, {int(key): name.strip() for key, name in names.items()}, document
+        )
     raise InputError(f"{path}: 'names' must be a list of names, or map whole numbers to names")
 
 
@@ -173,7 +175,7 @@ def configured_root(path: str) -> str:
     return folder
 
 
-def _declare_splits(settings: _Settings, source: Source) -> None:
+def _declare_splits(settings: _YoloSettings, source: Source) -> None:
     for split in ("train", "val", "test"):
         stated = settings.document.get(split, [])
         for entry in stated if isinstance(stated, list) else [stated]:

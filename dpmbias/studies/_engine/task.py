@@ -14,7 +14,7 @@ from dpmbias.studies._engine.tuning import TuningSet
 
 
 class Task(Protocol):
-    """The functions of `detection_task` and `classification_task`. Lists of models share their work."""
+    """What `detection_task` and `classification_task` offer. Lists of models share their work."""
 
     ONE_CLASS: bool
     """Whether each class needs a model of its own."""

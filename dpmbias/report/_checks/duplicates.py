@@ -1,4 +1,4 @@
-"""Can the data be trusted? Duplicates, repairs, and boxes out of the detector's reach."""
+"""Copies of one picture: within a split, across splits, and across datasets."""
 
 from collections import Counter
 from itertools import combinations
@@ -7,8 +7,7 @@ from typing import NamedTuple
 from dpmbias._table import Cell, Table
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import Sample
-from dpmbias.report._comparison import Comparison
-from dpmbias.report._content import (
+from dpmbias.report._findings import (
     Content,
     Evidence,
     Finding,
@@ -19,10 +18,9 @@ from dpmbias.report._content import (
     photo,
 )
 from dpmbias.report._plan import Plan
-from dpmbias.report._shrinking import original
+from dpmbias.report._sampling import original
 
 _GROUPS_SHOWN, _COPIES_SHOWN = 6, 3
-_MANY_UNREACHABLE = 0.25
 
 
 class Copy(NamedTuple):
@@ -34,7 +32,7 @@ class Copy(NamedTuple):
 
 
 def duplicates(plan: Plan) -> Content:
-    groups = sorted(_groups(plan), key=lambda group: -_reach(plan, group))
+    groups = sorted(_groups(plan), key=lambda group: -_scope(plan, group))
     rows: list[list[Cell]] = []
     for number, group in enumerate(groups, 1):
         pixels = Counter(plan.identical[copy.sample] for copy in group)
@@ -54,7 +52,7 @@ def duplicates(plan: Plan) -> Content:
         galleries=[_gallery(plan, group) for group in groups[:_GROUPS_SHOWN]],
     )
     within, across_splits, across = (
-        [group for group in groups if _reach(plan, group) == reach] for reach in range(3)
+        [group for group in groups if _scope(plan, group) == scope] for scope in range(3)
     )
     searched = counted(len(plan.groups), "image")
     if any(len(a) < len(b) for a, b in zip(plan.datasets, plan.given, strict=True)):
@@ -113,7 +111,7 @@ def _holders(copies: list[Copy]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(copy.dataset for copy in copies))
 
 
-def _reach(plan: Plan, group: list[Copy]) -> int:
+def _scope(plan: Plan, group: list[Copy]) -> int:
     """2 if the copies are in several datasets, 1 if in several splits, else 0."""
     if len(_holders(group)) > 1:
         return 1 if plan.one_source else 2
@@ -137,66 +135,3 @@ def _gallery(plan: Plan, group: list[Copy]) -> Gallery:
         for dataset, split, sample in shown
     ]
     return Gallery(f"{len(group)} {'exact' if exact else 'near'} copies", pictures)
-
-
-def repairs(plan: Plan) -> Content:
-    rows: list[list[Cell]] = []
-    repaired: Counter[str] = Counter()
-    for dataset in plan.sources:
-        for note in dataset._notes:
-            rows.append([dataset.name, note.kind, note.count, "; ".join(note.examples)])
-            repaired[dataset.name] += note.count * note.is_repair
-        if files := [sample.name for sample in dataset if sample in plan.unreadable]:
-            rows.append(
-                [dataset.name, "images that can't be decoded", len(files), "; ".join(files[:3])]
-            )
-            repaired[dataset.name] += len(files)
-    yield Evidence(
-        "repairs",
-        5,
-        "Repairs made while reading",
-        "What was mended, guessed or skipped. Your files were not changed."
-        if rows
-        else "Every file was read as it is.",
-        Table("Repairs and notices", ["dataset", "what", "times", "for example"], rows),
-    )
-    total, where = repaired.total(), tuple(+repaired)
-    text = (
-        f"Reading {listed(where)} took {counted(total, 'repair')}."
-        if total
-        else "Nothing needed repair."
-    )
-    yield Finding(
-        "repairs", "note" if total else "fine", text, total, f"{total:,}", "repairs", where
-    )
-
-
-def unreachable(comparison: Comparison) -> Content:
-    name = f"reach{comparison.suffix}"
-    counts = comparison.outcome(comparison.names, comparison.names[0]).model.unreachable_
-    shares = {
-        dataset: (count["too small"] + count["wrong shape"]) / max(1, count["boxes"])
-        for dataset, count in counts.items()
-    }
-    kinds = ["boxes", "too small", "wrong shape"]
-    rows: list[list[Cell]] = [[dataset, *(counts[dataset][k] for k in kinds)] for dataset in counts]
-    yield Evidence(
-        name,
-        5,
-        f"Boxes that the detector can't reach: {comparison.subject}",
-        "Training boxes that are smaller than the merged model's window, or too unlike it in "
-        "shape. They are left out of training, and cap the score that it can get.",
-        Table("Training boxes out of reach", ["dataset", *kinds], rows),
-    )
-    worst = max(shares, key=shares.__getitem__)
-    share, count = shares[worst], counts[worst]
-    text = f"Every training box of {comparison.subject} is within the detector's reach."
-    if share:
-        text = (
-            f"{share:.0%} of the {comparison.subject} boxes in {worst} are out of the detector's "
-            f"reach: {count['too small']} too small and {count['wrong shape']} the wrong shape."
-        )
-    level: Level = "note" if share >= _MANY_UNREACHABLE else "fine"
-    yield Finding(
-        "unreachable boxes", level, text, share, f"{share:.0%}", name, (worst,) * bool(share)
-    )

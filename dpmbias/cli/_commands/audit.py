@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dpmbias._files import check_writable_folder
-from dpmbias.cli._datasets import Reader, dataset_options
-from dpmbias.cli._options import jobs_option, seed_option
-from dpmbias.cli._output import json_option, print_json
-from dpmbias.data._repairs import printable
+from dpmbias.cli._datasets import DatasetReader, dataset_options
+from dpmbias.cli._options import jobs_option, json_option, seed_option
+from dpmbias.cli._output import print_json, print_summary
 
 if TYPE_CHECKING:
-    from dpmbias.report import Audit
+    pass
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ def command(
     output: Path,
     csv: Path | None,
     as_json: bool,
-    reader: Reader,
+    reader: DatasetReader,
     **options: Any,
 ) -> None:
     """Report what happens if you merge these datasets.
@@ -78,9 +77,3 @@ def command(
     else:
         print_summary(result)
     _log.info("wrote %s and %s", output, json_path(output))
-
-
-def print_summary(result: "Audit") -> None:
-    for finding in result.summary:
-        text = printable(finding.text, limit=len(finding.text))
-        click.echo(click.wrap_text(text, 100, initial_indent="- ", subsequent_indent="  "))

@@ -13,9 +13,8 @@ from dpmbias.metrics._matching import FALSE, HIT, IGNORED, ImageMatches
 from dpmbias.metrics._overlap import iou, share_inside
 from dpmbias.metrics._precision import Ranking
 from dpmbias.plots._overlay import AMBER, SKY
-from dpmbias.report._boxes import SAME_OBJECT
-from dpmbias.report._comparison import Comparison
-from dpmbias.report._content import (
+from dpmbias.report._checks.boxes import SAME_OBJECT
+from dpmbias.report._findings import (
     Content,
     Evidence,
     Finding,
@@ -25,8 +24,9 @@ from dpmbias.report._content import (
     listed,
     photo,
 )
+from dpmbias.report._models import Comparison
 from dpmbias.report._plan import Plan
-from dpmbias.report._shrinking import original_box
+from dpmbias.report._sampling import original_box
 from dpmbias.studies._engine.records import Outcome, Trial, without
 from dpmbias.svm._weights import WORLD
 
@@ -47,7 +47,7 @@ class Suspect(NamedTuple):
     box: np.ndarray
 
 
-class Search(NamedTuple):
+class MissingLabels(NamedTuple):
     """Of one dataset's `confident` detections, those that no box accounts for, best first.
 
     `elsewhere` is the lowest share of such detections that the same model has on another dataset.
@@ -101,7 +101,7 @@ def missing_labels(plan: Plan, comparison: Comparison) -> Content:
         yield Finding("missing labels", "fine", text, len(rows), str(len(rows)), name)
 
 
-def _alarm(dataset: str, search: Search, subject: str, evidence: str) -> Finding:
+def _alarm(dataset: str, search: MissingLabels, subject: str, evidence: str) -> Finding:
     count = len(search.suspects)
     stands_out = search.share > max(_WARNING_SHARE, 2 * search.elsewhere)
     text = (
@@ -116,7 +116,7 @@ def _alarm(dataset: str, search: Search, subject: str, evidence: str) -> Finding
     return Finding("missing labels", level, text, count, str(count), evidence, datasets, stands_out)
 
 
-def _search(plan: Plan, comparison: Comparison, name: str) -> Search | None:
+def _search(plan: Plan, comparison: Comparison, name: str) -> MissingLabels | None:
     words, split = comparison.classes[0], plan.splits[name]
     trial, ranking = _judge(comparison, name)
     threshold, outcome = _typical_score(ranking), comparison.outcomes[trial]
@@ -136,7 +136,7 @@ def _search(plan: Plan, comparison: Comparison, name: str) -> Search | None:
             suspects.append(Suspect(float(matches.scores[index]), sample, detections.boxes[index]))
     suspects.sort(key=lambda suspect: -suspect.score)
     elsewhere = _false_share_elsewhere(comparison, trial, name, threshold)
-    return Search(len(found), labelled + len(suspects), suspects, elsewhere)
+    return MissingLabels(len(found), labelled + len(suspects), suspects, elsewhere)
 
 
 def _false_share_elsewhere(
@@ -199,7 +199,7 @@ def _typical_score(ranking: Ranking) -> float | None:
     return float(ranking.scores[hits[good[-1]]])
 
 
-def _gallery(name: str, search: Search, words: ClassWords) -> Gallery:
+def _gallery(name: str, search: MissingLabels, words: ClassWords) -> Gallery:
     pictures = [
         photo(
             sample,

@@ -3,7 +3,7 @@
 import click
 
 from dpmbias._errors import InputError
-from dpmbias.cli._datasets import Reader, dataset_options
+from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._writing.dataset import check_new_folder, write_dataset
 from dpmbias.data._writing.formats import WRITERS
@@ -28,7 +28,7 @@ from dpmbias.data._writing.formats import WRITERS
     help="The label for boxes that have none.",
 )
 @dataset_options
-def command(dataset: str, target: str, output: str, words: str, reader: Reader) -> None:
+def command(dataset: str, target: str, output: str, words: str, reader: DatasetReader) -> None:
     """Write DATASET, with copies of its images, as COCO, VOC or YOLO."""
     check_new_folder(output)
     first, *others = reader.load([dataset])

@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from dpmbias._files import check_writable
-from dpmbias.cli._datasets import Reader, dataset_options
-from dpmbias.cli._output import json_option, print_json, print_table
+from dpmbias.cli._datasets import DatasetReader, dataset_options
+from dpmbias.cli._options import json_option
+from dpmbias.cli._output import print_json, print_table
 from dpmbias.data._dataset import summarise
 from dpmbias.data._reading import load as _load
 from dpmbias.data._repairs import printable
@@ -22,7 +23,9 @@ from dpmbias.data._repairs import printable
 )
 @json_option
 @dataset_options
-def command(specs: tuple[str, ...], sheet: str | None, as_json: bool, reader: Reader) -> None:
+def command(
+    specs: tuple[str, ...], sheet: str | None, as_json: bool, reader: DatasetReader
+) -> None:
     """Show what is read from each DATASET, and every repair or skip.
 
     DATASET is [NAME=]PATH[@SPLIT], where PATH is a folder, an annotation file, or a .toml file

@@ -11,7 +11,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias.data._classes import ClassWords
 from dpmbias.metrics._bootstrap import Estimate, Interval
-from dpmbias.report._content import counted, listed
+from dpmbias.report._findings import counted, listed
 from dpmbias.report._plan import Plan, without_notices
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Outcome, Trial

@@ -1,16 +1,16 @@
 """`dpmbias study`: the experiments of the papers, one subcommand each."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from dpmbias.cli._datasets import Reader, dataset_options
-from dpmbias.cli._model_options import check_task, model_options
-from dpmbias.cli._options import jobs_option, seed_option
-from dpmbias.cli._output import json_option
-from dpmbias.cli._study_adapt import command as adapt
-from dpmbias.cli._study_output import print_study
+from dpmbias._files import check_writable_folder
+from dpmbias.cli._commands.adapt import METHOD, METHOD_LIST, adapt_options
+from dpmbias.cli._datasets import DatasetReader, dataset_options
+from dpmbias.cli._options import check_task, jobs_option, json_option, model_options, seed_option
+from dpmbias.cli._output import print_study
 from dpmbias.metrics import METRICS
 
 _TUNE = click.Option(
@@ -67,7 +67,7 @@ def _run(
     specs: tuple[str, ...],
     classes: tuple[str, ...],
     out: Path | None,
-    reader: Reader,
+    reader: DatasetReader,
     settings: dict[str, Any],
     as_json: bool,
     **options: Any,
@@ -96,4 +96,53 @@ for _kind, (_help, _own) in _KINDS.items():
     command.add_command(
         click.Command(_kind, callback=_run.callback, params=[*_run.params, *_own], help=_help)
     )
-command.add_command(adapt, "adapt")
+
+
+@click.command("adapt", epilog=METHOD_LIST)
+@click.argument("specs", nargs=-1, required=True, metavar="DATASET...")
+@click.option("-o", "--output", metavar="DIR", help="Write the tables, and every run's accuracy.")
+@click.option(
+    "--method",
+    "methods",
+    type=METHOD,
+    multiple=True,
+    metavar="NAME",
+    help="Compare only this with the SVM; repeat for more.  [default: all]",
+)
+@click.option(
+    "--label-noise",
+    type=float,
+    default=0.0,
+    metavar="SHARE",
+    help="Replace this share of the source labels, from 0 to 1, with wrong ones.",
+)
+@adapt_options
+def _adapt(
+    specs: tuple[str, ...],
+    output: str | None,
+    methods: tuple[str, ...],
+    classes: tuple[str, ...],
+    reader: DatasetReader,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Compare domain adaptation with a linear SVM and Unbias.
+
+    Every ordered pair of DATASETs (images, or files of features) is a source and a target. With
+    three or more, each is also the target of all the others together.
+    """
+    from dpmbias.studies._kinds.adaptation import EVERY_RUN, compare_adaptation
+
+    if output is not None:
+        check_writable_folder(output)
+    datasets = reader.load(specs, features=True)
+    result = compare_adaptation(
+        datasets, reader.classes(classes) or None, methods=methods or None, **settings
+    )
+    if output is not None:
+        result.save(output)
+    means = {name: table for name, table in result.tables.items() if name != EVERY_RUN}
+    print_study(result if as_json else replace(result, tables=means), as_json)
+
+
+command.add_command(_adapt)

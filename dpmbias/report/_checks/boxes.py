@@ -7,16 +7,18 @@ import numpy as np
 
 from dpmbias._table import Cell, Table
 from dpmbias.data._classes import ClassWords
+from dpmbias.data._sample import Sample
 from dpmbias.metrics._bootstrap import Estimate, Interval, Resampler
 from dpmbias.metrics._overlap import iou
-from dpmbias.report._comparison import Comparison
-from dpmbias.report._content import Content, Evidence, Finding, points, span
-from dpmbias.report._cues import BOX_MEASURES, box_measures
+from dpmbias.report._findings import Content, Evidence, Finding, points, span
+from dpmbias.report._models import Comparison
 from dpmbias.report._plan import Plan
 from dpmbias.studies._engine.records import Outcome
 
 SAME_OBJECT = 0.25
 """The overlap from which two boxes, however drawn, are taken to be around one object."""
+
+BOX_MEASURES = ("size", "aspect", "across", "down", "count")
 
 _LEAST_IMAGES = 8
 _FALSE_ALARMS = 0.01
@@ -148,3 +150,12 @@ def _log_size(outcome: Outcome, words: ClassWords, seed: Sequence[int]) -> Estim
     if len(ratios) < _LEAST_IMAGES:
         return Estimate.mean([])
     return Resampler(len(ratios), seed=seed).mean(ratios)
+
+
+def box_measures(sample: Sample, boxes: np.ndarray) -> np.ndarray:
+    """`BOX_MEASURES` of an image's median box; size and position are shares of the image's."""
+    extent = boxes[:, 2:] - boxes[:, :2]
+    size = np.sqrt(np.prod(extent / sample.size, axis=1))
+    centre = (boxes[:, :2] + extent / 2) / sample.size
+    medians = np.median([size, extent[:, 0] / extent[:, 1], *centre.T], axis=1)
+    return np.append(medians, len(boxes))

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
-from dpmbias.cli._audit import print_summary
 from dpmbias.cli._options import jobs_option, seed_option
-from dpmbias.cli._output import print_table
+from dpmbias.cli._output import print_summary, print_table
 
 _PREFACE = """\
 Three synthetic datasets of cars, each with a planted bias:

@@ -2,7 +2,8 @@
 
 import click
 
-from dpmbias.cli._output import json_option, print_json
+from dpmbias.cli._options import json_option
+from dpmbias.cli._output import print_json
 from dpmbias.features._cache import cache_usage, clear_cache
 
 

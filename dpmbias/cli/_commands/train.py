@@ -9,9 +9,8 @@ import click
 import dpmbias
 from dpmbias._errors import InputError
 from dpmbias._files import check_writable
-from dpmbias.cli._datasets import Reader, dataset_options
-from dpmbias.cli._model_options import check_task, model_options
-from dpmbias.cli._options import jobs_option, seed_option
+from dpmbias.cli._datasets import DatasetReader, dataset_options
+from dpmbias.cli._options import check_task, jobs_option, model_options, seed_option
 from dpmbias.data._validation import choose_task
 from dpmbias.svm._settings import METHODS
 
@@ -44,7 +43,7 @@ def command(
     output: str,
     task: str | None,
     settings: dict[str, Any],
-    reader: Reader,
+    reader: DatasetReader,
     **shared: Any,
 ) -> None:
     """Learn visual-world weights and one bias per dataset.

@@ -2,29 +2,109 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias._files import atomic_write, check_writable, check_writable_folder
 from dpmbias._parallel import parallel_map
-from dpmbias.cli._drawings import Drawings
-from dpmbias.cli._models import features_option, no_cache_option, open_model
-from dpmbias.cli._options import jobs_option
-from dpmbias.cli._output import json_option, print_json, print_table
-from dpmbias.cli._result_files import ResultFiles
+from dpmbias.cli._options import (
+    features_option,
+    jobs_option,
+    json_option,
+    no_cache_option,
+    open_model,
+)
+from dpmbias.cli._output import print_json, print_table
 from dpmbias.data._images.decode import find_images, read_image
+from dpmbias.data._writing import predictions as _results
 from dpmbias.detection._inference import EVALUATION_THRESHOLD
 
 if TYPE_CHECKING:
     from dpmbias.classification import Classifier
-    from dpmbias.detection import Detector
+    from dpmbias.detection import Detections, Detector, Explanation
 
 Record = dict[str, Any]
+_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 _log = logging.getLogger(__name__)
+
+
+class Drawings:
+    """Pictures keep their images' names and, below the images' common folder, their places."""
+
+    def __init__(self, images: Sequence[Path], folder: str, *, boxes: bool, heatmaps: bool) -> None:
+        self._boxes: dict[Path, Path] = {}
+        self._heatmaps: dict[Path, Path] = {}
+        if not (boxes or heatmaps):
+            return
+        check_writable_folder(folder)
+        root = os.path.commonpath([os.path.dirname(os.path.abspath(image)) for image in images])
+        taken: set[str] = set()
+        for image in images:
+            target = Path(folder, os.path.relpath(image, root))
+            if target.suffix.lower() not in _FORMATS:
+                target = target.with_name(f"{target.name}.png")
+            if boxes:
+                self._boxes[image] = _unused(target, taken)
+            if heatmaps:
+                self._heatmaps[image] = _unused(target.with_stem(f"{target.stem}_heatmap"), taken)
+        sources = {_identity(image) for image in images}
+        for target in (*self._boxes.values(), *self._heatmaps.values()):
+            if target.exists() and _identity(target) in sources:
+                raise InputError(f"{target}: is one of the images; --draw into another folder")
+
+    def write(
+        self,
+        path: Path,
+        image: np.ndarray,
+        found: "Detections",
+        label: str,
+        explanations: "Callable[[], list[Explanation]]",
+    ) -> None:
+        if not (self._boxes or self._heatmaps):
+            return
+        from dpmbias.plots._overlay import draw_detections, draw_heatmaps
+
+        if self._boxes:
+            _save(draw_detections(image, found, label), self._boxes[path])
+        if self._heatmaps:
+            _save(draw_heatmaps(image, explanations()), self._heatmaps[path])
+
+
+class ResultFiles:
+    def __init__(
+        self,
+        model: "Detector | Classifier",
+        model_path: str,
+        images: Sequence[Path],
+        coco_file: str | None,
+        coco_annotations: str | None,
+        voc_folder: str | None,
+    ) -> None:
+        self._model, self._coco_file, self._voc_folder = model, coco_file, voc_folder
+        if coco_annotations and not coco_file:
+            raise InputError("--coco-ids needs --coco-results")
+        if coco_file:
+            if model.task != "detect":
+                raise InputError(f"{model_path}: is a classifier, and COCO results hold boxes")
+            check_writable(coco_file, inputs=[model_path, coco_annotations or "", *images])
+            self._ids = _results.coco_ids(images, [model._words], coco_annotations)
+        if voc_folder:
+            check_writable_folder(voc_folder)
+            _results.result_ids(images)
+
+    def write(self, records: Sequence[dict[str, Any]]) -> None:
+        predictions = [(r["image"], r["class"], r.get("box"), r["score"]) for r in records]
+        if self._coco_file:
+            _results.write_coco_results(self._coco_file, predictions, self._ids)
+        if self._voc_folder:
+            classes, task = list(self._model.classes_), self._model.task
+            _results.write_voc_results(self._voc_folder, predictions, classes, task=task)
 
 
 @click.command("predict")
@@ -150,3 +230,24 @@ def _print(records: list[Record], as_json: bool) -> None:
             [r["image"], r["class"], r["score"], *map(round, r.get("box", ()))] for r in records
         ]
         print_table(["image", "class", "score", *corners], rows)
+
+
+def _unused(wanted: Path, taken: set[str]) -> Path:
+    target, number = wanted, 1
+    while str(target).casefold() in taken:
+        number += 1
+        target = wanted.with_stem(f"{wanted.stem}_{number}")
+    taken.add(str(target).casefold())
+    return target
+
+
+def _identity(path: Path) -> object:
+    status = path.stat() if path.exists() else None
+    return (status.st_dev, status.st_ino) if status else path
+
+
+def _save(picture: np.ndarray, path: Path) -> None:
+    from PIL import Image
+
+    with atomic_write(path) as file:
+        Image.fromarray(picture).save(file, _FORMATS[path.suffix.lower()], quality=92)

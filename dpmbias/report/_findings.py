@@ -92,9 +92,9 @@ def photo(
     picture = Image.fromarray(sample.read())
     corner = np.zeros(2)
     if around is not None:
-        reach = np.ptp(around.reshape(2, 2), axis=0).max() * 0.6
-        corner = np.maximum(around[:2] - reach, 0).round()
-        picture = picture.crop((*corner, *np.minimum(around[2:] + reach, picture.size).round()))
+        margin = np.ptp(around.reshape(2, 2), axis=0).max() * 0.6
+        corner = np.maximum(around[:2] - margin, 0).round()
+        picture = picture.crop((*corner, *np.minimum(around[2:] + margin, picture.size).round()))
     scale = min(np.divide(_THUMBNAIL, picture.size))
     width, height = (max(1, round(side * scale)) for side in picture.size)
     image = np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from dpmbias._table import Cell, Table
 from dpmbias.metrics._bootstrap import Estimate
-from dpmbias.report._comparison import Comparison, clear
-from dpmbias.report._content import Content, Evidence, Finding, Level, listed, points, signed, span
+from dpmbias.report._findings import Content, Evidence, Finding, Level, listed, points, signed, span
+from dpmbias.report._models import Comparison, clear
 from dpmbias.studies._engine.records import without
 from dpmbias.svm._weights import WORLD
 

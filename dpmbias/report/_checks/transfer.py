@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dpmbias._table import Cell, Table
 from dpmbias.data._classes import ClassWords
 from dpmbias.metrics._bootstrap import Estimate
-from dpmbias.report._comparison import LEAST_TESTING, LEAST_TRAINING, Comparison, clear
-from dpmbias.report._content import Content, Evidence, Finding, Level, listed, points, signed, span
+from dpmbias.report._findings import Content, Evidence, Finding, Level, listed, points, signed, span
+from dpmbias.report._models import LEAST_TESTING, LEAST_TRAINING, Comparison, clear
 from dpmbias.report._plan import Plan
 from dpmbias.studies._engine.records import without
 
 _USEFUL_AP = 0.1
 
 
-def cost(comparison: Comparison) -> Content:
+def transfer(comparison: Comparison) -> Content:
     names, name = comparison.names, f"cost{comparison.suffix}"
     ap = {(source, test): comparison.ap([source], test) for source in names for test in names}
     rows: list[list[Cell]] = [

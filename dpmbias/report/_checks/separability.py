@@ -1,5 +1,7 @@
 """Can the datasets be told apart, and by what? Name-that-dataset, with its controls."""
 
+import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,7 +11,8 @@ from dpmbias._parallel import parallel_map
 from dpmbias._table import Cell, Table
 from dpmbias.data._sample import Sample
 from dpmbias.metrics._bootstrap import Estimate
-from dpmbias.report._content import (
+from dpmbias.report._checks.boxes import box_measures
+from dpmbias.report._findings import (
     Content,
     Evidence,
     Finding,
@@ -20,10 +23,9 @@ from dpmbias.report._content import (
     points,
     span,
 )
-from dpmbias.report._cues import binned, box_measures, looks, packaging, together
 from dpmbias.report._plan import Plan
-from dpmbias.report._sampling import strata
-from dpmbias.studies._dataset_classifier import Naming, name_datasets
+from dpmbias.report._sampling import original, strata
+from dpmbias.studies._dataset_classifier import Naming, crop, describe, name_datasets
 
 _LEAST_IMAGES = 10
 # Resampling the answers leaves out the luck of training, so an interval must clear chance by this.
@@ -46,10 +48,13 @@ _CLUES = {
     "boxes only": "the size and place of the boxes",
 }
 
-Looks = dict[str, np.ndarray]
+Features = dict[str, np.ndarray]
+
+_BINS = 6
+_LEAST_REPEATS = 3
 
 
-def telling_apart(plan: Plan) -> Content:
+def separability(plan: Plan) -> Content:
     pools, drawn_from = _pools(plan)
     each = len(pools[0])
     if each < _LEAST_IMAGES:
@@ -104,11 +109,11 @@ def _pools(plan: Plan) -> tuple[list[list[Sample]], str]:
     return pools, "those that hold the class" if len(shares) == 1 else "each class alike"
 
 
-def _looks(plan: Plan, samples: Sequence[Sample]) -> Looks:
+def _appearances(plan: Plan, samples: Sequence[Sample]) -> Features:
     """A matrix for each kind of look that all the samples have."""
     each = list(
         parallel_map(
-            lambda sample: looks(sample, plan.boxes(sample)),
+            lambda sample: appearance(sample, plan.boxes(sample)),
             samples,
             n_jobs=plan.n_jobs,
             description="describing images",
@@ -117,18 +122,18 @@ def _looks(plan: Plan, samples: Sequence[Sample]) -> Looks:
     return {key: np.array([one[key] for one in each]) for key in min(each, key=len)}
 
 
-def _cues(plan: Plan, samples: Sequence[Sample]) -> Looks:
+def _cues(plan: Plan, samples: Sequence[Sample]) -> Features:
     """A matrix for each clue, starting with the one that holds all the looks."""
-    seen = _looks(plan, samples)
-    cues = {_BOTH: together(*seen.values())} if "object shape" in seen else {}
+    seen = _appearances(plan, samples)
+    cues = {_BOTH: side_by_side(*seen.values())} if "object shape" in seen else {}
     for part, title in (("image", _IMAGE), ("object", _OBJECT)):
         if f"{part} colour" in seen:
             colour, shape = seen[f"{part} colour"], seen[f"{part} shape"]
-            cues[title] = together(colour, shape)
+            cues[title] = side_by_side(colour, shape)
             cues |= {f"{title}: colour": colour, f"{title}: shape": shape}
     if _OBJECT in cues:
         cues["boxes only"] = binned(np.array([box_measures(s, plan.boxes(s)) for s in samples]))
-    return cues | {_FILES: packaging(samples)}
+    return cues | {_FILES: file_properties(samples)}
 
 
 def _name(
@@ -172,7 +177,7 @@ def _random_halves(plan: Plan, named: Sequence[Sample]) -> tuple[str, Naming]:
     pool = list(dataset.select(plan.holds_class) if all(map(plan.holds_class, named)) else dataset)
     each = min(len(named) // len(plan.datasets), len(pool) // 2)
     samples = [pool[i] for i in rng.permutation(len(pool))[: 2 * each]]
-    X = together(*_looks(plan, samples).values())
+    X = side_by_side(*_appearances(plan, samples).values())
     cuts = [
         _name(plan, X, samples, rng.permutation(len(samples)) % 2, ["first", "second"])
         for _ in range(_CUTS)
@@ -269,3 +274,49 @@ def _typical(naming: Naming, samples: Sequence[Sample]) -> Evidence:
         "hidden",
         galleries=galleries,
     )
+
+
+def appearance(sample: Sample, boxes: np.ndarray) -> dict[str, np.ndarray]:
+    """Colour and shape of the whole image and, if it has `boxes`, of the largest one."""
+    parts = {"image": sample.read()}
+    if len(boxes):
+        areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+        parts["object"] = crop(parts["image"], boxes[areas.argmax()])
+    return {
+        f"{part} {cue}": describe(pixels, kind)
+        for part, pixels in parts.items()
+        for cue, kind in (("colour", "colour"), ("shape", "hog"))
+    }
+
+
+def side_by_side(*blocks: np.ndarray) -> np.ndarray:
+    """Feature matrices side by side, each with the same total variance."""
+    return np.hstack([block / (np.sqrt(block.var(axis=0).sum()) or 1.0) for block in blocks])
+
+
+def binned(measures: np.ndarray) -> np.ndarray:
+    """Each column of (n, d) as steps at its quantiles, so that a linear model can pick a range."""
+    edges = np.quantile(measures, np.arange(1, _BINS) / _BINS, axis=0)
+    return (measures[:, None] > edges).reshape(len(measures), -1).astype(np.float32)
+
+
+def file_properties(samples: Sequence[Sample]) -> np.ndarray:
+    """(n, d): image size, compression, file format and colour mode. No pixel is looked at."""
+    numbers, kinds = [], []
+    for sample in map(original, samples):
+        width, height = sample.size
+        weight, form = 0, ("array", "")
+        if sample.path is not None:
+            header = sample._file_header()
+            weight, form = os.path.getsize(sample.path), (header.format, header.mode)
+        numbers.append((width, height, width / height, math.log1p(weight), weight / width / height))
+        kinds.append((f"{width}x{height}", str(max(width, height)), *form))
+    return np.hstack([binned(np.array(numbers)), *map(_one_hot, np.array(kinds).T)])
+
+
+def _one_hot(values: np.ndarray) -> np.ndarray:
+    distinct, counts = np.unique(values, return_counts=True)
+    common = distinct[np.argsort(-counts, kind="stable")][
+        : min(50, (counts >= _LEAST_REPEATS).sum())
+    ]
+    return (values[:, None] == common).astype(np.float32)

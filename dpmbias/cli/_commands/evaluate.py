@@ -4,10 +4,15 @@ from typing import Any
 
 import click
 
-from dpmbias.cli._datasets import Reader, dataset_options
-from dpmbias.cli._models import features_option, no_cache_option, open_model
-from dpmbias.cli._options import jobs_option
-from dpmbias.cli._output import json_option, print_json, print_table
+from dpmbias.cli._datasets import DatasetReader, dataset_options
+from dpmbias.cli._options import (
+    features_option,
+    jobs_option,
+    json_option,
+    no_cache_option,
+    open_model,
+)
+from dpmbias.cli._output import print_json, print_table
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._validation import check_known
 from dpmbias.metrics import METRICS, Evaluation
@@ -41,7 +46,7 @@ def command(
     weights: tuple[str, ...],
     metric: str,
     as_json: bool,
-    reader: Reader,
+    reader: DatasetReader,
     **opening: Any,
 ) -> None:
     """Measure a model's average precision on datasets.

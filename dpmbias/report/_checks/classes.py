@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dpmbias._table import Table
 from dpmbias.data._classes import ClassWords, fold, is_dont_care
 from dpmbias.data._dataset import Dataset
-from dpmbias.report._content import Content, Evidence, Finding, counted, listed
+from dpmbias.report._findings import Content, Evidence, Finding, counted, listed
 
 _LEAST_IMAGES = 8
 _MOST_CANDIDATES = 300

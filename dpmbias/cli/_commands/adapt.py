@@ -1,6 +1,8 @@
-"""`dpmbias adapt`."""
+"""`dpmbias adapt`, and the flags that it shares with `dpmbias study adapt`."""
 
+import functools
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,18 +10,54 @@ import click
 
 from dpmbias._errors import InputError
 from dpmbias._files import check_writable, write_text
-from dpmbias.adaptation._registry import make_method
-from dpmbias.cli._adapt_options import METHOD, METHOD_LIST, adapt_options
-from dpmbias.cli._datasets import Reader
+from dpmbias.adaptation._registry import METHODS, NORMALIZATIONS, make_method
+from dpmbias.cli._datasets import DatasetReader, dataset_options
+from dpmbias.cli._options import jobs_option, json_option, seed_option
 from dpmbias.cli._output import print_json, print_table
 from dpmbias.data._feature_files import feature_datasets, is_feature_file
 from dpmbias.data._selection import parse_spec
 
 if TYPE_CHECKING:
+    pass
     from dpmbias.data import Dataset
     from dpmbias.studies._domains import Adapted
 
+METHOD = click.Choice(list(METHODS), case_sensitive=False)
+METHOD_LIST = "\b\nMethods:\n" + "\n".join(
+    f"  {name:<16}{method.summary}" for name, method in METHODS.items()
+)
+
+_SHARED_OPTIONS = (
+    click.option(
+        "--class",
+        "classes",
+        multiple=True,
+        metavar="WORDS",
+        help="A class to use; one alone stands against the rest.  [default: every label]",
+    ),
+    click.option(
+        "--features",
+        default="sift",
+        show_default=True,
+        help="For images: sift, sift:SETTINGS, timm:NAME or a file of features.",
+    ),
+    click.option(
+        "--normalize",
+        type=click.Choice(NORMALIZATIONS),
+        default="auto",
+        help="Applied to each dataset by itself.  [default: histogram for counts, else none]",
+    ),
+    click.option("--cache/--no-cache", default=True, help="Keep image features on disk."),
+    dataset_options,
+    seed_option,
+    jobs_option,
+    json_option,
+)
 _COLUMNS = ("image", "class", "score")
+
+
+def adapt_options(command: Callable[..., None]) -> Callable[..., None]:
+    return functools.reduce(lambda wrapped, add: add(wrapped), reversed(_SHARED_OPTIONS), command)
 
 
 @click.command("adapt", epilog=METHOD_LIST)
@@ -44,7 +82,7 @@ def command(
     output: str | None,
     unlabelled: bool,
     classes: tuple[str, ...],
-    reader: Reader,
+    reader: DatasetReader,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -81,12 +119,14 @@ def _check_output(output: str, specs: list[str]) -> None:
     check_writable(output, inputs=[parse_spec(spec)[1] for spec in specs])
 
 
-def _open(reader: Reader, sources: tuple[str, ...], target: str) -> "tuple[list[Dataset], Dataset]":
+def _open(
+    reader: DatasetReader, sources: tuple[str, ...], target: str
+) -> "tuple[list[Dataset], Dataset]":
     known = reader.load(sources, features=True)
     if is_feature_file(target):
         return known, feature_datasets(target, divide=False)[0]
     # --background and --main-object-only name sources, so the target has a reader of its own.
-    unseen = Reader(reader.settings).load([target])
+    unseen = DatasetReader(reader.settings).load([target])
     if len(unseen) > 1:
         raise InputError(f"{target}: names {len(unseen)} datasets, but the target must be one")
     return known, unseen[0]
