@@ -65,7 +65,7 @@ def against_dlib(model: db.Detector, peer: Callable, photo: np.ndarray) -> Compa
 def compare(
     model: db.Detector, photo: np.ndarray, name: str, peer: Callable, windows: int, floor: float
 ) -> Comparison:
-    mixture = model._mixture
+    mixture = model.mixture_
     pyramid = db.hog_pyramid(photo, model.interval, padding=mixture.padding)
     ours = 2 * len(mixture.bank([model.weights_.world]).scan(pyramid, -np.inf).scores)
     require(len(mixture.shapes) == 2 and ours >= windows, f"{ours} windows against {windows}")

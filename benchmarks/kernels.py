@@ -29,7 +29,7 @@ def report(data: Path) -> None:
 
 
 def measure(model: db.Detector, photo: np.ndarray) -> list[str]:
-    mixture, templates = model._mixture, [template[None] for template in model.templates()]
+    mixture, templates = model.mixture_, [template[None] for template in model.templates()]
     intercepts = mixture.intercepts(model.weights_.world)[:, None]
     pyramid = db.hog_pyramid(photo, padding=mixture.padding)
     fourier, direct = (

@@ -1,26 +1,23 @@
-from . import adaptation as adaptation
-from . import classification as classification
-from . import data as data
-from . import detection as detection
-from . import features as features
-from . import metrics as metrics
-from . import plots as plots
-from . import report as report
-from . import studies as studies
-from . import svm as svm
+from . import (
+    adaptation as adaptation,
+    classification as classification,
+    data as data,
+    detection as detection,
+    features as features,
+    metrics as metrics,
+    plots as plots,
+    report as report,
+    studies as studies,
+    svm as svm,
+)
 from ._errors import InputError as InputError
 from ._load_model import load_model as load_model
 from ._progress import show_progress as show_progress
 from ._version import __version__ as __version__
 from .classification import Classifier as Classifier
-from .data import Dataset as Dataset
-from .data import Sample as Sample
-from .data import load_dataset as load_dataset
+from .data import Dataset as Dataset, Sample as Sample, load_dataset as load_dataset
 from .detection import Detector as Detector
-from .features import hog as hog
-from .features import hog_pyramid as hog_pyramid
+from .features import hog as hog, hog_pyramid as hog_pyramid
 from .report import audit as audit
 from .studies import study as study
-from .svm import UnbiasSVM as UnbiasSVM
-from .svm import UnbiasSVMCV as UnbiasSVMCV
-from .svm import Weights as Weights
+from .svm import UnbiasSVM as UnbiasSVM, UnbiasSVMCV as UnbiasSVMCV, Weights as Weights

@@ -1,3 +1,3 @@
-from dpmbias.cli._main import main
+from dpmbias.cli import main
 
 main(prog_name="dpmbias")

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
+from dpmbias import classification, detection
 from dpmbias._files import PathLike
 from dpmbias._modelfile import read_model
 
 if TYPE_CHECKING:
-    from dpmbias.classification import Classifier
-    from dpmbias.detection import Detector
+    pass
 
 
-def load_model(path: PathLike) -> "Detector | Classifier":
+def load_model(path: PathLike) -> "detection.Detector | classification.Classifier":
     """Open a file written by `Detector.save` or `Classifier.save`.
 
     Raises `InputError`, naming the file, if it is damaged, foreign or from a later release.
@@ -18,11 +18,7 @@ def load_model(path: PathLike) -> "Detector | Classifier":
     with read_model(path) as stored:
         task = stored.header["task"]
         if task == "detect":
-            from dpmbias.detection import Detector
-
-            return Detector._restore(stored)
+            return detection.restore_detector(stored)
         if task == "classify":
-            from dpmbias.classification import Classifier
-
-            return Classifier._restore(stored)
+            return classification.restore_classifier(stored)
         raise ValueError(f"unknown task {task!r}")

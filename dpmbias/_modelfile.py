@@ -17,6 +17,7 @@ from numpy.lib import format as npy
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, atomic_write
+from dpmbias._table import strict_json
 from dpmbias._version import __version__
 
 FORMAT_VERSION = 1
@@ -46,20 +47,12 @@ class ModelFile:
         return array
 
 
-def dataset_names(names: Any) -> list[str]:
-    """A header's list of datasets, or ValueError."""
-    words = isinstance(names, list) and all(isinstance(name, str) for name in names)
-    if not words or len(set(names) - {"world"}) != len(names):
-        raise ValueError("its datasets' names are not distinct words")
-    return names
-
-
 def write_model(
     path: PathLike, task: str, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> None:
     """Write atomically, to exactly `path`. Equal models give equal bytes."""
     stamp = {"format": "dpmbias", "format_version": FORMAT_VERSION, "written_by": __version__}
-    text = json.dumps({**stamp, "task": task, **header}, default=_plain, allow_nan=False)
+    text = strict_json({**stamp, "task": task, **header})
     members = {_HEADER: np.frombuffer(text.encode(), np.uint8), **arrays}
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in members.items():
@@ -67,10 +60,6 @@ def write_model(
             entry.compress_type = zipfile.ZIP_DEFLATED
             with archive.open(entry, "w") as member:
                 npy.write_array(member, np.asarray(array), allow_pickle=False)
-
-
-def _plain(value: object) -> object:
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
 @contextmanager

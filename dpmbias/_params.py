@@ -59,3 +59,7 @@ def check_number(
 
 def _range(low: float, high: float) -> str:
     return f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+
+
+def check_seed(seed: Any, name: str = "seed") -> None:
+    check_integer(name, seed, 0, 2**32 - 1)

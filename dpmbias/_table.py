@@ -2,13 +2,16 @@
 
 import csv
 import io
+import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from dpmbias.metrics._bootstrap import Interval
+from dpmbias._files import PathLike, check_writable_folder, write_text
+from dpmbias.metrics import Interval
 
 Cell = str | int | float | Interval | None
 
@@ -37,7 +40,7 @@ class Table:
 
     def records(self) -> list[dict[str, Any]]:
         """One dict per row. An interval has "value", "low" and "high"; NaN becomes None."""
-        return [plain(dict(zip(self.columns, row, strict=True))) for row in self.rows]
+        return [json_values(dict(zip(self.columns, row, strict=True))) for row in self.rows]
 
     def text_rows(self) -> list[list[str]]:
         """The rows as a reader sees them: three decimals, and intervals in brackets."""
@@ -82,19 +85,38 @@ class Table:
         return "\n".join([*start, *body, r"\end{tabular}", r"\end{table}", ""])
 
 
-def plain(value: Any) -> Any:
+def json_values(value: Any) -> Any:
     """`value` in the types of strict JSON."""
     if isinstance(value, Interval):
         value = value._asdict()
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): json_values(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [json_values(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if isinstance(value, str | int | None) else str(value)
+
+
+def strict_json(value: Any, **options: Any) -> str:
+    """JSON that any reader takes: a number that is not finite is null."""
+    return json.dumps(json_values(value), **options)
+
+
+def table_records(tables: Mapping[str, Table]) -> dict[str, Any]:
+    """Tables as a study's and an audit's JSON hold them."""
+    return {
+        name: {"title": table.title, "columns": table.columns, "rows": table.records()}
+        for name, table in tables.items()
+    }
+
+
+def write_csv_files(tables: Mapping[str, Table], folder: PathLike) -> None:
+    check_writable_folder(folder)
+    for name, table in tables.items():
+        write_text(Path(folder, f"{name}.csv"), table.to_csv())
 
 
 def escape_markdown(text: str) -> str:
@@ -123,4 +145,4 @@ def _csv_field(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula, so it gets an apostrophe."""
     if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
         return "'" + cell
-    return plain(cell)
+    return json_values(cell)

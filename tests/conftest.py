@@ -53,7 +53,7 @@ def cli():
     """Run the command line in this process, and check its exit code."""
     from click.testing import CliRunner
 
-    from dpmbias.cli._main import main
+    from dpmbias.cli import main
 
     def run(*arguments, code=0):
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

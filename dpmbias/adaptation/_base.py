@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dpmbias._errors import InputError
-from dpmbias._params import check_integer, check_number
+from dpmbias._params import check_number, check_seed
 from dpmbias.adaptation._checks import as_features, encode
 
 Scorer = Callable[[np.ndarray], np.ndarray]
@@ -54,7 +54,7 @@ class Adapter(ClassifierMixin, BaseEstimator, ABC):
         """
         if self.C is not None:
             check_number("C", self.C, 0, above=True)
-        check_integer("seed", self.seed, 0, 2**32 - 1)
+        check_seed(self.seed)
         X = as_features("X", X)
         target = as_features("X_target", X_target, columns=X.shape[1])
         classes, labels = encode("y", y, len(X))
@@ -70,11 +70,6 @@ class Adapter(ClassifierMixin, BaseEstimator, ABC):
     @abstractmethod
     def _fit(self, problem: AdaptationProblem) -> Scorer: ...
 
-    def _chosen(self) -> dict[str, float]:
-        """The values that `fit` used, of the settings that it can choose."""
-        names = ("n_components", "C", "C1", "C2", "lam")
-        return {name: getattr(self, f"{name}_") for name in names if hasattr(self, f"{name}_")}
-
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Scores (n, K) of target-domain rows; for two classes (n,), positive for the second."""
         scores = self._scores(X)
@@ -88,3 +83,12 @@ class Adapter(ClassifierMixin, BaseEstimator, ABC):
     def _scores(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self, "classes_")
         return self._scorer(as_features("X", X, columns=self.n_features_in_))
+
+
+def chosen_settings(method: Adapter) -> dict[str, float]:
+    """The values that `fit` used, of the settings that it can choose."""
+    names = ("n_components", "C", "C1", "C2", "lam")
+    return {name: getattr(method, f"{name}_") for name in names if hasattr(method, f"{name}_")}
+
+
+scores_by_class = Adapter._scores  # noqa: SLF001

@@ -1,8 +1,8 @@
 """The methods by the names that the command line and the study use."""
 
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dpmbias import adaptation
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice
 
@@ -20,23 +20,35 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    BASELINE: Method("NoAdaptation", {}, "no adaptation, linear SVM"),
-    "1nn": Method("NoAdaptation", {"classifier": "1nn"}, "no adaptation, nearest neighbour"),
-    "gfk": Method("GeodesicFlow", {}, "geodesic flow kernel"),
-    "gfk-1nn": Method("GeodesicFlow", {"classifier": "1nn"}, "the same, with nearest neighbour"),
-    "sa": Method("SubspaceAlignment", {}, "subspace alignment"),
-    "sa-1nn": Method(
-        "SubspaceAlignment", {"classifier": "1nn"}, "the same, with nearest neighbour"
+    BASELINE: Method("baselines:NoAdaptation", {}, "no adaptation, linear SVM"),
+    "1nn": Method(
+        "baselines:NoAdaptation", {"classifier": "1nn"}, "no adaptation, nearest neighbour"
     ),
-    "landmarks": Method("Landmarks", {}, "landmarks, with Tommasi et al.'s settings"),
-    "landmarks-gong": Method("Landmarks", {"settings": "gong"}, "landmarks, with Gong's settings"),
-    "dam": Method("AdaptationMachine", {}, "domain adaptation machine"),
-    "self-labelling": Method("SelfLabelling", {}, "retrain on the surest target images"),
-    "reshape": Method("Reshape", {}, "one SVM per discovered domain"),
-    "reshape-sa": Method("ReshapeAlignment", {}, "subspace alignment from each such domain"),
-    "reshape-dam": Method("ReshapeMachine", {}, "the machine, with those domains as sources"),
-    "reshape-unbias": Method("ReshapeUnbias", {}, "Unbias, with those domains as datasets"),
-    "unbias": Method("Unbias", {}, "Unbias, from two or more sources"),
+    "gfk": Method("subspace:GeodesicFlow", {}, "geodesic flow kernel"),
+    "gfk-1nn": Method(
+        "subspace:GeodesicFlow", {"classifier": "1nn"}, "the same, with nearest neighbour"
+    ),
+    "sa": Method("subspace:SubspaceAlignment", {}, "subspace alignment"),
+    "sa-1nn": Method(
+        "subspace:SubspaceAlignment", {"classifier": "1nn"}, "the same, with nearest neighbour"
+    ),
+    "landmarks": Method("landmarks:Landmarks", {}, "landmarks, with Tommasi et al.'s settings"),
+    "landmarks-gong": Method(
+        "landmarks:Landmarks", {"settings": "gong"}, "landmarks, with Gong's settings"
+    ),
+    "dam": Method("dam:AdaptationMachine", {}, "domain adaptation machine"),
+    "self-labelling": Method(
+        "self_labelling:SelfLabelling", {}, "retrain on the surest target images"
+    ),
+    "reshape": Method("reshape:Reshape", {}, "one SVM per discovered domain"),
+    "reshape-sa": Method(
+        "reshape:ReshapeAlignment", {}, "subspace alignment from each such domain"
+    ),
+    "reshape-dam": Method(
+        "reshape:ReshapeMachine", {}, "the machine, with those domains as sources"
+    ),
+    "reshape-unbias": Method("reshape:ReshapeUnbias", {}, "Unbias, with those domains as datasets"),
+    "unbias": Method("baselines:Unbias", {}, "Unbias, from two or more sources"),
 }
 
 
@@ -44,7 +56,7 @@ def make_method(name: str, **settings: Any) -> "Adapter":
     """The named method. Settings that are None keep their defaults."""
     check_choice("method", name, METHODS)
     class_name, fixed, _ = METHODS[name]
-    method = getattr(adaptation, class_name)(**fixed)
+    method = resolve_name(f"dpmbias.adaptation._methods.{class_name}")(**fixed)
     given = {key: value for key, value in settings.items() if value is not None}
     for key in given:
         if key not in method.get_params() or (key == "C" and fixed.get("classifier") == "1nn"):

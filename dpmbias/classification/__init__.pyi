@@ -1,7 +1,21 @@
-from ._cache import CacheUsage as CacheUsage
-from ._cache import cache_usage as cache_usage
-from ._cache import clear_cache as clear_cache
-from ._classifier import Classifier as Classifier
-from ._classifier import ClassScores as ClassScores
-from ._transformers import SiftEncoder as SiftEncoder
-from ._transformers import TimmEncoder as TimmEncoder
+from ._cache import CacheUsage as CacheUsage, cache_usage as cache_usage, clear_cache as clear_cache
+from ._classifier import (
+    INTERCEPT_FEATURE as INTERCEPT_FEATURE,
+    Classifier as Classifier,
+    ClassScores as ClassScores,
+    check_classifier as check_classifier,
+    class_scores as class_scores,
+    fit_encoded as fit_encoded,
+    restore_classifier as restore_classifier,
+)
+from ._encoders import (
+    DEFAULT_FEATURES as DEFAULT_FEATURES,
+    Encoded as Encoded,
+    encode_datasets as encode_datasets,
+    fit_encoder as fit_encoder,
+)
+from ._encoders.base import Encoder as Encoder
+from ._encoders.sift import SiftFeatures as SiftFeatures
+from ._evaluation import class_ranking as class_ranking, right_answers as right_answers
+from ._labels import all_classes as all_classes, single_labels as single_labels
+from ._transformers import SiftEncoder as SiftEncoder, TimmEncoder as TimmEncoder

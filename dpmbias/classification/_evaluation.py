@@ -1,18 +1,14 @@
 """From a classifier's scores to AP and accuracy."""
 
 import logging
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.classification._labels import parse_classes, single_labels
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._validation import check_classes
-from dpmbias.metrics._evaluation import Evaluation
-from dpmbias.metrics._precision import ranking_ap
+from dpmbias.classification._labels import single_labels
+from dpmbias.data import ClassWords, Dataset, check_classes, parse_classes
+from dpmbias.metrics import Evaluation, Ranking
 
 _log = logging.getLogger(__name__)
 
@@ -23,7 +19,7 @@ def pair_classes(
     """The words that stand for each trained class in `test`, and which classes to report."""
     words, reported = list(trained), list(range(len(trained)))
     if asked is not None:
-        given = parse_classes(asked)
+        given = parse_classes(asked, exclusive=True)
         reported = [_trained_index(trained, its_words) for its_words in given]
         if len(set(reported)) < len(reported):
             raise InputError("two of the given classes stand for the same class of the model")
@@ -66,34 +62,31 @@ def evaluations(
     labels = test.presence(words)[readable]
     results = []
     for name, table in scores.items():
-        share_right = accuracy(labels, table[readable])
-        for index in reported:
-            truth = labels[:, index]
-            ap = class_ap(truth, table[readable, index], metric)
-            counts = int((truth > 0).sum()), int(np.count_nonzero(truth))
-            identity = test.name, test.split, words[index].name, name, metric
-            results.append(Evaluation(*identity, ap, *counts, share_right))
+        right = right_answers(labels, table[readable])
+        results += [
+            Evaluation(
+                dataset=test.name,
+                split=test.split,
+                class_name=words[index].name,
+                weights=name,
+                metric=metric,
+                ap=class_ranking(labels[:, index], table[readable, index]).ap(metric),
+                positives=int((labels[:, index] > 0).sum()),
+                images=int(np.count_nonzero(labels[:, index])),
+                accuracy=None if right is None else float(right.sum() / (labels > 0).sum()),
+            )
+            for index in reported
+        ]
     return results
 
 
-def class_ap(labels: np.ndarray, scores: np.ndarray, metric: str) -> float:
-    """AP over the images not labelled 0; NaN unless there are both positives and negatives."""
-    if not (labels < 0).any():
-        return math.nan
-    return ranking_ap(labels[labels != 0], scores[labels != 0], metric=metric)
+def class_ranking(labels: np.ndarray, scores: np.ndarray) -> Ranking:
+    """The images not labelled 0. With no negatives any order is perfect, so AP is undefined."""
+    return Ranking.of_labels(labels, scores, ignore=(labels == 0) | (labels >= 0).all())
 
 
-def accuracy(labels: np.ndarray, scores: np.ndarray) -> float | None:
-    """How often the best score is the image's class, over the images that have one.
-
-    None unless there are several classes, and no image has more than one.
-    """
+def right_answers(labels: np.ndarray, scores: np.ndarray) -> np.ndarray | None:
+    """Whether each image's best score is its class. None unless there are exclusive classes."""
     if labels.shape[1] < 2 or (labels > 0).sum(axis=1).max() != 1:
         return None
-    truth = single_labels(labels)
-    return float((scores.argmax(axis=1) == truth)[truth >= 0].mean())
-
-
-def mean_ap(results: Sequence[Evaluation]) -> float:
-    defined = [result.ap for result in results if not math.isnan(result.ap)]
-    return sum(defined) / len(defined) if defined else math.nan
+    return scores.argmax(axis=1) == single_labels(labels)

@@ -1,14 +1,11 @@
 """Whole-image labels, from boxes or from class folders."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data._classes import ClassWords, fold
-from dpmbias.data._dataset import NO_LABEL, Dataset
-from dpmbias.data._feature_files import holds_features
+from dpmbias.data import NO_LABEL, ClassWords, Dataset, fold, holds_features
 
 
 def single_labels(labels: np.ndarray) -> np.ndarray:
@@ -32,20 +29,6 @@ def all_classes(datasets: Sequence[Dataset]) -> list[ClassWords]:
     # By length first among numbers, so that 2 comes before 10.
     order = sorted(spellings, key=lambda name: (len(name) if name.isdigit() else 0, name))
     return [ClassWords((spellings[name],)) for name in order]
-
-
-def parse_classes(classes: Any) -> list[ClassWords]:
-    """One class or a list of them. No word may belong to two."""
-    single = isinstance(classes, str) or not isinstance(classes, Iterable)
-    parsed = [ClassWords.parse(text) for text in ([classes] if single else classes)]
-    if not parsed:
-        raise InputError("no class was given")
-    taken: set[str] = set()
-    for words in parsed:
-        if shared := taken.intersection(map(fold, words.words)):
-            raise InputError(f"{min(shared)!r} is given for two classes")
-        taken.update(map(fold, words.words))
-    return parsed
 
 
 def check_labels(labels: np.ndarray, classes: Sequence[ClassWords]) -> None:

@@ -10,13 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
-from dpmbias._params import check_integer
+from dpmbias._params import check_seed
 from dpmbias.classification._encoders.base import PixelEncoder
 from dpmbias.classification._encoders.network import TimmFeatures
 from dpmbias.classification._encoders.sift import SiftFeatures
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._sample import Sample
-from dpmbias.features._sift.bag_of_words import SiftSettings
+from dpmbias.data import Dataset, Sample
+from dpmbias.features import SiftSettings
 
 
 class _ImageTransformer(TransformerMixin, BaseEstimator):
@@ -101,7 +100,7 @@ class SiftEncoder(_ImageTransformer):
         """Learn the vocabulary. Given each image's dataset id, sample the datasets evenly."""
         given = self.get_params()
         seed, n_jobs, cache = (given.pop(name) for name in ("random_state", "n_jobs", "cache"))
-        check_integer("random_state", seed, 0, 2**32 - 1)
+        check_seed(seed, "random_state")
         settings, groups = SiftSettings.checked(**given), _grouped(_as_list(X), datasets)
         encoder = SiftFeatures.learn(settings, groups, seed=int(seed), n_jobs=n_jobs, cache=cache)
         self.vocabulary_ = encoder.vocabulary

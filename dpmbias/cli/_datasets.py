@@ -9,13 +9,16 @@ from typing import Any
 import click
 
 from dpmbias._errors import InputError
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._feature_files import feature_datasets, is_feature_file
-from dpmbias.data._formats import FORMATS
-from dpmbias.data._reading.fit_boxes import EXIF_SETTINGS
-from dpmbias.data._reading.load import load_dataset
-from dpmbias.data._reading.toml import read_config
-from dpmbias.data._selection import parse_spec
+from dpmbias.data import (
+    EXIF_SETTINGS,
+    FORMATS,
+    Dataset,
+    feature_datasets,
+    is_feature_file,
+    load_dataset,
+    parse_spec,
+    read_config,
+)
 
 _OPTIONS = (
     click.option(
@@ -53,6 +56,7 @@ class DatasetReader:
     settings: dict[str, Any]
     background: tuple[str, ...] = ()
     main_object_only: tuple[str, ...] = ()
+    read: Callable[..., Dataset] = load_dataset
     _classes: list[str] = field(default_factory=list)
 
     def load(self, specs: Iterable[str], *, features: bool = False) -> list[Dataset]:
@@ -75,12 +79,12 @@ class DatasetReader:
             return feature_datasets(spec)
         name, path, split = parse_spec(spec)
         if not (path.lower().endswith(".toml") and os.path.isfile(path)):
-            return [load_dataset(spec, **self.settings)]
+            return [self.read(spec, **self.settings)]
         if name:
             raise InputError(f"{path}: names its own datasets, so it takes no NAME=")
         config = read_config(path)
         self._classes += [words for words in config.classes if words not in self._classes]
-        return config.load(**self.settings, **({"split": split} if split else {}))
+        return config.load(self.read, **self.settings, **({"split": split} if split else {}))
 
     def classes(self, given: Iterable[str]) -> list[str]:
         """The --class values, else the classes of the loaded .toml files.

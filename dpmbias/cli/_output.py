@@ -1,13 +1,13 @@
 """Results on stdout: aligned tables for people, JSON for scripts."""
 
-import json
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from dpmbias.data._repairs import printable
+from dpmbias._table import strict_json
+from dpmbias.data import printable
 
 if TYPE_CHECKING:
     from dpmbias.report import Audit
@@ -17,16 +17,7 @@ _ROWS_SHOWN = {"misnamed": 10}
 
 
 def print_json(document: Any) -> None:
-    """Print strict JSON: an undefined number is null."""
-    click.echo(json.dumps(_defined(document), indent=2, allow_nan=False))
-
-
-def _defined(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _defined(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_defined(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    click.echo(strict_json(document, indent=2))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image
 
 from dpmbias._parallel import parallel_map
-from dpmbias.data._sample import Sample
+from dpmbias.data import Sample
 
 _SIDE = 32
 _FREQUENCIES = 8

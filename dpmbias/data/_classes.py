@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 from dpmbias._errors import InputError
 
@@ -84,3 +87,16 @@ class ClassWords:
             text = " " + _without_qualifiers(label).removesuffix(" part")
             return any(text.endswith((f" {word}", f" {word}s")) for word in self._folded)
         return False
+
+
+def parse_classes(classes: Any, *, exclusive: bool = False) -> list[ClassWords]:
+    """One class or a list of them, each given once. If `exclusive`, no word belongs to two."""
+    single = isinstance(classes, str) or not isinstance(classes, Iterable)
+    parsed = [ClassWords.parse(text) for text in ([classes] if single else classes)]
+    if not parsed:
+        raise InputError("no class was given")
+    words = (each.words if exclusive else [each.name] for each in parsed)
+    ((word, uses),) = Counter(word for own in words for word in {*map(fold, own)}).most_common(1)
+    if uses > 1:
+        raise InputError(f"{word!r} is given twice, for two classes; commas join a class's words")
+    return parsed

@@ -22,7 +22,7 @@ from dpmbias.data._selection import choose
 NO_LABEL = "(no label)"
 
 _TRAINING_SPLITS = ("trainval", "train", "training")
-_TESTING_SPLITS = ("test", "testing", "val", "valid", "validation")
+TESTING_SPLITS = ("test", "testing", "val", "valid", "validation")
 _log = logging.getLogger(__name__)
 
 
@@ -155,7 +155,8 @@ class Dataset(Sequence[Sample]):
         positions, a mask, or a function of a sample.
         """
         if isinstance(which, str | os.PathLike):
-            split, positions = choose(self, os.fspath(which))
+            names, root = [sample.name for sample in self], self._root or ""
+            split, positions = choose(os.fspath(which), self.name, names, self._splits, root)
         elif callable(which):
             split, positions = "subset", [i for i, sample in enumerate(self) if which(sample)]
         else:
@@ -184,7 +185,7 @@ class Dataset(Sequence[Sample]):
 
     def for_testing(self) -> "Dataset":
         """The split already chosen, else test, else val or valid, else everything."""
-        return self._default_split(_TESTING_SPLITS, "evaluation")
+        return self._default_split(TESTING_SPLITS, "evaluation")
 
     def _default_split(self, preferred: Sequence[str], purpose: str) -> "Dataset":
         if self.split is not None:
@@ -201,7 +202,7 @@ class Dataset(Sequence[Sample]):
 
         True if the whole dataset, before any `select`, labels the class, or is `background`.
         """
-        return self.background or self._knows(ClassWords.parse(words))
+        return self.background or knows(self, ClassWords.parse(words))
 
     def presence(self, classes: Sequence[ClassWords | str]) -> np.ndarray:
         """Which of `classes` each image holds.
@@ -218,9 +219,6 @@ class Dataset(Sequence[Sample]):
                 rows[key] = [codes[sample.has(words)] for words in classes]
             labels[index] = rows[key]
         return labels * np.array([self.labels_class(words) for words in classes], bool)
-
-    def _knows(self, words: ClassWords) -> bool:
-        return any(words.matches(label, dialect=dialect) for label, dialect in self._vocabulary)
 
     def fingerprint(self) -> str:
         """A digest that changes when any image, box or label does."""
@@ -255,3 +253,39 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "warnings": dataset.warnings,
         "notes": [asdict(note) for note in dataset._notes],
     }
+
+
+def images_per_label(dataset: Dataset) -> Counter[tuple[str | None, str | None]]:
+    """Counts by label, and by the format whose conventions it follows."""
+    return Counter(
+        (label, sample._dialect)
+        for sample in dataset
+        for label in dict.fromkeys(sample.labels)
+        if not is_dont_care(label)
+    )
+
+
+def knows(dataset: Dataset, words: ClassWords) -> bool:
+    """Whether the dataset, before any `select`, has a label of the class."""
+    return any(words.matches(label, dialect=dialect) for label, dialect in dataset._vocabulary)
+
+
+def all_samples(dataset: Dataset) -> list[Sample]:
+    """Those of the dataset as it was loaded, before any `select`."""
+    return dataset._whole
+
+
+def with_samples(dataset: Dataset, samples: Iterable[Sample]) -> Dataset:
+    """The dataset's name, labels and settings around other samples."""
+    result = copy.copy(dataset)
+    result._samples = list(samples)
+    return result
+
+
+def first_classes(samples: Iterable[Sample], classes: Sequence[ClassWords]) -> np.ndarray:
+    """The first of `classes` that each image holds, or -1: its stratum when images are sampled."""
+    return np.array([next((k for k, w in enumerate(classes) if s.has(w)), -1) for s in samples])
+
+
+def repair_notes(dataset: Dataset) -> list[Note]:
+    return dataset._notes

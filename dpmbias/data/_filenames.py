@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict, deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -180,11 +180,40 @@ def image_stem(name: str) -> str:
     return comparable(without_image_suffix(name.strip()))
 
 
-def safe_file_name(text: str, taken: set[str]) -> str:
-    """Users' text as a name that any file system takes. It is new to `taken`, and joins it."""
+def safe_file_name(text: str, taken: dict[str, int]) -> str:
+    """Users' text as an `unused_name` that any file system takes."""
     plain = re.sub(r"[^\w.()+ -]", "_", text).encode()[-200:].decode(errors="ignore")
-    name = base = plain.strip(". ") or "_"
+    return unused_name(plain.strip(". ") or "_", taken)
+
+
+def unused_name(stem: str, taken: dict[str, int], suffix: str = "") -> str:
+    """`stem`, or stem_2, stem_3 and so on, and `suffix`. `taken` counts the uses of each name."""
+    name = wanted = stem + suffix
     while comparable(name) in taken:
-        name = f"{base}_{len(taken)}" if name == base else name + "_"
-    taken.add(comparable(name))
+        taken[comparable(wanted)] += 1
+        name = f"{stem}_{taken[comparable(wanted)]}{suffix}"
+    taken[comparable(name)] = 1
     return name
+
+
+def folder_splits(names: Sequence[str]) -> list[str | None]:
+    """The split that each path's folders put it in."""
+    return [found[1] if found else None for found in split_folders(names)]
+
+
+def split_folders(names: Sequence[str]) -> list[tuple[int, str] | None]:
+    """For each path, the depth of the folder that is its split, and that split."""
+    folders = [name.rpartition("/")[0] for name in names]
+    children: dict[Sequence[str], set[str]] = defaultdict(set)
+    paths = {folder: tuple(folder.split("/")) for folder in set(folders)}
+    for parts in paths.values():
+        for depth, part in enumerate(parts):
+            children[parts[:depth]].add(part)
+    splits = {parent: sibling_splits(siblings - {""}) for parent, siblings in children.items()}
+
+    def split_of(parts: tuple[str, ...]) -> tuple[int, str] | None:
+        levels = ((depth, splits[parts[:depth]].get(part)) for depth, part in enumerate(parts))
+        return next(((depth, split) for depth, split in levels if split), None)
+
+    by_folder = {folder: split_of(parts) for folder, parts in paths.items()}
+    return [by_folder[folder] for folder in folders]

@@ -1,6 +1,7 @@
 """One image and what is known to be in it."""
 
 import hashlib
+import io
 import logging
 import os
 from collections.abc import Hashable, Iterable, Sequence
@@ -70,12 +71,7 @@ class Sample:
         """Width and height of the array that `read` gives."""
         if self._pixels is not None:
             return self._pixels.shape[1], self._pixels.shape[0]
-        return self._file_header().size(upright=self._upright)
-
-    def _file_header(self) -> Header:
-        if self._header is None:
-            self._header = read_header(str(self.path))
-        return self._header
+        return file_header(self).size(upright=self._upright)
 
     @property
     def key(self) -> str:
@@ -198,3 +194,47 @@ def _as_ignore(ignore: ArrayLike | None, labels: tuple[str | None, ...]) -> NDAr
     if flags.shape != regions.shape:
         raise ValueError(f"there are {len(labels)} labels but ignore has the shape {flags.shape}")
     return flags | regions
+
+
+class ResizedSample(Sample):
+    """A stand-in for the `original`, `scale` times its size, held in memory as a JPEG."""
+
+    def __init__(self, original: Sample, pixels: Pixels, scale: float) -> None:
+        from PIL import Image
+
+        vars(self).update(vars(original), _pixels=None, _key=f"{original.key}@{scale:.4f}")
+        self.original, self.scale, self.boxes = original, scale, original.boxes * scale
+        self._size = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
+        file = io.BytesIO()
+        small = Image.fromarray(pixels).resize(self._size, Image.Resampling.HAMMING, reducing_gap=2)
+        small.save(file, "JPEG", quality=92)
+        self._content = file.getvalue()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._size
+
+    def read(self) -> Pixels:
+        return decode_image(self._content, self.name, upright=False)
+
+
+def original(sample: Sample) -> Sample:
+    return sample.original if isinstance(sample, ResizedSample) else sample
+
+
+def original_box(sample: Sample, box: np.ndarray) -> np.ndarray:
+    return box / sample.scale if isinstance(sample, ResizedSample) else box
+
+
+def file_header(sample: Sample) -> Header:
+    """The header of the sample's image file, which is read once."""
+    sample._header = sample._header or read_header(str(sample.path))
+    return sample._header
+
+
+def file_digest(sample: Sample) -> tuple[str, bool] | None:
+    """What decides a file's pixels: its SHA-256, and whether it is turned. None if unreadable."""
+    try:
+        return hashlib.sha256(read_content(str(sample.path))).hexdigest(), sample._upright
+    except InputError:
+        return None

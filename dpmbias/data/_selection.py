@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from dpmbias._errors import InputError
+from dpmbias._files import PathLike
 from dpmbias.data._filenames import split_kind, split_word, without_image_suffix
 from dpmbias.data._parsers import read_text
 
 if TYPE_CHECKING:
-    from dpmbias.data._dataset import Dataset
+    pass
 
 _ENTRY_WITH_FLAG = re.compile(r"(.*\S)\s+-?\d+")
 _log = logging.getLogger(__name__)
@@ -50,24 +51,25 @@ def list_entries(path: str) -> list[str]:
     return list(dict.fromkeys(line for line in lines if line and not line.startswith("#")))
 
 
-def choose(dataset: "Dataset", which: str) -> tuple[str, list[int]]:
-    """The name to report for `which`, and the positions of the samples that it selects."""
-    if split := _split_named(dataset.splits, which):
-        return split, dataset._splits[split]
-    names = [sample.name for sample in dataset]
-    for file in (which, os.path.join(dataset._root or "", which)):
+def choose(
+    which: str, dataset: str, names: Sequence[str], splits: dict[str, list[int]], root: PathLike
+) -> tuple[str, list[int]]:
+    """The name to report for `which`, and the positions of the sample `names` that it selects."""
+    if split := _split_named(splits, which):
+        return split, splits[split]
+    for file in (which, os.path.join(root, which)):
         if os.path.isfile(file):
-            return which, _listed(names, file, dataset.name)
+            return which, _listed(names, file, dataset)
     if which == "all":
         return which, list(range(len(names)))
     if positions := _matching(names, which):
         return which, positions
-    if split := _split_named(dataset.splits, which, loosely=True):
-        return split, dataset._splits[split]
-    splits = f"its splits are {', '.join(dataset.splits)}" if dataset.splits else "it has no splits"
+    if split := _split_named(splits, which, loosely=True):
+        return split, splits[split]
+    hint = f"its splits are {', '.join(splits)}" if splits else "it has no splits"
     raise InputError(
-        f"{dataset.name}: {which!r} is no split, no list file and no pattern that matches an "
-        f"image's name; {splits}"
+        f"{dataset}: {which!r} is no split, no list file and no pattern that matches an "
+        f"image's name; {hint}"
     )
 
 

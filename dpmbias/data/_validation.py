@@ -5,16 +5,13 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._params import check_choice
 from dpmbias.data._classes import ClassWords, fold
-from dpmbias.data._dataset import Dataset
+from dpmbias.data._dataset import Dataset, knows
 from dpmbias.data._feature_files import feature_datasets, is_feature_file
 from dpmbias.data._repairs import printable
-from dpmbias.data._sample import Sample, image_ids
 
 Datasets = Dataset | PathLike | Iterable[Dataset | PathLike]
 
@@ -82,7 +79,7 @@ def check_classes(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) ->
 
 def check_known(datasets: Sequence[Dataset], words: ClassWords) -> None:
     """Refuse a class that none of the datasets labels, and list the near matches."""
-    if not any(dataset._knows(words) for dataset in datasets):
+    if not any(knows(dataset, words) for dataset in datasets):
         hint = _near_matches(datasets, words) or _known_labels(datasets)
         raise InputError(
             f"unknown class {str(words)!r}: no such label in {_names(datasets)}.{hint}"
@@ -110,14 +107,6 @@ def _has_nameless_boxes(dataset: Dataset) -> bool:
 
 def _names(datasets: Sequence[Dataset]) -> str:
     return ", ".join(dataset.name for dataset in datasets)
-
-
-def warn_if_trained_on(dataset: Dataset, samples: Iterable[Sample], seen: np.ndarray) -> None:
-    """Warn if a model, whose training images' ids are `seen`, is evaluated on some of them."""
-    if count := np.isin(image_ids(samples), seen).sum():
-        _log.warning(
-            "%s: the model trained on %d of these %d images", dataset.name, count, len(dataset)
-        )
 
 
 def _labels(datasets: Sequence[Dataset]) -> list[str]:

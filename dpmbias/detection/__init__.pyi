@@ -1,3 +1,16 @@
-from ._detector import Detector as Detector
-from ._inference import Detections as Detections
-from ._inference import Explanation as Explanation
+from ._detector import (
+    Detector as Detector,
+    box_bias_scores as box_bias_scores,
+    detect_together as detect_together,
+    detector_settings as detector_settings,
+    explain_all as explain_all,
+    fit_together as fit_together,
+    restore_detector as restore_detector,
+)
+from ._evaluation import match_sample as match_sample
+from ._inference import (
+    EVALUATION_THRESHOLD as EVALUATION_THRESHOLD,
+    Detections as Detections,
+    Explanation as Explanation,
+)
+from ._training.images import log_unreachable as log_unreachable

@@ -155,10 +155,10 @@ def suppress(const double[:, ::1] boxes, double most, Py_ssize_t limit):
 
 
 def vote(const double[:, ::1] boxes, const float[::1] scores, const int64_t[::1] kept,
-         double least, double reach):
+         double least, double score_range):
     """Each kept box, averaged with those after it that overlap it by more than `least`.
 
-    Boxes are given best first. A box's weight falls with its score, to nothing at `reach` below.
+    Boxes are given best first. A box's weight falls with its score, to nothing `score_range` below.
     """
     result = np.zeros((kept.shape[0], 4))
     cdef double[:, ::1] out = result
@@ -168,7 +168,7 @@ def vote(const double[:, ::1] boxes, const float[::1] scores, const int64_t[::1]
         for i in range(kept.shape[0]):
             total = 0
             for j in range(kept[i], boxes.shape[0]):
-                weight = 1 - (scores[kept[i]] - scores[j]) / reach
+                weight = 1 - (scores[kept[i]] - scores[j]) / score_range
                 if weight <= 0:
                     break
                 if j == kept[i] or overlap(&boxes[kept[i], 0], &boxes[j, 0]) > least:

@@ -1,39 +1,39 @@
-"""The detector's public face: settings, verbs and stored form."""
+"""The detector as an estimator: it takes settings, and holds what training returns."""
 
-import logging
-from collections.abc import Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
-from dpmbias._modelfile import ModelFile, dataset_names, write_model
-from dpmbias._params import Parameters, check_choice, check_integer, check_number
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._images.decode import as_rgb
-from dpmbias.data._sample import image_ids
-from dpmbias.detection._image_pass import DecodedImage, PyramidRequest
-from dpmbias.detection._inference import Detections, Explanation, detect, explain
-from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._training.shapes import MAX_SIDE
-from dpmbias.features._hog.pyramid import MAX_INTERVAL
-from dpmbias.features._scoring.filter_bank import FilterBank
-from dpmbias.svm._settings import METHODS, check_setting
-from dpmbias.svm._weights import WORLD, Weights
+from dpmbias._model import Model, check_fitted
+from dpmbias._modelfile import ModelFile, write_model
+from dpmbias._params import check_number
+from dpmbias.data import ClassWords, Sample, as_rgb
+from dpmbias.detection._evaluation import match_sample
+from dpmbias.detection._feature_map import HogMap
+from dpmbias.detection._image_pass import run_on_image, run_on_images
+from dpmbias.detection._inference import (
+    Detections,
+    Explanation,
+    detection_request,
+    explain_detections,
+)
+from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture
+from dpmbias.detection._settings import MAX_COMPONENTS, FittedState, Settings
+from dpmbias.features import PlanarImage
+from dpmbias.metrics import Evaluation, ImageMatches, average_precision
+from dpmbias.svm import WORLD
 
 if TYPE_CHECKING:
-    from dpmbias.data._dataset import Dataset
-    from dpmbias.data._validation import Datasets
+    from dpmbias.data import Dataset, Datasets
+    from dpmbias.detection._training.cache import Examples
     from dpmbias.detection._training.trainer import Trainer
-    from dpmbias.metrics._evaluation import Evaluation
-
-MAX_COMPONENTS = 16
-_log = logging.getLogger(__name__)
 
 
-class Detector(Parameters):
+class Detector(Model):
     """A root-only deformable part model with visual-world weights and one bias per dataset.
 
     Parameters
@@ -98,174 +98,207 @@ class Detector(Parameters):
         self.n_jobs = n_jobs
 
     def fit(self, datasets: "Datasets") -> Self:
-        """Train on one dataset or several, each on its training split unless one was chosen."""
-        from dpmbias.detection._training.run import fit_together
+        """Learn w_vw, and a bias for each dataset.
 
-        fit_together([(self, datasets)], n_jobs=self.n_jobs)
+        Parameters
+        ----------
+        datasets : one or several, or their paths; each gives its training split, unless chosen.
+
+        Returns
+        -------
+        Detector : this one.
+        """
+        from dpmbias.data import as_datasets, check_classes
+
+        detector_settings(self)
+        chosen = [dataset.for_training() for dataset in as_datasets(datasets)]
+        check_classes(chosen, [_one_class(self.classes)])
+        fit_together([(self, chosen)], n_jobs=self.n_jobs, log_shapes=True)
         return self
 
     def predict(
         self, image: Any, *, weights: str = WORLD, threshold: float | None = None
     ) -> Detections:
-        """Detect in a path or an RGB or grey array, with w_vw or the named dataset's w_i."""
-        look = self._look(weights, threshold)
-        return DecodedImage(as_rgb(image)).serve([look])[0]
+        """Detect the class in one image.
+
+        Parameters
+        ----------
+        image : a path, or an RGB or grey array.
+        weights : "world" for w_vw, or a training dataset's name for its w_i.
+        threshold : the least score to report; by default `threshold_`.
+
+        Returns
+        -------
+        Detections
+        """
+        check_fitted(self)
+        threshold = self.threshold_ if threshold is None else threshold
+        request = detection_request(self.mixture_, self.weights_[weights], self.interval, threshold)
+        return run_on_image(as_rgb(image), [request])[0]
 
     def explain(
         self, image: Any, detections: Detections, index: int = 0, *, weights: str = WORLD
     ) -> Explanation:
-        """Each cell's share of the score that `weights` give one of this image's detections."""
+        """Split a detection's score over the cells of its window.
+
+        Parameters
+        ----------
+        image, detections : what `predict` was given, and what it returned.
+        index : which of the detections.
+        weights : whose score to explain, as in `predict`.
+
+        Returns
+        -------
+        Explanation
+        """
         if not -len(detections) <= index < len(detections):
             raise InputError(f"there is no detection {index} among {len(detections)}")
-        return self._explain(image, detections._places[[index]], weights)[0]
-
-    def evaluate(
-        self,
-        dataset: "Dataset | PathLike",
-        *,
-        weights: str | Sequence[str] = WORLD,
-        metric: str = "all-point",
-        classes: str | Sequence[str] | None = None,
-    ) -> "list[Evaluation]":
-        """One result for each of `weights`, on the test split unless one was chosen.
-
-        `metric` is "all-point", "11-point" or "coco". `classes` replaces the model's own words.
-        """
-        from dpmbias.detection._evaluation import evaluate
-
-        self._check_fitted()
-        names = [weights] if isinstance(weights, str) else list(weights)
-        return evaluate(
-            self, dataset, names, metric, _one_class(classes) if classes else self._words
-        )
-
-    def score(
-        self,
-        dataset: "Dataset | PathLike",
-        *,
-        weights: str = WORLD,
-        metric: str = "all-point",
-        classes: str | Sequence[str] | None = None,
-    ) -> float:
-        """Average precision, as `evaluate` measures it; NaN where there is nothing to find."""
-        return self.evaluate(dataset, weights=weights, metric=metric, classes=classes)[0].ap
+        return explain_all(self, image, detections, weights, [index])[0]
 
     def templates(self, vector: np.ndarray | str = WORLD) -> list[np.ndarray]:
-        """Each component's rows × columns × 32 cells, of a vector of `weights_` or its name."""
-        self._check_fitted()
-        vector = self.weights_[vector] if isinstance(vector, str) else np.asarray(vector)
-        if vector.shape != (self._mixture.size,):
-            raise InputError(f"this model's vectors have {self._mixture.size} entries")
-        return self._mixture.templates(vector)
+        """Read a weight vector as templates.
 
-    def save(self, path: PathLike) -> None:
-        """Write the model atomically, for `load_model`."""
-        self._check_fitted()
+        Parameters
+        ----------
+        vector : one of `weights_`, or its name.
+
+        Returns
+        -------
+        list of arrays : each component's rows × columns × 32 weights.
+        """
+        check_fitted(self)
+        vector = self.weights_[vector] if isinstance(vector, str) else np.asarray(vector)
+        if vector.shape != (self.mixture_.size,):
+            raise InputError(f"this model's vectors have {self.mixture_.size} entries")
+        return self.mixture_.templates(vector)
+
+    def _evaluate(
+        self, dataset: Any, vectors: dict[str, np.ndarray], metric: str, classes: Any
+    ) -> list[Evaluation]:
+        from dpmbias.data import as_datasets, note_coverage
+
+        words = _one_class(classes) if classes else self.words_[0]
+        (given,) = as_datasets(dataset)
+        test = given.for_testing()
+        if not test.has_boxes and not test.background:
+            raise InputError(f"{test.name}: has no boxes to evaluate a detector on")
+        note_coverage(test, words)
+        samples = list(test) if test.labels_class(words) else []
+        found = detect_together([(self, name) for name in vectors], samples, n_jobs=self.n_jobs)
+        matches: dict[str, list[ImageMatches]] = {name: [] for name in vectors}
+        for sample, detections in zip(samples, found, strict=True):
+            for name, one in zip(vectors, detections or (), strict=False):
+                matches[name].append(match_sample(sample, one, words, metric))
+        self._warn_if_trained_on(test, samples)
+        return [
+            Evaluation(
+                dataset=test.name,
+                split=test.split,
+                class_name=words.name,
+                weights=name,
+                metric=metric,
+                ap=average_precision(matched, metric=metric),
+                positives=sum(image.positives for image in matched),
+                images=len(matched),
+            )
+            for name, matched in matches.items()
+        ]
+
+    def _hold(self, trainer: "Trainer", state: FittedState) -> None:
+        self._settings, self.words_ = trainer.settings, [trainer.words]
+        self.mixture_, self.weights_ = state.mixture, state.weights
+        self.threshold_, self.unreachable_ = state.threshold, state.unreachable
+        self._training_images = state.training_images
+
+    def _write(self, path: PathLike, arrays: dict[str, np.ndarray]) -> None:
         header = {
-            "class": str(self._words),
-            "settings": {**self._settings, "interval": self.interval},
+            "class": str(self.words_[0]),
+            "settings": {**vars(self._settings), "interval": self.interval},
             "datasets": self.datasets_,
-            "finer_octave": self._mixture.finer_octave,
+            "finer_octave": self.mixture_.features.finer_octave,
             "threshold": self.threshold_,
             "unreachable": self.unreachable_,
         }
-        arrays = {
-            "shapes": self._mixture.shapes,
-            "overhangs": self._mixture.overhangs,
-            "world": self.weights_.world,
-            "biases": np.stack(list(self.weights_.biases.values())),
-            "training_images": self._seen,
-        }
-        write_model(path, self.task, header, arrays)
+        geometry = {"shapes": self.mixture_.shapes, "overhangs": self.mixture_.overhangs}
+        write_model(path, self.task, header, geometry | arrays)
 
     @classmethod
     def _restore(cls, stored: ModelFile) -> Self:
         header = stored.header
         self = cls(header["class"], **header["settings"])
-        self._words, self._settings = self._checked_words(), header["settings"]
+        self._settings, self.words_ = detector_settings(self), [_one_class(self.classes)]
         shapes = stored.array("shapes", (None, 2), "i").astype(np.int64)
         overhangs = stored.array("overhangs", shapes.shape, "i").astype(np.int64)
-        sane = (shapes > 0) & (shapes <= MAX_SIDE) & (overhangs >= 0) & (overhangs <= shapes)
+        sane = (
+            (shapes > 0) & (shapes <= MAX_TEMPLATE_SIDE) & (overhangs >= 0) & (overhangs <= shapes)
+        )
         if not (0 < len(shapes) <= MAX_COMPONENTS and sane.all()):
             raise ValueError("its template shapes are impossible")
         finer_octave = bool(header["finer_octave"]) and self.cell_size % 2 == 0
-        self._mixture = Mixture(shapes, overhangs, self.cell_size, finer_octave)
-        self.datasets_ = dataset_names(header["datasets"])
-        world = stored.array("world", (self._mixture.size,))
-        biases = stored.array("biases", (len(self.datasets_), self._mixture.size))
-        self.weights_ = Weights(world, dict(zip(self.datasets_, biases, strict=True)))
+        self.mixture_ = Mixture(shapes, overhangs, HogMap(self.cell_size, finer_octave))
+        self._read_weights(stored, (self.mixture_.size,))
         check_number("threshold", header["threshold"], -np.inf)
         self.threshold_, self.unreachable_ = header["threshold"], dict(header["unreachable"])
-        self._seen = stored.array("training_images", (None,), "u")
         return self
 
-    def _adopt(
-        self, trainer: "Trainer", weights: Weights, threshold: float, *, keep_examples: bool
-    ) -> None:
-        self._words, self._mixture = trainer.words, trainer.mixture
-        self._settings = self.get_params()
-        del self._settings["classes"], self._settings["n_jobs"]
-        self.weights_, self.datasets_ = weights, trainer.names
-        self.threshold_, self.unreachable_ = threshold, trainer.unreachable
-        self._seen = np.unique(image_ids([image.sample for image in trainer.images]))
-        self._examples = trainer.examples if keep_examples else None
 
-    @property
-    def classes_(self) -> list[str]:
-        return [self._words.name]
-
-    def _checked_words(self) -> ClassWords:
-        self._check_settings()
-        return _one_class(self.classes)
-
-    def _check_settings(self) -> None:
-        check_choice("method", self.method, METHODS)
-        check_setting(self.C1, self.C2, self.lam)
-        check_integer("components", self.components, 1, MAX_COMPONENTS)
-        check_choice("balance_components", self.balance_components, (False, True))
-        check_integer("cell_size", self.cell_size, 2, 64)
-        if self.template_area is not None:
-            check_number("template_area", self.template_area, 0, above=True)
-        check_choice("finer_octave", self.finer_octave, (None, True, False))
-        if self.finer_octave and self.cell_size % 2:
-            raise InputError(f"a finer octave needs an even cell_size, not {self.cell_size}")
-        check_integer("interval", self.interval, 1, MAX_INTERVAL)
-        check_integer("rounds", self.rounds, 1, 100)
-        check_number("cache_mb", self.cache_mb, 1, 2**20)
-        check_integer("seed", self.seed, 0)
-
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "weights_"):
-            raise InputError("this Detector is not trained yet; call fit first")
-
-    def _look(self, weights: str, threshold: float | None) -> PyramidRequest:
-        self._check_fitted()
-        check_integer("interval", self.interval, 1, MAX_INTERVAL)
-        threshold = self.threshold_ if threshold is None else threshold
-        if np.isnan(threshold):
-            raise InputError("threshold must be a number, not NaN")
-        bank = _bank(self._mixture, self.weights_[weights].astype(np.float64).tobytes())
-        return PyramidRequest(
-            self._mixture, self.interval, partial(detect, self._mixture, bank, threshold)
-        )
-
-    def _explain(self, image: Any, places: np.ndarray, weights: str) -> list[Explanation]:
-        self._check_fitted()
-        use = partial(explain, self._mixture, self.weights_[weights])
-        looks = [
-            PyramidRequest(self._mixture, self.interval, partial(use, p), p[:1]) for p in places
-        ]
-        try:
-            return DecodedImage(as_rgb(image)).serve(looks)
-        except (IndexError, ValueError) as error:
-            if isinstance(error, InputError):
-                raise
-            raise InputError("these detections are not this model's, on this image") from error
+restore_detector = Detector._restore  # noqa: SLF001
 
 
-@lru_cache(maxsize=16)
-def _bank(mixture: Mixture, vector: bytes) -> FilterBank:
-    return mixture.bank([np.frombuffer(vector)])
+def detector_settings(detector: Detector) -> Settings:
+    """The detector's settings, or `InputError`."""
+    return Settings(**{field.name: getattr(detector, field.name) for field in fields(Settings)})
+
+
+def fit_together(
+    jobs: Sequence[tuple[Detector, "Sequence[Dataset]"]],
+    *,
+    n_jobs: int | None = -1,
+    log_shapes: bool = False,
+) -> "list[Examples]":
+    """Fit each detector on exactly its datasets' samples, and return each one's final cache."""
+    from dpmbias.detection._training.lockstep import train_together
+    from dpmbias.detection._training.trainer import Trainer
+
+    trainers = [Trainer(detector_settings(d), _one_class(d.classes), data) for d, data in jobs]
+    for trainer in trainers if log_shapes else ():
+        trainer.log_shapes()
+    states = train_together(trainers, n_jobs)
+    for (detector, _), trainer, state in zip(jobs, trainers, states, strict=True):
+        detector._hold(trainer, state)  # noqa: SLF001
+    return [trainer.examples for trainer in trainers]
+
+
+def detect_together(
+    models: Sequence[tuple[Detector, str]], samples: Sequence[Sample], *, n_jobs: int | None = -1
+) -> Iterator[list[Detections] | None]:
+    """For each sample, the detections of each (detector, weights); None if it can't be read."""
+    requests = [detection_request(m.mixture_, m.weights_[name], m.interval) for m, name in models]
+    work = [(sample, requests) for sample in samples]
+    return run_on_images(work, n_jobs=n_jobs, description="detecting")
+
+
+def explain_all(
+    model: Detector, image: Any, found: Detections, weights: str, which: Any = slice(None)
+) -> list[Explanation]:
+    """As `Detector.explain`, for many detections on one pyramid."""
+    check_fitted(model)
+    vector, places = model.weights_[weights], found._places[which]  # noqa: SLF001
+    return explain_detections(model.mixture_, vector, model.interval, as_rgb(image), places)
+
+
+def box_bias_scores(model: Detector, pixels: np.ndarray, box: np.ndarray) -> list[float]:
+    """Δ_i · x for each dataset, of a box warped to the nearest shape and facing as w_vw prefers."""
+    mixture, features, (width, height) = model.mixture_, model.mixture_.features, box[2:] - box[:2]
+    aspects = np.log(mixture.shapes[:, 1] / mixture.shapes[:, 0])
+    part = int(np.abs(aspects - np.log(width / height)).argmin())
+    cells = features.byte_scale * features.warp(PlanarImage(pixels), box, mixture.shapes[part])
+    world = model.templates()[part]
+    cells = max(cells, features.mirror(cells), key=lambda side: np.vdot(side, world))
+    return [
+        np.vdot(cells, mixture.templates(bias)[part]) + mixture.intercepts(bias)[part]
+        for bias in model.weights_.biases.values()
+    ]
 
 
 def _one_class(classes: str | Sequence[str]) -> ClassWords:

@@ -1,97 +1,63 @@
-"""One decoded image, and the pyramids that the models looking at it share."""
+"""A pass over images: each is decoded once, and each of its pyramids is built once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dpmbias._parallel import parallel_map
-from dpmbias.data._sample import Sample
+from dpmbias.data import Sample
 from dpmbias.detection._mixture import Mixture
-from dpmbias.features._hog.planes import Warper, to_planes
-from dpmbias.features._hog.pyramid import Pyramid, build_pyramid
+from dpmbias.features import PlanarImage, Pyramid
 
 
 @dataclass(frozen=True, eq=False)
 class PyramidRequest:
-    """What one model wants from an image: `use(scene, pyramid)`, on a worker thread."""
+    """What one model wants from an image: `use(image, pyramid)`, run on a worker thread."""
 
     mixture: Mixture
     interval: int
-    use: Callable[["DecodedImage", Pyramid], Any]
+    use: Callable[[PlanarImage, Pyramid], Any]
     levels: np.ndarray | None = None  # the only levels that it reads
 
 
-class DecodedImage:
-    def __init__(self, pixels: np.ndarray) -> None:
-        self.size = (pixels.shape[1], pixels.shape[0])
-        self._planes = to_planes(pixels)
-
-    @cached_property
-    def warper(self) -> Warper:
-        return Warper(self._planes)
-
-    def serve(self, looks: Sequence[PyramidRequest]) -> list[Any]:
-        """The result of each look, with each distinct pyramid built once."""
-        by_kind: dict[tuple[int, bool, int], list[int]] = {}
-        for index, look in enumerate(looks):
-            kind = (look.mixture.cell_size, look.mixture.finer_octave, look.interval)
-            by_kind.setdefault(kind, []).append(index)
-        results: list[Any] = [None] * len(looks)
-        for members in by_kind.values():
-            pyramid = self._pyramid([looks[index] for index in members])
-            for index in members:
-                results[index] = looks[index].use(self, pyramid)
-        return results
-
-    def _pyramid(self, looks: Sequence[PyramidRequest]) -> Pyramid:
-        geometry = looks[0].mixture.layout(self.size, looks[0].interval)
-        rows, columns = map(max, zip(*(look.mixture.padding for look in looks), strict=True))
-        wanted = None
-        if all(look.levels is not None for look in looks):
-            wanted = np.zeros(len(geometry.scales), bool)
-            for look in looks:
-                wanted[look.levels] = True
-        return build_pyramid(self._planes, geometry, (rows, columns), wanted)
+def run_on_image(pixels: np.ndarray, requests: Sequence[PyramidRequest]) -> list[Any]:
+    """The result of each request."""
+    image = PlanarImage(pixels)
+    results: dict[PyramidRequest, Any] = {}
+    sharing = defaultdict(list)
+    for request in requests:
+        sharing[request.mixture.features, request.interval].append(request)
+    for (features, interval), members in sharing.items():
+        levels, wanted = features.layout(image.size, interval), None
+        rows, columns = map(max, zip(*(member.mixture.padding for member in members), strict=True))
+        if all(member.levels is not None for member in members):
+            wanted = np.zeros(len(levels.scales), bool)
+            for member in members:
+                wanted[member.levels] = True
+        pyramid = features.pyramid(image, levels, (rows, columns), wanted)
+        results |= {member: member.use(image, pyramid) for member in members}
+    return [results[request] for request in requests]
 
 
-def serve_all(
+def run_on_images(
     work: Iterable[tuple[Sample, Sequence[PyramidRequest]]],
     *,
     n_jobs: int | None,
     description: str,
-    ready: dict[Sample, np.ndarray] | None = None,
+    prefetched: dict[Sample, np.ndarray] | None = None,
 ) -> Iterator[list[Any] | None]:
-    """Stream the images, in order. An unreadable one is reported, and gives None.
+    """Stream each image's results, in order. An unreadable image is reported, and gives None.
 
-    Pixels in `ready` are taken out of it, and not decoded again.
+    Pixels in `prefetched` are taken out of it, and not decoded again.
     """
 
-    def serve(item: tuple[Sample, Sequence[PyramidRequest]]) -> list[Any] | None:
-        scene = _open(item[0], ready or {})
-        return scene.serve(item[1]) if scene else None
+    def run(item: tuple[Sample, Sequence[PyramidRequest]]) -> list[Any] | None:
+        sample, requests = item
+        if (pixels := (prefetched or {}).pop(sample, None)) is None:
+            pixels = sample.read_or_skip()
+        return None if pixels is None else run_on_image(pixels, requests)
 
-    return parallel_map(serve, work, n_jobs=n_jobs, description=description)
-
-
-def read_ahead(
-    samples: Iterable[Sample], room: np.ndarray, ready: dict[Sample, np.ndarray]
-) -> None:
-    """Decode samples into the bytes of `room` until one does not fit, and list them in `ready`."""
-    for sample in samples:
-        if (pixels := sample.read_or_skip()) is None:
-            continue
-        if pixels.size > room.size:
-            ready[sample] = pixels
-            return
-        ready[sample], room = room[: pixels.size].reshape(pixels.shape), room[pixels.size :]
-        ready[sample][:] = pixels
-
-
-def _open(sample: Sample, ready: dict[Sample, np.ndarray]) -> DecodedImage | None:
-    pixels = ready.pop(sample, None)
-    if pixels is None:
-        pixels = sample.read_or_skip()
-    return None if pixels is None else DecodedImage(pixels)
+    return parallel_map(run, work, n_jobs=n_jobs, description=description)

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from dpmbias.detection import _boxes
-from dpmbias.features._hog.hog import FEATURES
-from dpmbias.features._hog.pyramid import Layout, Pyramid, layout
-from dpmbias.features._scoring.filter_bank import FilterBank
+from dpmbias.detection._feature_map import HogMap
+from dpmbias.features import FilterBank, Layout, Pyramid
 
 INTERCEPT_FEATURE = 10.0
+MAX_TEMPLATE_SIDE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +20,12 @@ class Mixture:
 
     shapes: np.ndarray  # int64, components × (rows, columns)
     overhangs: np.ndarray  # the same: how many cells a window may reach past a level's edge
-    cell_size: int
-    finer_octave: bool
+    features: HogMap
 
     @cached_property
     def lengths(self) -> np.ndarray:
         """The number of features of each component's window."""
-        return self.shapes.prod(axis=1) * FEATURES
+        return self.shapes.prod(axis=1) * self.features.channels
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -45,7 +44,7 @@ class Mixture:
 
     def templates(self, vector: np.ndarray) -> list[np.ndarray]:
         return [
-            vector[start : start + length].reshape(*shape, FEATURES)
+            vector[start : start + length].reshape(*shape, self.features.channels)
             for start, length, shape in zip(self.offsets, self.lengths, self.shapes, strict=True)
         ]
 
@@ -58,15 +57,11 @@ class Mixture:
         intercepts = np.column_stack([self.intercepts(vector) for vector in vectors])
         return FilterBank(templates, intercepts, self.overhangs)
 
-    def layout(self, size: tuple[int, int], interval: int) -> Layout:
-        """The pyramid of an image of `size` (width, height)."""
-        return layout(size[1], size[0], self.cell_size, interval, self.finer_octave)
-
     def placements(
         self, box: np.ndarray, size: tuple[int, int], geometry: Layout, overlap: float
     ) -> np.ndarray:
         """Every (level, row, column, component), unpadded, whose window overlaps `box` enough."""
-        cells = self.cell_size / geometry.scales
+        cells = self.features.stride / geometry.scales
         return _boxes.placements(
             box, *size, cells, geometry.shapes, self.shapes, self.overhangs, overlap
         )
@@ -75,11 +70,11 @@ class Mixture:
         self, places: np.ndarray, pyramid: Pyramid, size: tuple[int, int]
     ) -> np.ndarray:
         """The pixels (n × 4) of places in a pyramid, within an image of `size`."""
-        cells = self.cell_size / pyramid.scales
+        cells = self.features.stride / pyramid.scales
         return _boxes.windows(places, cells, self.shapes, *pyramid.padding, *size)
 
     def windows(self, places: np.ndarray, scales: np.ndarray) -> np.ndarray:
         """The pixels (n × 4) of unpadded places, which may reach outside the image."""
-        corners = places[:, 2:0:-1] + 1
+        corners = places[:, 2:0:-1] + self.features.border
         cells = np.hstack([corners, corners + self.shapes[places[:, 3], ::-1]])
-        return cells * (self.cell_size / scales[places[:, :1]])
+        return cells * (self.features.stride / scales[places[:, :1]])

@@ -10,9 +10,7 @@ from matplotlib.patches import Rectangle
 from PIL import Image
 
 from dpmbias._files import PathLike
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._sample import Sample
-from dpmbias.data._validation import as_datasets
+from dpmbias.data import Dataset, Sample, as_datasets
 from dpmbias.plots._style import INK, MUTED, new_figure, plain_text
 
 _COLUMNS = 4

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from dpmbias._errors import InputError
+from dpmbias._model import check_fitted
 from dpmbias._params import check_choice
-from dpmbias.classification._classifier import Classifier
-from dpmbias.classification._encoders.sift import SiftFeatures
-from dpmbias.features._sift.pooling import split_levels
+from dpmbias.classification import Classifier, SiftFeatures
+from dpmbias.features import split_levels
 from dpmbias.plots._style import GRID, INK, MUTED, new_figure, plain_text
 
 _MAX_CLASSES = 20
@@ -24,7 +24,7 @@ def pyramid_heatmap(classifier: Classifier, vector: np.ndarray) -> np.ndarray:
 
     A coarser cell's sum is shared among the cells that it covers, so the total is kept.
     """
-    if not isinstance(encoder := classifier._encoder, SiftFeatures):
+    if not isinstance(encoder := classifier.encoder_, SiftFeatures):
         raise InputError("only a classifier on SIFT features has a spatial pyramid to draw")
     grids = [grid.sum(axis=2) for grid in split_levels(vector[:-1], encoder.settings.levels)]
     spans = [len(grids[0]) // len(grid) for grid in grids]
@@ -38,7 +38,7 @@ def plot_pyramid_weights(classifier: Classifier, *, classes: Sequence[str] | Non
     Each map shows how a cell's weight differs from the map's mean, since the mean acts much like
     an intercept. At most 20 classes are drawn; `classes` chooses which.
     """
-    classifier._check_fitted()
+    check_fitted(classifier)
     names = _first(
         [classes] if isinstance(classes, str) else classes or classifier.classes_,
         _MAX_CLASSES,

@@ -1,3 +1,4 @@
 from ._audit import audit as audit
+from ._demo import OUTPUTS as OUTPUTS, run_demo as run_demo
 from ._findings import Finding as Finding
-from ._result import Audit as Audit
+from ._result import Audit as Audit, check_report_path as check_report_path, json_path as json_path

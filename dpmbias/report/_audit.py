@@ -8,11 +8,9 @@ from typing import Any
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._parallel import worker_count
-from dpmbias._params import check_integer
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._validation import Datasets, as_datasets, choose_task
-from dpmbias.plots._style import render_figure
-from dpmbias.plots._templates import plot_templates
+from dpmbias._params import check_seed
+from dpmbias.data import Datasets, as_datasets, choose_task, parse_classes
+from dpmbias.plots import plot_templates, render_figure
 from dpmbias.report._checks.boxes import box_statistics, tightness
 from dpmbias.report._checks.classes import class_coverage
 from dpmbias.report._checks.duplicates import duplicates
@@ -26,7 +24,7 @@ from dpmbias.report._findings import Content, Evidence, Finding, Picture
 from dpmbias.report._models import Comparison, run_comparisons
 from dpmbias.report._plan import Plan, describe_plan, make_plan
 from dpmbias.report._result import Audit, check_report_path
-from dpmbias.studies._results import versions
+from dpmbias.studies import versions
 
 _QUICK_SIFT = "sift:step=8,sizes=16+24,words=128,max_side=300"
 _log = logging.getLogger(__name__)
@@ -54,14 +52,12 @@ def audit(
     features : what a classifier sees, as for `Classifier`. By default a coarse dense SIFT.
     full : use every image. Otherwise large datasets are sampled, as the report states.
     """
-    check_integer("seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     worker_count(n_jobs)
     if out is not None:
         check_report_path(out)
-    wanted = [classes] if isinstance(classes, str) else list(classes or ())
-    words = list(dict.fromkeys(map(ClassWords.parse, wanted)))
-    if len({each.name for each in words}) < len(words):
-        raise InputError("two classes have the same name; join one class's words with commas")
+    wanted = [classes] if isinstance(classes, str) else dict.fromkeys(classes or ())
+    words = parse_classes(wanted) if wanted else []
     loaded = as_datasets(datasets)
     task = choose_task(task, loaded, "audit")
     if features is not None and task == "detect":

@@ -9,13 +9,9 @@ from PIL import Image
 from dpmbias._errors import InputError
 from dpmbias._files import atomic_write, check_writable_folder
 from dpmbias._parallel import worker_count
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._reading.load import load_dataset
-from dpmbias.data._synthetic import CLASS, PLANTED, write_synthetic
-from dpmbias.detection._detector import Detector
-from dpmbias.plots._overlay import draw_detections, draw_heatmaps
-from dpmbias.plots._style import save_figure
-from dpmbias.plots._templates import plot_templates
+from dpmbias.data import CLASS, PLANTED, Dataset, load_dataset, write_synthetic
+from dpmbias.detection import Detector
+from dpmbias.plots import draw_detections, draw_heatmaps, plot_templates, save_figure
 from dpmbias.report._audit import audit
 from dpmbias.report._result import Audit
 

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from dpmbias._table import Table
-from dpmbias.data._sample import Sample
-from dpmbias.metrics._bootstrap import Interval
-from dpmbias.plots._overlay import Colour, draw_boxes
+from dpmbias.data import Sample
+from dpmbias.metrics import Interval
+from dpmbias.plots import Colour, draw_boxes
 
 Level = Literal["warning", "unclear", "note", "fine"]
 Style = Literal[

@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data._classes import ClassWords
-from dpmbias.metrics._bootstrap import Estimate, Interval
+from dpmbias.data import ClassWords
+from dpmbias.metrics import Estimate, Interval
 from dpmbias.report._findings import counted, listed
-from dpmbias.report._plan import Plan, without_notices
-from dpmbias.studies._engine.experiment import Experiment
-from dpmbias.studies._engine.records import Outcome, Trial
-from dpmbias.studies._engine.splits import Split
-from dpmbias.svm._weights import WORLD
+from dpmbias.report._plan import Plan
+from dpmbias.studies import Experiment, Outcome, Split, Trial
+from dpmbias.svm import WORLD
 
 LEAST_TRAINING, LEAST_TESTING = 5, 3
 
@@ -72,7 +70,6 @@ class Comparison:
         return Trial(words.name, ordered, method, weights or WORLD, test)
 
 
-@without_notices()
 def run_comparisons(
     plan: Plan, settings: Mapping[str, Any]
 ) -> tuple[list[Comparison], dict[ClassWords, str]]:

@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dpmbias._table import Table
-from dpmbias.data._classes import ClassWords
-from dpmbias.metrics._bootstrap import Interval
+from dpmbias.data import ClassWords
+from dpmbias.metrics import Interval
 from dpmbias.report._findings import Evidence, Finding, Picture, listed, points, signed, span
 from dpmbias.report._models import is_clear
 

@@ -2,28 +2,22 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._table import Cell, Table
-from dpmbias.curation._duplicates import find_duplicates
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._sample import Sample
-from dpmbias.data._validation import check_classes
-from dpmbias.report._checks.classes import shared_classes
+from dpmbias.curation import find_duplicates, shared_classes
+from dpmbias.data import ClassWords, Dataset, ResizedSample, Sample, check_classes
 from dpmbias.report._findings import Content, Evidence, listed
-from dpmbias.report._sampling import NAMING_IMAGES, Sampler, Shrunk, shrunk, subset
-from dpmbias.studies._engine.splits import Split, own_split, split_dataset
+from dpmbias.report._sampling import NAMING_IMAGES, Sampler, shrunk, subset
+from dpmbias.studies import Split, own_split, split_dataset
 
 MOST_DATASETS = 8
 
 _DEFAULT_CLASSES = {"detect": 2, "classify": 10}
-_TALKATIVE = ("data", "detection", "classification")
 _log = logging.getLogger(__name__)
 
 
@@ -131,17 +125,6 @@ def _without_leaks(
     return sampled, leaks
 
 
-@contextmanager
-def without_notices() -> Iterator[None]:
-    """Hold back what each split and each of a dozen models would say. The report says it once."""
-    loggers = [logging.getLogger(f"dpmbias.{part}") for part in _TALKATIVE]
-    with ExitStack() as stack:
-        for logger in loggers:
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(max(logging.WARNING, logger.getEffectiveLevel()))
-        yield
-
-
 def _train_and_test(dataset: Dataset) -> list[Dataset]:
     split = own_split(dataset)
     if split is None:
@@ -160,7 +143,6 @@ def _readable(dataset: Dataset, broken: set[Sample]) -> Dataset:
     return readable
 
 
-@without_notices()
 def _split_each(
     datasets: Sequence[Dataset], classes: Sequence[ClassWords], seed: int, n_jobs: int | None
 ) -> dict[str, Split]:
@@ -196,6 +178,6 @@ def describe_plan(plan: Plan) -> Content:
             " Large datasets were sampled at random, images with the class first, so scores may "
             "be higher than on all of a dataset. --full uses every image."
         )
-    if reduced := [d.name for d in plan.datasets if any(isinstance(s, Shrunk) for s in d)]:
+    if reduced := [d.name for d in plan.datasets if any(isinstance(s, ResizedSample) for s in d)]:
         explanation += f" The large photos of {listed(reduced)} were shrunk in memory to save time."
     yield Evidence("datasets", 0, "The images used", explanation, Table("Images", columns, rows))

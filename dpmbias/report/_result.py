@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dpmbias._errors import InputError
-from dpmbias._files import PathLike, check_writable, check_writable_folder, write_text
-from dpmbias._table import Table, plain
+from dpmbias._files import PathLike, check_writable, write_text
+from dpmbias._table import Table, json_values, table_records, write_csv_files
 from dpmbias.report._findings import Evidence, Finding
 from dpmbias.report._page import render_page
 
@@ -37,13 +37,10 @@ class Audit:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of the JSON file."""
-        tables = {
-            name: {"title": table.title, "columns": table.columns, "rows": table.records()}
-            for name, table in self.tables.items()
-        }
+        tables = table_records(self.tables)
         findings = [vars(finding) for finding in self.findings]
         head = {"format_version": FORMAT_VERSION, "kind": _KIND}
-        return plain({**head, "findings": findings, **self.record, "tables": tables})
+        return json_values({**head, "findings": findings, **self.record, "tables": tables})
 
     def to_html(self) -> str:
         """The report as one page, with its pictures inside it."""
@@ -57,9 +54,7 @@ class Audit:
 
     def save_csv(self, folder: PathLike) -> None:
         """Write one NAME.csv per table."""
-        check_writable_folder(folder)
-        for name, table in self.tables.items():
-            write_text(Path(folder, f"{name}.csv"), table.to_csv())
+        write_csv_files(self.tables, folder)
 
 
 def json_path(page: PathLike) -> Path:

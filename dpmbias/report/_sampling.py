@@ -1,20 +1,14 @@
 """How many images an audit can afford, which ones it takes, and smaller copies of large photos."""
 
-import copy
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
-from dpmbias.curation._duplicates import remember
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._images.decode import Pixels, decode_image
-from dpmbias.data._sample import Sample
+from dpmbias.curation import remember
+from dpmbias.data import ClassWords, Dataset, ResizedSample, Sample, first_classes, with_samples
 
 ORDINARY_PIXELS = 400_000
 
@@ -28,34 +22,6 @@ _TRAINING_BUDGET = 6000
 _TRAINING_RANGE = (80, 500)
 _FEWEST_LARGE_IMAGES = 40
 _NEGATIVE_SHARE = {"detect": 1 / 3, "classify": 1.0}
-
-
-class Shrunk(Sample):
-    """A stand-in for the `original`, `scale` times its size, held in memory as a JPEG."""
-
-    def __init__(self, original: Sample, pixels: Pixels, scale: float) -> None:
-        vars(self).update(vars(original), _pixels=None, _key=f"{original.key}@{scale:.4f}")
-        self.original, self.scale, self.boxes = original, scale, original.boxes * scale
-        self._size = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
-        file = io.BytesIO()
-        small = Image.fromarray(pixels).resize(self._size, Image.Resampling.HAMMING, reducing_gap=2)
-        small.save(file, "JPEG", quality=92)
-        self._content = file.getvalue()
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self._size
-
-    def read(self) -> Pixels:
-        return decode_image(self._content, self.name, upright=False)
-
-
-def original(sample: Sample) -> Sample:
-    return sample.original if isinstance(sample, Shrunk) else sample
-
-
-def original_box(sample: Sample, box: np.ndarray) -> np.ndarray:
-    return box / sample.scale if isinstance(sample, Shrunk) else box
 
 
 def typical_pixels(dataset: Sequence[Sample]) -> float:
@@ -82,13 +48,12 @@ def shrunk(dataset: Dataset, classes: Sequence[ClassWords], n_jobs: int | None) 
         scale = float(max(least, np.sqrt(ORDINARY_PIXELS / max(1, _pixels(sample)))))
         if scale > _WORTH_SHRINKING or (pixels := sample.read_or_skip()) is None:
             return sample
-        small = Shrunk(sample, pixels, scale)
+        small = ResizedSample(sample, pixels, scale)
         remember(small, pixels)
         return small
 
-    result = copy.copy(dataset)
-    result._samples = list(parallel_map(shrink, dataset, n_jobs=n_jobs, description="shrinking"))
-    return result
+    samples = parallel_map(shrink, dataset, n_jobs=n_jobs, description="shrinking")
+    return with_samples(dataset, samples)
 
 
 @dataclass
@@ -120,18 +85,13 @@ class Sampler:
 
     def _order(self, dataset: Dataset) -> np.ndarray:
         """A random order of positions in which the classes, and images with none, take turns."""
-        kinds = strata(dataset, self.classes)
+        kinds = first_classes(dataset, self.classes)
         rng, turn = np.random.default_rng(self.seed), np.empty(len(dataset))
         for kind in np.unique(kinds):
             members = np.flatnonzero(kinds == kind)
             share = _NEGATIVE_SHARE[self.task] if kind < 0 else 1
             turn[members] = rng.permutation(len(members)) / share
         return np.argsort(turn, kind="stable")
-
-
-def strata(dataset: Sequence[Sample], classes: Sequence[ClassWords]) -> np.ndarray:
-    """The first of `classes` that each image holds, or -1."""
-    return np.array([next((k for k, w in enumerate(classes) if s.has(w)), -1) for s in dataset])
 
 
 def subset(dataset: Dataset, positions: np.ndarray) -> Dataset:

@@ -2,4 +2,5 @@
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["StudyResult", "Table", "compare_adaptation", "study"]
+__getattr__, __dir__ = lazy_loader.attach_stub(__name__, __file__)[0], __all__.copy

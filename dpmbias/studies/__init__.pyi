@@ -1,4 +1,15 @@
-from ._kinds.adaptation import compare_adaptation as compare_adaptation
-from ._results import StudyResult as StudyResult
-from ._results import Table as Table
+from ._dataset_classifier import (
+    Naming as Naming,
+    Pool as Pool,
+    Retrieval as Retrieval,
+    crop as crop,
+    describe as describe,
+    name_datasets as name_datasets,
+)
+from ._domains import Adapted as Adapted, adapt as adapt
+from ._engine.experiment import Experiment as Experiment
+from ._engine.records import Outcome as Outcome, Trial as Trial, without as without
+from ._engine.splits import Split as Split, own_split as own_split, split_dataset as split_dataset
+from ._kinds.adaptation import EVERY_RUN as EVERY_RUN, compare_adaptation as compare_adaptation
+from ._results import StudyResult as StudyResult, Table as Table, versions as versions
 from ._study import study as study

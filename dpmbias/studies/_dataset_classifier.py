@@ -9,13 +9,10 @@ from PIL import Image
 
 from dpmbias._errors import InputError
 from dpmbias._table import Table
-from dpmbias.data._feature_files import FeatureRow
-from dpmbias.data._sample import Sample
-from dpmbias.features._hog.hog import hog
-from dpmbias.metrics._bootstrap import Estimate, Interval, Resampler
-from dpmbias.svm._dual import solve
-from dpmbias.svm._folds import stratified_folds
-from dpmbias.svm._rows import Rows
+from dpmbias.data import FeatureRow, Sample
+from dpmbias.features import hog
+from dpmbias.metrics import Estimate, Interval, Resampler
+from dpmbias.svm import Rows, solve, stratified_folds
 
 DESCRIPTIONS = ("hog", "colour")
 _SIDE = 80

@@ -9,18 +9,34 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice
-from dpmbias.adaptation._checks import require_classes
-from dpmbias.adaptation._normalize import standardize
-from dpmbias.adaptation._registry import BASELINE, NORMALIZATIONS, make_method
-from dpmbias.classification._encoders import DEFAULT_FEATURES, Encoded, encode_dataset, fit_encoder
-from dpmbias.classification._labels import all_classes, single_labels
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._feature_files import FeatureRow, holds_features
-from dpmbias.data._validation import as_datasets, check_classes
+from dpmbias.adaptation import (
+    BASELINE,
+    NORMALIZATIONS,
+    chosen_settings,
+    make_method,
+    require_classes,
+    scores_by_class,
+    standardize,
+)
+from dpmbias.classification import (
+    DEFAULT_FEATURES,
+    Encoded,
+    all_classes,
+    encode_datasets,
+    fit_encoder,
+    single_labels,
+)
+from dpmbias.data import (
+    Dataset,
+    FeatureRow,
+    as_datasets,
+    check_classes,
+    holds_features,
+    parse_classes,
+)
 
 if TYPE_CHECKING:
-    from dpmbias.adaptation._base import Adapter
+    from dpmbias.adaptation import Adapter
 
 NO_CLASS = ""
 _log = logging.getLogger(__name__)
@@ -61,7 +77,7 @@ def label_rows(
         if not (dataset.classes or dataset.background):
             raise InputError(f"{dataset.name}: has no labels")
     if classes:
-        words = list(map(ClassWords.parse, [classes] if isinstance(classes, str) else classes))
+        words = parse_classes(classes)
         check_classes(datasets, words)
     else:
         words = all_classes([*spelt_as, *datasets])
@@ -109,7 +125,9 @@ def encode_domains(
         encoded = _stored_features(datasets, features)
     else:
         encoder = fit_encoder(features, vocabulary_from, seed=seed, n_jobs=n_jobs, cache=cache)
-        encoded = [encode_dataset(encoder, each, n_jobs=n_jobs, cache=cache) for each in datasets]
+        encoded = [
+            encode_datasets(encoder, [each], n_jobs=n_jobs, cache=cache) for each in datasets
+        ]
     if normalize == "auto":
         counts = all(X.min() >= 0 and np.array_equal(X, X.round()) for X, _ in encoded)
         normalize = "histogram" if counts else "none"
@@ -197,10 +215,10 @@ def adapt(
     *known, unseen = encode_domains(
         datasets, labels, vocabulary_from=datasets[:-1], seed=method.seed, **encoding
     )
-    scores = fit_method(method, known, unseen.X)._scores(unseen.X)
+    scores = scores_by_class(fit_method(method, known, unseen.X), unseen.X)
     predicted = method.classes_[scores.argmax(axis=1)]
     predictions = map(Prediction, unseen.images, predicted.tolist(), scores.max(axis=1).tolist())
-    return Adapted(list(predictions), method._chosen(), *_accuracies(method, known, unseen))
+    return Adapted(list(predictions), chosen_settings(method), *_accuracies(method, known, unseen))
 
 
 def _labels(datasets: Sequence[Dataset], classes: Sequence[str], score: bool) -> list[np.ndarray]:

@@ -7,8 +7,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dpmbias._files import PathLike, check_writable_folder, write_text
-from dpmbias._table import Table, escape_markdown, plain
+from dpmbias._files import PathLike, write_text
+from dpmbias._table import Table, escape_markdown, json_values, table_records, write_csv_files
 from dpmbias._version import __version__
 
 if TYPE_CHECKING:
@@ -38,12 +38,9 @@ class StudyResult:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of results.json."""
-        tables = {
-            name: {"title": table.title, "columns": table.columns, "rows": table.records()}
-            for name, table in self.tables.items()
-        }
+        tables = table_records(self.tables)
         head = {"format_version": FORMAT_VERSION, "kind": self.kind, "task": self.task}
-        return plain({**head, "findings": self.findings, "tables": tables, **self.record})
+        return json_values({**head, "findings": self.findings, "tables": tables, **self.record})
 
     def to_markdown(self) -> str:
         findings = "".join(f"- {escape_markdown(finding)}\n" for finding in self.findings)
@@ -52,9 +49,7 @@ class StudyResult:
 
     def save(self, folder: PathLike) -> None:
         """Write results.json, results.md, results.tex and one NAME.csv per table."""
-        check_writable_folder(folder)
-        for name, table in self.tables.items():
-            write_text(Path(folder, f"{name}.csv"), table.to_csv())
+        write_csv_files(self.tables, folder)
         latex = "\n".join(table.to_latex() for table in self.tables.values())
         write_text(Path(folder, "results.tex"), latex)
         write_text(Path(folder, "results.md"), self.to_markdown())

@@ -8,14 +8,21 @@ from typing import Any
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, check_writable, check_writable_folder
 from dpmbias._parallel import worker_count
-from dpmbias._params import check_choice, check_integer
-from dpmbias.classification._labels import all_classes
-from dpmbias.data._classes import ClassWords, fold
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._feature_files import holds_features
-from dpmbias.data._reading.toml import read_config
-from dpmbias.data._validation import as_datasets, check_classes, choose_task
-from dpmbias.metrics._matching import METRICS
+from dpmbias._params import check_choice, check_seed
+from dpmbias.classification import all_classes
+from dpmbias.data import (
+    ClassWords,
+    Dataset,
+    as_datasets,
+    check_classes,
+    choose_task,
+    holds_features,
+    knows,
+    parse_classes,
+    read_config,
+)
+from dpmbias.detection import log_unreachable
+from dpmbias.metrics import METRICS
 from dpmbias.studies._engine.checkpoints import Checkpoints
 from dpmbias.studies._engine.cluster import open_runner
 from dpmbias.studies._engine.experiment import Experiment
@@ -65,7 +72,7 @@ def study(
     """
     check_choice("kind", kind, KINDS)
     check_choice("metric", metric, METRICS)
-    check_integer("seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     worker_count(n_jobs)
     loaded, listed = _open(datasets)
     if len(loaded) < 2:
@@ -93,6 +100,9 @@ def study(
         )
         kinds = {"seen": seen, "unseen": unseen, "cross": cross}
         result = name(experiment, features) if kind == "name" else kinds[kind](experiment)
+        if task == "detect":
+            widest = max(experiment.trained, key=lambda training: len(training.sources))
+            log_unreachable(experiment.fit([widest])[widest].unreachable_)
     if out is not None:
         result.save(out)
     return result
@@ -111,16 +121,14 @@ def _choose_classes(
     classes: str | Sequence[str] | None, datasets: Sequence[Dataset], task: str
 ) -> list[ClassWords]:
     if classes:
-        chosen = [ClassWords.parse(c) for c in ([classes] if isinstance(classes, str) else classes)]
+        chosen = parse_classes(classes, exclusive=task == "classify")
     elif task == "detect":
         raise InputError("name the class to detect, for example with --class car")
     else:
         known = all_classes(datasets)
-        chosen = [c for c in known if sum(dataset._knows(c) for dataset in datasets) > 1]
+        chosen = [c for c in known if sum(knows(dataset, c) for dataset in datasets) > 1]
         if not chosen:
             raise InputError("the datasets share no label; join their words, as in --class a,b")
-    if len({fold(words.name) for words in chosen}) < len(chosen):
-        raise InputError(f"a class is given twice: {'; '.join(map(str, chosen))}")
     check_classes(datasets, chosen)
     return chosen
 

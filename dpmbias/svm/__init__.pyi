@@ -1,3 +1,8 @@
 from ._cv import UnbiasSVMCV as UnbiasSVMCV
+from ._dual import solve as solve
 from ._estimator import UnbiasSVM as UnbiasSVM
-from ._weights import Weights as Weights
+from ._folds import stratified_folds as stratified_folds
+from ._problem import Solution as Solution
+from ._rows import Rows as Rows
+from ._settings import METHODS as METHODS, check_setting as check_setting, costs_of as costs_of
+from ._weights import WORLD as WORLD, Weights as Weights

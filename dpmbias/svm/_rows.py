@@ -52,10 +52,8 @@ class Rows:
             raise InputError("a sparse row has a column outside the weights")
 
     @classmethod
-    def from_matrix(
-        cls, X: Any, *, intercept_feature: float = 0.0, subset: np.ndarray | None = None
-    ) -> "Rows":
-        """The rows of a dense or SciPy sparse (n, d) matrix, or those that `subset` indexes.
+    def from_matrix(cls, X: Any, *, intercept_feature: float = 0.0) -> "Rows":
+        """The rows of a dense or SciPy sparse (n, d) matrix.
 
         There are d weights, and one more if `intercept_feature` isn't zero. The float32, float64
         or uint8 values of a C-ordered or CSR matrix are not copied.
@@ -75,8 +73,7 @@ class Rows:
             values, columns = _flat(np.asarray(X)), None
             starts, lengths = np.arange(n) * width, np.full(n, width)
         n_weights = width + bool(intercept_feature)
-        rows = cls(values, starts, lengths, np.zeros(n), n_weights, 1.0, intercept_feature, columns)
-        return rows if subset is None else rows.take(subset)
+        return cls(values, starts, lengths, np.zeros(n), n_weights, 1.0, intercept_feature, columns)
 
     def __len__(self) -> int:
         return len(self.starts)

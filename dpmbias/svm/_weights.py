@@ -26,9 +26,6 @@ class Weights:
         return (WORLD, *self.biases)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        self._check(name)
-        return self.world if name == WORLD else self.world + self.biases[name]
-
-    def _check(self, name: str) -> None:
         if name not in self.names:
             raise InputError(f"the model has no weights {name!r}; it has {', '.join(self.names)}")
+        return self.world if name == WORLD else self.world + self.biases[name]

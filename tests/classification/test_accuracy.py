@@ -3,7 +3,8 @@
 import numpy as np
 
 from dpmbias import Classifier, load_dataset
-from dpmbias.classification._encoders import encode_dataset, fit_encoder
+from dpmbias.classification._encoders import encode_datasets, fit_encoder
+from dpmbias.classification._labels import all_classes
 
 
 def test_car_on_voc2007_is_well_above_chance(data):
@@ -19,12 +20,11 @@ def test_sift_transfers_to_an_unseen_office_caltech_domain(data):
     """The vocabulary comes from other photos, so that one encoding serves all four trainings."""
     encoder = fit_encoder("sift:step=6", [load_dataset(data / "coco_json")], n_jobs=1)
     domains = [load_dataset(path) for path in sorted((data / "office_caltech").glob("*/"))]
-    encoded = {domain.name: encode_dataset(encoder, domain, n_jobs=1) for domain in domains}
     accuracies = []
     for unseen in domains:
         sources = [domain for domain in domains if domain is not unseen]
-        rows = [encoded[source.name] for source in sources]
-        model = Classifier(n_jobs=1)._fit_encoded(encoder, sources, rows)
+        rows = encode_datasets(encoder, sources, n_jobs=1)
+        model = Classifier(n_jobs=1)._fit_encoded(all_classes(sources), encoder, sources, rows)
         accuracies.append(model.evaluate(unseen)[0].accuracy)
     assert len(accuracies) == 4
     assert np.mean(accuracies) >= 0.65

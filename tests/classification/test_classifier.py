@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 from dpmbias import Classifier, Dataset, InputError, load_dataset
 from dpmbias.classification._encoders import encode_datasets, fit_encoder
 from dpmbias.classification._encoders.sift import _plan_draws
-from dpmbias.classification._labels import parse_classes
+from dpmbias.data._classes import parse_classes
 
 
 def relabelled(dataset, labels, **options):
@@ -32,7 +32,7 @@ def test_it_learns_every_class_and_generalises(model, stripes):
 def test_weights_match_liblinear_on_stacked_rows(small, sources):
     C1, C2, lam = 0.5, 2.0, 0.25
     model = small("down", C1=C1, C2=C2, lam=lam).fit(sources)
-    X = np.c_[encode_datasets(model._encoder, sources).X, np.ones(24)]
+    X = np.c_[encode_datasets(model.encoder_, sources).X, np.ones(24)]
     first = np.arange(24)[:, None] < 12
     rows = np.block([[X, 0 * X, 0 * X], [X, X * first / lam**0.5, X * ~first / lam**0.5]])
     y = [sample.has("down") for dataset in sources for sample in dataset] * 2

@@ -8,7 +8,7 @@ import pytest
 
 from dpmbias import load_dataset
 from dpmbias.classification import cache_usage
-from dpmbias.classification._encoders import encode_dataset, fit_encoder, sift
+from dpmbias.classification._encoders import encode_datasets, fit_encoder, sift
 from dpmbias.classification._encoders.sift import SiftFeatures
 
 FEATURES = "sift:words=8,sizes=16"
@@ -31,7 +31,7 @@ def encoded(monkeypatch):
 def matrix(folder, features=FEATURES, cache=True):
     dataset = load_dataset(folder)
     encoder = fit_encoder(features, [dataset], n_jobs=1, cache=cache)
-    return encode_dataset(encoder, dataset, n_jobs=1, cache=cache).X
+    return encode_datasets(encoder, [dataset], n_jobs=1, cache=cache).X
 
 
 def test_an_image_is_encoded_once_for_all_classes_and_runs(small, folders, encoded, monkeypatch):
@@ -88,7 +88,7 @@ def test_an_interrupt_keeps_what_was_finished(folders, encoded, cache, monkeypat
 def test_two_processes_share_it():
     script = (
         "import sys, numpy as np\n"
-        "from dpmbias.classification._cache import remembered\n"
+        "from dpmbias.features import remembered\n"
         "print(flush=True); input()\n"
         "for i in range(100):\n"
         "    vector = np.full(5376, i, np.float32)\n"

@@ -3,12 +3,11 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.io import savemat
 
 from dpmbias import Classifier, InputError, load_dataset, load_model
-from dpmbias.classification._encoders import encode_dataset, fit_encoder
+from dpmbias.classification._encoders import encode_datasets, fit_encoder
 from dpmbias.data._feature_files import is_feature_file, read_feature_file
 
 CLASSES = ["across", "down", "slanted"]
@@ -56,7 +55,7 @@ def test_bare_rows_follow_the_whole_dataset(sources, tmp_path):
     features = revealing(sources[0])
     np.save(tmp_path / "clean.npy", features)
     subset = sources[0].select([7, 2])
-    X = encode_dataset(fit_encoder(tmp_path / "clean.npy", [subset]), subset).X
+    X = encode_datasets(fit_encoder(tmp_path / "clean.npy", [subset]), [subset]).X
     np.testing.assert_allclose(X / X.max(axis=1, keepdims=True), features[[7, 2]], atol=1e-6)
 
 

@@ -50,7 +50,7 @@ def test_it_works_in_a_grid_search_over_a_pipeline(folders, stripes):
 def test_dataset_ids_give_the_classifiers_vocabulary(model, sources):
     encoder = SiftEncoder(words=16, sizes=(8, 16), cache=False)
     encoder.fit([*sources[0], *sources[1]], datasets=["a"] * 12 + [7] * 12)
-    np.testing.assert_array_equal(encoder.vocabulary_, model._encoder.vocabulary)
+    np.testing.assert_array_equal(encoder.vocabulary_, model.encoder_.vocabulary)
     assert len(encoder.get_feature_names_out()) == 21 * 16
     assert encoder.transform([]).shape == (0, 21 * 16)
 

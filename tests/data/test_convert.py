@@ -6,7 +6,7 @@ from pycocotools.cocoeval import COCOeval
 from dpmbias import Dataset, InputError, load_dataset
 from dpmbias.data import write_dataset
 from dpmbias.data._classes import ClassWords
-from dpmbias.data._writing.predictions import coco_ids, write_coco_results, write_voc_results
+from dpmbias.data._writing.predictions import find_coco_ids, write_coco_results, write_voc_results
 
 FORMATS = ["coco", "voc", "yolo"]
 
@@ -82,7 +82,7 @@ def test_pycocotools_scores_exact_results_on_our_export_as_perfect(real, tmp_pat
         for box, ignore in zip(*sample.objects("person"), strict=True)
         if not ignore
     ]
-    ids = coco_ids([s.path for s in dataset], [ClassWords.parse("person")], annotations)
+    ids = find_coco_ids([s.path for s in dataset], [ClassWords.parse("person")], annotations)
     write_coco_results(tmp_path / "results.json", predictions, ids)
     truth = COCO(annotations)
     evaluation = COCOeval(truth, truth.loadRes(str(tmp_path / "results.json")), "bbox")
@@ -95,12 +95,12 @@ def test_pycocotools_scores_exact_results_on_our_export_as_perfect(real, tmp_pat
 
 def test_result_ids(make, files):
     car = [ClassWords.parse("car")]
-    assert coco_ids(["x/000139.jpg"], car) == ({"x/000139.jpg": 139}, {"car": 1})
-    assert coco_ids(["1.jpg", "01.jpg"], car).images == {"1.jpg": "1", "01.jpg": "01"}
+    assert find_coco_ids(["x/000139.jpg"], car) == ({"x/000139.jpg": 139}, {"car": 1})
+    assert find_coco_ids(["1.jpg", "01.jpg"], car).images == {"1.jpg": "1", "01.jpg": "01"}
     with pytest.raises(InputError, match="same id"):
-        coco_ids(["x/a.jpg", "y/a.png"], car)
+        find_coco_ids(["x/a.jpg", "y/a.png"], car)
     with pytest.raises(InputError, match="no images named 'b'"):
-        coco_ids(["b.jpg"], car, make({"c.json": files.coco("a.jpg")}) / "c.json")
+        find_coco_ids(["b.jpg"], car, make({"c.json": files.coco("a.jpg")}) / "c.json")
 
 
 def test_voc_results_are_one_based_with_a_file_for_every_class(tmp_path):

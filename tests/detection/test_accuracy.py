@@ -3,7 +3,7 @@
 import numpy as np
 
 import dpmbias as db
-from dpmbias.detection._training.run import fit_together
+from dpmbias.detection._detector import fit_together
 from dpmbias.metrics import match_detections
 
 

@@ -7,8 +7,8 @@ from PIL import Image
 from sklearn.base import clone
 
 import dpmbias as db
+from dpmbias.detection._detector import fit_together
 from dpmbias.detection._training.calibrate import best_f1
-from dpmbias.detection._training.run import fit_together
 from dpmbias.metrics import iou
 
 
@@ -53,7 +53,8 @@ def test_the_seed_alone_decides_the_model(model, drawn):
 def test_training_together_equals_training_alone(model, drawn):
     other = db.Detector("car", method="pooled", rounds=2, components=1, template_area=3000)
     together = clone(model), clone(other)
-    fit_together([(together[0], drawn), (together[1], drawn[1:])])
+    parts = [dataset.for_training() for dataset in drawn]
+    fit_together([(together[0], parts), (together[1], parts[1:])])
     assert same_weights(together[0], model)
     assert same_weights(together[1], other.fit(drawn[1:]))
 

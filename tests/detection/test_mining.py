@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import dpmbias as db
 from dpmbias.data._classes import ClassWords
-from dpmbias.detection._image_pass import DecodedImage, PyramidRequest
+from dpmbias.detection._detector import fit_together
+from dpmbias.detection._feature_map import HogMap
+from dpmbias.detection._image_pass import PyramidRequest, run_on_image
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._training.cache import Cache, Negatives
 from dpmbias.detection._training.images import training_images
 from dpmbias.detection._training.negatives import NEGATIVE_OVERLAP, NegativeSearch, schedule
-from dpmbias.detection._training.run import fit_together
 from dpmbias.metrics import iou
 
-MIXTURE = Mixture(np.array([[2, 3], [4, 2]]), np.array([[1, 2], [2, 1]]), 8, False)
+MIXTURE = Mixture(np.array([[2, 3], [4, 2]]), np.array([[1, 2], [2, 1]]), HogMap(8, False))
 
 
 def stored(examples):
@@ -39,27 +39,27 @@ def test_placements_are_the_windows_that_overlap(x, y, width, height):
     every = MIXTURE.bank([np.zeros(MIXTURE.size)]).scan(pyramid, -1).places[:, :4]
     every = every - [0, *MIXTURE.padding, 0]
     overlaps = iou(MIXTURE.windows(every, pyramid.scales).clip(0, size * 2), [box])[:, 0]
-    found = set(map(tuple, MIXTURE.placements(box, size, MIXTURE.layout(size, 3), 0.7)))
+    found = set(map(tuple, MIXTURE.placements(box, size, MIXTURE.features.layout(size, 3), 0.7)))
     assert set(map(tuple, every[overlaps > 0.7001])) <= found
     assert found <= set(map(tuple, every[overlaps > 0.6999]))
 
 
 def test_a_window_is_hard_for_either_vector_and_clear_of_objects(model, drawn):
-    sample, mixture = drawn[1][0], model._mixture
+    sample, mixture = drawn[1][0], model.mixture_
     world, own = (model.weights_[name].copy() for name in ("world", "marked"))
     world[mixture.offsets + mixture.lengths] -= 10
     own[mixture.offsets + mixture.lengths] += 10
     objects, ignored = np.array([sample.boxes[0], [0, 0, 128, 160]]), np.array([False, True])
-    search, scene = NegativeSearch(mixture, objects, ignored), DecodedImage(sample.read())
+    search = NegativeSearch(mixture, objects, ignored)
 
     def mine(vectors, known=None):
-        def use(scene, pyramid):
-            hits = search.hard_hits(mixture.bank(vectors), known, scene, pyramid)
-            return mixture.clipped_windows(hits.places, pyramid, scene.size), search.cut(
+        def use(image, pyramid):
+            hits = search.hard_hits(mixture.bank(vectors), known, image, pyramid)
+            return mixture.clipped_windows(hits.places, pyramid, image.size), search.cut(
                 hits, pyramid
             )
 
-        return scene.serve([PyramidRequest(mixture, 4, use)])[0]
+        return run_on_image(sample.read(), [PyramidRequest(mixture, 4, use)])[0]
 
     assert len(mine([world])[0]) == 0
     boxes, found = mine([world, own])
@@ -78,7 +78,7 @@ def test_the_cache_keeps_the_hardest_within_its_limit():
         cells = np.full(MIXTURE.lengths[component], hardness, np.uint8)
         cache.add(Negatives(cells, *np.array([[component], [7], [hardness]])), 0, image)
         assert cache.used <= 6000
-    examples = cache.examples(np.ones(1))
+    examples = cache.examples(1)
     rows = stored(examples)
     assert (rows[0] == 255).all()
     for row, image in zip(rows[1:], examples.images[1:], strict=True):
@@ -90,17 +90,16 @@ def test_a_negative_leaves_only_when_easy_for_both():
     cache = Cache(MIXTURE, 10**5, np.array([0]), np.array([0]))
     cells = np.repeat(np.arange(4, dtype=np.uint8), 192)
     cache.add(Negatives(cells, np.zeros(4, int), np.arange(4), np.zeros(4)), 0, 5)
-    cache.examples(np.ones(1))
+    cache.examples(1)
     cache.remember(np.zeros((5, 2)), np.array([[9, 9], [9, 9], [0.5, 9], [9, 0.5], [9, 9]]))
-    cache.evict()
+    cache.evict_easy_negatives()
     assert cache.known_keys()[5].tolist() == [1, 2]
-    assert [row[0] for row in stored(cache.examples(np.ones(1)))[1:]] == [1, 2]
+    assert [row[0] for row in stored(cache.examples(1))[1:]] == [1, 2]
 
 
 def test_a_small_cache_holds_every_dataset(drawn):
     model = db.Detector("car", rounds=3, cache_mb=1)
-    fit_together([(model, drawn)], keep_examples=True)
-    examples = model._examples
+    (examples,) = fit_together([(model, [dataset.for_training() for dataset in drawn])])
     negative = examples.y < 0
     assert 2**18 < examples.rows.lengths[negative].sum() <= 2**20
     assert np.bincount(examples.datasets[negative]).min() > 20

@@ -2,13 +2,11 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import dpmbias as db
-from dpmbias.features import mirror_hog
-from dpmbias.features import vector_path as path_in_use
-from dpmbias.features._hog.planes import Warper, size_of, to_planes
+from dpmbias.features import mirror_hog, vector_path as path_in_use
+from dpmbias.features._hog.planes import PlanarImage, size_of
 
 pytestmark = pytest.mark.usefixtures("vector_path")
 
@@ -161,7 +159,7 @@ def test_resampling_is_bilinear(left, top, step_x, step_y):
 
     image = noise(45, 67, 3)
     box = (left, top, left + 37 * step_x * 0.999, top + 21 * step_y * 0.999)
-    planes = Warper(to_planes(image)).warp(box, 21, 37)
+    planes = PlanarImage(image).warp(box, 21, 37)
     y, x = np.mgrid[:21, :37] + 0.5
     where = [top + y * step_y * 0.999 - 0.5, left + x * step_x * 0.999 - 0.5]
     for channel in range(3):
@@ -171,6 +169,6 @@ def test_resampling_is_bilinear(left, top, step_x, step_y):
 
 def test_strong_shrinking_averages():
     image = noise(64, 96)
-    planes = Warper(to_planes(image)).warp((0, 0, 96, 64), 8, 12)
+    planes = PlanarImage(image).warp((0, 0, 96, 64), 8, 12)
     assert size_of(planes) == (8, 12)
     assert abs(planes[0, :, :12] - image.reshape(8, 8, 12, 8).mean((1, 3))).max() < 1.5

@@ -8,9 +8,14 @@ from matplotlib.colors import to_hex
 from dpmbias import study
 from dpmbias.data._synthetic import synthetic_datasets
 from dpmbias.plots import save_study_figures, study_figures
-from dpmbias.plots._studies.detections import GREEN, RED, ranked, unique_hits
-from dpmbias.plots._studies.detections import plot_top_detections as plot_top
-from dpmbias.plots._studies.detections import plot_unique_detections as plot_unique
+from dpmbias.plots._studies.detections import (
+    GREEN,
+    RED,
+    plot_top_detections as plot_top,
+    plot_unique_detections as plot_unique,
+    ranked,
+    unique_hits,
+)
 
 NAMES = ["../a $b^$", "_c", "_C"]
 

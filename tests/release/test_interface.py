@@ -14,7 +14,7 @@ import click
 import pytest
 
 import dpmbias
-from dpmbias.cli._main import main
+from dpmbias.cli import main
 
 RELEASES = sorted(Path(__file__).parent.glob("interface-*.json"))
 BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")

@@ -131,7 +131,7 @@ def folders(tmp_path_factory):
         (["-o", "labels.html"], "labels.json: is not an earlier audit"),
         (["--csv", "labels.json"], "is not a folder"),
         (["--class", "cra"], "Near matches: car"),
-        (["--class", "car", "--class", "car,auto"], "two classes have the same name"),
+        (["--class", "car", "--class", "car,auto"], "is given twice"),
         (["--features", "sift"], "only for the task classify"),
         (["-j", 0], "n_jobs"),
     ],

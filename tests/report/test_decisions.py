@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import dpmbias as db
+from dpmbias.curation._classes import shared_classes
 from dpmbias.data._classes import ClassWords
+from dpmbias.data._sample import original_box
 from dpmbias.metrics._bootstrap import Estimate
-from dpmbias.report._checks.classes import shared_classes
 from dpmbias.report._checks.merging import MERGED, OWN, SHARED, TAILORED, UNDECIDED, advice
 from dpmbias.report._plan import make_plan
-from dpmbias.report._sampling import original_box
 
 
 def noise_dataset(name, counts, seed=0):

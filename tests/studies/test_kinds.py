@@ -76,7 +76,7 @@ def test_the_vocabulary_comes_from_the_sources_alone(scenes):
     result = study("unseen", scenes, "car", task="classify", features=SIFT, tune=False, n_jobs=1)
     model = next(o.model for trial, o in result.outcomes.items() if trial.test == "fenced")
     alone = Classifier("car", features=SIFT, cache=False).fit(scenes[:2])
-    np.testing.assert_array_equal(model._encoder.vocabulary, alone._encoder.vocabulary)
+    np.testing.assert_array_equal(model.encoder_.vocabulary, alone.encoder_.vocabulary)
 
 
 def test_seen_scores_every_weight_vector_on_every_test_split(feature_files):

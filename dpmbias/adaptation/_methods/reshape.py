@@ -7,13 +7,14 @@ Every class has one local mean μ in each domain, and every domain has a mean m.
 finds domains and not classes, because each class must give one cluster to each domain.
 
 The supplement picks one domain, or the domains' weights, by accuracy on the target. The methods
-here have no target labels, so they use every domain. `_alternatives` gives a study the
+here have no target labels, so they use every domain. `oracle_candidates` gives a study the
 supplement's candidates, and a result chosen among them is an oracle's.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +24,7 @@ from sklearn.cluster import kmeans_plusplus
 from sklearn.linear_model import LogisticRegression
 
 from dpmbias._errors import InputError
-from dpmbias._params import check_integer
+from dpmbias._params import check_integer, check_seed
 from dpmbias.adaptation._base import AdaptationProblem, Adapter, Scorer
 from dpmbias.adaptation._checks import as_features, encode
 from dpmbias.adaptation._methods.baselines import NoAdaptation, Unbias
@@ -52,7 +53,7 @@ def discover_domains(X: ArrayLike, y: ArrayLike, *, n_domains: int = 2, seed: in
     The domains' numbers are arbitrary. They can be the `datasets` of `UnbiasSVM.fit`.
     """
     check_integer("n_domains", n_domains, 2)
-    check_integer("seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     X = as_features("X", X)
     classes, labels = encode("y", y, len(X))
     sizes = np.bincount(labels)
@@ -155,7 +156,7 @@ def _discover(problem: AdaptationProblem, n_domains: int, seed: int) -> np.ndarr
 def _fit_each(method: Adapter, problem: AdaptationProblem, domains: np.ndarray) -> list[Scorer]:
     """The method's scorer with each domain in turn as the only source."""
     return [
-        method._fit(
+        method._fit(  # noqa: SLF001
             replace(problem, X=problem.X[rows], y=problem.y[rows], datasets=problem.datasets[rows])
         )
         for rows in domains == np.unique(domains)[:, None]
@@ -298,3 +299,8 @@ class ReshapeUnbias(Unbias):
     def _datasets(self, problem: AdaptationProblem) -> np.ndarray:
         self.domains_ = _discover(problem, self.n_domains, self.seed)
         return self.domains_
+
+
+def oracle_candidates(method: Any, target: np.ndarray) -> Iterator[np.ndarray]:
+    """The predictions among which the supplement chooses, for a fitted "reshape-sa" or "-dam"."""
+    return method._alternatives(target)  # noqa: SLF001

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.adaptation._svm.interior_point import solve_interior_point
-from dpmbias.svm._dual import solve
-from dpmbias.svm._rows import Rows
+from dpmbias.svm import Rows, solve
 
 C_GRID = tuple(10.0**power for power in range(-6, 4))
 _USABLE_GAP = 0.05

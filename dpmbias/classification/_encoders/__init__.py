@@ -13,10 +13,8 @@ from dpmbias.classification._encoders.base import Encoder, require_pixels
 from dpmbias.classification._encoders.network import TimmFeatures
 from dpmbias.classification._encoders.precomputed import FileFeatures
 from dpmbias.classification._encoders.sift import SiftFeatures
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._feature_files import SUFFIXES, holds_features
-from dpmbias.features._networks.timm_models import TIMM_PREFIX
-from dpmbias.features._sift.bag_of_words import SiftSettings
+from dpmbias.data import SUFFIXES, Dataset, holds_features
+from dpmbias.features import TIMM_PREFIX, SiftSettings
 
 DEFAULT_FEATURES = "sift"
 
@@ -67,13 +65,6 @@ def restore_encoder(stored: ModelFile) -> Encoder:
     if header["kind"] == "file":
         return FileFeatures.restore(header)
     raise ValueError(f"unknown kind of features {header['kind']!r}")
-
-
-def encode_dataset(
-    encoder: Encoder, dataset: Dataset, *, n_jobs: int | None = -1, cache: bool = True
-) -> Encoded:
-    """One row for each sample of `dataset`."""
-    return encode_datasets(encoder, [dataset], n_jobs=n_jobs, cache=cache)
 
 
 def encode_datasets(

@@ -1,6 +1,5 @@
 """What every kind of features offers the classifier."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,11 +9,8 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._feature_files import holds_features
-from dpmbias.data._images.header import opened_image
-from dpmbias.data._sample import Sample
-from dpmbias.features._cache import digest, remembered
+from dpmbias.data import Dataset, Sample, file_digest, holds_features
+from dpmbias.features import digest, remembered
 
 
 class Encoder(ABC):
@@ -86,8 +82,4 @@ def content_key(sample: Sample) -> str | None:
     """A name for the image's pixels, whatever its file is called. None if it can't be opened."""
     if sample.path is None:
         return digest(sample.read())
-    try:
-        with opened_image(sample.path) as file:
-            return digest(hashlib.sha256(file.read()).hexdigest(), sample._upright)
-    except InputError:
-        return None
+    return digest(*content) if (content := file_digest(sample)) else None

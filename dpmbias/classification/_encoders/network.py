@@ -10,14 +10,14 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
 from dpmbias.classification._encoders.base import PixelEncoder
-from dpmbias.features._cache import digest
-from dpmbias.features._networks.timm_models import (
+from dpmbias.features import (
     TIMM_PREFIX,
     TimmNetwork,
+    digest,
     load_timm,
     pooled_activations,
+    unit_length,
 )
-from dpmbias.features._sift.pooling import unit_length
 
 _loading = threading.Lock()
 

@@ -12,11 +12,16 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
 from dpmbias.classification._encoders.base import Encoder
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._feature_files import FeatureFile, FeatureRow, holds_features, read_feature_file
-from dpmbias.data._sample import Sample
-from dpmbias.features._cache import digest
-from dpmbias.features._sift.pooling import unit_length
+from dpmbias.data import (
+    Dataset,
+    FeatureFile,
+    FeatureRow,
+    Sample,
+    all_samples,
+    holds_features,
+    read_feature_file,
+)
+from dpmbias.features import digest, unit_length
 
 _PLACEHOLDER = "{dataset}"
 _log = logging.getLogger(__name__)
@@ -136,7 +141,7 @@ class _RowIndex:
         return self.file.features[row]
 
     def in_order(self, dataset: Dataset) -> Callable[[Sample], np.ndarray]:
-        features, whole = self.file.features, dataset._whole
+        features, whole = self.file.features, all_samples(dataset)
         if len(features) != len(whole):
             raise InputError(
                 f"{self.path}: has {len(features)} rows and lists no image paths, but "

@@ -13,16 +13,16 @@ from dpmbias._errors import InputError
 from dpmbias._modelfile import ModelFile
 from dpmbias._parallel import parallel_map
 from dpmbias.classification._encoders.base import PixelEncoder, content_key, require_pixels
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._sample import Sample
-from dpmbias.features._cache import digest, remembered
-from dpmbias.features._sift.bag_of_words import (
+from dpmbias.data import Dataset, Sample
+from dpmbias.features import (
     DESCRIPTOR_LENGTH,
     BagOfWords,
     SiftSettings,
+    digest,
+    learn_vocabulary,
+    remembered,
     sample_descriptors,
 )
-from dpmbias.features._sift.vocabulary import learn_vocabulary
 
 _SAMPLE_IMAGES = 400
 _SAMPLE_PER_WORD = 250
@@ -104,7 +104,7 @@ def _cluster(
         random = np.random.default_rng([seed, int(draw.key, 16)])
         return sample_descriptors(pixels, settings, draw.patches, random)
 
-    _log.info("learning %d visual words from %d images", settings.words, len(draws))
+    _log.debug("learning %d visual words from %d images", settings.words, len(draws))
     descriptors, filled = (
         np.empty((sum(d.patches for d in draws), DESCRIPTOR_LENGTH), np.float32),
         0,

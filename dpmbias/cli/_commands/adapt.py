@@ -10,17 +10,16 @@ import click
 
 from dpmbias._errors import InputError
 from dpmbias._files import check_writable, write_text
-from dpmbias.adaptation._registry import METHODS, NORMALIZATIONS, make_method
+from dpmbias.adaptation import METHODS, NORMALIZATIONS, make_method
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._options import jobs_option, json_option, seed_option
 from dpmbias.cli._output import print_json, print_table
-from dpmbias.data._feature_files import feature_datasets, is_feature_file
-from dpmbias.data._selection import parse_spec
+from dpmbias.data import feature_datasets, is_feature_file, parse_spec
 
 if TYPE_CHECKING:
     pass
     from dpmbias.data import Dataset
-    from dpmbias.studies._domains import Adapted
+    from dpmbias.studies import Adapted
 
 METHOD = click.Choice(list(METHODS), case_sensitive=False)
 METHOD_LIST = "\b\nMethods:\n" + "\n".join(
@@ -91,7 +90,7 @@ def command(
     Each is an image dataset or a file of features (.npy, .npz, .mat). If TARGET has labels, they
     only score the result, beside a linear SVM with no adaptation.
     """
-    from dpmbias.studies._domains import adapt
+    from dpmbias.studies import adapt
 
     if output is not None:
         _check_output(output, [*sources, target])

@@ -62,8 +62,7 @@ def command(
     Can they be told apart, and by what? What does it cost? Does merging help? Can the data be
     trusted? One dataset with splits is audited train against test.
     """
-    from dpmbias.report import audit
-    from dpmbias.report._result import check_report_path, json_path
+    from dpmbias.report import audit, check_report_path, json_path
 
     check_report_path(output)
     if csv:

@@ -4,7 +4,7 @@ import click
 
 from dpmbias.cli._options import json_option
 from dpmbias.cli._output import print_json
-from dpmbias.features._cache import cache_usage, clear_cache
+from dpmbias.features import cache_usage, clear_cache
 
 
 @click.command("cache")

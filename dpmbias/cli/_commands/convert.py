@@ -4,9 +4,7 @@ import click
 
 from dpmbias._errors import InputError
 from dpmbias.cli._datasets import DatasetReader, dataset_options
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._writing.dataset import check_new_folder, write_dataset
-from dpmbias.data._writing.formats import WRITERS
+from dpmbias.data import WRITERS, ClassWords, check_new_folder, write_dataset
 
 
 @click.command("convert")

@@ -33,7 +33,7 @@ and each other row adds one dataset's bias to it.
 @jobs_option
 def command(output: Path, seed: int, n_jobs: int) -> None:
     """Train on synthetic datasets with planted biases, and audit them. Nothing is downloaded."""
-    from dpmbias.report._demo import OUTPUTS, run_demo
+    from dpmbias.report import OUTPUTS, run_demo
 
     demo = run_demo(output, seed=seed, n_jobs=n_jobs)
     click.echo(_PREFACE)

@@ -13,8 +13,7 @@ from dpmbias.cli._options import (
     open_model,
 )
 from dpmbias.cli._output import print_json, print_table
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._validation import check_known
+from dpmbias.data import ClassWords, check_known
 from dpmbias.metrics import METRICS, Evaluation
 
 _COLUMNS = ("dataset", "split", "class", "weights", "metric", "ap", "positives", "images")

@@ -1,8 +1,5 @@
 """`dpmbias inspect`."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import click
@@ -11,9 +8,7 @@ from dpmbias._files import check_writable
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._options import json_option
 from dpmbias.cli._output import print_json, print_table
-from dpmbias.data._dataset import summarise
-from dpmbias.data._reading import load as _load
-from dpmbias.data._repairs import printable
+from dpmbias.data import printable, read_dataset, summarise
 
 
 @click.command("inspect")
@@ -32,12 +27,12 @@ def command(
     that names datasets.
     """
     if sheet:
-        from dpmbias.plots._contact_sheet import plot_contact_sheet
-        from dpmbias.plots._style import check_figure_path, save_figure
+        from dpmbias.plots import check_figure_path, plot_contact_sheet, save_figure
 
         check_figure_path(sheet)
-    with nullcontext() if as_json else _notes_not_logged():
-        datasets = reader.load(specs)
+    if not as_json:
+        reader.read = read_dataset  # The repairs are the result here, so they are not warnings too.
+    datasets = reader.load(specs)
     if sheet:
         check_writable(sheet, inputs=(s.path for data in datasets for s in data if s.path))
         save_figure(plot_contact_sheet(datasets), sheet)
@@ -46,19 +41,9 @@ def command(
         print_json({"datasets": summaries})
         return
     for index, summary in enumerate(summaries):
-        click.echo("\n" * bool(index), nl=False)
+        if index:
+            click.echo()
         _print_summary(summary)
-
-
-@contextmanager
-def _notes_not_logged() -> Iterator[None]:
-    """Here the notes are the result, so they are not also warnings."""
-    logger = logging.getLogger(_load.__name__)
-    logger.disabled = True
-    try:
-        yield
-    finally:
-        logger.disabled = False
 
 
 def _counts(counts: dict[str, int]) -> str:
@@ -82,7 +67,10 @@ def _print_summary(summary: dict[str, Any]) -> None:
         print_table(("label", "boxes", "of which ignored"), rows)
     elif rows:
         print_table(("class", "images"), [row[:2] for row in rows])
-    click.echo("\n" * bool(rows) + "no repairs or skips\n" * (not summary["notes"]), nl=False)
+    if rows:
+        click.echo()
+    if not summary["notes"]:
+        click.echo("no repairs or skips")
     for note in summary["notes"]:
         click.echo(f"{'repair' if note['is_repair'] else 'note'}: {note['kind']}: {note['count']}")
         for example in note["examples"]:

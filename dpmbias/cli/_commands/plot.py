@@ -16,7 +16,7 @@ from dpmbias._load_model import load_model
 )
 def command(model_path: str, output: str, classes: tuple[str, ...]) -> None:
     """Draw w_vw and, for each dataset, its w_i and its bias."""
-    from dpmbias.plots._style import check_figure_path, save_figure
+    from dpmbias.plots import check_figure_path, save_figure
 
     check_writable(output, inputs=[model_path])
     check_figure_path(output)

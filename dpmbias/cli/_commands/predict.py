@@ -21,9 +21,16 @@ from dpmbias.cli._options import (
     open_model,
 )
 from dpmbias.cli._output import print_json, print_table
-from dpmbias.data._images.decode import find_images, read_image
-from dpmbias.data._writing import predictions as _results
-from dpmbias.detection._inference import EVALUATION_THRESHOLD
+from dpmbias.data import (
+    find_coco_ids,
+    find_images,
+    read_image,
+    result_ids,
+    unused_name,
+    write_coco_results,
+    write_voc_results,
+)
+from dpmbias.detection import EVALUATION_THRESHOLD, explain_all
 
 if TYPE_CHECKING:
     from dpmbias.classification import Classifier
@@ -44,15 +51,16 @@ class Drawings:
             return
         check_writable_folder(folder)
         root = os.path.commonpath([os.path.dirname(os.path.abspath(image)) for image in images])
-        taken: set[str] = set()
+        taken: dict[str, int] = {}
         for image in images:
             target = Path(folder, os.path.relpath(image, root))
             if target.suffix.lower() not in _FORMATS:
                 target = target.with_name(f"{target.name}.png")
+            stem = str(target.with_suffix(""))
             if boxes:
-                self._boxes[image] = _unused(target, taken)
+                self._boxes[image] = Path(unused_name(stem, taken, target.suffix))
             if heatmaps:
-                self._heatmaps[image] = _unused(target.with_stem(f"{target.stem}_heatmap"), taken)
+                self._heatmaps[image] = Path(unused_name(f"{stem}_heatmap", taken, target.suffix))
         sources = {_identity(image) for image in images}
         for target in (*self._boxes.values(), *self._heatmaps.values()):
             if target.exists() and _identity(target) in sources:
@@ -68,7 +76,7 @@ class Drawings:
     ) -> None:
         if not (self._boxes or self._heatmaps):
             return
-        from dpmbias.plots._overlay import draw_detections, draw_heatmaps
+        from dpmbias.plots import draw_detections, draw_heatmaps
 
         if self._boxes:
             _save(draw_detections(image, found, label), self._boxes[path])
@@ -93,18 +101,18 @@ class ResultFiles:
             if model.task != "detect":
                 raise InputError(f"{model_path}: is a classifier, and COCO results hold boxes")
             check_writable(coco_file, inputs=[model_path, coco_annotations or "", *images])
-            self._ids = _results.coco_ids(images, [model._words], coco_annotations)
+            self._ids = find_coco_ids(images, model.words_, coco_annotations)
         if voc_folder:
             check_writable_folder(voc_folder)
-            _results.result_ids(images)
+            result_ids(images)
 
     def write(self, records: Sequence[dict[str, Any]]) -> None:
         predictions = [(r["image"], r["class"], r.get("box"), r["score"]) for r in records]
         if self._coco_file:
-            _results.write_coco_results(self._coco_file, predictions, self._ids)
+            write_coco_results(self._coco_file, predictions, self._ids)
         if self._voc_folder:
             classes, task = list(self._model.classes_), self._model.task
-            _results.write_voc_results(self._voc_folder, predictions, classes, task=task)
+            write_voc_results(self._voc_folder, predictions, classes, task=task)
 
 
 @click.command("predict")
@@ -150,7 +158,7 @@ def command(
 ) -> None:
     """Run a model on images. Boxes are x0, y0, x1, y1 in the upright image."""
     model = open_model(model_path, **opening)
-    model.weights_._check(weights)
+    model.weights_[weights]  # Refuses an unknown name before any image is read.
     paths = find_images(inputs)
     if model.task == "detect":
         if threshold is None and (coco_results or voc_results):
@@ -198,7 +206,7 @@ def _detect(
     except InputError as error:
         return error
     found = model.predict(image, weights=weights, threshold=threshold)
-    drawings.write(path, image, found, name, lambda: model._explain(image, found._places, weights))
+    drawings.write(path, image, found, name, lambda: explain_all(model, image, found, weights))
     return [
         {"image": str(path), "class": name, "box": box, "score": score}
         for box, score in zip(found.boxes.tolist(), found.scores.tolist(), strict=True)
@@ -230,15 +238,6 @@ def _print(records: list[Record], as_json: bool) -> None:
             [r["image"], r["class"], r["score"], *map(round, r.get("box", ()))] for r in records
         ]
         print_table(["image", "class", "score", *corners], rows)
-
-
-def _unused(wanted: Path, taken: set[str]) -> Path:
-    target, number = wanted, 1
-    while str(target).casefold() in taken:
-        number += 1
-        target = wanted.with_stem(f"{wanted.stem}_{number}")
-    taken.add(str(target).casefold())
-    return target
 
 
 def _identity(path: Path) -> object:

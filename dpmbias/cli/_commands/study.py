@@ -72,8 +72,8 @@ def _run(
     as_json: bool,
     **options: Any,
 ) -> None:
-    from dpmbias.data._validation import choose_task
-    from dpmbias.studies._study import study
+    from dpmbias.data import choose_task
+    from dpmbias.studies import study
 
     kind, datasets = str(click.get_current_context().info_name), reader.load(specs, features=True)
     options["task"] = choose_task(options["task"], datasets, "study")
@@ -131,7 +131,7 @@ def _adapt(
     Every ordered pair of DATASETs (images, or files of features) is a source and a target. With
     three or more, each is also the target of all the others together.
     """
-    from dpmbias.studies._kinds.adaptation import EVERY_RUN, compare_adaptation
+    from dpmbias.studies import EVERY_RUN, compare_adaptation
 
     if output is not None:
         check_writable_folder(output)

@@ -11,8 +11,8 @@ from dpmbias._errors import InputError
 from dpmbias._files import check_writable
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._options import check_task, jobs_option, model_options, seed_option
-from dpmbias.data._validation import choose_task
-from dpmbias.svm._settings import METHODS
+from dpmbias.data import choose_task
+from dpmbias.svm import METHODS
 
 _log = logging.getLogger(__name__)
 

@@ -17,8 +17,7 @@ from dpmbias.data._formats import (
     voc,
     yolo,
 )
-from dpmbias.data._formats.record import Record, read_each
-from dpmbias.data._reading.scan import Source
+from dpmbias.data._formats.record import Record, Source, read_each
 from dpmbias.data._repairs import Notes
 
 Reader = Callable[[Source, list[str]], Iterable[Record]]

@@ -15,13 +15,13 @@ from dpmbias.data._formats.record import (
     Box,
     Corners,
     Record,
+    Source,
     around,
     corners,
     from_centre,
     from_size,
 )
 from dpmbias.data._parsers import flag, label_or_none, read_text, size_or_none
-from dpmbias.data._reading.scan import Source
 from dpmbias.data._repairs import Notes
 
 Rows = list[tuple[int, list[str]]]

@@ -13,13 +13,13 @@ from dpmbias.data._formats.record import (
     Box,
     Corners,
     Record,
+    Source,
     around,
     corners,
     from_centre,
     from_size,
 )
 from dpmbias.data._parsers import flag, label_or_none, number, read_xml, size_or_none
-from dpmbias.data._reading.scan import Source
 from dpmbias.data._repairs import Notes
 
 _AREAS = ("box", "polygon", "ellipse", "mask")

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from dpmbias._errors import InputError
-from dpmbias.data._filenames import is_annotation_folder, is_image_folder
-from dpmbias.data._formats.record import Record
+from dpmbias.data._filenames import is_annotation_folder, is_image_folder, split_folders
+from dpmbias.data._formats.record import Record, Source
 from dpmbias.data._parsers import label_or_none
-from dpmbias.data._reading.find_splits import split_folders
-from dpmbias.data._reading.scan import Source
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import split_word
-from dpmbias.data._formats.record import BAD_VALUES, Box, Record, from_size
+from dpmbias.data._formats.record import BAD_VALUES, Box, Record, Source, from_size
 from dpmbias.data._parsers import flag, label_or_none, read_xml, size_or_none
-from dpmbias.data._reading.scan import Source
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:

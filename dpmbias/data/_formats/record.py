@@ -1,4 +1,4 @@
-"""What a format's reader hands over: each image's boxes, before the image is looked for."""
+"""What a format's reader is given, and what it hands over: each image's boxes, as written."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,6 +18,30 @@ DONT_CARE = "DontCare"
 LARGEST_PERCENT = 101
 BAD_BOX = "unreadable boxes, skipped; their images give no negatives"
 NOT_AN_AREA = "points and lines, which are no objects, skipped"
+
+
+@dataclass
+class Source:
+    """A dataset's files, as absolute paths. Samples are named from `root`.
+
+    `candidates` may be read as annotations; `others` are all files but images, among them
+    class names and split lists. `whole` is false if the user named only a part of `root`.
+    """
+
+    root: str
+    notes: Notes
+    images: list[str]
+    candidates: list[str]
+    others: list[str]
+    whole: bool
+    is_one_file: bool
+    settings_file: str | None = None
+    declared_splits: dict[str, set[str]] = field(default_factory=dict)
+    images_in_doubt: set[str] = field(default_factory=set)
+
+    def relative(self, path: str) -> str:
+        """The path from the root, with forward slashes."""
+        return path.removeprefix(self.root.rstrip(os.sep) + os.sep).replace(os.sep, "/")
 
 
 class Box(NamedTuple):

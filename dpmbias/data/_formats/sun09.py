@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.record import BAD_VALUES, Box, Corners, Record, around
+from dpmbias.data._formats.record import BAD_VALUES, Box, Corners, Record, Source, around
 from dpmbias.data._matfile import read_mat
 from dpmbias.data._parsers import flag, label_or_none
-from dpmbias.data._reading.scan import Source
 from dpmbias.data._repairs import Notes
 
 # The file also has DtrainingObjects and Doutofcontext, which are not part of the benchmark.

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import is_generic, suffix_of
-from dpmbias.data._formats.record import DONT_CARE, Record, read_each
+from dpmbias.data._formats.record import DONT_CARE, Record, Source, read_each
 from dpmbias.data._formats.yolo_rows import Shapes
 from dpmbias.data._parsers import MAX_SETTINGS_BYTES, number, read_text, read_yaml
-from dpmbias.data._reading.scan import Source
 from dpmbias.data._repairs import Notes
 from dpmbias.data._selection import NameIndex, list_entries
 

@@ -7,13 +7,11 @@ from collections.abc import Iterable
 from dpmbias._errors import InputError
 from dpmbias._progress import progress
 from dpmbias.data._classes import fold
-from dpmbias.data._filenames import without_image_suffix
+from dpmbias.data._filenames import folder_splits, without_image_suffix
 from dpmbias.data._formats import Format
-from dpmbias.data._formats.record import DONT_CARE, Box, Record
+from dpmbias.data._formats.record import DONT_CARE, Box, Record, Source
 from dpmbias.data._images.header import Header, read_header
-from dpmbias.data._reading.find_splits import folder_splits
 from dpmbias.data._reading.fit_boxes import fit_boxes, orientations
-from dpmbias.data._reading.scan import Source
 from dpmbias.data._repairs import Notes
 from dpmbias.data._sample import Sample
 

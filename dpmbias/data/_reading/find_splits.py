@@ -5,34 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from dpmbias._errors import InputError
-from dpmbias.data._filenames import folder_split, sibling_splits, split_kind, split_word, suffix_of
-from dpmbias.data._reading.scan import Source
+from dpmbias.data._filenames import folder_split, folder_splits, split_kind, split_word, suffix_of
+from dpmbias.data._formats.record import Source
 from dpmbias.data._selection import NameIndex, list_entries
 
 _ORDER = ("train", "val", "trainval", "test")
-
-
-def folder_splits(names: Sequence[str]) -> list[str | None]:
-    """The split that each path's folders put it in."""
-    return [found[1] if found else None for found in split_folders(names)]
-
-
-def split_folders(names: Sequence[str]) -> list[tuple[int, str] | None]:
-    """For each path, the depth of the folder that is its split, and that split."""
-    folders = [name.rpartition("/")[0] for name in names]
-    children: dict[Sequence[str], set[str]] = defaultdict(set)
-    paths = {folder: tuple(folder.split("/")) for folder in set(folders)}
-    for parts in paths.values():
-        for depth, part in enumerate(parts):
-            children[parts[:depth]].add(part)
-    splits = {parent: sibling_splits(siblings - {""}) for parent, siblings in children.items()}
-
-    def split_of(parts: tuple[str, ...]) -> tuple[int, str] | None:
-        levels = ((depth, splits[parts[:depth]].get(part)) for depth, part in enumerate(parts))
-        return next(((depth, split) for depth, split in levels if split), None)
-
-    by_folder = {folder: split_of(parts) for folder, parts in paths.items()}
-    return [by_folder[folder] for folder in folders]
 
 
 def find_splits(

@@ -12,9 +12,9 @@ from dpmbias.data._filenames import image_stem, suffix_of
 from dpmbias.data._formats import FORMATS, Format
 from dpmbias.data._formats.csv_header import find_table, read_table
 from dpmbias.data._formats.folders import class_of_each, refuse_several_datasets
+from dpmbias.data._formats.record import Source
 from dpmbias.data._matfile import read_mat
 from dpmbias.data._parsers import decode, read_bytes, read_json, read_xml
-from dpmbias.data._reading.scan import Source
 
 _GLANCE_BYTES = 8192
 _FEW_FILES = 10

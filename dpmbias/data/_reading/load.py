@@ -6,19 +6,21 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._filenames import is_generic, is_image, suffix_of
 from dpmbias.data._formats import FORMATS, Format
+from dpmbias.data._formats.record import Source
 from dpmbias.data._formats.yolo import configured_root
 from dpmbias.data._reading.build_samples import make_samples, samples_without_images
 from dpmbias.data._reading.find_splits import find_splits
 from dpmbias.data._reading.fit_boxes import EXIF_SETTINGS, note_percent, refuse_fractions
 from dpmbias.data._reading.guess_format import detect_format
 from dpmbias.data._reading.pair_images import pair_with_images
-from dpmbias.data._reading.scan import Source, gather
+from dpmbias.data._reading.scan import gather
 from dpmbias.data._sample import Sample
 from dpmbias.data._selection import parse_spec
 
@@ -50,6 +52,17 @@ def load_dataset(
     background : a class that this dataset never labels is absent from it.
     exhaustive : every object of a labelled class has a box. By default true, but for Caltech101.
     """
+    options: dict[str, Any] = {"name": name, "split": split, "format": format, "strict": strict}
+    dataset = read_dataset(path, exif=exif, background=background, exhaustive=exhaustive, **options)
+    for warning in dataset.warnings:
+        _log.warning("%s: %s", dataset.name, warning)
+    return dataset
+
+
+def read_dataset(
+    path: PathLike, format: str | None = None, exif: str = "auto", **given: Any
+) -> Dataset:
+    """`load_dataset` without the warnings, for those who show the repairs themselves."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a dataset, not {type(path).__name__}")
     if exif not in EXIF_SETTINGS:
@@ -58,13 +71,12 @@ def load_dataset(
         raise InputError(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}")
     given_name, location, given_split = parse_spec(os.fspath(path))
     with _collector_paused():
-        dataset = _read(location, format, strict=strict, exif=exif)
-    dataset.name = name or given_name or dataset.name
-    dataset.background = background
-    dataset.exhaustive = dataset.exhaustive if exhaustive is None else exhaustive
-    for warning in dataset.warnings:
-        _log.warning("%s: %s", dataset.name, warning)
-    split = split or given_split
+        dataset = _read(location, format, strict=given.get("strict", False), exif=exif)
+    dataset.name = given.get("name") or given_name or dataset.name
+    dataset.background = given.get("background", False)
+    if given.get("exhaustive") is not None:
+        dataset.exhaustive = given["exhaustive"]
+    split = given.get("split") or given_split
     return dataset.select(split) if split else dataset
 
 

@@ -17,9 +17,8 @@ from dpmbias.data._filenames import (
     is_image_folder,
     split_kind,
 )
-from dpmbias.data._formats.record import Record
+from dpmbias.data._formats.record import Record, Source
 from dpmbias.data._images.header import read_header
-from dpmbias.data._reading.scan import Source
 from dpmbias.data._repairs import Notes
 
 Place = tuple[str, ...]

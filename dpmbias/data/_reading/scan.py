@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from dpmbias.data._filenames import (
@@ -14,35 +13,12 @@ from dpmbias.data._filenames import (
     suffix_of,
     walk,
 )
+from dpmbias.data._formats.record import Source
 from dpmbias.data._repairs import Notes
 
 _MASK_FOLDERS = frozenset({"segmentationclass", "segmentationobject", "pedmasks"})
 _COMPANION_FOLDERS = frozenset({"101_objectcategories", "imagesets"})
 _LEVELS_UP = 3
-
-
-@dataclass
-class Source:
-    """A dataset's files, as absolute paths. Samples are named from `root`.
-
-    `candidates` may be read as annotations; `others` are all files but images, among them
-    class names and split lists. `whole` is false if the user named only a part of `root`.
-    """
-
-    root: str
-    notes: Notes
-    images: list[str]
-    candidates: list[str]
-    others: list[str]
-    whole: bool
-    is_one_file: bool
-    settings_file: str | None = None
-    declared_splits: dict[str, set[str]] = field(default_factory=dict)
-    images_in_doubt: set[str] = field(default_factory=set)
-
-    def relative(self, path: str) -> str:
-        """The path from the root, with forward slashes."""
-        return path.removeprefix(self.root.rstrip(os.sep) + os.sep).replace(os.sep, "/")
 
 
 def gather(path: str, *, strict: bool, follow_images: bool = False) -> Source:

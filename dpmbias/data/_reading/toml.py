@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,11 +34,10 @@ class Config:
     classes: list[str]
     datasets: dict[str, dict[str, Any]]
 
-    def load(self, **overrides: Any) -> list[Dataset]:
+    def load(self, read: Callable[..., Dataset] = load_dataset, **overrides: Any) -> list[Dataset]:
         """Load every dataset. `overrides` replace the file's settings."""
         return [
-            load_dataset(name=name, **(settings | overrides))
-            for name, settings in self.datasets.items()
+            read(name=name, **(settings | overrides)) for name, settings in self.datasets.items()
         ]
 
 

@@ -16,7 +16,7 @@ from dpmbias.data._dataset import Dataset
 from dpmbias.data._filenames import comparable, safe_file_name
 from dpmbias.data._images.header import embeds_image
 from dpmbias.data._repairs import printable
-from dpmbias.data._sample import Sample
+from dpmbias.data._sample import Sample, file_header
 from dpmbias.data._validation import as_datasets
 from dpmbias.data._writing.formats import WRITERS, Item
 
@@ -82,14 +82,14 @@ def _new_folder(folder: Path) -> Iterator[Path]:
 
 def _items(dataset: Dataset, label: str) -> list[Item]:
     splits: list[list[str]] = [[] for _ in dataset]
-    taken: set[str] = set()
+    taken: dict[str, int] = {}
     for name, members in sorted(dataset._splits.items(), key=lambda split: len(split[1])):
         safe_name = safe_file_name(name, taken)
         for member in members:
             splits[member].append(safe_name)
     stems = [Path(sample.name).stem if sample.path else sample.name for sample in dataset]
     uses = Counter(map(comparable, stems))
-    taken, items = set(), []
+    taken, items = {}, []
     for sample, stem, its_splits in zip(dataset, stems, splits, strict=True):
         long_stem = stem if uses[comparable(stem)] == 1 else os.path.splitext(sample.name)[0]
         suffix = sample.path.suffix if sample.path and _can_be_copied(sample) else ".png"
@@ -102,7 +102,7 @@ def _can_be_copied(sample: Sample) -> bool:
     """Tools disagree on EXIF rotations, so an image that has one is written without it."""
     if sample.path is None or embeds_image(sample.path):
         return False
-    return sample._file_header().orientation == 1
+    return file_header(sample).orientation == 1
 
 
 def _copy_image(sample: Sample, target: Path) -> None:

@@ -32,7 +32,7 @@ def result_ids(images: Iterable[PathLike]) -> dict[str, str]:
     return {path: stem for stem, path in paths.items()}
 
 
-def coco_ids(
+def find_coco_ids(
     images: Iterable[PathLike], classes: Sequence[ClassWords], annotations: PathLike | None = None
 ) -> CocoIds:
     """The ids that a COCO annotation file gives these images and classes.
@@ -106,7 +106,7 @@ def write_voc_results(
         fields = [ids[os.fspath(image)], f"{score:.6f}", *(f"{side:.2f}" for side in sides)]
         lines[name].append(" ".join(fields) + "\n")
     prefix = "comp3_det_test_" if task == "detect" else "comp1_cls_test_"
-    taken: set[str] = set()
+    taken: dict[str, int] = {}
     paths = [Path(folder, f"{prefix}{safe_file_name(name, taken)}.txt") for name in classes]
     for path, name in zip(paths, classes, strict=True):
         write_text(path, "".join(lines[name]))

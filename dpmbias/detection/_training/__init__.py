@@ -1,1 +1,1 @@
-"""Training a detector. `run` is the recipe."""
+"""Training a detector. Start with `recipe`."""

@@ -6,9 +6,8 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.detection._mixture import INTERCEPT_FEATURE, Mixture
-from dpmbias.features._hog.hog import FEATURES
-from dpmbias.features._scoring.byte_windows import BYTE_SCALE, compact, score_windows
-from dpmbias.svm._rows import Rows
+from dpmbias.features import compact, score_windows
+from dpmbias.svm import Rows
 
 # Well past the margin of 1. Dropping windows as soon as they clear that makes the weights swing
 # from round to round, since each image gives only its worst few.
@@ -96,7 +95,7 @@ class Cache:
         self.used += size
         self._new.append(entries)
 
-    def examples(self, positive_weights: np.ndarray) -> Examples:
+    def examples(self, positive_weight: float) -> Examples:
         """End the round's mining, and give everything to be solved."""
         self._kept, self._new = np.concatenate([self._kept, *self._new]), []
         entries = np.concatenate([self._positives, self._kept])
@@ -105,12 +104,10 @@ class Cache:
         )
         lengths = self._mixture.lengths[entries["component"]]
         offsets = self._mixture.offsets[entries["component"]]
-        rows = Rows(
-            self._block, starts, lengths, offsets, self._mixture.size, BYTE_SCALE, INTERCEPT_FEATURE
-        )
-        ones = np.ones(len(self._kept))
-        y = np.concatenate([np.ones(len(self._positives)), -ones])
-        weights = np.concatenate([positive_weights, ones])
+        size, scale = self._mixture.size, self._mixture.features.byte_scale
+        rows = Rows(self._block, starts, lengths, offsets, size, scale, INTERCEPT_FEATURE)
+        y = np.repeat([1.0, -1.0], [len(self._positives), len(self._kept)])
+        weights = np.where(y > 0, positive_weight, 1.0)
         columns = (entries[name].copy() for name in ("duals", "image"))
         return Examples(rows, y, entries["dataset"].copy(), weights, *columns)
 
@@ -120,7 +117,9 @@ class Cache:
         for component, template in enumerate(mixture.templates(vector)):
             which = rows.offsets == mixture.offsets[component]
             height, width = template.shape[:2]
-            windows = np.tile([0, width * FEATURES, height, width, 0], (which.sum(), 1))
+            windows = np.tile(
+                [0, width * mixture.features.channels, height, width, 0], (which.sum(), 1)
+            )
             windows[:, 0] = rows.starts[which]
             sides = score_windows(self._block, windows, template)
             scores[which] = sides.max(axis=1) + mixture.intercepts(vector)[component]
@@ -132,7 +131,7 @@ class Cache:
         self._positives["duals"], self._kept["duals"] = duals[:count], duals[count:]
         self._kept["margin"] = margins[count:].min(axis=1)
 
-    def evict(self) -> None:
+    def evict_easy_negatives(self) -> None:
         """Drop negatives that are easy for both w_vw and w_i, and those past half the limit."""
         entries = self._kept
         hard = (entries["margin"] < _EASY_MARGIN) | entries["duals"].any(axis=1)

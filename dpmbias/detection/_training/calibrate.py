@@ -10,8 +10,7 @@ import numpy as np
 
 from dpmbias.detection._mixture import INTERCEPT_FEATURE, Mixture
 from dpmbias.detection._training.cache import Examples
-from dpmbias.features._hog.hog import mirror_hog
-from dpmbias.svm._weights import Weights
+from dpmbias.svm import Weights
 
 _MIRROR_SHARE = 0.2
 _MOST_STRETCH = 4.0
@@ -31,7 +30,7 @@ def shrink_asymmetry(mixture: Mixture, weights: Weights, misses: np.ndarray) -> 
     def shrink(vector: np.ndarray) -> np.ndarray:
         vector = vector.copy()
         for template, share in zip(mixture.templates(vector), shares, strict=True):
-            template += share * (mirror_hog(template) - template)
+            template += share * (mixture.features.mirror(template) - template)
         return vector
 
     return Weights(shrink(weights.world), {k: shrink(bias) for k, bias in weights.biases.items()})

@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._sample import Sample
+from dpmbias.data import ClassWords, Dataset, Sample
+from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._training.positives import LATENT_INTERVAL, LATENT_OVERLAP, PositiveBox
-from dpmbias.detection._training.shapes import Grouping
 
 _log = logging.getLogger(__name__)
 
@@ -24,7 +22,7 @@ class TrainingImage:
     objects: np.ndarray  # the class's boxes, and the regions that may hide it
     ignored: np.ndarray
     gives_negatives: bool
-    targets: list[PositiveBox] = field(default_factory=list)
+    positives: list[PositiveBox] = field(default_factory=list)
 
 
 def training_images(datasets: Sequence[Dataset], words: ClassWords) -> list[TrainingImage]:
@@ -51,45 +49,41 @@ def training_images(datasets: Sequence[Dataset], words: ClassWords) -> list[Trai
     return images
 
 
-def place_targets(
-    images: Sequence[TrainingImage],
-    grouping: Grouping,
-    names: Sequence[str],
+def place_positives(
+    images: Sequence[TrainingImage], mixture: Mixture, groups: np.ndarray, names: Sequence[str]
 ) -> dict[str, dict[str, int]]:
-    """Give each image its targets, ignore the boxes out of reach, and count those by dataset."""
-    mixture, groups = grouping.mixture, iter(grouping.groups.tolist())
-    smallest = mixture.shapes.prod(axis=1).min() * mixture.cell_size**2
-    smallest /= 4 if mixture.finer_octave else 1
+    """Give each image its positives, ignore the boxes out of reach, and count those by dataset."""
+    features, group_of = mixture.features, iter(groups.tolist())
+    smallest = mixture.shapes.prod(axis=1).min() * features.stride**2
+    smallest /= 4 if features.finer_octave else 1
     counts = {name: {"boxes": 0, "too small": 0, "wrong shape": 0} for name in names}
     for image in images:
         for index in np.flatnonzero(~image.ignored):
-            box, group, tally = image.objects[index], next(groups), counts[names[image.dataset]]
+            box, group, tally = image.objects[index], next(group_of), counts[names[image.dataset]]
             try:
                 size = image.sample.size
             except InputError:
                 image.sample.read_or_skip()
                 continue
-            geometry = mixture.layout(size, LATENT_INTERVAL)
+            geometry = features.layout(size, LATENT_INTERVAL)
             places = mixture.placements(box, size, geometry, LATENT_OVERLAP)
             tally["boxes"] += 1
             if len(places):
-                image.targets.append(PositiveBox(box, image.dataset, image.number, group, places))
+                image.positives.append(PositiveBox(box, image.dataset, image.number, group, places))
             else:
                 image.ignored[index] = True
                 tally["too small" if np.prod(box[2:] - box[:2]) < smallest else "wrong shape"] += 1
-    for name, tally in counts.items():
-        _report(name, tally)
     return counts
 
 
-def _report(name: str, tally: dict[str, int]) -> None:
-    boxes, small, odd = tally["boxes"], tally["too small"], tally["wrong shape"]
-    if small + odd:
-        _log.info(
-            f"%s: {small + odd} of {boxes} boxes are out of reach and ignored ({small} too small, "
-            f"{odd} wrong shape), so recall at overlap {LATENT_OVERLAP} is at most %s",
-            name,
-            f"{1 - (small + odd) / boxes:.0%}",
-        )
-    elif boxes:
-        _log.info("%s: all %d boxes are within reach", name, boxes)
+def log_unreachable(counts: dict[str, dict[str, int]]) -> None:
+    for name, tally in counts.items():
+        boxes, small, odd = tally["boxes"], tally["too small"], tally["wrong shape"]
+        if lost := small + odd:
+            _log.info(
+                f"%s: {lost} of {boxes} boxes are out of reach and ignored ({small} too small, "
+                f"{odd} wrong shape), so recall at overlap {LATENT_OVERLAP} is at most %s",
+                *(name, f"{1 - lost / boxes:.0%}"),
+            )
+        elif boxes:
+            _log.info("%s: all %d boxes are within reach", name, boxes)

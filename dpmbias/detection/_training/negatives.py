@@ -5,12 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.detection import _boxes
-from dpmbias.detection._image_pass import DecodedImage
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._training.cache import Negatives
-from dpmbias.features._hog.pyramid import Pyramid
-from dpmbias.features._scoring.byte_windows import cut_from_pyramid
-from dpmbias.features._scoring.filter_bank import FilterBank, Hits
+from dpmbias.features import FilterBank, Hits, PlanarImage, Pyramid, cut_from_pyramid
 
 MINING_INTERVAL = 4
 NEGATIVE_OVERLAP = 0.25
@@ -43,43 +40,43 @@ class NegativeSearch:
     ignored: np.ndarray
 
     def hard(
-        self, bank: FilterBank, known: np.ndarray | None, scene: DecodedImage, pyramid: Pyramid
+        self, bank: FilterBank, known: np.ndarray | None, image: PlanarImage, pyramid: Pyramid
     ) -> Negatives:
-        return self.cut(self.hard_hits(bank, known, scene, pyramid), pyramid)
+        return self.cut(self.hard_hits(bank, known, image, pyramid), pyramid)
 
     def hard_hits(
-        self, bank: FilterBank, known: np.ndarray | None, scene: DecodedImage, pyramid: Pyramid
+        self, bank: FilterBank, known: np.ndarray | None, image: PlanarImage, pyramid: Pyramid
     ) -> Hits:
         """The worst local peaks inside the margin, but for those whose keys are `known`."""
-        hits = self._clear(bank.scan(pyramid, _HARD_SCORE, peaks=True), scene, pyramid)
+        hits = self._clear(bank.scan(pyramid, _HARD_SCORE, peaks=True), image, pyramid)
         if known is not None:
             keys = _keys(hits.places, pyramid)
             hits = hits.take(known.take(known.searchsorted(keys), mode="clip") != keys)
         return hits.best(_HARD_PER_IMAGE)
 
-    def random(self, seed: tuple[int, ...], scene: DecodedImage, pyramid: Pyramid) -> Negatives:
+    def random(self, seed: tuple[int, ...], image: PlanarImage, pyramid: Pyramid) -> Negatives:
         """Windows at uniformly drawn levels and places."""
         random, mixture, count = np.random.default_rng(seed), self.mixture, _RANDOM_PER_IMAGE
         components = random.integers(len(mixture.shapes), size=count)
         levels = random.integers(len(pyramid), size=count)
-        cells = mixture.layout(scene.size, MINING_INTERVAL).shapes[levels]
+        cells = mixture.features.layout(image.size, MINING_INTERVAL).shapes[levels]
         overhangs = mixture.overhangs[components]
         room = cells + 2 * overhangs - mixture.shapes[components] + 1
         corners = random.integers(np.maximum(room, 1)) - overhangs + pyramid.padding
         places = np.column_stack([levels, corners, components, random.integers(2, size=count)])
         places = np.unique(places[(np.minimum(room, cells) > 0).all(axis=1)], axis=0)
         hits = Hits(places.astype(np.int32), np.zeros(len(places), np.float32))
-        return self.cut(self._clear(hits, scene, pyramid), pyramid)
+        return self.cut(self._clear(hits, image, pyramid), pyramid)
 
     def cut(self, hits: Hits, pyramid: Pyramid) -> Negatives:
         components = hits.places[:, 3]
         cells = cut_from_pyramid(pyramid, hits.places, self.mixture.shapes[components])
         return Negatives(cells, components, _keys(hits.places, pyramid), hits.scores)
 
-    def _clear(self, hits: Hits, scene: DecodedImage, pyramid: Pyramid) -> Hits:
+    def _clear(self, hits: Hits, image: PlanarImage, pyramid: Pyramid) -> Hits:
         if not len(self.objects):
             return hits
-        boxes = self.mixture.clipped_windows(hits.places, pyramid, scene.size)
+        boxes = self.mixture.clipped_windows(hits.places, pyramid, image.size)
         ignored = self.ignored.view(np.uint8)
         return hits.take(_boxes.clear_of(boxes, self.objects, ignored, NEGATIVE_OVERLAP))
 

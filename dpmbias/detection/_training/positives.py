@@ -10,16 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.detection import _boxes
-from dpmbias.detection._image_pass import DecodedImage
 from dpmbias.detection._mixture import Mixture
-from dpmbias.features._hog.hog import FEATURES, hog_of_planes, mirror_hog
-from dpmbias.features._hog.pyramid import Pyramid
-from dpmbias.features._scoring.byte_windows import (
-    BYTE_SCALE,
+from dpmbias.features import (
     MIRRORED,
     START,
+    PlanarImage,
+    Pyramid,
     cut_from_pyramid,
     cut_windows,
+    mirror_hog,
     score_windows,
 )
 
@@ -29,7 +28,7 @@ LATENT_INTERVAL = 10
 
 @dataclass(frozen=True, eq=False)
 class PositiveBox:
-    """A box that the mixture can reach."""
+    """A box that some window overlaps enough."""
 
     box: np.ndarray
     dataset: int
@@ -40,48 +39,43 @@ class PositiveBox:
 
 @dataclass(frozen=True, eq=False)
 class CandidateWindows:
-    """The cells that one target's windows cover."""
+    """The cells that one positive's windows cover."""
 
-    target: PositiveBox
+    positive: PositiveBox
     warped: np.ndarray  # uint8, the box stretched to its group's shape
     cells: np.ndarray  # uint8, flat
     windows: np.ndarray  # a table of windows into `cells`, one per place
 
 
 def cut_out(
-    target: PositiveBox, mixture: Mixture, scene: DecodedImage, pyramid: Pyramid
-) -> CandidateWindows:
-    patches, sizes, windows = _boxes.cover(
-        target.places, mixture.shapes, *pyramid.padding, FEATURES
-    )
-    cells = cut_from_pyramid(pyramid, patches, sizes)
-    return CandidateWindows(target, _warp(target, mixture, scene), cells, windows)
-
-
-def _warp(target: PositiveBox, mixture: Mixture, scene: DecodedImage) -> np.ndarray:
-    rows, columns = mixture.shapes[target.group].tolist()
-    left, top, right, bottom = target.box.tolist()
-    across, down, cell = (right - left) / columns, (bottom - top) / rows, mixture.cell_size
-    grown = left - across, top - down, right + across, bottom + down
-    planes = scene.warper.warp(grown, (rows + 2) * cell, (columns + 2) * cell)
-    return np.rint(hog_of_planes(planes, cell) / BYTE_SCALE).astype(np.uint8)
+    boxes: Sequence[PositiveBox], mixture: Mixture, image: PlanarImage, pyramid: Pyramid
+) -> list[CandidateWindows]:
+    features, cutouts = mixture.features, []
+    for positive in boxes:
+        patches, sizes, windows = _boxes.cover(
+            positive.places, mixture.shapes, *pyramid.padding, features.channels
+        )
+        warped = features.warp(image, positive.box, mixture.shapes[positive.group])
+        cells = cut_from_pyramid(pyramid, patches, sizes)
+        cutouts.append(CandidateWindows(positive, warped, cells, windows))
+    return cutouts
 
 
 class Positives:
-    """Every target's cutout, in the order of their datasets, and the window now chosen for each."""
+    """Every box's candidate windows, and the one now chosen for each."""
 
     def __init__(self, cutouts: Sequence[CandidateWindows], mixture: Mixture) -> None:
         self._mixture = mixture
-        targets = [cutout.target for cutout in cutouts]
-        self.datasets = np.array([target.dataset for target in targets])
-        self.images = np.array([target.image for target in targets])
-        self.components = np.array([target.group for target in targets])
+        boxes = [cutout.positive for cutout in cutouts]
+        self.datasets = np.array([positive.dataset for positive in boxes])
+        self.images = np.array([positive.image for positive in boxes])
+        self.components = np.array([positive.group for positive in boxes])
         self._warped = [cutout.warped for cutout in cutouts]
 
-        counts = [len(target.places) for target in targets]
-        self._owners = np.repeat(np.arange(len(targets)), counts)
+        counts = [len(positive.places) for positive in boxes]
+        self._owners = np.repeat(np.arange(len(boxes)), counts)
         self._firsts = np.cumsum(counts) - counts
-        self._kinds = np.concatenate([target.places[:, 3] for target in targets])
+        self._window_components = np.concatenate([positive.places[:, 3] for positive in boxes])
         self._cells = np.concatenate([cutout.cells for cutout in cutouts])
         self._windows = np.concatenate([cutout.windows for cutout in cutouts])
         sizes = [len(cutout.cells) for cutout in cutouts]
@@ -101,12 +95,12 @@ class Positives:
         return np.concatenate([window.ravel() for window in windows])
 
     def relabel(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
-        """Choose each target's best window under its dataset's vector, and return them, flat."""
+        """Choose each positive's best window under its dataset's vector, and return them, flat."""
         scores = self._scores(vectors)
         best = scores.max(axis=1)
         winners = np.flatnonzero(best == np.maximum.reduceat(best, self._firsts)[self._owners])
         chosen = winners[np.searchsorted(winners, self._firsts)]
-        self.components = self._kinds[chosen]
+        self.components = self._window_components[chosen]
         windows = self._windows[chosen]
         windows[:, MIRRORED] = scores[chosen].argmax(axis=1)
         return cut_windows(self._cells, windows)
@@ -117,7 +111,7 @@ class Positives:
         for dataset, vector in enumerate(vectors):
             intercepts = self._mixture.intercepts(vector)
             for component, template in enumerate(self._mixture.templates(vector)):
-                which = (datasets == dataset) & (self._kinds == component)
+                which = (datasets == dataset) & (self._window_components == component)
                 responses = score_windows(self._cells, self._windows[which], template)
                 scores[which] = responses + intercepts[component]
         return scores

@@ -1,36 +1,26 @@
 """Choosing a mixture's components from the boxes of all datasets pooled."""
 
-import logging
-from dataclasses import dataclass
-
 import numpy as np
 
-from dpmbias.detection._mixture import Mixture
+from dpmbias.detection._feature_map import HogMap
+from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture
+from dpmbias.detection._settings import Settings
 
 MIN_BOXES_PER_COMPONENT = 5
-MIN_SIDE, MAX_SIDE = 2, 64
+MIN_SIDE = 2
 _USUAL_AREA = 5000
 _SMALLEST_CELLS = 20
 _SMALL_BOX_CELLS = 60  # below this, a finer octave gains 0.1 AP over a smaller template
 _OVERHANG = 0.33  # the share of a window that may lie outside the image, for truncated objects
-_log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
-class Grouping:
-    mixture: Mixture
-    groups: np.ndarray  # each box's component, by its aspect ratio
+def choose_mixture(boxes: np.ndarray, settings: Settings) -> tuple[Mixture, np.ndarray]:
+    """Shape a template for each of equal groups of the boxes (n × 4), sorted by aspect ratio.
 
-
-def choose_mixture(
-    boxes: np.ndarray,
-    *,
-    components: int,
-    cell_size: int,
-    template_area: float | None,
-    finer_octave: bool | None,
-) -> Grouping:
-    """Cut the boxes (n × 4), sorted by aspect ratio, into equal groups and shape one each."""
+    Also gives each box's group. Groups whose shapes come out equal are joined.
+    """
+    cell_size, template_area = settings.cell_size, settings.template_area
+    finer_octave = settings.finer_octave
     width, height = (boxes[:, 2:] - boxes[:, :2]).T
     aspects, areas = np.log(height / width), width * height
     smallest = _SMALLEST_CELLS * cell_size**2
@@ -45,7 +35,7 @@ def choose_mixture(
         usual = np.median(areas) * (4 if finer_octave else 1)
         template_area = float(np.clip(0.8 * usual, min(smallest, _USUAL_AREA), _USUAL_AREA))
 
-    count = int(np.clip(len(boxes) // MIN_BOXES_PER_COMPONENT, 1, components))
+    count = int(np.clip(len(boxes) // MIN_BOXES_PER_COMPONENT, 1, settings.components))
     parts = np.array_split(np.argsort(aspects, kind="stable"), count)
     wanted = [
         _shape(np.median(aspects[part]), template_area / cell_size**2, thinnest) for part in parts
@@ -54,18 +44,15 @@ def choose_mixture(
     groups = np.empty(len(boxes), np.int64)
     for part, shape in zip(parts, wanted, strict=True):
         groups[part] = shapes.index(shape)
-    if len(shapes) < components:
-        reason = "there are too few boxes" if count < components else "the boxes are alike in shape"
-        _log.info("using %d of the %d components asked for: %s", len(shapes), components, reason)
     sizes = np.array(shapes, np.int64)
     overhangs = 1 + (sizes * _OVERHANG).astype(np.int64)
-    return Grouping(Mixture(sizes, overhangs, cell_size, finer_octave), groups)
+    return Mixture(sizes, overhangs, HogMap(cell_size, finer_octave)), groups
 
 
 def _shape(log_aspect: float, cells: float, thinnest: int) -> tuple[int, int]:
     """Rows and columns. The short side is rounded first, so that the ratio survives rounding."""
     ratio = float(np.exp(abs(log_aspect)))
     short = max(round((cells / ratio) ** 0.5), thinnest)
-    short = max(min(short, int(MAX_SIDE / ratio)), MIN_SIDE)
-    long = min(round(short * ratio), MAX_SIDE)
+    short = max(min(short, int(MAX_TEMPLATE_SIDE / ratio)), MIN_SIDE)
+    long = min(round(short * ratio), MAX_TEMPLATE_SIDE)
     return (long, short) if log_aspect > 0 else (short, long)

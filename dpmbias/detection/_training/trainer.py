@@ -1,25 +1,17 @@
-"""One detector's training, as steps that `_batch` runs in lockstep with other detectors'.
-
-1. Cut out the positives.
-2. Round 0: solve with warped positives and random negatives.
-3. Each later round: mine hard negatives, choose latent positives, and solve from the last solution.
-4. Adjust the weights, and choose a threshold.
-"""
+"""The steps of one detector's training. `recipe` puts them in order."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._sample import Sample
-from dpmbias.detection._image_pass import DecodedImage, PyramidRequest
+from dpmbias.data import ClassWords, Dataset, Sample, image_ids
+from dpmbias.detection._image_pass import PyramidRequest
+from dpmbias.detection._settings import FittedState, Settings
 from dpmbias.detection._training.cache import Cache
 from dpmbias.detection._training.calibrate import (
     balance_components,
@@ -27,86 +19,85 @@ from dpmbias.detection._training.calibrate import (
     fold_weights,
     shrink_asymmetry,
 )
-from dpmbias.detection._training.images import TrainingImage, place_targets, training_images
+from dpmbias.detection._training.images import (
+    TrainingImage,
+    log_unreachable,
+    place_positives,
+    training_images,
+)
 from dpmbias.detection._training.negatives import MINING_INTERVAL, NegativeSearch, schedule
 from dpmbias.detection._training.positives import (
     LATENT_INTERVAL,
     CandidateWindows,
-    PositiveBox,
     Positives,
     cut_out,
 )
-from dpmbias.detection._training.shapes import choose_mixture
-from dpmbias.features._hog.pyramid import Pyramid
-from dpmbias.svm._weights import Weights
+from dpmbias.detection._training.shapes import MIN_BOXES_PER_COMPONENT, choose_mixture
+from dpmbias.svm import Weights, costs_of
 
 if TYPE_CHECKING:
-    from dpmbias.detection._detector import Detector
-    from dpmbias.svm._problem import Solution
+    from dpmbias.svm import Solution
 
-Turn = tuple[float, int, str]  # how far into its dataset's share; that dataset's size and name
+PassOrder = tuple[float, int, str]  # how far into its dataset's share; that dataset's size and name
 
 _POSITIVE_WEIGHT = 4.0
 _GAP = 0.02
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
-class Request:
-    """A look at an image, and who takes its result. Requests are served in their `turn`."""
+class ImageTask(NamedTuple):
+    """A request for one image, and what receives its result. A pass takes tasks in `order`."""
 
-    turn: Turn
+    order: PassOrder
     sample: Sample
-    look: PyramidRequest
-    take: Callable[[Any], None]
+    request: PyramidRequest
+    receive: Callable[[Any], None]
 
 
 class Trainer:
-    def __init__(
-        self, settings: "Detector", words: ClassWords, datasets: Sequence[Dataset]
-    ) -> None:
+    """The examples and weights of one class, as they stand. It starts by choosing the shapes."""
+
+    def __init__(self, settings: Settings, words: ClassWords, datasets: Sequence[Dataset]) -> None:
         self.settings, self.words = settings, words
         self.names = [dataset.name for dataset in datasets]
         self.images = training_images(datasets, words)
-        grouping = choose_mixture(
-            np.concatenate([image.objects[~image.ignored] for image in self.images]),
-            components=settings.components,
-            cell_size=settings.cell_size,
-            template_area=settings.template_area,
-            finer_octave=settings.finer_octave,
-        )
-        self.mixture = grouping.mixture
-        self.unreachable = place_targets(self.images, grouping, self.names)
-        if not any(image.targets for image in self.images):
+        boxes = np.concatenate([image.objects[~image.ignored] for image in self.images])
+        self.mixture, groups = choose_mixture(boxes, settings)
+        self.unreachable = place_positives(self.images, self.mixture, groups, self.names)
+        if not any(image.positives for image in self.images):
             raise InputError(
                 f"no box of {words.name!r} in {', '.join(self.names)} can be reached by templates "
                 f"of {self.mixture.shapes.tolist()} cells of {settings.cell_size} pixels; "
                 "try a smaller cell size or template area"
             )
         # One dataset's bias can't be told from the visual world, so alone it is a plain SVM.
-        unbias = settings.method == "unbias" and len({i.dataset for i in self.images}) > 1
-        C1, C2 = settings.C1, settings.C2
-        self._costs = (C1, C2) if unbias else (C1 + C2, 0.0)
+        several = len({image.dataset for image in self.images}) > 1
+        self._costs = costs_of(settings.method if several else "pooled", settings.C1, settings.C2)
         self._cutouts: list[CandidateWindows] = []
 
-    def positive_requests(self) -> Iterator[Request]:
+    def log_shapes(self) -> None:
+        """Say where the boxes could not be given the templates that were asked for."""
+        count, asked = len(self.mixture.shapes), self.settings.components
+        if count < asked:
+            boxes = sum(tally["boxes"] for tally in self.unreachable.values())
+            few = boxes < MIN_BOXES_PER_COMPONENT * asked
+            reason = "there are too few boxes" if few else "the boxes are alike in shape"
+            _log.info("using %d of the %d components asked for: %s", count, asked, reason)
+        log_unreachable(self.unreachable)
+
+    def cut_out_positives(self) -> Iterator[ImageTask]:
+        """Keep the cells of every window that may stand for a box."""
         for index, name in enumerate(self.names):
             images = [image for image in self.images if image.dataset == index]
             for position, image in enumerate(images):
-                if image.targets:
-                    levels = np.concatenate([target.places[:, 0] for target in image.targets])
-                    use = partial(self._cut_out, image.targets)
-                    look = PyramidRequest(self.mixture, LATENT_INTERVAL, use, levels)
-                    turn = (position / len(images), len(images), name)
-                    yield Request(turn, image.sample, look, self._cutouts.extend)
+                if image.positives:
+                    levels = np.concatenate([box.places[:, 0] for box in image.positives])
+                    use = partial(cut_out, image.positives, self.mixture)
+                    request = PyramidRequest(self.mixture, LATENT_INTERVAL, use, levels)
+                    order = (position / len(images), len(images), name)
+                    yield ImageTask(order, image.sample, request, self._cutouts.extend)
 
-    def _cut_out(
-        self, targets: list[PositiveBox], scene: DecodedImage, pyramid: Pyramid
-    ) -> list[CandidateWindows]:
-        return [cut_out(target, self.mixture, scene, pyramid) for target in targets]
-
-    def start(self) -> None:
-        """Take the positives that were cut out."""
+    def start_from_warped_positives(self) -> None:
         if not self._cutouts:
             raise InputError(f"none of the images that hold {self.words.name!r} could be read")
         self.positives = positives = Positives(self._cutouts, self.mixture)
@@ -116,60 +107,53 @@ class Trainer:
         warped = positives.warped(np.random.default_rng(self.settings.seed))
         self.cache.set_positives(warped, positives.components)
 
-    def visits(self, round_: int) -> Iterator[tuple[Turn, int, TrainingImage]]:
-        """The images that a round mines: each one's turn, and its place in its dataset."""
+    def mining_order(self, round_: int) -> Iterator[tuple[PassOrder, int, TrainingImage]]:
+        """The images that a round mines, each with its order and its position in its dataset."""
         for index, name in enumerate(self.names):
-            images = [i for i in self.images if i.dataset == index and i.gives_negatives]
-            if images:
+            if images := [i for i in self.images if i.dataset == index and i.gives_negatives]:
                 chosen = schedule(len(images), self.settings.rounds, self.settings.seed)[round_]
                 for position, member in enumerate(chosen.tolist()):
-                    yield (
-                        ((position + 0.5) / len(chosen), len(images), name),
-                        member,
-                        images[member],
-                    )
+                    order = (position + 0.5) / len(chosen), len(images), name
+                    yield order, member, images[member]
 
-    def negative_requests(self, round_: int) -> Iterator[Request]:
-        known = self.cache.known_keys()
-        banks = [self.mixture.bank(self._constrained(name)) for name in self.names if round_]
-        for turn, member, image in self.visits(round_):
+    def sample_random_negatives(self) -> Iterator[ImageTask]:
+        for order, member, image in self.mining_order(0):
             search = NegativeSearch(self.mixture, image.objects, image.ignored)
-            if round_:
-                use = partial(search.hard, banks[image.dataset], known.get(image.number))
-            else:
-                use = partial(search.random, (self.settings.seed, turn[1], member))
-            take = partial(self.cache.add, dataset=image.dataset, image=image.number)
-            yield Request(
-                turn, image.sample, PyramidRequest(self.mixture, MINING_INTERVAL, use), take
-            )
+            seed = self.settings.seed, order[1], member
+            yield self._mining_task(order, image, partial(search.random, seed))
 
-    def _constrained(self, name: str) -> list[np.ndarray]:
-        """The vectors whose margins a window of this dataset must clear."""
-        vectors = self.weights.world, self.weights[name]
-        return [vector for vector, cost in zip(vectors, self._costs, strict=True) if cost]
+    def mine_hard_negatives(self, round_: int) -> Iterator[ImageTask]:
+        """A window is hard if it violates the margin of w_vw, or of its own dataset's w_i."""
+        known, banks = self.cache.known_keys(), []
+        for name in self.names:
+            vectors = zip((self.weights.world, self.weights[name]), self._costs, strict=True)
+            banks.append(self.mixture.bank([vector for vector, cost in vectors if cost]))
+        for order, _, image in self.mining_order(round_):
+            search = NegativeSearch(self.mixture, image.objects, image.ignored)
+            use = partial(search.hard, banks[image.dataset], known.get(image.number))
+            yield self._mining_task(order, image, use)
 
-    def learn(self, round_: int) -> None:
-        """End a round whose negatives have arrived. The last round ends with `finish` instead."""
-        self._gather(round_)
-        solution = self._solve(self.examples.sample_weight, _GAP)
-        self.cache.remember(solution.duals, solution.margins[:, np.array(self._costs) > 0])
-        self.weights = self._weights_of(solution)
-        self.cache.evict()
+    def _mining_task(self, order: PassOrder, image: TrainingImage, use: Any) -> ImageTask:
+        add = partial(self.cache.add, dataset=image.dataset, image=image.number)
+        return ImageTask(
+            order, image.sample, PyramidRequest(self.mixture, MINING_INTERVAL, use), add
+        )
 
-    def _gather(self, round_: int) -> None:
-        if round_:
-            self._relabel()
-        self.examples = self.cache.examples(np.full(len(self.positives), _POSITIVE_WEIGHT))
-        _log.debug("round %d: %d examples", round_, len(self.examples.y))
-
-    def _relabel(self) -> None:
-        # One window serves w_vw and w_i, so it is chosen by their mean, weighted as their losses.
+    def choose_latent_positives(self) -> None:
+        """One window serves w_vw and w_i, so their mean chooses it, weighted as their losses."""
         share = self._costs[1] / sum(self._costs)
         vectors = [self.weights.world + share * bias for bias in self.weights.biases.values()]
         self.cache.set_positives(self.positives.relabel(vectors), self.positives.components)
 
+    def solve(self) -> None:
+        """Solve the Unbias SVM on the cache, starting from the last solution."""
+        self.examples = self.cache.examples(_POSITIVE_WEIGHT)
+        solution = self._solve(self.examples.sample_weight, _GAP)
+        self.cache.remember(solution.duals, solution.margins[:, np.array(self._costs) > 0])
+        self.weights = self._weights_of(solution)
+
     def _solve(self, sample_weight: np.ndarray, tol: float) -> "Solution":
-        from dpmbias.svm._dual import solve
+        from dpmbias.svm import solve
 
         return solve(
             self.examples.rows,
@@ -189,13 +173,12 @@ class Trainer:
         biases = dict(zip(self.names, solution.biases.astype(np.float64), strict=True))
         return Weights(solution.world.astype(np.float64), biases)
 
-    def finish(self, n_jobs: int) -> tuple[Weights, float]:
-        """The final weights, and the default threshold.
+    def solve_and_calibrate(self, n_jobs: int) -> FittedState:
+        """The last solve, its adjustments, and the default threshold.
 
         The threshold's folds start from the same duals as the last solve, so all run side by side.
         """
-        self._gather(self.settings.rounds)
-        examples = self.examples
+        self.examples = examples = self.cache.examples(_POSITIVE_WEIGHT)
         if len(examples.y) == len(self.positives):
             raise InputError(
                 f"no window of {', '.join(self.names)} is clear of {self.words.name!r}, so there "
@@ -204,13 +187,19 @@ class Trainer:
         tasks = [(examples.sample_weight, _GAP / 2), *((w, _GAP) for w in fold_weights(examples))]
         solutions = list(parallel_map(lambda task: self._solve(*task), tasks, n_jobs=n_jobs))
         missed = solutions[0].margins[: len(self.positives)].max(axis=1) < 0
-        weights = [self._finished(self._weights_of(solution), missed) for solution in solutions]
+        weights = [self._adjusted(self._weights_of(solution), missed) for solution in solutions]
         scores, *fold_scores = parallel_map(
             lambda each: self.cache.scores(examples, each.world), weights, n_jobs=n_jobs
         )
-        return weights[0], choose_threshold(examples, scores, fold_scores)
+        return FittedState(
+            mixture=self.mixture,
+            weights=weights[0],
+            threshold=choose_threshold(examples, scores, fold_scores),
+            unreachable=self.unreachable,
+            training_images=np.unique(image_ids(image.sample for image in self.images)),
+        )
 
-    def _finished(self, weights: Weights, missed: np.ndarray) -> Weights:
+    def _adjusted(self, weights: Weights, missed: np.ndarray) -> Weights:
         components, count = self.positives.components, len(self.mixture.shapes)
         members = np.bincount(components, minlength=count).clip(1)
         misses = np.bincount(components, missed, minlength=count) / members

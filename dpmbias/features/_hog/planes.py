@@ -34,14 +34,16 @@ def size_of(planes: np.ndarray) -> tuple[int, int]:
     return planes.shape[1], planes.shape[2] - _hog.SLACK
 
 
-class Warper:
-    """Cuts boxes out of one image at any size, without aliasing. Borders are replicated."""
+class PlanarImage:
+    """An image's planes and `size` (width, height), from which boxes are cut at any size."""
 
-    def __init__(self, planes: np.ndarray) -> None:
-        self._octaves = [planes]
+    def __init__(self, pixels: ArrayLike) -> None:
+        self.planes = to_planes(pixels)
+        self.size = size_of(self.planes)[::-1]
+        self._octaves = [self.planes]
 
     def warp(self, box: ArrayLike, height: int, width: int) -> np.ndarray:
-        """Planes of `height` × `width` pixels that show `box` (x0, y0, x1, y1)."""
+        """Planes that show `box` (x0, y0, x1, y1), without aliasing. Borders are replicated."""
         left, top, right, bottom = np.asarray(box, float).tolist()
         place = [left, top, (right - left) / width, (bottom - top) / height]
         if not (all(map(math.isfinite, place)) and min(place[2:]) > 0):

@@ -12,8 +12,8 @@ from dpmbias.plots._style import GRID, INK, MUTED, colour, new_figure, plain_tex
 
 if TYPE_CHECKING:
     from dpmbias._table import Table
-    from dpmbias.metrics._precision import Ranking
-    from dpmbias.studies._dataset_classifier import Naming
+    from dpmbias.metrics import Ranking
+    from dpmbias.studies import Naming
 
 _PANELS_ACROSS = 4
 _DASHES = ("-", "--", ":", "-.")

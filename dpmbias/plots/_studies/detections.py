@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from dpmbias.metrics._matching import HIT, IGNORED, MIN_OVERLAP
-from dpmbias.metrics._overlap import iou
+from dpmbias.metrics import HIT, IGNORED, MIN_OVERLAP, iou
 from dpmbias.plots._overlay import draw_heatmaps
 from dpmbias.plots._style import MUTED, new_figure, plain_text
 from dpmbias.plots._templates import full_brightness, glyphs, show_glyphs
 from dpmbias.plots._tiles import Tile, plot_tiles, small
-from dpmbias.studies._dataset_classifier import crop
+from dpmbias.studies import crop
 
 if TYPE_CHECKING:
     from dpmbias.detection import Detector
-    from dpmbias.studies._engine.records import Outcome
+    from dpmbias.studies import Outcome
 
 GREEN, RED = "#009E73", "#D7191C"
 _ACROSS = 10

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from dpmbias._files import PathLike
 from dpmbias._progress import progress
+from dpmbias.data import unused_name
 from dpmbias.plots._studies.charts import plot_confusion, plot_gains, plot_precision_recall
 from dpmbias.plots._studies.detections import (
     plot_template_pairs,
@@ -20,11 +21,10 @@ from dpmbias.plots._studies.matrices import plot_table
 from dpmbias.plots._studies.retrieval import plot_misnamed, plot_retrieval
 from dpmbias.plots._style import plain_text, save_figure
 from dpmbias.plots._templates import plot_templates
-from dpmbias.svm._weights import WORLD
+from dpmbias.svm import WORLD
 
 if TYPE_CHECKING:
-    from dpmbias.studies import StudyResult
-    from dpmbias.studies._engine.records import Outcome, Trial
+    from dpmbias.studies import Outcome, StudyResult, Trial
 
 Drawings = Iterator[tuple[tuple[str, ...], Callable[[], Figure]]]
 """The words of each figure's name, and the call that draws it."""
@@ -37,11 +37,10 @@ def study_figures(result: "StudyResult") -> dict[str, Callable[[], Figure]]:
     """The figures of a study by name, each as a function that draws and returns it."""
     kinds = {"unseen": _unseen, "seen": _seen, "cross": _cross, "name": _name}
     figures: dict[str, Callable[[], Figure]] = {}
+    taken: dict[str, int] = {}
     for words, draw in kinds[result.kind](result) if result.kind in kinds else ():
         name = "-".join(re.sub(r"\W+", "_", word.lower())[:24] for word in words)
-        while name in figures:
-            name += "_"
-        figures[name] = draw
+        figures[unused_name(name, taken)] = draw
     return figures
 
 

@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from dpmbias.classification._encoders.sift import SiftFeatures
+from dpmbias.classification import SiftFeatures
 from dpmbias.plots._pyramid_weights import pyramid_heatmap
 from dpmbias.plots._style import colour, plain_text
 from dpmbias.plots._templates import full_brightness, glyphs
 from dpmbias.plots._tiles import Tile, plot_tiles, small
 
 if TYPE_CHECKING:
-    from dpmbias.studies._dataset_classifier import Pool, Retrieval
+    from dpmbias.studies import Pool, Retrieval
 
 _ACROSS = 8
 
@@ -42,7 +42,7 @@ def _bias(pool: "Pool", class_name: str, name: str) -> tuple[list[Tile], str]:
         picture = glyphs(max(model.templates(bias), key=np.linalg.norm))
         shades = colormaps["gray"]((picture / full_brightness([picture])) ** 1.5, bytes=True)
         return [Tile(shades[..., :3], "Δ⁺")], " Δ⁺ is that of the component with most bias."
-    if not isinstance(model._encoder, SiftFeatures):
+    if not isinstance(model.encoder_, SiftFeatures):
         return [], ""
     heat = pyramid_heatmap(model, bias[list(model.classes_).index(class_name)])
     heat -= heat.mean()

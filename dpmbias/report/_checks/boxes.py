@@ -6,14 +6,12 @@ from itertools import combinations
 import numpy as np
 
 from dpmbias._table import Cell, Table
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._sample import Sample
-from dpmbias.metrics._bootstrap import Estimate, Interval, Resampler
-from dpmbias.metrics._overlap import iou
+from dpmbias.data import ClassWords, Sample
+from dpmbias.metrics import Estimate, Interval, Resampler, iou
 from dpmbias.report._findings import Content, Evidence, Finding, points, span
 from dpmbias.report._models import Comparison
 from dpmbias.report._plan import Plan
-from dpmbias.studies._engine.records import Outcome
+from dpmbias.studies import Outcome
 
 SAME_OBJECT = 0.25
 """The overlap from which two boxes, however drawn, are taken to be around one object."""

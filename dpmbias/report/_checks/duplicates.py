@@ -5,8 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from dpmbias._table import Cell, Table
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._sample import Sample
+from dpmbias.data import Dataset, Sample, original
 from dpmbias.report._findings import (
     Content,
     Evidence,
@@ -18,7 +17,6 @@ from dpmbias.report._findings import (
     photo,
 )
 from dpmbias.report._plan import Plan
-from dpmbias.report._sampling import original
 
 _GROUPS_SHOWN, _COPIES_SHOWN = 6, 3
 
@@ -99,11 +97,11 @@ def _splits_of(dataset: Dataset) -> dict[Sample, list[str | None]]:
 
     A split that is made of others, such as "trainval", gives way to them.
     """
-    members = {name: set(positions) for name, positions in dataset._splits.items()}
+    members = {name: set(dataset.select(name)) for name in dataset.splits}
     sides: dict[Sample, dict[bool, str]] = {}
     for name, own in members.items():
-        for position in own.difference(*(other for other in members.values() if other < own)):
-            sides.setdefault(dataset[position], {}).setdefault(name.startswith("train"), name)
+        for sample in own.difference(*(other for other in members.values() if other < own)):
+            sides.setdefault(sample, {}).setdefault(name.startswith("train"), name)
     return {sample: list(names.values()) for sample, names in sides.items()}
 
 

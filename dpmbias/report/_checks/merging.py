@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from dpmbias._table import Cell, Table
-from dpmbias.metrics._bootstrap import Estimate
+from dpmbias.metrics import Estimate
 from dpmbias.report._findings import Content, Evidence, Finding, Level, listed, points, signed, span
 from dpmbias.report._models import Comparison, clear
-from dpmbias.studies._engine.records import without
-from dpmbias.svm._weights import WORLD
+from dpmbias.studies import without
+from dpmbias.svm import WORLD
 
 OWN, MERGED, SHARED, TAILORED = "own data", "plain merge", "shared model", "tailored model"
 UNDECIDED = "can't tell"

@@ -5,14 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias._table import Cell, Table
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._sample import Sample
-from dpmbias.detection._inference import Detections
-from dpmbias.detection._training.run import detect_together
-from dpmbias.metrics._matching import FALSE, HIT, IGNORED, ImageMatches
-from dpmbias.metrics._overlap import iou, share_inside
-from dpmbias.metrics._precision import Ranking
-from dpmbias.plots._overlay import AMBER, SKY
+from dpmbias.data import ClassWords, Sample, original_box
+from dpmbias.detection import Detections, detect_together
+from dpmbias.metrics import FALSE, HIT, IGNORED, ImageMatches, Ranking, iou, share_inside
+from dpmbias.plots import AMBER, SKY
 from dpmbias.report._checks.boxes import SAME_OBJECT
 from dpmbias.report._findings import (
     Content,
@@ -26,9 +22,8 @@ from dpmbias.report._findings import (
 )
 from dpmbias.report._models import Comparison
 from dpmbias.report._plan import Plan
-from dpmbias.report._sampling import original_box
-from dpmbias.studies._engine.records import Outcome, Trial, without
-from dpmbias.svm._weights import WORLD
+from dpmbias.studies import Outcome, Trial, without
+from dpmbias.svm import WORLD
 
 _LEAST_HITS = 3
 _LEAST_PRECISION = 0.4

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from dpmbias._table import Cell, Table
+from dpmbias.data import repair_notes
 from dpmbias.report._findings import Content, Evidence, Finding, counted, listed
 from dpmbias.report._plan import Plan
 
@@ -11,7 +12,7 @@ def repairs(plan: Plan) -> Content:
     rows: list[list[Cell]] = []
     repaired: Counter[str] = Counter()
     for dataset in plan.sources:
-        for note in dataset._notes:
+        for note in repair_notes(dataset):
             rows.append([dataset.name, note.kind, note.count, "; ".join(note.examples)])
             repaired[dataset.name] += note.count * note.is_repair
         if files := [sample.name for sample in dataset if sample in plan.unreadable]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from dpmbias._parallel import parallel_map
 from dpmbias._table import Cell, Table
-from dpmbias.data._sample import Sample
-from dpmbias.metrics._bootstrap import Estimate
+from dpmbias.data import Sample, file_header, first_classes, original
+from dpmbias.metrics import Estimate
 from dpmbias.report._checks.boxes import box_measures
 from dpmbias.report._findings import (
     Content,
@@ -24,8 +24,7 @@ from dpmbias.report._findings import (
     span,
 )
 from dpmbias.report._plan import Plan
-from dpmbias.report._sampling import original, strata
-from dpmbias.studies._dataset_classifier import Naming, crop, describe, name_datasets
+from dpmbias.studies import Naming, crop, describe, name_datasets
 
 _LEAST_IMAGES = 10
 # Resampling the answers leaves out the luck of training, so an interval must clear chance by this.
@@ -94,7 +93,7 @@ def _pools(plan: Plan) -> tuple[list[list[Sample]], str]:
     rng = np.random.default_rng(plan.seed)
     distinct = [list({plan.groups[s]: s for s in dataset}.values()) for dataset in plan.datasets]
     shuffled = [[samples[i] for i in rng.permutation(len(samples))] for samples in distinct]
-    kinds = [strata(samples, plan.classes) for samples in shuffled]
+    kinds = [first_classes(samples, plan.classes) for samples in shuffled]
     shares = np.min(
         [np.bincount(k + 1, minlength=len(plan.classes) + 1)[1:] for k in kinds], axis=0
     )
@@ -307,7 +306,7 @@ def file_properties(samples: Sequence[Sample]) -> np.ndarray:
         width, height = sample.size
         weight, form = 0, ("array", "")
         if sample.path is not None:
-            header = sample._file_header()
+            header = file_header(sample)
             weight, form = os.path.getsize(sample.path), (header.format, header.mode)
         numbers.append((width, height, width / height, math.log1p(weight), weight / width / height))
         kinds.append((f"{width}x{height}", str(max(width, height)), *form))

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from dpmbias._table import Cell, Table
-from dpmbias.data._classes import ClassWords
-from dpmbias.metrics._bootstrap import Estimate
+from dpmbias.data import ClassWords
+from dpmbias.metrics import Estimate
 from dpmbias.report._findings import Content, Evidence, Finding, Level, listed, points, signed, span
 from dpmbias.report._models import LEAST_TESTING, LEAST_TRAINING, Comparison, clear
 from dpmbias.report._plan import Plan
-from dpmbias.studies._engine.records import without
+from dpmbias.studies import without
 
 _USEFUL_AP = 0.1
 

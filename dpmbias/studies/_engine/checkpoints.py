@@ -1,7 +1,6 @@
 """Finished work of a study, kept under a digest of everything that it depends on."""
 
 import hashlib
-import json
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._load_model import load_model
 from dpmbias._modelfile import read_model, write_model
-from dpmbias._table import plain
+from dpmbias._table import strict_json
 from dpmbias._version import __version__
 
 T = TypeVar("T")
@@ -21,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 def digest(*parts: Any) -> str:
-    text = json.dumps(plain([__version__, *parts]), sort_keys=True)
+    text = strict_json([__version__, *parts], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 

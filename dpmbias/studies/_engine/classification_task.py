@@ -7,19 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from dpmbias.classification import Classifier
-from dpmbias.classification._classifier import INTERCEPT_FEATURE, class_scores
-from dpmbias.classification._encoders import Encoded, encode_dataset, encode_datasets, fit_encoder
-from dpmbias.classification._encoders.base import Encoder
-from dpmbias.classification._labels import parse_classes, single_labels
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
-from dpmbias.metrics._bootstrap import Estimate, Resampler
-from dpmbias.metrics._precision import Ranking
+from dpmbias.classification import (
+    INTERCEPT_FEATURE,
+    Classifier,
+    Encoded,
+    Encoder,
+    check_classifier,
+    class_ranking,
+    class_scores,
+    encode_datasets,
+    fit_encoded,
+    fit_encoder,
+    right_answers,
+)
+from dpmbias.data import ClassWords, Dataset, parse_classes
+from dpmbias.metrics import Resampler
 from dpmbias.studies._dataset_classifier import Crop
 from dpmbias.studies._engine.records import Answers, FitJob, Outcome
 from dpmbias.studies._engine.tuning import TuningSet
-from dpmbias.svm._rows import Rows
+from dpmbias.svm import Rows
 
 ONE_CLASS = False
 COST_FACTORS = 4.0 ** np.arange(-4, 3)  # Regularised classifiers transfer better.
@@ -27,7 +33,7 @@ COST_FACTORS = 4.0 ** np.arange(-4, 3)  # Regularised classifiers transfer bette
 
 def new_model(classes: Sequence[ClassWords], settings: Mapping[str, Any]) -> Classifier:
     model = Classifier([str(words) for words in classes]).set_params(**settings)
-    model._check_settings()
+    check_classifier(model)
     return model
 
 
@@ -39,14 +45,13 @@ def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
 
 def fit(jobs: Sequence[FitJob], n_jobs: int | None) -> list[Classifier]:
     return [
-        job.model._fit_encoded(encoder, job.datasets, encoded)
+        fit_encoded(job.model, parse_classes(job.model.classes), encoder, job.datasets, encoded)
         for job, encoder, encoded in _encoded(jobs, n_jobs)
     ]
 
 
 def examples(jobs: Sequence[FitJob], n_jobs: int | None) -> Iterator[tuple[list[TuningSet], None]]:
-    for job, _, encoded in _encoded(jobs, n_jobs):
-        X, readable = (np.concatenate(parts) for parts in zip(*encoded, strict=True))
+    for job, _, (X, readable) in _encoded(jobs, n_jobs):
         rows = Rows.from_matrix(X, intercept_feature=INTERCEPT_FEATURE)
         classes = parse_classes(job.model.classes)
         labels = np.vstack([dataset.presence(classes) for dataset in job.datasets])
@@ -57,13 +62,13 @@ def examples(jobs: Sequence[FitJob], n_jobs: int | None) -> Iterator[tuple[list[
 
 def _encoded(
     jobs: Sequence[FitJob], n_jobs: int | None
-) -> Iterator[tuple[FitJob, Encoder, list[Encoded]]]:
+) -> Iterator[tuple[FitJob, Encoder, Encoded]]:
     for datasets, run in groupby(jobs, key=lambda job: job.datasets):
         sharing = list(run)
         model = sharing[0].model
         options = {"n_jobs": n_jobs, "cache": model.cache}
         encoder = fit_encoder(model.features, datasets, seed=model.seed, **options)
-        encoded = [encode_dataset(encoder, dataset, **options) for dataset in datasets]
+        encoded = encode_datasets(encoder, datasets, **options)
         yield from ((job, encoder, encoded) for job in sharing)
 
 
@@ -71,12 +76,12 @@ def answer(
     asked: Sequence[tuple[Classifier, str]], dataset: Dataset, n_jobs: int | None
 ) -> list[Answers]:
     answers = []
-    for _, run in groupby(asked, key=lambda pair: pair[0]._encoder.key):
+    for _, run in groupby(asked, key=lambda pair: pair[0].encoder_.key):
         sharing = list(run)
         first = sharing[0][0]
-        X, readable = encode_dataset(first._encoder, dataset, n_jobs=n_jobs, cache=first.cache)
+        X, readable = encode_datasets(first.encoder_, [dataset], n_jobs=n_jobs, cache=first.cache)
         for model, weights in sharing:
-            labels = dataset.presence(model._words) * readable[:, None]
+            labels = dataset.presence(model.words_) * readable[:, None]
             answers.append({"scores": class_scores(X, model.weights_[weights]), "labels": labels})
     return answers
 
@@ -89,25 +94,17 @@ def judge(
     metric: str,
     resampler: Resampler,
 ) -> Outcome:
-    labels, scores, column = answers["labels"], answers["scores"], model._words.index(words)
-    y = labels[:, column]
-    # With no negatives every ranking is perfect, so AP is left undefined.
-    ranking = Ranking.of_labels(y, scores[:, column], ignore=(y == 0) | (y >= 0).all())
-    accuracy = _accuracy(labels, scores, resampler)
-    return Outcome(model, dataset, ranking, resampler.ap(ranking, metric), accuracy=accuracy)
-
-
-def _accuracy(labels: np.ndarray, scores: np.ndarray, resampler: Resampler) -> Estimate | None:
-    """Over the images of the model's classes, if it has several and no image has two."""
-    truth = single_labels(labels)
-    if labels.shape[1] < 2 or (labels > 0).sum(axis=1).max() != 1:
-        return None
-    return resampler.mean(scores.argmax(axis=1) == truth) / resampler.mean(truth >= 0)
+    labels, scores, column = answers["labels"], answers["scores"], model.words_.index(words)
+    ranking, accuracy = class_ranking(labels[:, column], scores[:, column]), None
+    if (right := right_answers(labels, scores)) is not None:
+        accuracy = resampler.mean(right) / resampler.mean((labels > 0).any(axis=1))
+    ap = resampler.ap(ranking, metric)
+    return Outcome(model=model, dataset=dataset, ranking=ranking, ap=ap, accuracy=accuracy)
 
 
 def bias_scores(
     model: Classifier, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassWords
 ) -> np.ndarray:
-    X = encode_datasets(model._encoder, datasets, n_jobs=model.n_jobs, cache=model.cache).X
-    column = model._words.index(words)
+    X = encode_datasets(model.encoder_, datasets, n_jobs=model.n_jobs, cache=model.cache).X
+    column = model.words_.index(words)
     return class_scores(X, np.array([bias[column] for bias in model.weights_.biases.values()]))

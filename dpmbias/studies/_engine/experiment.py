@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from dpmbias.data._classes import ClassWords
-from dpmbias.metrics._bootstrap import Resampler
+from dpmbias.data import ClassWords
+from dpmbias.metrics import Resampler
 from dpmbias.studies._engine.checkpoints import Checkpoints, digest
 from dpmbias.studies._engine.cluster import Runner
 from dpmbias.studies._engine.records import Answers, Outcome, Trial

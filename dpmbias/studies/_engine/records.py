@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpmbias.data._dataset import Dataset
-from dpmbias.metrics._bootstrap import Estimate
-from dpmbias.metrics._matching import ImageMatches
-from dpmbias.metrics._precision import Ranking
+from dpmbias.data import Dataset
+from dpmbias.metrics import Estimate, ImageMatches, Ranking
 
 
 class Trial(NamedTuple):

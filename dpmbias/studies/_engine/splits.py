@@ -7,12 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.curation._duplicates import find_duplicates
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import _TESTING_SPLITS, Dataset
-from dpmbias.data._feature_files import FeatureRow
-from dpmbias.data._sample import Sample
-from dpmbias.svm._folds import stratified_folds
+from dpmbias.curation import find_duplicates
+from dpmbias.data import TESTING_SPLITS, ClassWords, Dataset, FeatureRow, Sample, first_classes
+from dpmbias.svm import stratified_folds
 
 _TEST_ONE_IN = 3
 _log = logging.getLogger(__name__)
@@ -78,7 +75,7 @@ def _whole(dataset: Dataset) -> Split:
 
 def own_split(dataset: Dataset) -> Split | None:
     """The splits that training and evaluation would take, if they differ; without any overlap."""
-    if not set(dataset.splits) & set(_TESTING_SPLITS):
+    if not set(dataset.splits) & set(TESTING_SPLITS):
         return None
     train, test = dataset.for_training(), dataset.for_testing()
     tested = set(test)
@@ -93,8 +90,10 @@ def _seeded_split(
     dataset: Dataset, classes: Sequence[ClassWords], seed: int, n_jobs: int | None
 ) -> Split:
     groups = duplicate_groups(dataset, n_jobs)
-    strata = [next((k for k, words in enumerate(classes) if s.has(words)), -1) for s in dataset]
-    tested = stratified_folds(np.array(strata), _TEST_ONE_IN, groups=groups, seed=seed) == 0
+    tested = (
+        stratified_folds(first_classes(dataset, classes), _TEST_ONE_IN, groups=groups, seed=seed)
+        == 0
+    )
     if not tested.any():
         raise InputError(
             f"{dataset.name}: can't be split for training and testing: its {len(dataset)} images "

@@ -5,9 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
-from dpmbias.metrics._bootstrap import Resampler
+from dpmbias.data import ClassWords, Dataset
+from dpmbias.metrics import Resampler
 from dpmbias.studies._dataset_classifier import Crop
 from dpmbias.studies._engine.records import Answers, FitJob, Outcome
 from dpmbias.studies._engine.tuning import TuningSet

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
+from dpmbias.data import ClassWords, Dataset
 from dpmbias.studies._engine.checkpoints import Checkpoints, digest
 from dpmbias.studies._engine.cluster import Runner
 from dpmbias.studies._engine.records import FitJob

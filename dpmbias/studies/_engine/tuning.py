@@ -12,10 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias._parallel import parallel_map
-from dpmbias.metrics._precision import ranking_ap
-from dpmbias.svm._dual import solve
-from dpmbias.svm._folds import stratified_folds
-from dpmbias.svm._rows import Rows
+from dpmbias.metrics import ranking_ap
+from dpmbias.svm import Rows, solve, stratified_folds
 
 _NEAR_POWERS = (-2, -1, 1, 2)
 _SHAPE_STEP = 4.0

@@ -16,12 +16,11 @@ from threadpoolctl import threadpool_limits
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._parallel import parallel_map
-from dpmbias._params import check_choice, check_integer, check_number
+from dpmbias._params import check_choice, check_number, check_seed
 from dpmbias._table import Cell, Table
-from dpmbias.adaptation._registry import BASELINE, METHODS, make_method
-from dpmbias.data import Dataset
-from dpmbias.data._validation import as_datasets
-from dpmbias.metrics._bootstrap import DRAWS, Estimate, Resampler
+from dpmbias.adaptation import BASELINE, METHODS, chosen_settings, make_method, oracle_candidates
+from dpmbias.data import Dataset, as_datasets
+from dpmbias.metrics import DRAWS, Estimate, Resampler
 from dpmbias.studies._domains import Domain, check_labels, encode_domains, fit_method, label_rows
 from dpmbias.studies._results import StudyResult, versions
 
@@ -84,7 +83,7 @@ def compare_adaptation(
     `label_noise` is the share of each source's labels to replace with another class.
     """
     check_number("label_noise", label_noise, 0, 1)
-    check_integer("seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     opened = as_datasets(datasets, features=True)
     if len(opened) < 2:
         raise InputError("the adaptation study needs two or more datasets")
@@ -172,10 +171,10 @@ def _run(transfer: Transfer, name: str, seed: int) -> list[Run]:
             raise InputError(f"{transfer}: {error}") from error
         _log.warning("%s, %s: %s", name, transfer, error)
         return [Run(transfer, row, None, str(error)) for row in (name, *oracle)]
-    chosen = ", ".join(f"{key}={value:g}" for key, value in method._chosen().items())
+    chosen = ", ".join(f"{key}={value:g}" for key, value in chosen_settings(method).items())
     runs = [Run(transfer, name, target.correct(method.predict(target.X)), chosen)]
     for row in oracle:
-        best = max(map(target.correct, method._alternatives(target.X)), key=np.sum)
+        best = max(map(target.correct, oracle_candidates(method, target.X)), key=np.sum)
         runs.append(Run(transfer, row, best, "chosen with the target's labels"))
     return runs
 

@@ -1,6 +1,6 @@
 """Train on one dataset and test on each, with the percent drop (Torralba and Efros, 2011)."""
 
-from dpmbias.metrics._bootstrap import Estimate
+from dpmbias.metrics import Estimate
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Trial
 from dpmbias.studies._kinds.grids import (
@@ -14,7 +14,7 @@ from dpmbias.studies._kinds.grids import (
     with_means,
 )
 from dpmbias.studies._results import StudyResult
-from dpmbias.svm._weights import WORLD
+from dpmbias.svm import WORLD
 
 _DROP = ["self", "mean others", "drop", "percent drop"]
 

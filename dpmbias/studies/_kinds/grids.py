@@ -7,7 +7,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._table import Cell, Table
-from dpmbias.metrics._bootstrap import CONFIDENCE, DRAWS, Estimate
+from dpmbias.metrics import CONFIDENCE, DRAWS, Estimate
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Outcome, Trial
 from dpmbias.studies._engine.training import Training

@@ -9,13 +9,9 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._table import Cell, Table
-from dpmbias.classification._encoders import encode_datasets, fit_encoder
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._feature_files import FeatureRow
-from dpmbias.data._sample import Sample
-from dpmbias.metrics._bootstrap import Estimate, Resampler
-from dpmbias.metrics._precision import Ranking, ranking_ap
+from dpmbias.classification import encode_datasets, fit_encoder
+from dpmbias.data import ClassWords, Dataset, FeatureRow, Sample, with_samples
+from dpmbias.metrics import Estimate, Ranking, Resampler, ranking_ap
 from dpmbias.studies._dataset_classifier import (
     DESCRIPTIONS,
     Crop,
@@ -97,11 +93,8 @@ def _pool(experiment: Experiment, class_name: str, model: Any) -> Pool:
 
 def _datasets_of(experiment: Experiment, pictures: Sequence[Crop]) -> list[Dataset]:
     """The pictures' images under their datasets' names, by which precomputed features are found."""
-    datasets = []
-    for source, own in groupby(pictures, key=lambda picture: picture.source):
-        datasets.append(Dataset((picture.sample for picture in own), name=source))
-        datasets[-1]._whole = experiment.splits[source].train._whole
-    return datasets
+    groups = groupby(pictures, key=lambda picture: picture.source)
+    return [with_samples(experiment.splits[s].train, (p.sample for p in own)) for s, own in groups]
 
 
 def _bias_tables(experiment: Experiment, pools: Mapping[str, Pool]) -> tuple[dict[str, Table], str]:

@@ -14,7 +14,7 @@ from dpmbias.studies._kinds.grids import (
     with_means,
 )
 from dpmbias.studies._results import StudyResult
-from dpmbias.svm._weights import WORLD
+from dpmbias.svm import WORLD
 
 _GAINS = {
     "w_vw over pooled": ("w_vw", "pooled"),

@@ -1,0 +1,131 @@
+"""What `Detector` and `Classifier` have in common."""
+
+import logging
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dpmbias._errors import InputError
+from dpmbias._files import PathLike
+from dpmbias._modelfile import ModelFile
+from dpmbias._params import Parameters, check_choice
+from dpmbias.data import ClassWords, Sample, image_ids
+from dpmbias.metrics import METRICS, Evaluation
+from dpmbias.svm import WORLD, Weights
+
+if TYPE_CHECKING:
+    from dpmbias.data import Dataset
+
+_log = logging.getLogger(__name__)
+
+
+class Model(Parameters, ABC):
+    """A model whose fit is a `Weights`, and which remembers the images that it trained on."""
+
+    weights_: Weights
+    words_: list[ClassWords]
+    _training_images: np.ndarray
+
+    @property
+    def classes_(self) -> list[str]:
+        """The name of each class."""
+        return [words.name for words in self.words_]
+
+    @property
+    def datasets_(self) -> list[str]:
+        """The name of each training dataset."""
+        return list(self.weights_.biases)
+
+    def evaluate(
+        self,
+        dataset: "Dataset | PathLike",
+        *,
+        weights: str | Sequence[str] = WORLD,
+        metric: str = "all-point",
+        classes: str | Sequence[str] | None = None,
+    ) -> list[Evaluation]:
+        """Measure average precision, on the test split unless one was chosen.
+
+        Parameters
+        ----------
+        dataset : a `Dataset` or its path.
+        weights : "world" for w_vw, a training dataset's name for its w_i, or a list of these.
+        metric : "all-point", "11-point" or "coco".
+        classes : the dataset's own words for a class, or a choice among the model's classes.
+
+        Returns
+        -------
+        list of Evaluation : one for each of `weights` and each class.
+        """
+        check_fitted(self)
+        check_choice("metric", metric, METRICS)
+        names = [weights] if isinstance(weights, str) else list(weights)
+        if not names:
+            raise InputError(f"name some weights; the model has {', '.join(self.weights_.names)}")
+        return self._evaluate(dataset, {n: self.weights_[n] for n in names}, metric, classes)
+
+    def score(
+        self,
+        dataset: "Dataset | PathLike",
+        *,
+        weights: str = WORLD,
+        metric: str = "all-point",
+        classes: str | Sequence[str] | None = None,
+    ) -> float:
+        """Measure average precision as one number.
+
+        Parameters
+        ----------
+        dataset, weights, metric, classes : as in `evaluate`.
+
+        Returns
+        -------
+        float : the mean over the classes for which AP is defined; NaN if there is none.
+        """
+        results = self.evaluate(dataset, weights=weights, metric=metric, classes=classes)
+        defined = [result.ap for result in results if not math.isnan(result.ap)]
+        return sum(defined) / len(defined) if defined else math.nan
+
+    def save(self, path: PathLike) -> None:
+        """Write the model atomically, for `load_model`.
+
+        Parameters
+        ----------
+        path : the file to write, usually NAME.npz.
+        """
+        check_fitted(self)
+        world, biases = self.weights_.world, np.stack(list(self.weights_.biases.values()))
+        self._write(
+            path, {"world": world, "biases": biases, "training_images": self._training_images}
+        )
+
+    def _read_weights(self, stored: ModelFile, shape: tuple[int, ...]) -> None:
+        names = stored.header["datasets"]
+        are_words = isinstance(names, list) and all(isinstance(name, str) for name in names)
+        if not are_words or len(set(names) - {WORLD}) != len(names):
+            raise ValueError("its datasets' names are not distinct words")
+        biases = dict(zip(names, stored.array("biases", (len(names), *shape)), strict=True))
+        self.weights_ = Weights(stored.array("world", shape), biases)
+        self._training_images = stored.array("training_images", (None,), "u")
+
+    def _warn_if_trained_on(self, dataset: "Dataset", samples: Iterable[Sample]) -> None:
+        if count := np.isin(image_ids(samples), self._training_images).sum():
+            _log.warning(
+                "%s: the model trained on %d of these %d images", dataset.name, count, len(dataset)
+            )
+
+    @abstractmethod
+    def _evaluate(
+        self, dataset: Any, vectors: dict[str, np.ndarray], metric: str, classes: Any
+    ) -> list[Evaluation]: ...
+
+    @abstractmethod
+    def _write(self, path: PathLike, arrays: dict[str, np.ndarray]) -> None: ...
+
+
+def check_fitted(model: Model) -> None:
+    if not hasattr(model, "weights_"):
+        raise InputError(f"this {type(model).__name__} is not trained yet: call fit first")

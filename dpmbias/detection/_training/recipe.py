@@ -1,0 +1,27 @@
+"""How one detector is trained. docs/detection.md gives the rules of each step."""
+
+from collections.abc import Generator, Iterable
+
+from dpmbias.detection._settings import FittedState
+from dpmbias.detection._training.trainer import ImageTask, Trainer
+
+
+def recipe(trainer: Trainer, n_jobs: int) -> Generator[Iterable[ImageTask], None, FittedState]:
+    """Train a mixture whose shapes `trainer` has chosen from the boxes.
+
+    Each `yield` is a pass over images, which has finished when the next line runs. Passes are
+    handed out so that `lockstep` can share one among several detectors.
+    """
+    # Start from each box warped to its template, against random windows.
+    yield trainer.cut_out_positives()
+    trainer.start_from_warped_positives()
+    yield trainer.sample_random_negatives()
+
+    # Then alternate between the weights and the examples.
+    for round_ in range(1, trainer.settings.rounds + 1):
+        trainer.solve()
+        trainer.cache.evict_easy_negatives()
+        yield trainer.mine_hard_negatives(round_)
+        trainer.choose_latent_positives()
+
+    return trainer.solve_and_calibrate(n_jobs)
