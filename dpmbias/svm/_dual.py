@@ -20,15 +20,15 @@ MAX_EPOCHS = 1000
 # Rows that a mean direction is estimated from.
 _MEAN_SAMPLE = 128
 # The curvature that steps feel along that direction, as a share of the rest.
-_STIFFNESS = 0.05
+_MEAN_CURVATURE = 0.05
 # The least share of such a step that is not delayed.
-_LEAST_FELT = 1e-4
+_LEAST_UNDELAYED = 1e-4
 # The factor by which a check changes that share.
 _DELAY_STEP = 4
-# The first sweep's reach, and how much wider than the sweeps' is that of a check.
-_FIRST_REACH, _CHECK_REACH = 0.5, 3.0
+# The first sweep's margin for shrinking, and how much wider it is when rows are taken back.
+_FIRST_SHRINK_MARGIN, _UNSHRINK_FACTOR = 0.5, 3.0
 # Check all rows when the sweeps' gap is this share of the tolerance, or of the last check's gap.
-_AIM, _FALL = 0.75, 0.07
+_TOL_SHARE, _GAP_SHARE = 0.75, 0.07
 # Values read in one call of a kernel. Between calls, Python sees Ctrl-C.
 _VALUES_PER_CALL = 20_000_000
 # Below this tolerance the weights are float64 from the start.
@@ -85,7 +85,7 @@ def ascend(
     visits, gap, best_dual = 0, 1.0, -math.inf
     while True:
         budget = min(max(visits, 10 * n), max_epochs * n - visits)
-        visits += state.sweep(max(_AIM * tol, _FALL * gap), budget) + n
+        visits += state.sweep(max(_TOL_SHARE * tol, _GAP_SHARE * gap), budget) + n
         primal = state.primal()
         margins, objective = problem.evaluate(primal)
         dual = state.dual()
@@ -109,30 +109,30 @@ class _Ascent:
         self.problem, self.duals = problem, duals
         self.random = np.random.default_rng(seed)
         self.vectors = problem.zeros(dtype)
-        self.shapes = np.full_like(duals, -1)
-        self.active, self.reach = np.arange(len(duals)), _FIRST_REACH
+        self.products = np.full_like(duals, -1)
+        self.active, self.shrink_margin = np.arange(len(duals)), _FIRST_SHRINK_MARGIN
         row_cost = problem.rows.lengths.sum() / max(len(duals), 1) + 100
         self.visits_per_call = math.ceil(_VALUES_PER_CALL / row_cost)
         self._find_means()
         self.longest_delays = self.vectors.delays.copy()
         if duals.any():
-            restart(problem, self.vectors, duals, self.shapes)
+            restart(problem, self.vectors, duals, self.products)
 
-    def sweep(self, aim: float, budget: int) -> int:
-        """Sweep until the active rows' relative gap is `aim`. Returns the visits made."""
+    def sweep(self, target_gap: float, budget: int) -> int:
+        """Sweep until the active rows' relative gap is `target_gap`. Returns the visits made."""
         visits, gap = 0, math.inf
-        while visits < budget and gap > (target := aim * max(self.dual(), 0.0)):
+        while visits < budget and gap > (target := target_gap * max(self.dual(), 0.0)):
             stop_if_cancelled()
             # The target is on the safe side, as the dual grows. Early on it is far too safe, so
             # calls start short.
             allowed = min(budget - visits, self.visits_per_call, visits + 1)
-            state = self.problem.examples, self.vectors, self.duals, self.shapes, self.active
-            kept, self.reach, made, gap = _kernels.ascend(
-                *state, self.reach, target, allowed, int(self.random.integers(2**62))
+            state = self.problem.examples, self.vectors, self.duals, self.products, self.active
+            kept, self.shrink_margin, made, gap = _kernels.ascend(
+                *state, self.shrink_margin, target, allowed, int(self.random.integers(2**62))
             )
             self.active = self.active[:kept]
             visits += made
-        check_finite(self.shapes)
+        check_finite(self.products)
         return visits
 
     def dual(self) -> float:
@@ -150,9 +150,9 @@ class _Ascent:
 
     def unshrink(self, margins: np.ndarray) -> None:
         """Activate the rows that violate their margins, or nearly do."""
-        reach = _CHECK_REACH * self.reach
-        can_rise = (self.duals < self.problem.examples.caps) & (margins < 1 + reach)
-        movable = can_rise | ((self.duals > 0) & (margins > 1 - reach))
+        shrink_margin = _UNSHRINK_FACTOR * self.shrink_margin
+        can_rise = (self.duals < self.problem.examples.caps) & (margins < 1 + shrink_margin)
+        movable = can_rise | ((self.duals > 0) & (margins > 1 - shrink_margin))
         self.active = np.flatnonzero(movable[:, 0] | movable[:, 1])
 
     def adapt_delays(self, *, progressed: bool) -> None:
@@ -163,8 +163,8 @@ class _Ascent:
         delays = self.vectors.delays
         if not progressed:
             self.longest_delays = np.maximum(1 - _DELAY_STEP * (1 - self.longest_delays), 0)
-        felt = (1 - delays) / (_DELAY_STEP if progressed else 1)
-        delays[:] = np.minimum(1 - felt, self.longest_delays)
+        undelayed = (1 - delays) / (_DELAY_STEP if progressed else 1)
+        delays[:] = np.minimum(1 - undelayed, self.longest_delays)
 
     def rounding(self, visits: int) -> float:
         """A generous estimate of how far float32 weights have put the gap out, in absolute terms.
@@ -175,7 +175,7 @@ class _Ascent:
             return 0.0
         norm = math.sqrt(2 * self.problem.regulariser(self.vectors))
         costs = self.problem.examples.caps * (self.duals > 0)
-        exposure = (costs * np.sqrt(self.shapes[:, :1])).sum() + norm * math.sqrt(visits)
+        exposure = (costs * np.sqrt(self.products[:, :1])).sum() + norm * math.sqrt(visits)
         return float(np.finfo(np.float32).epsneg) * norm * float(exposure)
 
     def _find_means(self) -> None:
@@ -193,10 +193,10 @@ class _Ascent:
                 continue
             problem.table(v)[k, MEAN] = mean / length
             v.intercepts[first + MEAN] = intercept / length
-            _kernels.measure(problem.examples, v, sample, self.shapes)
-            whole, along = self.shapes[sample, 0].mean(), np.mean(self.shapes[sample, 1] ** 2)
-            felt = np.clip(_STIFFNESS * (whole - along) / along, _LEAST_FELT, 1)
-            v.delays[first : first + problem.per_slice] = 1 - felt
+            _kernels.measure(problem.examples, v, sample, self.products)
+            whole, along = self.products[sample, 0].mean(), np.mean(self.products[sample, 1] ** 2)
+            undelayed = np.clip(_MEAN_CURVATURE * (whole - along) / along, _LEAST_UNDELAYED, 1)
+            v.delays[first : first + problem.per_slice] = 1 - undelayed
 
 
 def clipped(duals: np.ndarray | None, problem: Problem) -> np.ndarray:
@@ -209,7 +209,7 @@ def clipped(duals: np.ndarray | None, problem: Problem) -> np.ndarray:
     return np.clip(duals, 0, caps, out=np.empty_like(caps))
 
 
-def restart(problem: Problem, vectors: Vectors, duals: np.ndarray, shapes: np.ndarray) -> None:
+def restart(problem: Problem, vectors: Vectors, duals: np.ndarray, products: np.ndarray) -> None:
     """Warm start: rebuild `vectors`, which hold only the mean directions, from earlier `duals`.
 
     Along the rows' mean direction u, the sum of the duals is a small difference between two large
@@ -217,8 +217,8 @@ def restart(problem: Problem, vectors: Vectors, duals: np.ndarray, shapes: np.nd
     be slower than a cold one. So the duals may be rescaled, and the lags make up the rest.
     """
     e, support = problem.examples, np.flatnonzero(duals[:, 0] + duals[:, 1])
-    _kernels.measure(e, vectors, support, shapes)
-    pulls = e.y * shapes[:, 1]
+    _kernels.measure(e, vectors, support, products)
+    pulls = e.y * products[:, 1]
     _rebalance(e, duals, pulls)
     problem.add_duals(vectors, duals)
     margins = np.zeros_like(duals)

@@ -8,7 +8,8 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
 from dpmbias.svm import _kernels
-from dpmbias.svm._kernels import CACHE_LINE, LabelledRows, Vectors
+from dpmbias.svm._kernels import LabelledRows, Vectors
+from dpmbias.svm._row_loops import CACHE_LINE
 from dpmbias.svm._rows import Rows
 from dpmbias.svm._settings import check_setting
 

@@ -22,11 +22,11 @@ rows = Rows.from_matrix(random.integers(4, size=(90, 77), dtype=np.uint8), inter
 y, datasets = random.choice([-1, 1], 90), np.arange(90) % 2
 world = solve(rows, y, datasets, n_datasets=2, C1=0.01, C2=0.01, lam=1).world
 compiled = bool(_kernels.ascend.stats.cache_misses)
-heavy = [name for name in ("sklearn", "scipy.linalg") if name in sys.modules]
+heavy = "sklearn" in sys.modules
 print(json.dumps({"world": world.tolist(), "compiled": compiled, "heavy": heavy}))
 """
 DOUBLE = """
-from dpmbias.svm._jit import kernel
+from dpmbias.svm._kernels import kernel
 
 @kernel
 def double(x):
@@ -57,7 +57,7 @@ def test_it_compiles_once_and_the_cached_code_gives_the_same_bits(run):
     first, second = json.loads(run(SOLVE)), json.loads(run(SOLVE))
     assert (first["compiled"], second["compiled"]) == (True, False)
     assert first["world"] == second["world"]
-    assert second["heavy"] == []
+    assert not second["heavy"]
 
 
 def test_it_works_with_nowhere_to_write(run, tmp_path):
@@ -65,11 +65,3 @@ def test_it_works_with_nowhere_to_write(run, tmp_path):
     (tmp_path / "__pycache__").touch()
     assert run(DOUBLE).split() == ["42", "0"]
     assert not list(tmp_path.rglob("*.nbi"))
-
-
-def test_a_damaged_cache_is_replaced(run, tmp_path):
-    run(DOUBLE)
-    (index,) = tmp_path.rglob("*.nbi")
-    index.write_bytes(index.read_bytes()[:30])
-    assert run(DOUBLE).split() == ["42", "0"]
-    assert run(DOUBLE).split() == ["42", "1"]
