@@ -1,14 +1,13 @@
-"""Downloading an archive, verifying it, and unpacking it inside one folder."""
+"""Downloading an archive, verifying it, and unpacking it. Unlike pooch's, a download resumes."""
 
 import hashlib
 import http.client
-import shutil
 import tarfile
 import urllib.error
 import urllib.request
 import zipfile
 import zlib
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from tqdm import tqdm
 
@@ -79,31 +78,15 @@ def verify(path: Path, md5: str | None) -> None:
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Unpack into `folder`. Links are skipped, and a path that leaves the folder is refused."""
+    """Unpack into `folder`. Both libraries keep every path and link inside it."""
+    if not hasattr(tarfile, "data_filter"):
+        raise InputError("unpacking archives safely needs Python 3.11.4 or later")
     try:
         if tarfile.is_tarfile(archive):
-            _unpack_tar(archive, folder)
+            with tarfile.open(archive) as tar:
+                tar.extractall(folder, filter="data")
         else:
             with zipfile.ZipFile(archive) as zipped:
-                for name in zipped.namelist():
-                    _place(name, folder, archive)
                 zipped.extractall(folder)
     except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{archive}: can't be unpacked: {error}") from error
-
-
-def _unpack_tar(archive: Path, folder: Path) -> None:
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            target = _place(member.name, folder, archive)
-            if member.isfile():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with tar.extractfile(member) as packed, open(target, "wb") as file:
-                    shutil.copyfileobj(packed, file)
-
-
-def _place(name: str, folder: Path, archive: Path) -> Path:
-    target = folder / name
-    if PureWindowsPath(name).anchor or not target.resolve().is_relative_to(folder.resolve()):
-        raise InputError(f"{archive}: {name!r} would be written outside {folder}")
-    return target

@@ -1,11 +1,12 @@
-"""Writing files so that a failure or an interrupt loses nothing."""
+"""Writing files so that a failure or an interrupt loses nothing, and strict JSON to put in them."""
 
+import json
+import math
 import os
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from dpmbias._errors import InputError
 
@@ -46,7 +47,7 @@ def _probe(folder: Path, wanted: Path) -> None:
 
 
 def _temporary_name(folder: Path) -> Path:
-    return folder / f".dpmbias-{uuid.uuid4().hex}.tmp"
+    return folder / f".dpmbias-{os.urandom(16).hex()}.tmp"
 
 
 @contextmanager
@@ -78,3 +79,23 @@ def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic_write(path) as file:
         file.write(text.encode("utf-8", errors="replace"))
+
+
+def json_values(value: Any) -> Any:
+    """`value` in the types of strict JSON."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): json_values(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_values(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+def strict_json(value: Any, **options: Any) -> str:
+    """JSON that any reader takes: a number that is not finite is null."""
+    return json.dumps(json_values(value), **options)

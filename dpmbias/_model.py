@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dpmbias import metrics
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._modelfile import ModelFile
 from dpmbias._params import Parameters, check_choice
 from dpmbias.data import ClassWords, Sample, image_ids
-from dpmbias.metrics import METRICS, Evaluation
 from dpmbias.svm import WORLD, Weights
 
 if TYPE_CHECKING:
     from dpmbias.data import Dataset
+
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Model(Parameters, ABC):
         weights: str | Sequence[str] = WORLD,
         metric: str = "all-point",
         classes: str | Sequence[str] | None = None,
-    ) -> list[Evaluation]:
+    ) -> "list[metrics.Evaluation]":
         """Measure average precision, on the test split unless one was chosen.
 
         Parameters
@@ -61,7 +62,7 @@ class Model(Parameters, ABC):
         list of Evaluation : one for each of `weights` and each class.
         """
         check_fitted(self)
-        check_choice("metric", metric, METRICS)
+        check_choice("metric", metric, metrics.METRICS)
         names = [weights] if isinstance(weights, str) else list(weights)
         if not names:
             raise InputError(f"name some weights; the model has {', '.join(self.weights_.names)}")
@@ -120,7 +121,7 @@ class Model(Parameters, ABC):
     @abstractmethod
     def _evaluate(
         self, dataset: Any, vectors: dict[str, np.ndarray], metric: str, classes: Any
-    ) -> list[Evaluation]: ...
+    ) -> "list[metrics.Evaluation]": ...
 
     @abstractmethod
     def _write(self, path: PathLike, arrays: dict[str, np.ndarray]) -> None: ...

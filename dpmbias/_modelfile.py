@@ -16,8 +16,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from dpmbias._errors import InputError
-from dpmbias._files import PathLike, atomic_write
-from dpmbias._table import strict_json
+from dpmbias._files import PathLike, atomic_write, strict_json
 from dpmbias._version import __version__
 
 FORMAT_VERSION = 1
@@ -53,13 +52,9 @@ def write_model(
     """Write atomically, to exactly `path`. Equal models give equal bytes."""
     stamp = {"format": "dpmbias", "format_version": FORMAT_VERSION, "written_by": __version__}
     text = strict_json({**stamp, "task": task, **header})
-    members = {_HEADER: np.frombuffer(text.encode(), np.uint8), **arrays}
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in members.items():
-            entry = zipfile.ZipInfo(f"{name}.npy")
-            entry.compress_type = zipfile.ZIP_DEFLATED
-            with archive.open(entry, "w") as member:
-                npy.write_array(member, np.asarray(array), allow_pickle=False)
+    members: dict[str, Any] = {_HEADER: np.frombuffer(text.encode(), np.uint8), **arrays}
+    with atomic_write(path) as file:
+        np.savez_compressed(file, **members)
 
 
 @contextmanager

@@ -14,7 +14,12 @@ _enabled = False
 
 
 def show_progress(enabled: bool = True) -> None:
-    """Show progress bars on stderr during long jobs, or stop showing them."""
+    """Show progress bars on stderr during long jobs, or stop showing them.
+
+    Parameters
+    ----------
+    enabled : True to show them.
+    """
     global _enabled
     _enabled = enabled
 

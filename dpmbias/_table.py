@@ -1,8 +1,10 @@
-"""A result table, and its JSON, CSV, Markdown and LaTeX forms. Users' text stays text in each."""
+"""A result table, and its JSON, CSV, Markdown and LaTeX forms.
+
+Users' text stays text in each, which `tabulate` does not see to for `|` or `Δ`.
+"""
 
 import csv
 import io
-import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -10,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dpmbias._files import PathLike, check_writable_folder, write_text
+from dpmbias._files import PathLike, check_writable_folder, json_values, write_text
 from dpmbias.metrics import Interval
 
 Cell = str | int | float | Interval | None
@@ -32,7 +34,13 @@ _LATEX = {
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of text, numbers and `Interval`s under named columns. None is an empty cell."""
+    """A table of results.
+
+    Parameters
+    ----------
+    title, columns : its caption, and the name of each column.
+    rows : cells of text, numbers and `Interval`s. None is an empty cell.
+    """
 
     title: str
     columns: Sequence[str]
@@ -83,26 +91,6 @@ class Table:
         start.append(rf"\begin{{tabular}}{{{'l' * len(self.columns)}}}")
         body = [r"\hline", header, r"\hline", *rows, r"\hline"]
         return "\n".join([*start, *body, r"\end{tabular}", r"\end{table}", ""])
-
-
-def json_values(value: Any) -> Any:
-    """`value` in the types of strict JSON."""
-    if isinstance(value, Interval):
-        value = value._asdict()
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): json_values(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [json_values(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)
-
-
-def strict_json(value: Any, **options: Any) -> str:
-    """JSON that any reader takes: a number that is not finite is null."""
-    return json.dumps(json_values(value), **options)
 
 
 def table_records(tables: Mapping[str, Table]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from dpmbias.data._synthetic import write_synthetic
 from dpmbias.features import vector_paths
 
 settings.register_profile(
@@ -61,3 +62,16 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    write_synthetic(folder / "datasets", train=12, test=8)
+    return folder
+
+
+@pytest.fixture
+def beside_the_demo(demo_folder, tmp_path, monkeypatch):
+    (tmp_path / "dpmbias-demo").symlink_to(demo_folder)
+    monkeypatch.chdir(tmp_path)

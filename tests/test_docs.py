@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import dpmbias as db
-from dpmbias.data._synthetic import write_synthetic
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -26,19 +25,6 @@ def examples(page):
                 shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()
             ]
             yield from (line[1:] for line in lines if line[:1] == ["dpmbias"] and line[1] != "demo")
-
-
-@pytest.fixture(scope="module")
-def demo_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    write_synthetic(folder / "datasets", train=12, test=8)
-    return folder
-
-
-@pytest.fixture
-def beside_the_demo(demo_folder, tmp_path, monkeypatch):
-    (tmp_path / "dpmbias-demo").symlink_to(demo_folder)
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.usefixtures("beside_the_demo")

@@ -30,6 +30,7 @@ class AdaptationProblem:
     dataset_names: np.ndarray
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Adapter(ClassifierMixin, BaseEstimator, ABC):
     """A classifier for the target domain, learnt from a labelled source.
 
@@ -41,9 +42,8 @@ class Adapter(ClassifierMixin, BaseEstimator, ABC):
         Seeds the validation folds and the solver.
     """
 
-    def __init__(self, *, C: float | None = None, seed: int = 0) -> None:
-        self.C = C
-        self.seed = seed
+    C: float | None = None
+    seed: int = 0
 
     def fit(
         self, X: ArrayLike, y: ArrayLike, *, X_target: ArrayLike, datasets: ArrayLike | None = None

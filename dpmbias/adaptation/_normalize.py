@@ -8,9 +8,15 @@ from dpmbias.adaptation._checks import as_features
 
 
 def standardize(X: ArrayLike, *, histograms: bool = False) -> np.ndarray:
-    """One domain's rows (n, D), with every column at mean 0 and deviation 1, as float64.
+    """Give every column of one domain mean 0 and deviation 1. Constant columns become zero.
 
-    With `histograms`, each row is first divided by its sum. Constant columns become zero.
+    Parameters
+    ----------
+    X, histograms : rows (n, D), and whether to divide each by its sum first.
+
+    Returns
+    -------
+    float64 (n, D)
     """
     X = as_features("X", X)
     if len(X) < 2:

@@ -1,37 +1,22 @@
 """Whole-image classification with one visual-world weight vector and one bias per dataset."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
+from dpmbias import data
 from dpmbias._files import PathLike
 from dpmbias._model import Model, check_fitted
 from dpmbias._modelfile import ModelFile, write_model
 from dpmbias._parallel import parallel_map, worker_count
 from dpmbias._params import check_choice, check_seed
-from dpmbias.classification._encoders import (
-    DEFAULT_FEATURES,
-    Encoded,
-    encode_datasets,
-    fit_encoder,
-    restore_encoder,
-)
+from dpmbias.classification import _encoders
 from dpmbias.classification._encoders.base import Encoder
 from dpmbias.classification._evaluation import evaluations, pair_classes
 from dpmbias.classification._labels import all_classes, check_labels, require_labels
-from dpmbias.data import (
-    ClassWords,
-    Dataset,
-    Datasets,
-    as_datasets,
-    check_classes,
-    feature_datasets,
-    image_ids,
-    is_feature_file,
-    parse_classes,
-)
 from dpmbias.metrics import Evaluation
 from dpmbias.svm import METHODS, WORLD, Rows, Weights, check_setting, costs_of
 
@@ -40,12 +25,18 @@ _STORED_SETTINGS = ("features", "method", "C1", "C2", "lam", "seed")
 
 
 class ClassScores(NamedTuple):
-    """Every class's name and its score, best first. Above zero means that it is present."""
+    """What a classifier says of one image.
+
+    Attributes
+    ----------
+    classes, scores : every class and its score, best first. Above zero means present.
+    """
 
     classes: tuple[str, ...]
     scores: np.ndarray
 
 
+@dataclass(eq=False, repr=False)
 class Classifier(Model):
     """Says which classes are in an image, one against all.
 
@@ -57,42 +48,35 @@ class Classifier(Model):
     method : "unbias", or "pooled" for the ordinary SVM on all the data, with C = C1 + C2.
     C1, C2 : the cost of an error of the visual-world weights, and of a dataset's own.
     lam : the cost of the biases.
+    seed, n_jobs : the same seed gives the same model on any number of threads; -1 is all cores.
     cache : keep features on disk, so that an image is encoded once.
 
     Attributes
     ----------
     classes_, datasets_ : the names of the classes, and of the training datasets.
     weights_ : `Weights` of shape (classes, dimensions + 1); the last column is the intercept.
+
+    Examples
+    --------
+    >>> model = db.Classifier("car", features="sift:step=16,words=16")
+    >>> model.fit("dpmbias-demo/datasets/marked").weights_.names
+    ('world', 'marked')
     """
 
-    task: Literal["classify"] = "classify"
-    encoder_: Encoder
-    _settings: dict[str, Any]
+    task: ClassVar[Literal["classify"]] = "classify"
 
-    def __init__(
-        self,
-        classes: str | Sequence[str] | None = None,
-        *,
-        features: PathLike = DEFAULT_FEATURES,
-        method: str = "unbias",
-        C1: float = 5.0,
-        C2: float = 5.0,
-        lam: float = 1.0,
-        seed: int = 0,
-        n_jobs: int | None = -1,
-        cache: bool = True,
-    ) -> None:
-        self.classes = classes
-        self.features = features
-        self.method = method
-        self.C1 = C1
-        self.C2 = C2
-        self.lam = lam
-        self.seed = seed
-        self.n_jobs = n_jobs
-        self.cache = cache
+    classes: str | Sequence[str] | None = None
+    _: KW_ONLY
+    features: PathLike = _encoders.DEFAULT_FEATURES
+    method: str = "unbias"
+    C1: float = 5.0
+    C2: float = 5.0
+    lam: float = 1.0
+    seed: int = 0
+    n_jobs: int | None = -1
+    cache: bool = True
 
-    def fit(self, datasets: Datasets) -> Self:
+    def fit(self, datasets: data.Datasets) -> Self:
         """Learn w_vw, and a bias for each dataset.
 
         Parameters
@@ -105,18 +89,26 @@ class Classifier(Model):
         Classifier : this one.
         """
         check_classifier(self)
-        chosen = [dataset.for_training() for dataset in as_datasets(datasets, features=True)]
+        chosen = [dataset.for_training() for dataset in data.as_datasets(datasets, features=True)]
         require_labels(chosen)
         classes = (
             all_classes(chosen)
             if self.classes is None
-            else parse_classes(self.classes, exclusive=True)
+            else data.parse_classes(self.classes, exclusive=True)
         )
-        check_classes(chosen, classes)
+        data.check_classes(chosen, classes)
         check_labels(np.vstack([dataset.presence(classes) for dataset in chosen]), classes)
         work: dict[str, Any] = {"n_jobs": self.n_jobs, "cache": self.cache}
-        encoder = fit_encoder(self.features, chosen, seed=self.seed, **work)
-        return self._fit_encoded(classes, encoder, chosen, encode_datasets(encoder, chosen, **work))
+        encoder = _encoders.fit_encoder(self.features, chosen, seed=self.seed, **work)
+        return self._fit_encoded(
+            classes, encoder, chosen, _encoders.encode_datasets(encoder, chosen, **work)
+        )
+
+    def _hold(self, classes: list[data.ClassWords], encoder: Encoder) -> Self:
+        self.words_ = classes
+        self.encoder_: Encoder = encoder
+        self._settings: dict[str, Any] = {name: getattr(self, name) for name in _STORED_SETTINGS}
+        return self
 
     def relocate_features(self, features: PathLike) -> Self:
         """Read precomputed features from another file, or the timm network from another place."""
@@ -126,9 +118,16 @@ class Classifier(Model):
         return self
 
     def predict(self, image: Any, *, weights: str = WORLD) -> ClassScores:
-        """Score one image: a path or an array, or its vector if features are precomputed.
+        """Score one image.
 
-        `weights` is "world" or the name of a training dataset.
+        Parameters
+        ----------
+        image : a path or an array, or its vector if features are precomputed.
+        weights : "world" for w_vw, or a training dataset's name for its w_i.
+
+        Returns
+        -------
+        ClassScores
         """
         check_fitted(self)
         chosen = self.weights_[weights]
@@ -138,10 +137,10 @@ class Classifier(Model):
 
     def _fit_encoded(
         self,
-        classes: list[ClassWords],
+        classes: list[data.ClassWords],
         encoder: Encoder,
-        datasets: Sequence[Dataset],
-        rows: Encoded,
+        datasets: Sequence[data.Dataset],
+        rows: _encoders.Encoded,
     ) -> Self:
         """Train one SVM a class on exactly these samples, whose vectors are `rows` in order."""
         from dpmbias.svm import solve
@@ -161,20 +160,21 @@ class Classifier(Model):
         solved = parallel_map(train, labels.T, n_jobs=self.n_jobs, description="training classes")
         world, *biases = np.stack(list(solved), axis=1)
         self.weights_ = Weights(world, {d.name: b for d, b in zip(datasets, biases, strict=True)})
-        self._training_images = np.unique(image_ids(s for dataset in datasets for s in dataset))
+        self._training_images = np.unique(
+            data.image_ids(s for dataset in datasets for s in dataset)
+        )
         return self._hold(classes, encoder)
-
-    def _hold(self, classes: list[ClassWords], encoder: Encoder) -> Self:
-        self.words_, self.encoder_ = classes, encoder
-        self._settings = {name: getattr(self, name) for name in _STORED_SETTINGS}
-        return self
 
     def _evaluate(
         self, dataset: Any, vectors: dict[str, np.ndarray], metric: str, classes: Any
     ) -> list[Evaluation]:
         stacked = np.concatenate(list(vectors.values()))
-        given = feature_datasets(dataset, divide=False) if is_feature_file(dataset) else [dataset]
-        test = as_datasets(given)[0].for_testing()
+        given = (
+            data.feature_datasets(dataset, divide=False)
+            if data.is_feature_file(dataset)
+            else [dataset]
+        )
+        test = data.as_datasets(given)[0].for_testing()
         require_labels([test])
         words, reported = pair_classes(self.words_, classes, test)
         scores = np.full((len(test), len(stacked)), np.nan)
@@ -200,7 +200,7 @@ class Classifier(Model):
         header = stored.header
         self = cls(header["classes"], **{key: header["settings"][key] for key in _STORED_SETTINGS})
         check_classifier(self)
-        self._hold(parse_classes(header["classes"]), restore_encoder(stored))
+        self._hold(data.parse_classes(header["classes"]), _encoders.restore_encoder(stored))
         self._read_weights(stored, (len(self.words_), self.encoder_.dimensions + 1))
         return self
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -54,6 +55,7 @@ class _ImageTransformer(TransformerMixin, BaseEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SiftEncoder(_ImageTransformer):
     """Dense SIFT, LLC and a spatial pyramid. The defaults are the paper's: 5,376 dimensions.
 
@@ -63,7 +65,7 @@ class SiftEncoder(_ImageTransformer):
     words : the size of the vocabulary.
     neighbours, beta : as in `features.llc_codes`.
     levels : as in `features.pool_pyramid`.
-    cache : keep the vocabulary and the vectors on disk.
+    random_state, n_jobs, cache : the seed; threads; keep the vocabulary and vectors on disk.
 
     Attributes
     ----------
@@ -71,30 +73,16 @@ class SiftEncoder(_ImageTransformer):
     dimensions_ : the length of a vector.
     """
 
-    def __init__(
-        self,
-        *,
-        sizes: Sequence[int] = SiftSettings.sizes,
-        step: int = SiftSettings.step,
-        max_side: int = SiftSettings.max_side,
-        words: int = SiftSettings.words,
-        neighbours: int = SiftSettings.neighbours,
-        beta: float = SiftSettings.beta,
-        levels: int = SiftSettings.levels,
-        random_state: int = 0,
-        n_jobs: int | None = -1,
-        cache: bool = True,
-    ) -> None:
-        self.sizes = sizes
-        self.step = step
-        self.max_side = max_side
-        self.words = words
-        self.neighbours = neighbours
-        self.beta = beta
-        self.levels = levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.cache = cache
+    sizes: Sequence[int] = SiftSettings.sizes
+    step: int = SiftSettings.step
+    max_side: int = SiftSettings.max_side
+    words: int = SiftSettings.words
+    neighbours: int = SiftSettings.neighbours
+    beta: float = SiftSettings.beta
+    levels: int = SiftSettings.levels
+    random_state: int = 0
+    n_jobs: int | None = -1
+    cache: bool = True
 
     def fit(self, X: Any, y: Any = None, datasets: Any = None) -> Self:
         """Learn the vocabulary. Given each image's dataset id, sample the datasets evenly."""
@@ -107,18 +95,20 @@ class SiftEncoder(_ImageTransformer):
         return self._hold(encoder)
 
 
+@dataclass(eq=False, repr=False)
 class TimmEncoder(_ImageTransformer):
     """The pooled activations of a pretrained network. Needs the extra `dpmbias[deep]`.
 
-    `model` is a timm name, or a folder with `config.json` and `model.safetensors`.
+    Parameters
+    ----------
+    model : a timm name, or a folder with `config.json` and `model.safetensors`.
+    n_jobs, cache : threads, and whether to keep the vectors on disk.
     """
 
-    def __init__(
-        self, model: str = "resnet18.a1_in1k", *, n_jobs: int | None = -1, cache: bool = True
-    ) -> None:
-        self.model = model
-        self.n_jobs = n_jobs
-        self.cache = cache
+    model: str = "resnet18.a1_in1k"
+    _: KW_ONLY
+    n_jobs: int | None = -1
+    cache: bool = True
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Load the network; nothing is learnt."""

@@ -8,30 +8,21 @@ from typing import Any
 
 import click
 
+from dpmbias import data
 from dpmbias._errors import InputError
-from dpmbias.data import (
-    EXIF_SETTINGS,
-    FORMATS,
-    Dataset,
-    feature_datasets,
-    is_feature_file,
-    load_dataset,
-    parse_spec,
-    read_config,
-)
 
 _OPTIONS = (
     click.option(
         "--format",
         "dataset_format",
-        type=click.Choice(list(FORMATS), case_sensitive=False),
+        type=click.Choice(list(data.FORMATS), case_sensitive=False),
         metavar="FORMAT",
-        help=f"Overrule detection: {', '.join(FORMATS)}.",
+        help=f"Overrule detection: {', '.join(data.FORMATS)}.",
     ),
     click.option("--strict", is_flag=True, help="Stop where a dataset would need a repair."),
     click.option(
         "--exif",
-        type=click.Choice(EXIF_SETTINGS),
+        type=click.Choice(data.EXIF_SETTINGS),
         help="Whether boxes follow the EXIF rotation.  [default: auto]",
     ),
     click.option(
@@ -56,10 +47,10 @@ class DatasetReader:
     settings: dict[str, Any]
     background: tuple[str, ...] = ()
     main_object_only: tuple[str, ...] = ()
-    read: Callable[..., Dataset] = load_dataset
+    read: Callable[..., data.Dataset] = data.load_dataset
     _classes: list[str] = field(default_factory=list)
 
-    def load(self, specs: Iterable[str], *, features: bool = False) -> list[Dataset]:
+    def load(self, specs: Iterable[str], *, features: bool = False) -> list[data.Dataset]:
         """Each `[NAME=]PATH[@SPLIT]`. A .toml file stands for the datasets that it names.
 
         With `features`, a path may also be a file of precomputed features.
@@ -74,15 +65,15 @@ class DatasetReader:
             dataset.exhaustive &= dataset.name not in self.main_object_only
         return datasets
 
-    def _load(self, spec: str, features: bool) -> list[Dataset]:
-        if features and is_feature_file(spec):
-            return feature_datasets(spec)
-        name, path, split = parse_spec(spec)
+    def _load(self, spec: str, features: bool) -> list[data.Dataset]:
+        if features and data.is_feature_file(spec):
+            return data.feature_datasets(spec)
+        name, path, split = data.parse_spec(spec)
         if not (path.lower().endswith(".toml") and os.path.isfile(path)):
             return [self.read(spec, **self.settings)]
         if name:
             raise InputError(f"{path}: names its own datasets, so it takes no NAME=")
-        config = read_config(path)
+        config = data.read_config(path)
         self._classes += [words for words in config.classes if words not in self._classes]
         return config.load(self.read, **self.settings, **({"split": split} if split else {}))
 

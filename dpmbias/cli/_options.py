@@ -21,41 +21,36 @@ seed_option = click.option(
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-# Setting: the task that it belongs to (None is both), its flag, and click's arguments.
-_FLAGS: dict[str, tuple[str | None, str, dict[str, Any]]] = {
-    "C1": (None, "--C1", {"type": float, "help": "Weight of the loss under w_vw."}),
-    "C2": (None, "--C2", {"type": float, "help": "Weight of the loss under each dataset's w_i."}),
-    "lam": (None, "--lam", {"type": float, "help": "λ, the penalty on the biases."}),
-    "components": ("detect", "--components", {"type": int, "help": "Templates.  [default: 2]"}),
-    "balance_components": (
-        "detect",
-        "--balance-components",
-        {"is_flag": True, "help": "After training, scale the templates to one norm."},
-    ),
-    "cell_size": ("detect", "--cell-size", {"type": int, "help": "In pixels.  [default: 8]"}),
-    "template_area": (
-        "detect",
-        "--template-area",
-        {"type": float, "help": "In pixels.  [default: 5000, or less for small objects]"},
-    ),
-    "finer_octave": (
-        "detect",
-        "--finer-octave/--no-finer-octave",
-        {"help": "Also search at twice the resolution.  [default: if the objects need it]"},
-    ),
-    "interval": ("detect", "--interval", {"type": int, "help": "Levels an octave.  [default: 10]"}),
-    "rounds": ("detect", "--rounds", {"type": int, "help": "Rounds of mining.  [default: 7]"}),
-    "cache_mb": (
-        "detect",
-        "--cache-mb",
-        {"type": float, "help": "Limit of the cache of negatives.  [default: 128]"},
-    ),
-    "features": (
-        "classify",
-        "--features",
-        {"help": "sift, timm:NAME, or a file of precomputed features.  [default: sift]"},
-    ),
-    "cache": ("classify", "--cache/--no-cache", {"help": "Keep image features on disk."}),
+
+
+def class_option(help: str) -> Callable[[Any], Any]:
+    return click.option("--class", "classes", metavar="WORDS", multiple=True, help=help)
+
+
+def task_option(detect_if: str) -> Callable[[Any], Any]:
+    help = f"[default: detect, if {detect_if}]"
+    return click.option("--task", type=click.Choice(["detect", "classify"]), help=help)
+
+
+def output_option(metavar: str, help: str, **more: Any) -> Callable[[Any], Any]:
+    return click.option("-o", "--output", metavar=metavar, help=help, show_default=True, **more)
+
+
+# Each setting's task (None is both), its type, and its help. Its flag is its name.
+_FLAGS: dict[str, tuple[str | None, type, str]] = {
+    "C1": (None, float, "Weight of the loss under w_vw."),
+    "C2": (None, float, "Weight of the loss under each dataset's w_i."),
+    "lam": (None, float, "λ, the penalty on the biases."),
+    "components": ("detect", int, "Templates.  [default: 2]"),
+    "balance_components": ("detect", bool, "After training, scale the templates to one norm."),
+    "cell_size": ("detect", int, "In pixels.  [default: 8]"),
+    "template_area": ("detect", float, "In pixels.  [default: 5000, or less for small objects]"),
+    "finer_octave": ("detect", bool, "Also search at twice the resolution.  [default: as needed]"),
+    "interval": ("detect", int, "Levels an octave.  [default: 10]"),
+    "rounds": ("detect", int, "Rounds of mining.  [default: 7]"),
+    "cache_mb": ("detect", float, "Limit of the cache of negatives.  [default: 128]"),
+    "features": ("classify", str, "sift, timm:NAME, or a file of features.  [default: sift]"),
+    "cache": ("classify", bool, "Keep image features on disk."),
 }
 features_option = click.option(
     "--features", help="Where a classifier's feature file or timm folder lies now."
@@ -73,17 +68,20 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
         values = {name: arguments.pop(name.lower()) for name in _FLAGS}
         command(settings={k: v for k, v in values.items() if v is not None}, **arguments)
 
-    for name, (_, flag, options) in reversed(_FLAGS.items()):
-        spellings = dict.fromkeys([flag, flag.lower()])
-        click.option(*spellings, name.lower(), default=None, **options)(with_settings)
+    for name, (_, kind, help) in reversed(_FLAGS.items()):
+        flag = name.replace("_", "-")
+        flag += f"/--no-{flag}" if name in ("finer_octave", "cache") else ""
+        spellings = dict.fromkeys([f"--{flag}", f"--{flag.lower()}"])
+        typed: dict[str, Any] = {"is_flag": True} if kind is bool else {"type": kind}
+        click.option(*spellings, name.lower(), default=None, help=help, **typed)(with_settings)
     return with_settings
 
 
 def check_task(settings: dict[str, Any], task: str) -> None:
     """Refuse a flag that belongs to the other task."""
     for name in settings:
-        owner, flag, _ = _FLAGS[name]
-        if owner not in (None, task):
+        if (owner := _FLAGS[name][0]) not in (None, task):
+            flag = f"--{name.replace('_', '-')}"
             raise InputError(f"{flag} is for --task {owner}, and the task is {task}")
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dpmbias._table import strict_json
+from dpmbias._files import strict_json
 from dpmbias.data import printable
 
 if TYPE_CHECKING:

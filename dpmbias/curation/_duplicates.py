@@ -7,6 +7,7 @@ brightness or colour, but not rotation or a real crop.
 Only likely pairs are compared. Each thumbnail has a 64-bit perceptual hash; the hashes are
 sorted under several orders of their bits, and each is set against its next few neighbours
 (Charikar, 2002). The work per image is therefore bounded, however alike the images are.
+The hash is our own, since `imagehash.phash` finds no mirrored copy.
 """
 
 import hashlib

@@ -31,6 +31,7 @@ class Dataset(Sequence[Sample]):
 
     Parameters
     ----------
+    samples, name : its `Sample`s, and what results and weights call it.
     splits : the positions of each split's samples, by its name.
     background : a class that this dataset never labels is absent from it.
     exhaustive : every object of a labelled class has a box. If not, an image that holds the
@@ -144,10 +145,7 @@ class Dataset(Sequence[Sample]):
         return [str(note) for note in self._notes]
 
     def select(
-        self,
-        which: PathLike | Iterable[int] | Callable[[Sample], Any],
-        *,
-        name: str | None = None,
+        self, which: PathLike | Iterable[int] | Callable[[Sample], Any], *, name: str | None = None
     ) -> "Dataset":
         """A subset, which training and evaluation then take whole.
 

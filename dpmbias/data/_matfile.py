@@ -1,7 +1,7 @@
 """MATLAB files of versions 5 to 7: numbers, text, cells and structs.
 
-SciPy's reader allocates whatever size a file declares. This one checks every size against
-the bytes that are there, and spares a dataset the cost of importing SciPy.
+SciPy's reader allocates whatever size a file declares, and one changed byte can crash its process.
+This one checks every size against the bytes that are there.
 """
 
 import itertools

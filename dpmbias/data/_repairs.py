@@ -60,4 +60,4 @@ class Notes:
 def printable(text: str, *, limit: int = 300) -> str:
     """Users' text made safe for a terminal: no control characters, and not too long."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
-    return shown + "..." * (len(text) > limit)
+    return shown + "..." if len(text) > limit else shown

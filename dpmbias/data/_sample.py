@@ -23,9 +23,9 @@ _log = logging.getLogger(__name__)
 class Sample:
     """An image file, or an array, with its boxes. A file's pixels are read only on request.
 
-    Attributes
+    Parameters
     ----------
-    path : the image file, or None for an array.
+    image : a file, which becomes the attribute `path`, or an array. The rest are attributes too.
     name : identifies the sample within its dataset.
     boxes : (n, 4) floats x0, y0, x1, y1; 0-based, with x1 and y1 exclusive.
     labels : n labels as written, None for a box without one. An image from a class folder has

@@ -6,15 +6,11 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias.data._filenames import split_kind, split_word, without_image_suffix
 from dpmbias.data._parsers import read_text
-
-if TYPE_CHECKING:
-    pass
 
 _ENTRY_WITH_FLAG = re.compile(r"(.*\S)\s+-?\d+")
 _log = logging.getLogger(__name__)

@@ -2,7 +2,6 @@ from ._detector import (
     Detector as Detector,
     box_bias_scores as box_bias_scores,
     detect_together as detect_together,
-    detector_settings as detector_settings,
     explain_all as explain_all,
     fit_together as fit_together,
     restore_detector as restore_detector,
@@ -13,4 +12,5 @@ from ._inference import (
     Detections as Detections,
     Explanation as Explanation,
 )
+from ._settings import checked_settings as checked_settings
 from ._training.images import log_unreachable as log_unreachable

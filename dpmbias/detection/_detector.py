@@ -1,8 +1,8 @@
 """The detector as an estimator: it takes settings, and holds what training returns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any, Literal, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -12,28 +12,23 @@ from dpmbias._model import Model, check_fitted
 from dpmbias._modelfile import ModelFile, write_model
 from dpmbias._params import check_number
 from dpmbias.data import ClassWords, Sample, as_rgb
-from dpmbias.detection._evaluation import match_sample
+from dpmbias.detection import _inference
 from dpmbias.detection._feature_map import HogMap
 from dpmbias.detection._image_pass import run_on_image, run_on_images
-from dpmbias.detection._inference import (
-    Detections,
-    Explanation,
-    detection_request,
-    explain_detections,
-)
 from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture
-from dpmbias.detection._settings import MAX_COMPONENTS, FittedState, Settings
+from dpmbias.detection._settings import MAX_COMPONENTS, FittedState, Settings, checked_settings
 from dpmbias.features import PlanarImage
-from dpmbias.metrics import Evaluation, ImageMatches, average_precision
 from dpmbias.svm import WORLD
 
 if TYPE_CHECKING:
     from dpmbias.data import Dataset, Datasets
     from dpmbias.detection._training.cache import Examples
     from dpmbias.detection._training.trainer import Trainer
+    from dpmbias.metrics import Evaluation
 
 
-class Detector(Model):
+@dataclass(eq=False, repr=False)
+class Detector(Settings, Model):
     """A root-only deformable part model with visual-world weights and one bias per dataset.
 
     Parameters
@@ -58,44 +53,19 @@ class Detector(Model):
     classes_, datasets_ : the class's name in a list, and the names of the training datasets.
     threshold_ : the score from which `predict` reports a box.
     unreachable_ : per dataset, its "boxes" and how many are "too small" or of the "wrong shape".
+
+    Examples
+    --------
+    >>> model = db.Detector("car").fit(["dpmbias-demo/datasets/marked"])
+    >>> model.predict("dpmbias-demo/datasets/marked/JPEGImages/train_0000.jpg").boxes.shape
+    (1, 4)
     """
 
-    task: Literal["detect"] = "detect"
+    task: ClassVar[Literal["detect"]] = "detect"
 
-    def __init__(
-        self,
-        classes: str | Sequence[str],
-        *,
-        method: str = "unbias",
-        C1: float = 0.001,
-        C2: float = 0.003,
-        lam: float = 0.5,
-        components: int = 2,
-        balance_components: bool = False,
-        cell_size: int = 8,
-        template_area: float | None = None,
-        finer_octave: bool | None = None,
-        interval: int = 10,
-        rounds: int = 7,
-        cache_mb: float = 128,
-        seed: int = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.classes = classes
-        self.method = method
-        self.C1 = C1
-        self.C2 = C2
-        self.lam = lam
-        self.components = components
-        self.balance_components = balance_components
-        self.cell_size = cell_size
-        self.template_area = template_area
-        self.finer_octave = finer_octave
-        self.interval = interval
-        self.rounds = rounds
-        self.cache_mb = cache_mb
-        self.seed = seed
-        self.n_jobs = n_jobs
+    classes: str | Sequence[str]
+    _: KW_ONLY
+    n_jobs: int | None = -1
 
     def fit(self, datasets: "Datasets") -> Self:
         """Learn w_vw, and a bias for each dataset.
@@ -110,7 +80,7 @@ class Detector(Model):
         """
         from dpmbias.data import as_datasets, check_classes
 
-        detector_settings(self)
+        checked_settings(self)
         chosen = [dataset.for_training() for dataset in as_datasets(datasets)]
         check_classes(chosen, [_one_class(self.classes)])
         fit_together([(self, chosen)], n_jobs=self.n_jobs, log_shapes=True)
@@ -118,7 +88,7 @@ class Detector(Model):
 
     def predict(
         self, image: Any, *, weights: str = WORLD, threshold: float | None = None
-    ) -> Detections:
+    ) -> _inference.Detections:
         """Detect the class in one image.
 
         Parameters
@@ -133,12 +103,14 @@ class Detector(Model):
         """
         check_fitted(self)
         threshold = self.threshold_ if threshold is None else threshold
-        request = detection_request(self.mixture_, self.weights_[weights], self.interval, threshold)
+        request = _inference.detection_request(
+            self.mixture_, self.weights_[weights], self.interval, threshold
+        )
         return run_on_image(as_rgb(image), [request])[0]
 
     def explain(
-        self, image: Any, detections: Detections, index: int = 0, *, weights: str = WORLD
-    ) -> Explanation:
+        self, image: Any, detections: _inference.Detections, index: int = 0, *, weights: str = WORLD
+    ) -> _inference.Explanation:
         """Split a detection's score over the cells of its window.
 
         Parameters
@@ -174,35 +146,15 @@ class Detector(Model):
 
     def _evaluate(
         self, dataset: Any, vectors: dict[str, np.ndarray], metric: str, classes: Any
-    ) -> list[Evaluation]:
-        from dpmbias.data import as_datasets, note_coverage
+    ) -> "list[Evaluation]":
+        from dpmbias.detection._evaluation import evaluations, samples_to_test
 
         words = _one_class(classes) if classes else self.words_[0]
-        (given,) = as_datasets(dataset)
-        test = given.for_testing()
-        if not test.has_boxes and not test.background:
-            raise InputError(f"{test.name}: has no boxes to evaluate a detector on")
-        note_coverage(test, words)
-        samples = list(test) if test.labels_class(words) else []
+        test, samples = samples_to_test(dataset, words)
         found = detect_together([(self, name) for name in vectors], samples, n_jobs=self.n_jobs)
-        matches: dict[str, list[ImageMatches]] = {name: [] for name in vectors}
-        for sample, detections in zip(samples, found, strict=True):
-            for name, one in zip(vectors, detections or (), strict=False):
-                matches[name].append(match_sample(sample, one, words, metric))
+        results = evaluations(test, zip(samples, found, strict=True), list(vectors), words, metric)
         self._warn_if_trained_on(test, samples)
-        return [
-            Evaluation(
-                dataset=test.name,
-                split=test.split,
-                class_name=words.name,
-                weights=name,
-                metric=metric,
-                ap=average_precision(matched, metric=metric),
-                positives=sum(image.positives for image in matched),
-                images=len(matched),
-            )
-            for name, matched in matches.items()
-        ]
+        return results
 
     def _hold(self, trainer: "Trainer", state: FittedState) -> None:
         self._settings, self.words_ = trainer.settings, [trainer.words]
@@ -226,7 +178,7 @@ class Detector(Model):
     def _restore(cls, stored: ModelFile) -> Self:
         header = stored.header
         self = cls(header["class"], **header["settings"])
-        self._settings, self.words_ = detector_settings(self), [_one_class(self.classes)]
+        self._settings, self.words_ = checked_settings(self), [_one_class(self.classes)]
         shapes = stored.array("shapes", (None, 2), "i").astype(np.int64)
         overhangs = stored.array("overhangs", shapes.shape, "i").astype(np.int64)
         sane = (
@@ -245,11 +197,6 @@ class Detector(Model):
 restore_detector = Detector._restore  # noqa: SLF001
 
 
-def detector_settings(detector: Detector) -> Settings:
-    """The detector's settings, or `InputError`."""
-    return Settings(**{field.name: getattr(detector, field.name) for field in fields(Settings)})
-
-
 def fit_together(
     jobs: Sequence[tuple[Detector, "Sequence[Dataset]"]],
     *,
@@ -260,7 +207,7 @@ def fit_together(
     from dpmbias.detection._training.lockstep import train_together
     from dpmbias.detection._training.trainer import Trainer
 
-    trainers = [Trainer(detector_settings(d), _one_class(d.classes), data) for d, data in jobs]
+    trainers = [Trainer(checked_settings(d), _one_class(d.classes), data) for d, data in jobs]
     for trainer in trainers if log_shapes else ():
         trainer.log_shapes()
     states = train_together(trainers, n_jobs)
@@ -271,20 +218,28 @@ def fit_together(
 
 def detect_together(
     models: Sequence[tuple[Detector, str]], samples: Sequence[Sample], *, n_jobs: int | None = -1
-) -> Iterator[list[Detections] | None]:
+) -> Iterator[list[_inference.Detections] | None]:
     """For each sample, the detections of each (detector, weights); None if it can't be read."""
-    requests = [detection_request(m.mixture_, m.weights_[name], m.interval) for m, name in models]
+    requests = [
+        _inference.detection_request(m.mixture_, m.weights_[name], m.interval) for m, name in models
+    ]
     work = [(sample, requests) for sample in samples]
     return run_on_images(work, n_jobs=n_jobs, description="detecting")
 
 
 def explain_all(
-    model: Detector, image: Any, found: Detections, weights: str, which: Any = slice(None)
-) -> list[Explanation]:
+    model: Detector,
+    image: Any,
+    found: _inference.Detections,
+    weights: str,
+    which: Any = slice(None),
+) -> list[_inference.Explanation]:
     """As `Detector.explain`, for many detections on one pyramid."""
     check_fitted(model)
     vector, places = model.weights_[weights], found._places[which]  # noqa: SLF001
-    return explain_detections(model.mixture_, vector, model.interval, as_rgb(image), places)
+    return _inference.explain_detections(
+        model.mixture_, vector, model.interval, as_rgb(image), places
+    )
 
 
 def box_bias_scores(model: Detector, pixels: np.ndarray, box: np.ndarray) -> list[float]:

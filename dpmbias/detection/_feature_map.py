@@ -6,17 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dpmbias.features import (
-    BYTE_SCALE,
-    FEATURES,
-    Layout,
-    PlanarImage,
-    Pyramid,
-    build_pyramid,
-    hog_of_planes,
-    layout,
-    mirror_hog,
-)
+from dpmbias import features
 
 
 @dataclass(frozen=True)
@@ -29,29 +19,33 @@ class HogMap:
 
     stride: int
     finer_octave: bool
-    channels: ClassVar = FEATURES
+    channels: ClassVar = features.FEATURES
     border: ClassVar = 1
-    byte_scale: ClassVar = BYTE_SCALE
-    mirror: ClassVar = staticmethod(mirror_hog)
+    byte_scale: ClassVar = features.BYTE_SCALE
+    mirror: ClassVar = staticmethod(features.mirror_hog)
 
-    def layout(self, size: tuple[int, int], interval: int) -> Layout:
+    def layout(self, size: tuple[int, int], interval: int) -> features.Layout:
         """The levels of an image of `size` (width, height)."""
-        return layout(size[1], size[0], self.stride, interval, self.finer_octave)
+        return features.layout(size[1], size[0], self.stride, interval, self.finer_octave)
 
     def pyramid(
         self,
-        image: PlanarImage,
-        levels: Layout,
+        image: features.PlanarImage,
+        levels: features.Layout,
         padding: tuple[int, int],
         wanted: np.ndarray | None,
-    ) -> Pyramid:
+    ) -> features.Pyramid:
         """Every level, or those where the mask `wanted` is set."""
-        return build_pyramid(image.planes, levels, padding, wanted)
+        return features.build_pyramid(image.planes, levels, padding, wanted)
 
-    def warp(self, image: PlanarImage, box: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    def warp(
+        self, image: features.PlanarImage, box: np.ndarray, shape: Sequence[int]
+    ) -> np.ndarray:
         """The features of `box`, stretched to `shape` (rows, columns) cells, as bytes."""
         (left, top, right, bottom), (rows, columns) = box.tolist(), map(int, shape)
         across, down = (right - left) / columns, (bottom - top) / rows
         grown = left - across, top - down, right + across, bottom + down
         planes = image.warp(grown, (rows + 2) * self.stride, (columns + 2) * self.stride)
-        return np.rint(hog_of_planes(planes, self.stride) / self.byte_scale).astype(np.uint8)
+        return np.rint(features.hog_of_planes(planes, self.stride) / self.byte_scale).astype(
+            np.uint8
+        )

@@ -23,8 +23,10 @@ _CANDIDATES, _PIXELS_PER_CANDIDATE = 2000, 500
 class Detections:
     """What a detector found in one image, best first.
 
-    `boxes` is n × 4: x0, y0, x1, y1 in pixels, 0-based, with x1 and y1 exclusive. `scores`,
-    `components` and `mirrored` have one entry a box.
+    Attributes
+    ----------
+    boxes : (n, 4) x0, y0, x1, y1 in pixels, 0-based, with x1 and y1 exclusive.
+    scores, components, mirrored : (n,) each box's score, template, and whether that was mirrored.
     """
 
     boxes: np.ndarray
@@ -50,9 +52,10 @@ class Detections:
 class Explanation:
     """A detection's score, split over the cells of its window: `cells.sum() + intercept`.
 
-    `window` is x0, y0, x1, y1 and may reach outside the image; the detection's box is this
-    window after box voting. `cells` (rows × columns) lies as
-    the window does in the image.
+    Attributes
+    ----------
+    window : x0, y0, x1, y1 before box voting. It may reach outside the image.
+    cells, intercept : rows × columns shares, as the window lies in the image, and the constant.
     """
 
     window: np.ndarray

@@ -1,6 +1,6 @@
 """What training is given, and what it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -13,39 +13,43 @@ from dpmbias.svm import METHODS, Weights, check_setting
 MAX_COMPONENTS = 16
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Settings:
-    """A detector's settings, checked. `Detector` says what each means."""
+    """What decides a detector's training. `Detector` says what each setting means."""
 
-    method: str
-    C1: float
-    C2: float
-    lam: float
-    components: int
-    balance_components: bool
-    cell_size: int
-    template_area: float | None
-    finer_octave: bool | None
-    interval: int
-    rounds: int
-    cache_mb: float
-    seed: int
+    method: str = "unbias"
+    C1: float = 0.001
+    C2: float = 0.003
+    lam: float = 0.5
+    components: int = 2
+    balance_components: bool = False
+    cell_size: int = 8
+    template_area: float | None = None
+    finer_octave: bool | None = None
+    interval: int = 10
+    rounds: int = 7
+    cache_mb: float = 128
+    seed: int = 0
 
-    def __post_init__(self) -> None:
-        check_choice("method", self.method, METHODS)
-        check_setting(self.C1, self.C2, self.lam)
-        check_integer("components", self.components, 1, MAX_COMPONENTS)
-        check_choice("balance_components", self.balance_components, (False, True))
-        check_integer("cell_size", self.cell_size, 2, 64)
-        if self.template_area is not None:
-            check_number("template_area", self.template_area, 0, above=True)
-        check_choice("finer_octave", self.finer_octave, (None, True, False))
-        if self.finer_octave and self.cell_size % 2:
-            raise InputError(f"a finer octave needs an even cell_size, not {self.cell_size}")
-        check_integer("interval", self.interval, 1, MAX_INTERVAL)
-        check_integer("rounds", self.rounds, 1, 100)
-        check_number("cache_mb", self.cache_mb, 1, 2**20)
-        check_integer("seed", self.seed, 0)
+
+def checked_settings(given: Settings) -> Settings:
+    """A copy that later changes to a `Detector` don't reach, or `InputError`."""
+    settings = Settings(**{field.name: getattr(given, field.name) for field in fields(Settings)})
+    check_choice("method", settings.method, METHODS)
+    check_setting(settings.C1, settings.C2, settings.lam)
+    check_integer("components", settings.components, 1, MAX_COMPONENTS)
+    check_choice("balance_components", settings.balance_components, (False, True))
+    check_integer("cell_size", settings.cell_size, 2, 64)
+    if settings.template_area is not None:
+        check_number("template_area", settings.template_area, 0, above=True)
+    check_choice("finer_octave", settings.finer_octave, (None, True, False))
+    if settings.finer_octave and settings.cell_size % 2:
+        raise InputError(f"a finer octave needs an even cell_size, not {settings.cell_size}")
+    check_integer("interval", settings.interval, 1, MAX_INTERVAL)
+    check_integer("rounds", settings.rounds, 1, 100)
+    check_number("cache_mb", settings.cache_mb, 1, 2**20)
+    check_integer("seed", settings.seed, 0)
+    return settings
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -2,6 +2,7 @@
 
 An entry is one file of little-endian float32 values and their CRC-32. It appears by a rename, so
 an interrupt or a second process never leaves half of one; a damaged one is computed again.
+Caching libraries would store pickles.
 """
 
 import hashlib
@@ -27,7 +28,12 @@ _unwritable: set[Path] = set()
 
 
 class CacheUsage(NamedTuple):
-    """Where the cache is, and how much it holds."""
+    """The cache of features on disk.
+
+    Attributes
+    ----------
+    folder, entries, bytes : where it is, and how many files and bytes it holds.
+    """
 
     folder: Path
     entries: int
@@ -42,9 +48,11 @@ def cache_folder() -> Path:
 
 
 def cache_usage() -> CacheUsage:
-    """The folder of cached features, and what it holds.
+    """Measure the cache: `$DPMBIAS_CACHE`, `$XDG_CACHE_HOME/dpmbias` or `~/.cache/dpmbias`.
 
-    It lies in `$DPMBIAS_CACHE`, else in `$XDG_CACHE_HOME/dpmbias`, else in `~/.cache/dpmbias`.
+    Returns
+    -------
+    CacheUsage
     """
     folder, entries, size = cache_folder(), 0, 0
     for path in folder.glob("*/*.f32"):
@@ -55,7 +63,12 @@ def cache_usage() -> CacheUsage:
 
 
 def clear_cache() -> CacheUsage:
-    """Delete the cached features, and nothing else. Returns what there was."""
+    """Delete the cached features, and nothing else.
+
+    Returns
+    -------
+    CacheUsage : what there was.
+    """
     usage = cache_usage()
     for shelf in usage.folder.glob("*/"):
         shutil.rmtree(shelf, ignore_errors=True)

@@ -5,7 +5,6 @@ from ._bootstrap import (
     Interval as Interval,
     Resampler as Resampler,
 )
-from ._evaluation import Evaluation as Evaluation
 from ._matching import (
     FALSE as FALSE,
     HIT as HIT,
@@ -13,10 +12,12 @@ from ._matching import (
     METRICS as METRICS,
     MIN_OVERLAP as MIN_OVERLAP,
     ImageMatches as ImageMatches,
+    iou as iou,
     match_detections as match_detections,
+    share_inside as share_inside,
 )
-from ._overlap import iou as iou, share_inside as share_inside
 from ._precision import (
+    Evaluation as Evaluation,
     Ranking as Ranking,
     average_precision as average_precision,
     ranking_ap as ranking_ap,

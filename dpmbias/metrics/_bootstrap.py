@@ -14,7 +14,12 @@ CONFIDENCE = 0.95
 
 
 class Interval(NamedTuple):
-    """A measured value and its 95% percentile interval; NaN where it is undefined."""
+    """A measurement with its 95% percentile interval.
+
+    Attributes
+    ----------
+    value, low, high : NaN where undefined.
+    """
 
     value: float
     low: float

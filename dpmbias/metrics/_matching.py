@@ -1,4 +1,4 @@
-"""Which detections of one image are right."""
+"""Which detections of one image are right. Boxes are x0, y0, x1, y1, with x1 and y1 exclusive."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice
-from dpmbias.metrics._overlap import as_boxes, iou, share_inside
 
 METRICS = ("all-point", "11-point", "coco")
 HIT, FALSE, IGNORED = 1, 0, -1
@@ -17,9 +16,12 @@ _COCO_DETECTIONS = 100
 
 @dataclass(frozen=True, eq=False)
 class ImageMatches:
-    """One image's detections, in the order given, and how many objects there were to find.
+    """How one image's detections fared.
 
-    `scores` and `outcomes` have shape (n,); an outcome is 1 (hit), 0 (false) or -1 (ignored).
+    Attributes
+    ----------
+    scores, outcomes : (n,) in the order given. An outcome is 1 (hit), 0 (false) or -1 (ignored).
+    positives : how many objects there were to find.
     """
 
     scores: np.ndarray
@@ -36,14 +38,19 @@ def match_detections(
     regions: ArrayLike = (),
     metric: str = "all-point",
 ) -> ImageMatches:
-    """Match `boxes` (n, 4) to `truth` (m, 4), best score first, at an overlap of 0.5.
+    """Match one image's detections to its objects, best score first, at an overlap of 0.5.
 
-    A true box marked in `ignore` (m,) need not be found, and absorbs the detections that match
-    it. `regions` (k, 4) are areas that hold unboxed objects, such as crowds: they absorb every
-    otherwise false detection that lies at least half inside one.
+    Parameters
+    ----------
+    boxes, scores, truth : the detections (n, 4), their scores (n,), and the true boxes (m, 4).
+    ignore : (m,) true boxes that need not be found, and absorb the detections that match them.
+    regions : (k, 4) areas such as crowds, which absorb false detections at least half inside them.
+    metric : the VOC rules give a detection the true box that it overlaps most, even a taken one.
+        "coco" gives it the best box still free, and counts the image's 100 best detections.
 
-    The VOC rules give a detection the true box that it overlaps most, even a taken one. "coco"
-    gives it the best box still free, and counts the image's 100 best detections.
+    Returns
+    -------
+    ImageMatches
     """
     check_choice("metric", metric, METRICS)
     boxes, truth, scores = as_boxes(boxes), as_boxes(truth), np.asarray(scores, np.float64)
@@ -78,3 +85,48 @@ def _match_coco(overlaps: np.ndarray, ignore: np.ndarray) -> np.ndarray:
             free[np.argmax(overlaps[detection] * free)] = False
             outcomes[detection] = HIT
     return outcomes
+
+
+def iou(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    """Intersection over union.
+
+    Parameters
+    ----------
+    a, b : boxes (n, 4) and (m, 4).
+
+    Returns
+    -------
+    array (n, m)
+    """
+    a, b = as_boxes(a), as_boxes(b)
+    shared = _intersection(a, b)
+    return _ratio(shared, _area(a)[:, None] + _area(b) - shared)
+
+
+def share_inside(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    """The share of each box of `a` (n, 4) that lies inside each box of `b` (m, 4), as (n, m)."""
+    a, b = as_boxes(a), as_boxes(b)
+    return _ratio(_intersection(a, b), _area(a)[:, None])
+
+
+def as_boxes(boxes: ArrayLike) -> np.ndarray:
+    array = np.asarray(boxes, dtype=np.float64)
+    if array.size == 0:
+        return array.reshape(0, 4)
+    if array.ndim != 2 or array.shape[1] != 4:
+        raise InputError(f"boxes must have shape (n, 4), not {array.shape}")
+    return array
+
+
+def _intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    width = np.minimum(a[:, None, 2], b[:, 2]) - np.maximum(a[:, None, 0], b[:, 0])
+    height = np.minimum(a[:, None, 3], b[:, 3]) - np.maximum(a[:, None, 1], b[:, 1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def _area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return np.divide(part, whole, out=np.zeros_like(part), where=whole > 0)

@@ -104,14 +104,52 @@ def _area(recall: np.ndarray, precision: np.ndarray, metric: str) -> np.ndarray:
 
 
 def average_precision(matches: Sequence[ImageMatches], *, metric: str = "all-point") -> float:
-    """AP over a test set's images, or NaN without positives.
+    """Average precision over a test set.
 
-    "all-point" is the area under the interpolated curve (VOC from 2010), "11-point" its mean at
-    recalls 0, 0.1, … 1 (VOC2007), and "coco" its mean at 101 recalls (COCO's AP50).
+    Parameters
+    ----------
+    matches : each image's `match_detections`.
+    metric : "all-point" is the area under the interpolated curve (VOC from 2010), "11-point" its
+        mean at recalls 0, 0.1, … 1 (VOC2007), and "coco" its mean at 101 recalls (COCO's AP50).
+
+    Returns
+    -------
+    float : from 0 to 1, or NaN without positives.
     """
     return Ranking.of_matches(matches).ap(metric)
 
 
 def ranking_ap(labels: ArrayLike, scores: ArrayLike, *, metric: str = "all-point") -> float:
-    """AP of `scores` (n,) against `labels` (n,), in which a value above zero is a positive."""
+    """Average precision of a ranking of whole images.
+
+    Parameters
+    ----------
+    labels, scores, metric : (n,), above zero for a positive; (n,); as in `average_precision`.
+
+    Returns
+    -------
+    float
+    """
     return Ranking.of_labels(labels, scores).ap(metric)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One weight vector's result on one class of one dataset.
+
+    Attributes
+    ----------
+    dataset, split, class_name, weights, metric : what was measured, and by which rule.
+    ap, positives, images : from 0 to 1, or NaN; how many objects to find; in how many images.
+    accuracy : given by classifiers of several classes.
+    """
+
+    dataset: str
+    split: str | None
+    class_name: str
+    weights: str
+    metric: str
+    ap: float
+    positives: int
+    images: int
+    accuracy: float | None = None

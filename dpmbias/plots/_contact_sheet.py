@@ -22,7 +22,16 @@ _OBJECT, _IGNORED = "#FFC107", "#56B4E9"
 
 
 def plot_contact_sheet(datasets: Dataset | Iterable[Dataset | PathLike]) -> Figure:
-    """Twelve labelled images spread over each dataset. Ignored boxes are blue and dashed."""
+    """Draw twelve labelled images spread over each dataset. Ignored boxes are blue and dashed.
+
+    Parameters
+    ----------
+    datasets : one or several, or their paths.
+
+    Returns
+    -------
+    Figure
+    """
     chosen = [(dataset, _spread(dataset)) for dataset in as_datasets(datasets, distinct=False)]
     rows = [math.ceil(len(samples) / _COLUMNS) for _, samples in chosen]
     heights = [0.4 + n * _row_inches(samples) for n, (_, samples) in zip(rows, chosen, strict=True)]

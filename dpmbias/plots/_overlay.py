@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-if TYPE_CHECKING:
-    from dpmbias.detection import Detections, Explanation
+from dpmbias.detection import Detections, Explanation
 
 Colour = tuple[int, int, int]
 
@@ -19,8 +17,17 @@ _FOR, _AGAINST = np.array([(255, 96, 0), (0, 114, 255)])
 _STRONGEST_OPACITY = 0.8
 
 
-def draw_detections(image: np.ndarray, detections: "Detections", label: str) -> np.ndarray:
-    """A copy of an (H, W, 3) uint8 image with each detection's box, label and score."""
+def draw_detections(image: np.ndarray, detections: Detections, label: str) -> np.ndarray:
+    """Draw each detection's box, label and score.
+
+    Parameters
+    ----------
+    image, detections, label : (H, W, 3) uint8; what `predict` found there; the class's name.
+
+    Returns
+    -------
+    array : a copy of the image.
+    """
     captions = [f"{label} {score:.2f}".strip() for score in detections.scores]
     return draw_boxes(image, detections.boxes, captions=captions)
 
@@ -66,12 +73,19 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
-def draw_heatmaps(image: np.ndarray, explanations: Iterable["Explanation"]) -> np.ndarray:
-    """A copy of an (H, W, 3) uint8 image with each cell's share of each detection's score.
+def draw_heatmaps(image: np.ndarray, explanations: Iterable[Explanation]) -> np.ndarray:
+    """Draw each cell's share of each detection's score: orange raises it, and blue lowers it.
 
-    Orange cells raise the score and blue cells lower it; a window's strongest cell is the most
-    opaque. Inside a window the photo turns grey, so that its own colours can't mislead. Where
-    windows overlap, the first wins.
+    A window's strongest cell is the most opaque. Under it the photo turns grey, so that its own
+    colours can't mislead.
+
+    Parameters
+    ----------
+    image, explanations : (H, W, 3) uint8, and results of `explain`. The first is drawn on top.
+
+    Returns
+    -------
+    array : a copy of the image.
     """
     result = image.copy()
     for explanation in reversed(list(explanations)):

@@ -33,10 +33,17 @@ def pyramid_heatmap(classifier: Classifier, vector: np.ndarray) -> np.ndarray:
 
 
 def plot_pyramid_weights(classifier: Classifier, *, classes: Sequence[str] | None = None) -> Figure:
-    """One row per class: w_vw, each dataset's w_i, and each bias Δ_i, over the image.
+    """Draw where in the image w_vw, each w_i and each Δ_i put their weight, a row a class.
 
-    Each map shows how a cell's weight differs from the map's mean, since the mean acts much like
-    an intercept. At most 20 classes are drawn; `classes` chooses which.
+    A map shows how cells differ from its mean, since the mean acts much like an intercept.
+
+    Parameters
+    ----------
+    classifier, classes : a fitted one on SIFT features, and at most 20 of its classes.
+
+    Returns
+    -------
+    Figure
     """
     check_fitted(classifier)
     names = _first(

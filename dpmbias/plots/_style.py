@@ -47,7 +47,12 @@ def check_figure_path(path: PathLike) -> str:
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
-    """Write `figure` atomically, in the format of the extension."""
+    """Write a figure atomically.
+
+    Parameters
+    ----------
+    figure, path : the extension chooses the format: .png, .pdf, .svg or .jpg.
+    """
     extension = check_figure_path(path)
     with atomic_write(path) as file:
         render_figure(figure, file, extension)

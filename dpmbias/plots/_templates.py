@@ -1,7 +1,6 @@
 """HOG templates as strokes: w_vw and, per dataset, w_i, Δ⁺ and Δ⁻ (the paper's Fig. 7)."""
 
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,10 +8,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from dpmbias._errors import InputError
+from dpmbias.detection import Detector
 from dpmbias.plots._style import INK, MUTED, new_figure, plain_text
-
-if TYPE_CHECKING:
-    from dpmbias.detection import Detector
 
 _ORIENTATIONS = 9
 _CELL_PIXELS = 21
@@ -45,12 +42,16 @@ def _strokes() -> np.ndarray:
     return np.clip(1.4 - along_gradient, 0, 1) * np.clip(radius + 0.5 - np.hypot(x, y), 0, 1)
 
 
-def plot_templates(detector: "Detector") -> Figure:
-    """Draw a fitted detector's w_vw and, for each dataset, w_i and the two signs of its bias.
+def plot_templates(detector: Detector) -> Figure:
+    """Draw w_vw and, for each dataset, w_i and the two signs of its bias, each on its own scale.
 
-    Components stand side by side. Each weight vector and each bias has its own scale of
-    brightness; a row's label gives its bias's length beside that of w_vw. A model without biases
-    shows its one template per component.
+    Parameters
+    ----------
+    detector : a fitted one. If it has no biases, only its templates are drawn.
+
+    Returns
+    -------
+    Figure : a row's label gives the length of its bias beside that of w_vw.
     """
     if getattr(detector, "task", None) != "detect" or not hasattr(detector, "weights_"):
         raise InputError("templates can only be drawn for a fitted Detector")

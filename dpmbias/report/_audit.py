@@ -51,6 +51,16 @@ def audit(
     task : "detect" or "classify". By default "detect", if every dataset has boxes.
     features : what a classifier sees, as for `Classifier`. By default a coarse dense SIFT.
     full : use every image. Otherwise large datasets are sampled, as the report states.
+    seed, n_jobs : the same seed gives the same report on any number of threads.
+
+    Returns
+    -------
+    Audit
+
+    Examples
+    --------
+    >>> db.audit(["dpmbias-demo/datasets/tilted", "dpmbias-demo/datasets/fenced"]).summary[0].kind
+    'naming'
     """
     check_seed(seed)
     worker_count(n_jobs)

@@ -27,7 +27,7 @@ class Finding:
 
     Attributes
     ----------
-    kind : what it is about, such as "duplicates" or "merging".
+    text, kind : the sentence, and what it is about, such as "duplicates" or "merging".
     level : "warning", "unclear" (the data can't tell), "note" or "fine".
     value : its number: a count, or a share or an AP from 0 to 1.
     figure : that number as the page shows it.

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dpmbias._errors import InputError
-from dpmbias._files import PathLike, check_writable, write_text
-from dpmbias._table import Table, json_values, table_records, write_csv_files
+from dpmbias._files import PathLike, check_writable, json_values, write_text
+from dpmbias._table import Table, table_records, write_csv_files
 from dpmbias.report._findings import Evidence, Finding
 from dpmbias.report._page import render_page
 
@@ -19,7 +19,13 @@ _HEAD_BYTES = 200
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """The findings of an audit, and the `record` of how it was run."""
+    """What `audit` found.
+
+    Attributes
+    ----------
+    findings : every `Finding`; `summary` has the first few, and `tables` their evidence.
+    record : how it was run: datasets, classes, seed and versions.
+    """
 
     findings: list[Finding]
     record: dict[str, Any]

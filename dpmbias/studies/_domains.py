@@ -3,40 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dpmbias import adaptation, classification, data
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice
-from dpmbias.adaptation import (
-    BASELINE,
-    NORMALIZATIONS,
-    chosen_settings,
-    make_method,
-    require_classes,
-    scores_by_class,
-    standardize,
-)
-from dpmbias.classification import (
-    DEFAULT_FEATURES,
-    Encoded,
-    all_classes,
-    encode_datasets,
-    fit_encoder,
-    single_labels,
-)
-from dpmbias.data import (
-    Dataset,
-    FeatureRow,
-    as_datasets,
-    check_classes,
-    holds_features,
-    parse_classes,
-)
-
-if TYPE_CHECKING:
-    from dpmbias.adaptation import Adapter
 
 NO_CLASS = ""
 _log = logging.getLogger(__name__)
@@ -64,10 +37,10 @@ class Domain:
 
 
 def label_rows(
-    datasets: Sequence[Dataset],
+    datasets: Sequence[data.Dataset],
     classes: Sequence[str] | str | None,
     *,
-    spelt_as: Sequence[Dataset] = (),
+    spelt_as: Sequence[data.Dataset] = (),
 ) -> list[np.ndarray]:
     """Each image's class name. One class alone stands against "not" that class.
 
@@ -77,15 +50,15 @@ def label_rows(
         if not (dataset.classes or dataset.background):
             raise InputError(f"{dataset.name}: has no labels")
     if classes:
-        words = parse_classes(classes)
-        check_classes(datasets, words)
+        words = data.parse_classes(classes)
+        data.check_classes(datasets, words)
     else:
-        words = all_classes([*spelt_as, *datasets])
+        words = classification.all_classes([*spelt_as, *datasets])
     names = np.array([*(each.name for each in words), NO_CLASS])
     labelled = []
     for dataset in datasets:
         matrix = dataset.presence(words)
-        labels = names[single_labels(matrix)]
+        labels = names[classification.single_labels(matrix)]
         if len(words) == 1:
             labels = np.where(matrix[:, 0] < 0, f"not {names[0]}", labels)
         if unused := np.count_nonzero(labels == NO_CLASS):
@@ -105,14 +78,14 @@ def check_labels(name: str, labels: np.ndarray, sources: Sequence[tuple[str, np.
     together = " + ".join(source for source, _ in sources)
     if not present.size:
         raise InputError(f"{together}: no image has exactly one of the classes")
-    require_classes(f"the source {together}", present, name, labels[labels != NO_CLASS])
+    adaptation.require_classes(f"the source {together}", present, name, labels[labels != NO_CLASS])
 
 
 def encode_domains(
-    datasets: Sequence[Dataset],
+    datasets: Sequence[data.Dataset],
     labels: Sequence[np.ndarray],
     *,
-    vocabulary_from: Sequence[Dataset],
+    vocabulary_from: Sequence[data.Dataset],
     features: str,
     normalize: str,
     seed: int,
@@ -120,13 +93,16 @@ def encode_domains(
     cache: bool,
 ) -> list[Domain]:
     """The readable images' features, each dataset normalised by itself."""
-    check_choice("normalize", normalize, NORMALIZATIONS)
-    if any(map(holds_features, datasets)):
+    check_choice("normalize", normalize, adaptation.NORMALIZATIONS)
+    if any(map(data.holds_features, datasets)):
         encoded = _stored_features(datasets, features)
     else:
-        encoder = fit_encoder(features, vocabulary_from, seed=seed, n_jobs=n_jobs, cache=cache)
+        encoder = classification.fit_encoder(
+            features, vocabulary_from, seed=seed, n_jobs=n_jobs, cache=cache
+        )
         encoded = [
-            encode_datasets(encoder, [each], n_jobs=n_jobs, cache=cache) for each in datasets
+            classification.encode_datasets(encoder, [each], n_jobs=n_jobs, cache=cache)
+            for each in datasets
         ]
     if normalize == "auto":
         counts = all(X.min() >= 0 and np.array_equal(X, X.round()) for X, _ in encoded)
@@ -145,18 +121,20 @@ def encode_domains(
     return domains
 
 
-def _stored_features(datasets: Sequence[Dataset], features: str) -> list[Encoded]:
+def _stored_features(
+    datasets: Sequence[data.Dataset], features: str
+) -> list[classification.Encoded]:
     """Rows as their files hold them: counts must stay counts."""
-    if features != DEFAULT_FEATURES:
+    if features != classification.DEFAULT_FEATURES:
         raise InputError(f"feature files already hold features, so {features} can't be used")
     encoded = []
     for dataset in datasets:
-        X = np.array([row.vector for row in dataset if isinstance(row, FeatureRow)])
+        X = np.array([row.vector for row in dataset if isinstance(row, data.FeatureRow)])
         if len(X) < len(dataset):
             raise InputError(
                 f"{dataset.name}: holds images; give only images or only feature files"
             )
-        encoded.append(Encoded(X, np.ones(len(X), dtype=bool)))
+        encoded.append(classification.Encoded(X, np.ones(len(X), dtype=bool)))
         if X.shape[1] != (width := encoded[0].X.shape[1]):
             raise InputError(
                 f"{dataset.name} has {X.shape[1]} features, but {datasets[0].name} has {width}"
@@ -166,12 +144,18 @@ def _stored_features(datasets: Sequence[Dataset], features: str) -> list[Encoded
 
 def _normalized(name: str, X: np.ndarray, normalize: str) -> np.ndarray:
     try:
-        return X if normalize == "none" else standardize(X, histograms=normalize == "histogram")
+        return (
+            X
+            if normalize == "none"
+            else adaptation.standardize(X, histograms=normalize == "histogram")
+        )
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
 
 
-def fit_method(method: "Adapter", sources: Sequence[Domain], target: np.ndarray) -> "Adapter":
+def fit_method(
+    method: adaptation.Adapter, sources: Sequence[Domain], target: np.ndarray
+) -> adaptation.Adapter:
     """Fit on the sources' labelled rows. Of the target, only its rows (N, D) get this far."""
     return method.fit(
         np.vstack([source.X[source.labelled] for source in sources]),
@@ -198,9 +182,9 @@ class Adapted:
 
 
 def adapt(
-    method: "Adapter",
-    sources: Sequence[Dataset],
-    target: Dataset,
+    method: adaptation.Adapter,
+    sources: Sequence[data.Dataset],
+    target: data.Dataset,
     *,
     classes: Sequence[str],
     score: bool,
@@ -210,18 +194,24 @@ def adapt(
 
     `encoding` holds the features, normalize, n_jobs and cache of `encode_domains`.
     """
-    datasets = as_datasets([*(source.for_training() for source in sources), target.for_testing()])
+    datasets = data.as_datasets(
+        [*(source.for_training() for source in sources), target.for_testing()]
+    )
     labels = _labels(datasets, classes, score and bool(datasets[-1].classes))
     *known, unseen = encode_domains(
         datasets, labels, vocabulary_from=datasets[:-1], seed=method.seed, **encoding
     )
-    scores = scores_by_class(fit_method(method, known, unseen.X), unseen.X)
+    scores = adaptation.scores_by_class(fit_method(method, known, unseen.X), unseen.X)
     predicted = method.classes_[scores.argmax(axis=1)]
     predictions = map(Prediction, unseen.images, predicted.tolist(), scores.max(axis=1).tolist())
-    return Adapted(list(predictions), chosen_settings(method), *_accuracies(method, known, unseen))
+    return Adapted(
+        list(predictions), adaptation.chosen_settings(method), *_accuracies(method, known, unseen)
+    )
 
 
-def _labels(datasets: Sequence[Dataset], classes: Sequence[str], score: bool) -> list[np.ndarray]:
+def _labels(
+    datasets: Sequence[data.Dataset], classes: Sequence[str], score: bool
+) -> list[np.ndarray]:
     """The sources' labels never depend on the target's."""
     *sources, target = datasets
     labels = label_rows(sources, classes)
@@ -240,11 +230,11 @@ def _labels(datasets: Sequence[Dataset], classes: Sequence[str], score: bool) ->
 
 
 def _accuracies(
-    method: "Adapter", sources: Sequence[Domain], target: Domain
+    method: adaptation.Adapter, sources: Sequence[Domain], target: Domain
 ) -> tuple[float, float] | tuple[None, None]:
     if not target.labelled.any():
         return None, None
-    baseline = make_method(BASELINE, seed=method.seed)
+    baseline = adaptation.make_method(adaptation.BASELINE, seed=method.seed)
     is_baseline = type(method) is type(baseline) and method.get_params() == baseline.get_params()
     baseline = method if is_baseline else fit_method(baseline, sources, target.X)
     first, second = (target.correct(fit.predict(target.X)).mean() for fit in (method, baseline))

@@ -5,15 +5,13 @@ import platform
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dpmbias._files import PathLike, write_text
-from dpmbias._table import Table, escape_markdown, json_values, table_records, write_csv_files
+from dpmbias._files import PathLike, json_values, write_text
+from dpmbias._table import Table, escape_markdown, table_records, write_csv_files
 from dpmbias._version import __version__
-
-if TYPE_CHECKING:
-    from dpmbias.studies._dataset_classifier import Retrieval
-    from dpmbias.studies._engine.records import Outcome, Trial
+from dpmbias.studies._dataset_classifier import Retrieval
+from dpmbias.studies._engine.records import Outcome, Trial
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "pillow", "opencv-python-headless")
@@ -21,11 +19,13 @@ _LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "pillow", "opencv-pytho
 
 @dataclass(frozen=True, eq=False)
 class StudyResult:
-    """The tables of a study, its findings in sentences, and how it was run.
+    """What a study found. Its figures are drawn from `outcomes` and `retrieval`.
 
-    `record` holds the settings, seed, versions, datasets and models. `outcomes` holds each
-    trained model with its answers on each test set, and `retrieval` the images behind the
-    tables of a "name" study; the figures are drawn from these two.
+    Attributes
+    ----------
+    kind, task, tables, findings : which study; each `Table` by name; the result in sentences.
+    record : the settings, seed, versions, datasets and models.
+    outcomes, retrieval : each model's answers on each test set; the images of a "name" study.
     """
 
     kind: str
@@ -33,8 +33,8 @@ class StudyResult:
     tables: dict[str, Table]
     findings: list[str]
     record: dict[str, Any]
-    outcomes: "dict[Trial, Outcome]" = field(default_factory=dict, repr=False)
-    retrieval: "Retrieval | None" = field(default=None, repr=False)
+    outcomes: dict[Trial, Outcome] = field(default_factory=dict, repr=False)
+    retrieval: Retrieval | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of results.json."""

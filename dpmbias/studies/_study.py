@@ -5,22 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from dpmbias import data
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, check_writable, check_writable_folder
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_choice, check_seed
 from dpmbias.classification import all_classes
-from dpmbias.data import (
-    ClassWords,
-    Dataset,
-    as_datasets,
-    check_classes,
-    choose_task,
-    holds_features,
-    knows,
-    parse_classes,
-    read_config,
-)
 from dpmbias.detection import log_unreachable
 from dpmbias.metrics import METRICS
 from dpmbias.studies._engine.checkpoints import Checkpoints
@@ -40,7 +30,7 @@ _COMPARISONS = ("seen", "unseen")
 
 def study(
     kind: str,
-    datasets: PathLike | Iterable[Dataset | PathLike],
+    datasets: PathLike | Iterable[data.Dataset | PathLike],
     classes: str | Sequence[str] | None = None,
     *,
     task: str | None = None,
@@ -67,8 +57,19 @@ def study(
     tune : in "seen" and "unseen", let each method choose its C1, C2 and λ around those given.
     compare : for "name", one or two kinds of features for the dataset classifier: "hog",
         "colour", or any that `Classifier` takes.
+    metric, seed, n_jobs : the rule of AP; the seed of splits and training; threads.
     scheduler : the address of a Dask scheduler whose workers see the images at the same paths.
     settings : arguments of `Detector` or `Classifier`. Every model gets them, baselines too.
+
+    Returns
+    -------
+    StudyResult
+
+    Examples
+    --------
+    >>> folders = ["dpmbias-demo/datasets/tilted", "dpmbias-demo/datasets/marked"]
+    >>> list(db.study("cross", folders, "car", rounds=1).tables)
+    ['ap', 'drop']
     """
     check_choice("kind", kind, KINDS)
     check_choice("metric", metric, METRICS)
@@ -77,7 +78,7 @@ def study(
     loaded, listed = _open(datasets)
     if len(loaded) < 2:
         raise InputError("a study needs two datasets or more")
-    task = choose_task(task, loaded, "study")
+    task = data.choose_task(task, loaded, "study")
     words = _choose_classes(classes or listed, loaded, task)
     model = _check_settings(kind, task, words, settings)
     features = _choose_features(compare, kind, model, loaded)
@@ -108,33 +109,39 @@ def study(
     return result
 
 
-def _open(datasets: PathLike | Iterable[Dataset | PathLike]) -> tuple[list[Dataset], list[str]]:
+def _open(
+    datasets: PathLike | Iterable[data.Dataset | PathLike],
+) -> tuple[list[data.Dataset], list[str]]:
     """The datasets, and the classes that a .toml file lists."""
-    specs = [datasets] if isinstance(datasets, str | os.PathLike | Dataset) else list(datasets)
-    if len(specs) == 1 and not isinstance(specs[0], Dataset) and str(specs[0]).endswith(".toml"):
-        config = read_config(specs[0])
-        return as_datasets(config.load()), config.classes
-    return as_datasets(specs, features=True), []
+    specs = [datasets] if isinstance(datasets, str | os.PathLike | data.Dataset) else list(datasets)
+    if (
+        len(specs) == 1
+        and not isinstance(specs[0], data.Dataset)
+        and str(specs[0]).endswith(".toml")
+    ):
+        config = data.read_config(specs[0])
+        return data.as_datasets(config.load()), config.classes
+    return data.as_datasets(specs, features=True), []
 
 
 def _choose_classes(
-    classes: str | Sequence[str] | None, datasets: Sequence[Dataset], task: str
-) -> list[ClassWords]:
+    classes: str | Sequence[str] | None, datasets: Sequence[data.Dataset], task: str
+) -> list[data.ClassWords]:
     if classes:
-        chosen = parse_classes(classes, exclusive=task == "classify")
+        chosen = data.parse_classes(classes, exclusive=task == "classify")
     elif task == "detect":
         raise InputError("name the class to detect, for example with --class car")
     else:
         known = all_classes(datasets)
-        chosen = [c for c in known if sum(knows(dataset, c) for dataset in datasets) > 1]
+        chosen = [c for c in known if sum(data.knows(dataset, c) for dataset in datasets) > 1]
         if not chosen:
             raise InputError("the datasets share no label; join their words, as in --class a,b")
-    check_classes(datasets, chosen)
+    data.check_classes(datasets, chosen)
     return chosen
 
 
 def _check_settings(
-    kind: str, task: str, classes: Sequence[ClassWords], settings: dict[str, Any]
+    kind: str, task: str, classes: Sequence[data.ClassWords], settings: dict[str, Any]
 ) -> Any:
     """A model with these settings, if a study can use them."""
     if "method" in settings:
@@ -148,11 +155,11 @@ def _check_settings(
 
 
 def _choose_features(
-    compare: str | Sequence[str] | None, kind: str, model: Any, datasets: Sequence[Dataset]
+    compare: str | Sequence[str] | None, kind: str, model: Any, datasets: Sequence[data.Dataset]
 ) -> list[str]:
     if compare and kind != "name":
         raise InputError("only the study 'name' compares features")
-    if any(map(holds_features, datasets)) and not compare:
+    if any(map(data.holds_features, datasets)) and not compare:
         return [str(model.features)]
     if not compare:
         return ["hog" if model.task == "detect" else str(model.features), "colour"]

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from dpmbias._errors import InputError
 from dpmbias._params import check_choice, check_integer
 from dpmbias.svm._base import LinearUnbias, TrainingData
 from dpmbias.svm._estimator import UnbiasSVM
-from dpmbias.svm._settings import check_setting
+from dpmbias.svm._weights import check_setting
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ _GRIDS = {
 Fold = tuple[np.ndarray, np.ndarray]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class UnbiasSVMCV(LinearUnbias):
     """`UnbiasSVM` with C1, C2 and λ chosen by how well w_vw scores on held-out samples.
 
@@ -66,32 +68,17 @@ class UnbiasSVMCV(LinearUnbias):
     The other attributes are those of `UnbiasSVM`, fitted to all samples with the chosen setting.
     """
 
-    def __init__(
-        self,
-        *,
-        grid: Any = None,
-        selection: str = "leave-one-source-out",
-        cv: Any = 3,
-        scoring: Any = None,
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
-        class_weight: dict[Any, float] | str | None = None,
-        tol: float = 1e-3,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.grid = grid
-        self.selection = selection
-        self.cv = cv
-        self.scoring = scoring
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    grid: Any = None
+    selection: str = "leave-one-source-out"
+    cv: Any = 3
+    scoring: Any = None
+    fit_intercept: bool = True
+    intercept_scaling: float = 1.0
+    class_weight: dict[Any, float] | str | None = None
+    tol: float = 1e-3
+    max_iter: int = 1000
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, datasets: Any = None) -> Self:
         """Search the grid, then fit the best setting. The arguments are `UnbiasSVM.fit`'s."""

@@ -1,12 +1,14 @@
 """The Unbias SVM as a scikit-learn classifier."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from dpmbias._params import check_choice
 from dpmbias.svm._base import LinearUnbias
-from dpmbias.svm._settings import check_setting
+from dpmbias.svm._weights import check_setting
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class UnbiasSVM(LinearUnbias):
     """A linear SVM that learns visual-world weights w_vw and a bias Δ_i for each dataset.
 
@@ -50,40 +52,37 @@ class UnbiasSVM(LinearUnbias):
         (primal - dual) / primal, the largest over the classes.
     n_iter_ : int
         The passes taken, the most over the classes.
+
+    Examples
+    --------
+    >>> svm = db.UnbiasSVM().fit([[-2], [2], [-1], [3]], [0, 1, 0, 1], datasets=list("aabb"))
+    >>> svm.predict([[4]]).tolist()
+    [1]
     """
 
-    def __init__(
-        self,
-        *,
-        C1: float = 1.0,
-        C2: float = 0.5,
-        lam: float = 1.0,
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
-        class_weight: dict[Any, float] | str | None = None,
-        solver: str = "dual",
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C1 = C1
-        self.C2 = C2
-        self.lam = lam
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    C1: float = 1.0
+    C2: float = 0.5
+    lam: float = 1.0
+    fit_intercept: bool = True
+    intercept_scaling: float = 1.0
+    class_weight: dict[Any, float] | str | None = None
+    solver: str = "dual"
+    tol: float = 1e-4
+    max_iter: int = 1000
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, datasets: Any = None) -> Self:
-        """Fit to dense or sparse X (n, n_features) and labels y (n,).
+        """Learn w_vw, and a bias for each dataset.
 
-        `datasets` (n,) holds each sample's dataset id, of any hashable type. Without it all
-        samples are of one dataset, whose id is 0.
+        Parameters
+        ----------
+        X, y, sample_weight : dense or sparse (n, n_features), labels (n,), and weights (n,).
+        datasets : each sample's dataset id (n,), of any hashable type. By default all have id 0.
+
+        Returns
+        -------
+        UnbiasSVM : this one.
         """
         check_choice("solver", self.solver, ("dual", "sgd"))
         setting = {"C1": self.C1, "C2": self.C2, "lam": self.lam}

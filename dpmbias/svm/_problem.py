@@ -11,7 +11,7 @@ from dpmbias.svm import _kernels
 from dpmbias.svm._kernels import LabelledRows, Vectors
 from dpmbias.svm._row_loops import CACHE_LINE
 from dpmbias.svm._rows import Rows
-from dpmbias.svm._settings import check_setting
+from dpmbias.svm._weights import check_setting
 
 # The order of each slice's vectors.
 MEAN, WORLD, FIRST_BIAS = 0, 1, 2

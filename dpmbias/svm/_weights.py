@@ -1,20 +1,23 @@
-"""What the Unbias SVM learns, for either task."""
+"""What the Unbias SVM is given and what it learns, apart from the solver: these need no Numba."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias._params import check_number
 
 WORLD = "world"
+METHODS = ("unbias", "pooled")
 
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """The visual-world weights w_vw, and one bias Δ_i of the same shape per dataset.
+    """What the Unbias SVM learns. `weights[name]` is w_i = w_vw + Δ_i, or w_vw for "world".
 
-    `weights["world"]` is w_vw and `weights[name]` is that dataset's w_i = w_vw + Δ_i.
-    A pooled model's biases are zero.
+    Attributes
+    ----------
+    world, biases : w_vw, and each Δ_i by its dataset's name. A pooled model's biases are zero.
     """
 
     world: np.ndarray
@@ -29,3 +32,16 @@ class Weights:
         if name not in self.names:
             raise InputError(f"the model has no weights {name!r}; it has {', '.join(self.names)}")
         return self.world if name == WORLD else self.world + self.biases[name]
+
+
+def check_setting(C1: float, C2: float, lam: float) -> None:
+    check_number("C1", C1, 0)
+    check_number("C2", C2, 0)
+    check_number("lam", lam, 0, above=True)
+    if C1 + C2 == 0:
+        raise InputError("C1 and C2 can't both be 0")
+
+
+def costs_of(method: str, C1: float, C2: float) -> tuple[float, float]:
+    """The weights of the losses under w_vw and under w_i that one of `METHODS` trains with."""
+    return (C1, C2) if method == "unbias" else (C1 + C2, 0.0)

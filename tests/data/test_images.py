@@ -135,9 +135,23 @@ def test_find_images_takes_any_case_and_skips_stray_files(make, caplog):
         find_images([root / "e.jpg"])
 
 
-def test_a_jpeg_is_decoded_without_heavy_imports(saved, files):
+def test_a_jpeg_is_decoded_without_heavy_imports(saved):
     code = (
         "import sys; from dpmbias.data import read_image; read_image(sys.argv[1]);"
         "assert not {'PIL', 'cv2', 'scipy', 'yaml'} & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", code, saved(files.image(orientation=6))], check=True)
+    subprocess.run(
+        [sys.executable, "-c", code, saved(encoded(Image.fromarray(NOISE[..., 0]), "JPEG"))],
+        check=True,
+    )
+
+
+@pytest.mark.parametrize("block", [b"Exif\0\0II*\0\xff\xff", b"Exif\0\0nonsense"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+def test_a_damaged_exif_block_leaves_the_image_as_stored(saved, block, format):
+    picture = Image.fromarray(NOISE[..., 0])
+    expected = read_image(saved(encoded(picture, format)))
+    path = saved(encoded(picture, format, exif=block))
+    assert read_header(path).orientation == 1
+    np.testing.assert_array_equal(read_image(path), expected)

@@ -10,7 +10,8 @@ import zlib
 import pytest
 from PIL import Image
 
-from dpmbias.data._parsers import MAX_ANNOTATION_BYTES, MAX_IMAGE_BYTES
+from dpmbias.data._images.header import MAX_IMAGE_BYTES
+from dpmbias.data._parsers import MAX_ANNOTATION_BYTES
 
 CAPPED = """
 import json, logging, resource, sys

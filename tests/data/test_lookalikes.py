@@ -44,8 +44,7 @@ def test_keypoints_with_no_flags_get_a_warning(load, note):
 
 
 @pytest.mark.parametrize(
-    "rows",
-    ["0 0.1 0.25 0.5 0.25 0.5 0.75 0.1 0.75", f"{POSE} 0.3 0.6\n{POSE} 0.4 0.6 0.3 0.6"],
+    "rows", ["0 0.1 0.25 0.5 0.25 0.5 0.75 0.1 0.75", f"{POSE} 0.3 0.6\n{POSE} 0.4 0.6 0.3 0.6"]
 )
 def test_polygons_that_can_be_no_poses_get_none(load, rows):
     dataset = load({"a.txt": rows}, "a.jpg")

@@ -8,7 +8,6 @@ import pytest
 
 from dpmbias import InputError, load_dataset
 from dpmbias.data import write_dataset
-from dpmbias.data._parsers import MAX_NESTING, read_json
 
 
 def test_each_variant_gives_the_car(make, files):
@@ -122,14 +121,3 @@ def test_pixels_inside_labelme_json(make, files, tmp_path):
         assert np.array_equal(sample.read(), np.full((80, 100, 3), (200, 30, 30)))
         assert sample.boxes.tolist() == [list(files.BOX)]
     assert "annotations whose image is missing: 1 (y.json)" in dataset.warnings
-
-
-def test_json_nesting_is_counted_outside_strings(tmp_path):
-    path, value = tmp_path / "a.json", ['\\"[{' * 40_000, "\\", "[[["]
-    for level in range(MAX_NESTING - 1):
-        value = {"]}": value} if level % 2 else [value]
-    path.write_text(json.dumps(value))
-    assert read_json(str(path)) == value
-    path.write_text(json.dumps(["]" * 70_000, value]))
-    with pytest.raises(InputError, match="nested deeper than the limit of 100"):
-        read_json(str(path))

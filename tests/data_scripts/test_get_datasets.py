@@ -216,17 +216,16 @@ def test_the_users_archive_spares_the_download(get, server, tmp_path):
     assert (tmp_path / "out/paper.toml").exists()
 
 
-@pytest.mark.parametrize("pack", [tar, zipped])
-def test_nothing_is_unpacked_outside_the_target(get, server, tmp_path, pack):
-    for name in ("../../escaped", str(tmp_path / "escaped")):
-        server.files["PennFudanPed.zip"] = pack({name: b"x"})
-        assert "outside" in get("pennfudan", code=2)
+def test_a_zip_archives_paths_stay_inside_the_target(get, server, tmp_path):
+    server.files["PennFudanPed.zip"] = zipped({"../../escaped": b"x", "/rooted": b"x"})
+    get("pennfudan")
+    assert {path.name for path in (tmp_path / "out/pennfudan").iterdir()} >= {"escaped", "rooted"}
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_a_tar_archive_that_leads_outside_is_refused(get, server, tmp_path):
+    for members in ({"../../escaped": b"x"}, {"link": tmp_path, "link/escaped": b"x"}):
+        server.files["PennFudanPed.zip"] = tar(members)
+        assert "can't be unpacked" in get("pennfudan", code=2)
         (tmp_path / "out/archives/PennFudanPed.zip").unlink()
     assert not (tmp_path / "escaped").exists()
-
-
-def test_a_link_in_an_archive_is_not_followed(get, server, tmp_path):
-    server.files["PennFudanPed.zip"] = tar({"link": tmp_path, "link/escaped": b"x"})
-    get("pennfudan")
-    assert not (tmp_path / "escaped").exists()
-    assert (tmp_path / "out/pennfudan/link/escaped").exists()

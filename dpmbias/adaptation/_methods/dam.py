@@ -10,6 +10,7 @@ where f_s are source s's scores and f is free. Eliminating f leaves an ε-SVR to
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,6 +69,7 @@ def _is_one_class(scores: np.ndarray) -> bool:
     return len(np.unique(scores.argmax(axis=1) if scores.shape[1] > 1 else scores > 0)) == 1
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AdaptationMachine(Adapter):
     """Fit the target to the weighted scores of one linear SVM per source dataset.
 
@@ -91,19 +93,9 @@ class AdaptationMachine(Adapter):
     gamma_, C_ : the values used
     """
 
-    def __init__(
-        self,
-        *,
-        gamma: ArrayLike | None = None,
-        theta: float = 1.0,
-        epsilon: float = 0.1,
-        C: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(C=C, seed=seed)
-        self.gamma = gamma
-        self.theta = theta
-        self.epsilon = epsilon
+    gamma: ArrayLike | None = None
+    theta: float = 1.0
+    epsilon: float = 0.1
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
         require_kernel_size(

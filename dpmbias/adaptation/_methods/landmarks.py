@@ -14,20 +14,12 @@ from dpmbias._params import check_choice
 from dpmbias.adaptation._base import AdaptationProblem, Adapter, Scorer
 from dpmbias.adaptation._checks import require_kernel_size
 from dpmbias.adaptation._methods.subspace import flow_map, principal_directions, subspace_pair
-from dpmbias.adaptation._svm.one_vs_all import (
-    Costs,
-    Effort,
-    Linear,
-    OneVsAll,
-    best_index,
-    count_correct,
-    typical_length,
-)
+from dpmbias.adaptation._svm import one_vs_all
 
 MAX_ROWS = 6_000
 _LEAST_WEIGHT = 1e-8
 _TOLERANCE = 1e-10
-_EFFORT = Effort(1e-3, 1000)
+_EFFORT = one_vs_all.Effort(1e-3, 1000)
 _MOST_STEPS = 15
 _log = logging.getLogger(__name__)
 
@@ -62,6 +54,7 @@ SETTINGS = {
 }
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Landmarks(Adapter):
     """Pick, at several scales, the source rows that are distributed like the target.
 
@@ -89,17 +82,8 @@ class Landmarks(Adapter):
     n_components_, C_ : the values used
     """
 
-    def __init__(
-        self,
-        *,
-        settings: str = "supplement",
-        n_components: int | None = None,
-        C: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(C=C, seed=seed)
-        self.settings = settings
-        self.n_components = n_components
+    settings: str = "supplement"
+    n_components: int | None = None
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
         X, y, target = problem.X, problem.y, problem.target
@@ -114,16 +98,18 @@ class Landmarks(Adapter):
         used = self.landmarks_.any(axis=0)
         maps = [_moved_flow(problem, chosen, Ps, Pt) for chosen in self.landmarks_]
         # Every kernel gets a trace of 1 on the training rows.
-        maps = [L / (typical_length(X[used] @ L) * np.sqrt(used.sum())) for L in maps]
+        maps = [L / (one_vs_all.typical_length(X[used] @ L) * np.sqrt(used.sum())) for L in maps]
         blocks, joined = [X[used] @ L for L in maps], np.hstack(maps)
         costs = settings.costs if self.C is None else (self.C,)
         fits = [learn_kernel_weights(blocks, y[used], C, self.seed) for C in costs]
         held = X[~used] @ joined
-        best = best_index(np.array([count_correct(fit, held, y[~used]) for _, fit in fits]))
+        best = one_vs_all.best_index(
+            np.array([one_vs_all.count_correct(fit, held, y[~used]) for _, fit in fits])
+        )
         if used.all() and len(costs) > 1:
             _log.warning("every source row is a landmark, so none can validate C = %g", costs[best])
         self.C_, (self.kernel_weights_, model) = costs[best], fits[best]
-        return Linear(joined @ model.coef, model.intercept)
+        return one_vs_all.Linear(joined @ model.coef, model.intercept)
 
 
 def _weights_by_scale(
@@ -219,7 +205,7 @@ def _solve(K: np.ndarray, k: np.ndarray, y: np.ndarray, shares: np.ndarray) -> n
 
 def learn_kernel_weights(
     blocks: Sequence[np.ndarray], y: np.ndarray, C: float, seed: int
-) -> tuple[np.ndarray, Linear]:
+) -> tuple[np.ndarray, one_vs_all.Linear]:
     """The weights of feature blocks (n, d_m), and the classifier of the blocks side by side.
 
     This is multiple kernel learning with SimpleMKL's objective. The weights w lie on the simplex
@@ -230,13 +216,15 @@ def learn_kernel_weights(
     centred = Z - Z.mean(axis=0)
     block_of = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     signs = np.where(y == np.arange(y.max() + 1)[:, None], 1.0, -1.0)
-    constant = typical_length(centred) / np.sqrt(len(blocks))  # Fixed, or it too would need a term.
-    svms = OneVsAll(len(signs), seed, _EFFORT)
+    constant = one_vs_all.typical_length(centred) / np.sqrt(
+        len(blocks)
+    )  # Fixed, or it too would need a term.
+    svms = one_vs_all.OneVsAll(len(signs), seed, _EFFORT)
 
-    def fit(weights: np.ndarray) -> Linear:
+    def fit(weights: np.ndarray) -> one_vs_all.Linear:
         roots = np.sqrt(weights.clip(min=0))[block_of]
-        model = svms.fit(Z * roots, y, Costs(C), constant=constant)
-        return Linear(model.coef * roots[:, None], model.intercept)
+        model = svms.fit(Z * roots, y, one_vs_all.Costs(C), constant=constant)
+        return one_vs_all.Linear(model.coef * roots[:, None], model.intercept)
 
     def log_objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         fit(weights)

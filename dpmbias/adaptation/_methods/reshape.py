@@ -40,7 +40,13 @@ _GAMMA_STEPS = 10
 
 @dataclass(frozen=True, eq=False)
 class Discovery:
-    """Each row's domain (n,), the domains' means (S, D), and the objective after each round."""
+    """The latent domains that `discover_domains` found.
+
+    Attributes
+    ----------
+    domains, means : each row's domain (n,), and the domains' means (S, D).
+    objectives : the objective after each round.
+    """
 
     domains: np.ndarray
     means: np.ndarray
@@ -48,9 +54,15 @@ class Discovery:
 
 
 def discover_domains(X: ArrayLike, y: ArrayLike, *, n_domains: int = 2, seed: int = 0) -> Discovery:
-    """Split labelled rows (n, D) into domains that each hold every class.
+    """Split labelled rows into domains that each hold every class.
 
-    The domains' numbers are arbitrary. They can be the `datasets` of `UnbiasSVM.fit`.
+    Parameters
+    ----------
+    X, y, n_domains, seed : rows (n, D); their labels; how many domains; the seed of k-means.
+
+    Returns
+    -------
+    Discovery : its `domains` are numbered arbitrarily, and can be `UnbiasSVM.fit`'s `datasets`.
     """
     check_integer("n_domains", n_domains, 2)
     check_seed(seed)
@@ -189,6 +201,7 @@ class _WeightedScores:
         return (np.stack([member(X) for member in self.members], axis=2) * weights[:, None]).sum(2)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Reshape(Adapter):
     """One linear SVM per discovered domain, weighted by how likely a row is to come from each.
 
@@ -204,9 +217,7 @@ class Reshape(Adapter):
         Each source row's domain.
     """
 
-    def __init__(self, *, n_domains: int = 2, C: float | None = None, seed: int = 0) -> None:
-        super().__init__(C=C, seed=seed)
-        self.n_domains = n_domains
+    n_domains: int = 2
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
         self.domains_ = _discover(problem, self.n_domains, self.seed)
@@ -214,24 +225,22 @@ class Reshape(Adapter):
         return _WeightedScores(members, _DomainClassifier(problem.X, self.domains_))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ReshapeAlignment(Adapter):
     """Subspace alignment from each discovered domain, with scores weighted by the domains' sizes.
 
-    It takes `n_domains`, and `n_components`, `C` and `seed` as `SubspaceAlignment` does.
-    `domains_` (M,) is each source row's domain.
+    Parameters
+    ----------
+    n_domains : how many to discover.
+    n_components, C, seed : as in `SubspaceAlignment`.
+
+    Attributes
+    ----------
+    domains_ : each source row's domain (M,).
     """
 
-    def __init__(
-        self,
-        *,
-        n_domains: int = 2,
-        n_components: int | None = None,
-        C: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(C=C, seed=seed)
-        self.n_domains = n_domains
-        self.n_components = n_components
+    n_domains: int = 2
+    n_components: int | None = None
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
         self.domains_ = _discover(problem, self.n_domains, self.seed)
@@ -245,25 +254,21 @@ class ReshapeAlignment(Adapter):
             yield self.classes_[member(target).argmax(axis=1)]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ReshapeMachine(AdaptationMachine):
     """The adaptation machine, with the discovered domains as its sources.
 
-    It takes `n_domains` and the parameters of `AdaptationMachine`. By default γ is each domain's
-    share of the rows. `domains_` (M,) is each source row's domain.
+    Parameters
+    ----------
+    n_domains : how many to discover.
+    gamma, theta, epsilon, C, seed : as in `AdaptationMachine`; γ defaults to the domains' sizes.
+
+    Attributes
+    ----------
+    domains_ : each source row's domain (M,).
     """
 
-    def __init__(
-        self,
-        *,
-        n_domains: int = 2,
-        gamma: ArrayLike | None = None,
-        theta: float = 1.0,
-        epsilon: float = 0.1,
-        C: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(gamma=gamma, theta=theta, epsilon=epsilon, C=C, seed=seed)
-        self.n_domains = n_domains
+    n_domains: int = 2
 
     def _members(self, problem: AdaptationProblem) -> list[np.ndarray]:
         self.domains_ = _discover(problem, self.n_domains, self.seed)
@@ -286,15 +291,20 @@ class ReshapeMachine(AdaptationMachine):
                 yield self.classes_[model(target).argmax(axis=1)]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ReshapeUnbias(Unbias):
     """`Unbias` with the discovered domains as its datasets, for a source of unknown mixture.
 
-    It takes `n_domains`, `C` and `seed`. `domains_` (M,) is each source row's domain.
+    Parameters
+    ----------
+    n_domains, C, seed : how many to discover; and as in `Unbias`.
+
+    Attributes
+    ----------
+    domains_ : each source row's domain (M,).
     """
 
-    def __init__(self, *, n_domains: int = 2, C: float | None = None, seed: int = 0) -> None:
-        super().__init__(C=C, seed=seed)
-        self.n_domains = n_domains
+    n_domains: int = 2
 
     def _datasets(self, problem: AdaptationProblem) -> np.ndarray:
         self.domains_ = _discover(problem, self.n_domains, self.seed)

@@ -1,5 +1,7 @@
 """Self-labelling, as in the supplement of Tommasi et al."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from dpmbias._params import check_integer
@@ -23,6 +25,7 @@ def most_confident(scores: np.ndarray, per_class: int) -> np.ndarray:
     return np.array(picks, dtype=int)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SelfLabelling(Adapter):
     """Add the target rows that the SVM is surest of to its training set, and train again.
 
@@ -43,12 +46,8 @@ class SelfLabelling(Adapter):
     C_ : the value used
     """
 
-    def __init__(
-        self, *, rounds: int = 10, per_class: int = 2, C: float | None = None, seed: int = 0
-    ) -> None:
-        super().__init__(C=C, seed=seed)
-        self.rounds = rounds
-        self.per_class = per_class
+    rounds: int = 10
+    per_class: int = 2
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
         check_integer("rounds", self.rounds, 0)

@@ -66,6 +66,14 @@ def disagreement_dimension(X: ArrayLike, X_target: ArrayLike) -> int:
     It is the first d at which both domains' subspaces have a direction all but orthogonal to
     the subspace of their union. If there is none, it is the last d searched: the least of 256,
     half the number of features, and the rank of each domain.
+
+    Parameters
+    ----------
+    X, X_target : the domains' rows (M, D) and (N, D).
+
+    Returns
+    -------
+    int
     """
     X = as_features("X", X)
     source, _ = subspace_pair(X, as_features("X_target", X_target, columns=X.shape[1]), None)
@@ -145,20 +153,12 @@ class _Projected:
         return self.classify(self.project(X))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SubspaceMethod(Adapter):
     """A method that derives one map per domain from the two principal subspaces."""
 
-    def __init__(
-        self,
-        *,
-        n_components: int | None = None,
-        classifier: str = "svm",
-        C: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(C=C, seed=seed)
-        self.n_components = n_components
-        self.classifier = classifier
+    n_components: int | None = None
+    classifier: str = "svm"
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
         check_choice("classifier", self.classifier, CLASSIFIERS)

@@ -9,18 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from dpmbias import data
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
 from dpmbias.classification._encoders.base import Encoder
-from dpmbias.data import (
-    Dataset,
-    FeatureFile,
-    FeatureRow,
-    Sample,
-    all_samples,
-    holds_features,
-    read_feature_file,
-)
 from dpmbias.features import digest, unit_length
 
 _PLACEHOLDER = "{dataset}"
@@ -38,7 +30,7 @@ class FileFeatures(Encoder):
         self._files: dict[str, _RowIndex] = {}
 
     @classmethod
-    def open(cls, pattern: str | None, datasets: Sequence[Dataset]) -> Self:
+    def open(cls, pattern: str | None, datasets: Sequence[data.Dataset]) -> Self:
         encoder = cls(pattern and os.path.abspath(pattern), 0)
         lookups = [encoder._lookup(dataset) for dataset in datasets]
         encoder.dimensions = len(lookups[0](datasets[0][0]))
@@ -62,17 +54,17 @@ class FileFeatures(Encoder):
         return FileFeatures(os.path.abspath(features), self.dimensions)
 
     def vectors(
-        self, dataset: Dataset, *, n_jobs: int | None, cache: bool
+        self, dataset: data.Dataset, *, n_jobs: int | None, cache: bool
     ) -> Iterator[np.ndarray | None]:
         lookup = self._lookup(dataset)
         return (self._checked(lookup(sample), dataset.name) for sample in dataset)
 
     def vector(self, image: Any, *, cache: bool) -> np.ndarray:
-        if isinstance(image, FeatureRow):
+        if isinstance(image, data.FeatureRow):
             return self._checked(image.vector, image.name)
-        if not isinstance(image, str | os.PathLike | Sample):
+        if not isinstance(image, str | os.PathLike | data.Sample):
             return self._checked(np.asarray(image), "the array")
-        sample = image if isinstance(image, Sample) else Sample(image)
+        sample = image if isinstance(image, data.Sample) else data.Sample(image)
         if not self.pattern or _PLACEHOLDER in self.pattern or not self._table(self.pattern).rows:
             raise InputError(
                 f"{sample.name}: the model takes precomputed features; give one file of features "
@@ -91,11 +83,11 @@ class FileFeatures(Encoder):
 
     def _table(self, path: str) -> "_RowIndex":
         if path not in self._files:
-            self._files[path] = _RowIndex(path, read_feature_file(path))
+            self._files[path] = _RowIndex(path, data.read_feature_file(path))
         return self._files[path]
 
-    def _lookup(self, dataset: Dataset) -> Callable[[Any], np.ndarray]:
-        if holds_features(dataset):
+    def _lookup(self, dataset: data.Dataset) -> Callable[[Any], np.ndarray]:
+        if data.holds_features(dataset):
             return lambda sample: sample.vector
         if self.pattern is None:
             raise InputError(
@@ -117,7 +109,7 @@ class FileFeatures(Encoder):
 class _RowIndex:
     """One file. `rows` maps the parts of each listed path to its row."""
 
-    def __init__(self, path: str, file: FeatureFile) -> None:
+    def __init__(self, path: str, file: data.FeatureFile) -> None:
         self.path, self.file = path, file
         self.rows: dict[tuple[str, ...], int] = {}
         self._taken: dict[int, str] = {}
@@ -126,7 +118,7 @@ class _RowIndex:
             if self.rows.setdefault(_parts(listed), row) != row:
                 raise InputError(f"{path}: lists {listed!r} twice")
 
-    def by_path(self, sample: Sample) -> np.ndarray:
+    def by_path(self, sample: data.Sample) -> np.ndarray:
         """The row whose path is the longest ending of the image's."""
         image = os.path.abspath(sample.path) if sample.path else sample.name
         parts = _parts(image)
@@ -140,8 +132,8 @@ class _RowIndex:
             )
         return self.file.features[row]
 
-    def in_order(self, dataset: Dataset) -> Callable[[Sample], np.ndarray]:
-        features, whole = self.file.features, all_samples(dataset)
+    def in_order(self, dataset: data.Dataset) -> Callable[[data.Sample], np.ndarray]:
+        features, whole = self.file.features, data.all_samples(dataset)
         if len(features) != len(whole):
             raise InputError(
                 f"{self.path}: has {len(features)} rows and lists no image paths, but "

@@ -9,20 +9,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from dpmbias import features
 from dpmbias._errors import InputError
 from dpmbias._modelfile import ModelFile
 from dpmbias._parallel import parallel_map
 from dpmbias.classification._encoders.base import PixelEncoder, content_key, require_pixels
 from dpmbias.data import Dataset, Sample
-from dpmbias.features import (
-    DESCRIPTOR_LENGTH,
-    BagOfWords,
-    SiftSettings,
-    digest,
-    learn_vocabulary,
-    remembered,
-    sample_descriptors,
-)
 
 _SAMPLE_IMAGES = 400
 _SAMPLE_PER_WORD = 250
@@ -30,13 +22,13 @@ _SAMPLE_DESCRIPTORS = 100_000
 _log = logging.getLogger(__name__)
 
 
-class SiftFeatures(BagOfWords, PixelEncoder):
+class SiftFeatures(features.BagOfWords, PixelEncoder):
     """A bag of words whose vocabulary is learnt from datasets, and stored with the model."""
 
     @classmethod
     def learn(
         cls,
-        settings: SiftSettings,
+        settings: features.SiftSettings,
         datasets: Sequence[Dataset],
         *,
         seed: int,
@@ -47,11 +39,13 @@ class SiftFeatures(BagOfWords, PixelEncoder):
         require_pixels(datasets)
         draws = _plan_draws(datasets, settings.words, seed, n_jobs)
         grid = settings.sizes, settings.step, settings.max_side
-        key = digest(grid, settings.words, seed, [(draw.key, draw.patches) for draw in draws])
-        vocabulary = remembered(
+        key = features.digest(
+            grid, settings.words, seed, [(draw.key, draw.patches) for draw in draws]
+        )
+        vocabulary = features.remembered(
             "vocabularies",
             key if cache else None,
-            settings.words * DESCRIPTOR_LENGTH,
+            settings.words * features.DESCRIPTOR_LENGTH,
             lambda: _cluster(draws, settings, seed, n_jobs).ravel(),
         )
         assert vocabulary is not None
@@ -59,8 +53,10 @@ class SiftFeatures(BagOfWords, PixelEncoder):
 
     @classmethod
     def restore(cls, header: dict[str, Any], stored: ModelFile) -> Self:
-        settings = SiftSettings.checked(**{f.name: header[f.name] for f in fields(SiftSettings)})
-        vocabulary = stored.array("vocabulary", (settings.words, DESCRIPTOR_LENGTH))
+        settings = features.SiftSettings.checked(
+            **{f.name: header[f.name] for f in fields(features.SiftSettings)}
+        )
+        vocabulary = stored.array("vocabulary", (settings.words, features.DESCRIPTOR_LENGTH))
         return cls(settings, vocabulary)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -68,7 +64,7 @@ class SiftFeatures(BagOfWords, PixelEncoder):
 
     @cached_property
     def key(self) -> str:
-        return digest(asdict(self.settings), self.vocabulary)
+        return features.digest(asdict(self.settings), self.vocabulary)
 
 
 class _Draw(NamedTuple):
@@ -95,18 +91,18 @@ def _plan_draws(
 
 
 def _cluster(
-    draws: Sequence[_Draw], settings: SiftSettings, seed: int, n_jobs: int | None
+    draws: Sequence[_Draw], settings: features.SiftSettings, seed: int, n_jobs: int | None
 ) -> np.ndarray:
     def describe(draw: _Draw) -> np.ndarray:
         pixels = draw.sample.read_or_skip()
         if pixels is None:
-            return np.empty((0, DESCRIPTOR_LENGTH), np.float32)
+            return np.empty((0, features.DESCRIPTOR_LENGTH), np.float32)
         random = np.random.default_rng([seed, int(draw.key, 16)])
-        return sample_descriptors(pixels, settings, draw.patches, random)
+        return features.sample_descriptors(pixels, settings, draw.patches, random)
 
     _log.debug("learning %d visual words from %d images", settings.words, len(draws))
     descriptors, filled = (
-        np.empty((sum(d.patches for d in draws), DESCRIPTOR_LENGTH), np.float32),
+        np.empty((sum(d.patches for d in draws), features.DESCRIPTOR_LENGTH), np.float32),
         0,
     )
     for found in parallel_map(describe, draws, n_jobs=n_jobs, description="sampling patches"):
@@ -117,4 +113,4 @@ def _cluster(
             f"the readable training images hold {filled} patches of at least "
             f"{min(settings.sizes)} pixels, too few for {settings.words} visual words"
         )
-    return learn_vocabulary(descriptors[:filled], settings.words, seed=seed, n_jobs=n_jobs)
+    return features.learn_vocabulary(descriptors[:filled], settings.words, seed=seed, n_jobs=n_jobs)

@@ -12,7 +12,7 @@ from dpmbias._errors import InputError
 from dpmbias._files import check_writable, write_text
 from dpmbias.adaptation import METHODS, NORMALIZATIONS, make_method
 from dpmbias.cli._datasets import DatasetReader, dataset_options
-from dpmbias.cli._options import jobs_option, json_option, seed_option
+from dpmbias.cli._options import class_option, jobs_option, json_option, output_option, seed_option
 from dpmbias.cli._output import print_json, print_table
 from dpmbias.data import feature_datasets, is_feature_file, parse_spec
 
@@ -27,13 +27,7 @@ METHOD_LIST = "\b\nMethods:\n" + "\n".join(
 )
 
 _SHARED_OPTIONS = (
-    click.option(
-        "--class",
-        "classes",
-        multiple=True,
-        metavar="WORDS",
-        help="A class to use; one alone stands against the rest.  [default: every label]",
-    ),
+    class_option("A class to use; one alone stands against the rest.  [default: every label]"),
     click.option(
         "--features",
         default="sift",
@@ -63,7 +57,7 @@ def adapt_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.argument("target")
 @click.option("--method", "name", type=METHOD, required=True, metavar="NAME", help="See below.")
-@click.option("-o", "--output", metavar="FILE.csv", help="Write the predictions, not print them.")
+@output_option("FILE.csv", "Write the predictions, not print them.")
 @click.option("--unlabelled", is_flag=True, help="Ignore any labels that the target has.")
 @click.option("--C", "C", type=float, help="The SVM's cost.  [default: validated on the source]")
 @click.option(

@@ -4,6 +4,7 @@ import click
 
 from dpmbias._errors import InputError
 from dpmbias.cli._datasets import DatasetReader, dataset_options
+from dpmbias.cli._options import output_option
 from dpmbias.data import WRITERS, ClassWords, check_new_folder, write_dataset
 
 
@@ -16,7 +17,7 @@ from dpmbias.data import WRITERS, ClassWords, check_new_folder, write_dataset
     required=True,
     help="The format to write.",
 )
-@click.option("-o", "--output", required=True, metavar="DIR", help="A new or empty folder.")
+@output_option("DIR", "A new or empty folder.", required=True)
 @click.option(
     "--class",
     "words",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from dpmbias.cli._options import jobs_option, seed_option
+from dpmbias.cli._options import jobs_option, output_option, seed_option
 from dpmbias.cli._output import print_summary, print_table
 
 _PREFACE = """\
@@ -20,26 +20,20 @@ and each other row adds one dataset's bias to it.
 
 
 @click.command("demo")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(path_type=Path),
-    default="dpmbias-demo",
-    show_default=True,
-    metavar="DIR",
-    help="The folder to write.",
-)
+@output_option("DIR", "The folder to write.", default="dpmbias-demo")
 @seed_option
 @jobs_option
-def command(output: Path, seed: int, n_jobs: int) -> None:
+def command(output: str, seed: int, n_jobs: int) -> None:
     """Train on synthetic datasets with planted biases, and audit them. Nothing is downloaded."""
     from dpmbias.report import OUTPUTS, run_demo
 
-    demo = run_demo(output, seed=seed, n_jobs=n_jobs)
+    demo = run_demo(Path(output), seed=seed, n_jobs=n_jobs)
     click.echo(_PREFACE)
     header = ["weights", *(f"on {name}" for name in demo.ap["world"])]
     print_table(header, [[weights, *row.values()] for weights, row in demo.ap.items()])
     click.echo("\nThe audit says:")
     print_summary(demo.audit)
     click.echo()
-    print_table(["written", ""], [[output / name, purpose] for name, purpose in OUTPUTS.items()])
+    print_table(
+        ["written", ""], [[Path(output, name), purpose] for name, purpose in OUTPUTS.items()]
+    )

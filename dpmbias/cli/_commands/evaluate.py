@@ -4,14 +4,8 @@ from typing import Any
 
 import click
 
+from dpmbias.cli import _options
 from dpmbias.cli._datasets import DatasetReader, dataset_options
-from dpmbias.cli._options import (
-    features_option,
-    jobs_option,
-    json_option,
-    no_cache_option,
-    open_model,
-)
 from dpmbias.cli._output import print_json, print_table
 from dpmbias.data import ClassWords, check_known
 from dpmbias.metrics import METRICS, Evaluation
@@ -22,9 +16,7 @@ _COLUMNS = ("dataset", "split", "class", "weights", "metric", "ap", "positives",
 @click.command("evaluate")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("specs", metavar="DATASET...", nargs=-1, required=True)
-@click.option(
-    "--class", "classes", metavar="WORDS", multiple=True, help="[default: the model's own words]"
-)
+@_options.class_option("[default: the model's own words]")
 @click.option(
     "--weights",
     metavar="NAME",
@@ -33,11 +25,11 @@ _COLUMNS = ("dataset", "split", "class", "weights", "metric", "ap", "positives",
     help="A training dataset's name, for its own w_i; repeat to compare.  [default: world]",
 )
 @click.option("--metric", type=click.Choice(METRICS), default="all-point", show_default=True)
-@json_option
-@features_option
-@no_cache_option
+@_options.json_option
+@_options.features_option
+@_options.no_cache_option
 @dataset_options
-@jobs_option
+@_options.jobs_option
 def command(
     model_path: str,
     specs: tuple[str, ...],
@@ -52,7 +44,7 @@ def command(
 
     DATASET is [NAME=]PATH[@SPLIT], or a .toml file that names several.
     """
-    model = open_model(model_path, **opening)
+    model = _options.open_model(model_path, **opening)
     datasets = reader.load(specs, features=True)
     words = reader.classes(classes) if classes else None
     for one in words or ():

@@ -55,7 +55,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
     empty = summary["images_without_objects"]
     click.secho(name, bold=True)
     click.echo(f"format  {summary['format']}")
-    click.echo(f"images  {summary['images']}" + f", {empty} with no object" * bool(empty))
+    click.echo(f"images  {summary['images']}" + (f", {empty} with no object" if empty else ""))
     click.echo(f"splits  {_counts(summary['splits'])}")
     click.echo(f"modes   {_counts(summary['image_modes'])}\n")
     classes, ignored = summary["classes"], summary["ignored"]

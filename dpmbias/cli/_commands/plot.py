@@ -6,11 +6,12 @@ from dpmbias import plots
 from dpmbias._errors import InputError
 from dpmbias._files import check_writable
 from dpmbias._load_model import load_model
+from dpmbias.cli._options import output_option
 
 
 @click.command("plot")
 @click.argument("model_path", metavar="MODEL")
-@click.option("-o", "--output", metavar="FILE", required=True, help="A .png, .pdf or .svg file.")
+@output_option("FILE", "A .png, .pdf or .svg file.", required=True)
 @click.option(
     "--class", "classes", metavar="NAME", multiple=True, help="Draw only these of a classifier's."
 )

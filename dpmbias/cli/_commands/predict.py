@@ -10,33 +10,20 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 
+from dpmbias import data
 from dpmbias._errors import InputError
 from dpmbias._files import atomic_write, check_writable, check_writable_folder
 from dpmbias._parallel import parallel_map
-from dpmbias.cli._options import (
-    features_option,
-    jobs_option,
-    json_option,
-    no_cache_option,
-    open_model,
-)
+from dpmbias.cli import _options
 from dpmbias.cli._output import print_json, print_table
-from dpmbias.data import (
-    find_coco_ids,
-    find_images,
-    read_image,
-    result_ids,
-    unused_name,
-    write_coco_results,
-    write_voc_results,
-)
+from dpmbias.data import find_images, read_image, unused_name
 from dpmbias.detection import EVALUATION_THRESHOLD, explain_all
 
 if TYPE_CHECKING:
     from dpmbias.classification import Classifier
     from dpmbias.detection import Detections, Detector, Explanation
 
-Record = dict[str, Any]
+PredictionRow = dict[str, Any]
 _FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 _log = logging.getLogger(__name__)
 
@@ -101,18 +88,18 @@ class ResultFiles:
             if model.task != "detect":
                 raise InputError(f"{model_path}: is a classifier, and COCO results hold boxes")
             check_writable(coco_file, inputs=[model_path, coco_annotations or "", *images])
-            self._ids = find_coco_ids(images, model.words_, coco_annotations)
+            self._ids = data.find_coco_ids(images, model.words_, coco_annotations)
         if voc_folder:
             check_writable_folder(voc_folder)
-            result_ids(images)
+            data.result_ids(images)
 
     def write(self, records: Sequence[dict[str, Any]]) -> None:
         predictions = [(r["image"], r["class"], r.get("box"), r["score"]) for r in records]
         if self._coco_file:
-            write_coco_results(self._coco_file, predictions, self._ids)
+            data.write_coco_results(self._coco_file, predictions, self._ids)
         if self._voc_folder:
             classes, task = list(self._model.classes_), self._model.task
-            write_voc_results(self._voc_folder, predictions, classes, task=task)
+            data.write_voc_results(self._voc_folder, predictions, classes, task=task)
 
 
 @click.command("predict")
@@ -130,7 +117,7 @@ class ResultFiles:
     type=float,
     help="The least score.  [default: the detector's own; lower for result files]",
 )
-@json_option
+@_options.json_option
 @click.option("--draw", metavar="DIR", help="Write each image with its detections.")
 @click.option(
     "--heatmap",
@@ -140,9 +127,9 @@ class ResultFiles:
 @click.option("--coco-results", metavar="FILE", help="Also write COCO's list of results.")
 @click.option("--coco-ids", metavar="FILE", help="Take their ids from this COCO annotation file.")
 @click.option("--voc-results", metavar="DIR", help="Also write VOC's result file of each class.")
-@features_option
-@no_cache_option
-@jobs_option
+@_options.features_option
+@_options.no_cache_option
+@_options.jobs_option
 def command(
     model_path: str,
     inputs: tuple[str, ...],
@@ -157,7 +144,7 @@ def command(
     **opening: Any,
 ) -> None:
     """Run a model on images. Boxes are x0, y0, x1, y1 in the upright image."""
-    model = open_model(model_path, **opening)
+    model = _options.open_model(model_path, **opening)
     model.weights_[weights]  # Refuses an unknown name before any image is read.
     paths = find_images(inputs)
     if model.task == "detect":
@@ -185,8 +172,8 @@ def command(
 
 
 def _run_all(
-    run: Callable[[Path], list[Record] | InputError], paths: list[Path], n_jobs: int | None
-) -> tuple[list[Record], dict[Path, InputError]]:
+    run: Callable[[Path], list[PredictionRow] | InputError], paths: list[Path], n_jobs: int | None
+) -> tuple[list[PredictionRow], dict[Path, InputError]]:
     """Every image's records; one that can't be read doesn't cost the others theirs."""
     records, failures = [], {}
     results = parallel_map(run, paths, n_jobs=n_jobs, description="predicting")
@@ -200,7 +187,7 @@ def _run_all(
 
 def _detect(
     model: "Detector", weights: str, threshold: float | None, drawings: Drawings, path: Path
-) -> list[Record] | InputError:
+) -> list[PredictionRow] | InputError:
     try:
         image, name = read_image(path), model.classes_[0]
     except InputError as error:
@@ -215,7 +202,7 @@ def _detect(
 
 def _classify(
     model: "Classifier", weights: str, threshold: float | None, path: Path
-) -> list[Record] | InputError:
+) -> list[PredictionRow] | InputError:
     try:
         found = model.predict(path, weights=weights)
     except InputError as error:
@@ -227,7 +214,7 @@ def _classify(
     ]
 
 
-def _print(records: list[Record], as_json: bool) -> None:
+def _print(records: list[PredictionRow], as_json: bool) -> None:
     if as_json:
         print_json({"predictions": records})
     elif not records:

@@ -1,18 +1,19 @@
 """`dpmbias study`: the experiments of the papers, one subcommand each."""
 
+import logging
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import click
 
 from dpmbias._files import check_writable_folder
+from dpmbias.cli import _options
 from dpmbias.cli._commands.adapt import METHOD, METHOD_LIST, adapt_options
 from dpmbias.cli._datasets import DatasetReader, dataset_options
-from dpmbias.cli._options import check_task, jobs_option, json_option, model_options, seed_option
 from dpmbias.cli._output import print_study
 from dpmbias.metrics import METRICS
 
+_log = logging.getLogger(__name__)
 _TUNE = click.Option(
     ["--tune/--no-tune"],
     default=True,
@@ -35,38 +36,25 @@ _KINDS = {
 
 @click.command()
 @click.argument("specs", nargs=-1, required=True, metavar="DATASET...")
-@click.option(
-    "--class",
-    "classes",
-    multiple=True,
-    metavar="WORDS",
-    help="A class; commas join its words. Repeat for several.  "
-    "[default for classification: all that two datasets share]",
+@_options.class_option(
+    "A class; commas join its words. Repeat for several.  "
+    "[default for classification: all that two datasets share]"
 )
-@click.option(
-    "-o",
-    "--output",
-    "out",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Write tables and figures here, and resume from the work that it holds.",
+@_options.output_option(
+    "DIR", "Write tables and figures here, and resume from the work that it holds."
 )
-@click.option(
-    "--task",
-    type=click.Choice(["detect", "classify"]),
-    help="[default: detect, if every dataset that has labels has boxes]",
-)
+@_options.task_option("every dataset that has labels has boxes")
 @click.option("--metric", type=click.Choice(METRICS), default=METRICS[0], show_default=True)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-@model_options
+@_options.model_options
 @dataset_options
-@seed_option
-@jobs_option
-@json_option
+@_options.seed_option
+@_options.jobs_option
+@_options.json_option
 def _run(
     specs: tuple[str, ...],
     classes: tuple[str, ...],
-    out: Path | None,
+    output: str | None,
     reader: DatasetReader,
     settings: dict[str, Any],
     as_json: bool,
@@ -77,14 +65,14 @@ def _run(
 
     kind, datasets = str(click.get_current_context().info_name), reader.load(specs, features=True)
     options["task"] = choose_task(options["task"], datasets, "study")
-    check_task(settings, options["task"])
-    result = study(kind, datasets, reader.classes(classes), out=out, **options, **settings)
+    _options.check_task(settings, options["task"])
+    result = study(kind, datasets, reader.classes(classes), out=output, **options, **settings)
     print_study(result, as_json)
-    if out is not None:
+    if output is not None:
         from dpmbias.plots import save_study_figures
 
-        figures = save_study_figures(result, out)
-        click.echo(f"wrote results.json, the tables and {len(figures)} figures to {out}", err=True)
+        figures = save_study_figures(result, output)
+        _log.info("wrote results.json, the tables and %d figures to %s", len(figures), output)
 
 
 @click.group()
@@ -100,7 +88,7 @@ for _kind, (_help, _own) in _KINDS.items():
 
 @click.command("adapt", epilog=METHOD_LIST)
 @click.argument("specs", nargs=-1, required=True, metavar="DATASET...")
-@click.option("-o", "--output", metavar="DIR", help="Write the tables, and every run's accuracy.")
+@_options.output_option("DIR", "Write the tables, and every run's accuracy.")
 @click.option(
     "--method",
     "methods",

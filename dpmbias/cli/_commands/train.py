@@ -9,8 +9,8 @@ import click
 import dpmbias
 from dpmbias._errors import InputError
 from dpmbias._files import check_writable
+from dpmbias.cli import _options
 from dpmbias.cli._datasets import DatasetReader, dataset_options
-from dpmbias.cli._options import check_task, jobs_option, model_options, seed_option
 from dpmbias.data import choose_task
 from dpmbias.svm import METHODS
 
@@ -19,13 +19,9 @@ _log = logging.getLogger(__name__)
 
 @click.command("train")
 @click.argument("specs", metavar="DATASET...", nargs=-1, required=True)
-@click.option("--class", "classes", metavar="WORDS", multiple=True, help="Such as car,car_side.")
-@click.option("-o", "--output", metavar="MODEL", required=True, help="The .npz file to write.")
-@click.option(
-    "--task",
-    type=click.Choice(["detect", "classify"]),
-    help="[default: detect, if any dataset has boxes]",
-)
+@_options.class_option("Such as car,car_side.")
+@_options.output_option("MODEL", "The .npz file to write.", required=True)
+@_options.task_option("any dataset has boxes")
 @click.option(
     "--method",
     type=click.Choice(METHODS),
@@ -33,10 +29,10 @@ _log = logging.getLogger(__name__)
     show_default=True,
     help="pooled is one SVM on all the data, with C = C1 + C2.",
 )
-@model_options
+@_options.model_options
 @dataset_options
-@seed_option
-@jobs_option
+@_options.seed_option
+@_options.jobs_option
 def command(
     specs: tuple[str, ...],
     classes: tuple[str, ...],
@@ -56,7 +52,7 @@ def command(
     check_writable(output, inputs=(s.path for d in datasets for s in d if s.path))
     words = reader.classes(classes)
     task = choose_task(task, datasets, "train")
-    check_task(settings, task)
+    _options.check_task(settings, task)
     if task == "detect" and not words:
         labels = list(dict.fromkeys(label for dataset in datasets for label in dataset.classes))
         raise InputError(f"name a class with --class; the labels include {', '.join(labels[:20])}")

@@ -55,11 +55,7 @@ FORMATS = {
         Format("voc", _per_file(voc.read_file), (".xml",), has_sidecars=True),
         Format("sun09", sun09.read, (".mat",), dialect="labelme"),
         Format(
-            "labelme-xml",
-            _per_file(voc.read_file),
-            (".xml",),
-            has_sidecars=True,
-            dialect="labelme",
+            "labelme-xml", _per_file(voc.read_file), (".xml",), has_sidecars=True, dialect="labelme"
         ),
         Format("coco", coco.read, (".json",)),
         Format("cvat", cvat.read, (".xml",)),

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.record import BAD_VALUES, Box, Record, Source, from_inclusive, read_each
+from dpmbias.data._formats.coordinates import BAD_VALUES, from_inclusive
+from dpmbias.data._formats.record import Box, Record, Source, read_each
 from dpmbias.data._matfile import read_mat
 from dpmbias.data._repairs import Notes
 

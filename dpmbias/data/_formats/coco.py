@@ -7,7 +7,8 @@ from typing import Any
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import split_word
-from dpmbias.data._formats.record import DONT_CARE, Box, Record, Source, around, corners, from_size
+from dpmbias.data._formats.coordinates import around, corners, from_size
+from dpmbias.data._formats.record import DONT_CARE, Box, Record, Source
 from dpmbias.data._parsers import flag, label_or_none, read_json, size_or_none
 from dpmbias.data._repairs import Notes
 

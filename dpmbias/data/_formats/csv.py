@@ -9,22 +9,13 @@ from contextlib import suppress
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import image_stem, split_word, suffix_of
+from dpmbias.data._formats.coordinates import Corners, around, corners, from_centre, from_size
 from dpmbias.data._formats.csv_header import Columns, read_table
-from dpmbias.data._formats.record import (
-    LARGEST_PERCENT,
-    Box,
-    Corners,
-    Record,
-    Source,
-    around,
-    corners,
-    from_centre,
-    from_size,
-)
+from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record, Source
 from dpmbias.data._parsers import flag, label_or_none, read_text, size_or_none
 from dpmbias.data._repairs import Notes
 
-Rows = list[tuple[int, list[str]]]
+NumberedRows = list[tuple[int, list[str]]]
 
 _LARGEST_FRACTION = 1.1
 _NO_VALUE = frozenset({"", "na", "n/a", "null", "none", "-", "[]"})
@@ -46,7 +37,7 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
     _reserve_images_of_other_tables(source, files)
 
 
-def _note_unused_text(path: str, table: Columns, rows: Rows, notes: Notes) -> None:
+def _note_unused_text(path: str, table: Columns, rows: NumberedRows, notes: Notes) -> None:
     """With no class column every box takes the requested class, which is wrong if we missed it."""
     used = {*table.box, *table.columns.values()}
     for at, name in enumerate(table.names if "label" not in table.columns else ()):
@@ -57,7 +48,7 @@ def _note_unused_text(path: str, table: Columns, rows: Rows, notes: Notes) -> No
             )
 
 
-def _note_rotations(path: str, table: Columns, rows: Rows, notes: Notes) -> None:
+def _note_rotations(path: str, table: Columns, rows: NumberedRows, notes: Notes) -> None:
     if "rotation" in table.names:
         at = table.names.index("rotation")
         for line, row in rows:
@@ -100,7 +91,7 @@ def _box_cells(table: Columns, row: list[str]) -> list[str]:
 
 
 def _records(
-    path: str, table: Columns, rows: Rows, display_names: dict[str, str], notes: Notes
+    path: str, table: Columns, rows: NumberedRows, display_names: dict[str, str], notes: Notes
 ) -> list[Record]:
     plain = _number_cleaner(path, table, rows)
     file_split = split_word(os.path.basename(path))
@@ -164,7 +155,7 @@ def _lose_blank_boxes(
             record.lose_box(notes, f", line {line}", f"{label:.40} has no coordinates", label)
 
 
-def _number_cleaner(path: str, table: Columns, rows: Rows) -> Callable[[str], str]:
+def _number_cleaner(path: str, table: Columns, rows: NumberedRows) -> Callable[[str], str]:
     """A function that removes this file's thousands separators."""
     cells = [(line, cell) for line, row in rows for cell in _box_cells(table, row)]
     marked = {mark: [(line, cell) for line, cell in cells if mark in cell] for mark in ",."}
@@ -201,7 +192,7 @@ def _convert(path: str, table: Columns, records: list[Record], notes: Notes) -> 
         for record in records:
             record.boxes = [box._replace(corners=_hundredths(box.corners)) for box in record.boxes]
         values = [box.corners for record in records for box in record.boxes]
-    # Rows such as 0,0,0,0 or 0,0,1,1 stand for "no object" in either unit, and have no say.
+    # NumberedRows such as 0,0,0,0 or 0,0,1,1 stand for "no object" in either unit, and have no say.
     small = [box for box in values if max(box) <= _LARGEST_FRACTION]
     fractions = sum(any(value % 1 for value in box) for box in small)
     relative = in_percent or fractions > len(values) - len(small) or 0 < len(small) == len(values)

@@ -7,18 +7,15 @@ from xml.etree.ElementTree import Element
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import split_word
-from dpmbias.data._formats.record import (
+from dpmbias.data._formats.coordinates import (
     BAD_VALUES,
-    NOT_AN_AREA,
-    Box,
     Corners,
-    Record,
-    Source,
     around,
     corners,
     from_centre,
     from_size,
 )
+from dpmbias.data._formats.record import NOT_AN_AREA, Box, Record, Source
 from dpmbias.data._parsers import flag, label_or_none, number, read_xml, size_or_none
 from dpmbias.data._repairs import Notes
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import split_word
-from dpmbias.data._formats.record import BAD_VALUES, Box, Record, Source, from_size
+from dpmbias.data._formats.coordinates import BAD_VALUES, from_size
+from dpmbias.data._formats.record import Box, Record, Source
 from dpmbias.data._parsers import flag, label_or_none, read_xml, size_or_none
 
 

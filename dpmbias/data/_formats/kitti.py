@@ -2,7 +2,8 @@
 
 import re
 
-from dpmbias.data._formats.record import BAD_VALUES, Box, Record, corners
+from dpmbias.data._formats.coordinates import BAD_VALUES, corners
+from dpmbias.data._formats.record import Box, Record
 from dpmbias.data._parsers import read_text
 from dpmbias.data._repairs import Notes
 

@@ -3,15 +3,8 @@
 import math
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.record import (
-    BAD_VALUES,
-    NOT_AN_AREA,
-    Box,
-    Corners,
-    Record,
-    around,
-    corners,
-)
+from dpmbias.data._formats.coordinates import BAD_VALUES, Corners, around, corners
+from dpmbias.data._formats.record import NOT_AN_AREA, Box, Record
 from dpmbias.data._parsers import flag, label_or_none, read_json, size_or_none
 from dpmbias.data._repairs import Notes
 

@@ -3,7 +3,8 @@
 import re
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.record import BAD_VALUES, Box, Record, from_inclusive
+from dpmbias.data._formats.coordinates import BAD_VALUES, from_inclusive
+from dpmbias.data._formats.record import Box, Record
 from dpmbias.data._parsers import label_or_none, read_text, size_or_none
 from dpmbias.data._repairs import Notes
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.record import BAD_VALUES, Box, Corners, Record, Source, around
+from dpmbias.data._formats.coordinates import BAD_VALUES, Corners, around
+from dpmbias.data._formats.record import Box, Record, Source
 from dpmbias.data._matfile import read_mat
 from dpmbias.data._parsers import flag, label_or_none
 from dpmbias.data._repairs import Notes

@@ -4,15 +4,8 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.record import (
-    BAD_VALUES,
-    Box,
-    Corners,
-    Record,
-    around,
-    corners,
-    from_inclusive,
-)
+from dpmbias.data._formats.coordinates import BAD_VALUES, Corners, around, corners, from_inclusive
+from dpmbias.data._formats.record import Box, Record
 from dpmbias.data._parsers import flag, label_or_none, read_xml, size_or_none
 from dpmbias.data._repairs import Notes
 

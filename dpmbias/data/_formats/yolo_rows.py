@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from dpmbias.data._formats.record import Box, Corners, Record, around, from_centre
+from dpmbias.data._formats.coordinates import Corners, around, from_centre
+from dpmbias.data._formats.record import Box, Record
 from dpmbias.data._repairs import Notes
 
 _LARGEST_FRACTION = 1.5

@@ -14,14 +14,7 @@ from numpy.typing import NDArray
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias.data._filenames import is_image, walk
-from dpmbias.data._images.header import (
-    jpeg_header,
-    naming_the_file,
-    open_with_pillow,
-    orientation_of,
-    read_content,
-)
-from dpmbias.data._parsers import MAX_PIXELS
+from dpmbias.data._images import header
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -33,33 +26,42 @@ _ROUNDING_SLACK = 1e-3
 
 
 def read_image(path: PathLike, *, upright: bool = True) -> Pixels:
-    """Decode an image file to uint8 (height, width, 3) RGB.
+    """Decode an image file. Depth is scaled, CMYK converted and alpha laid over white.
 
-    Depth is scaled, CMYK converted and alpha laid over white. The EXIF orientation is applied
-    unless `upright` is false. A damaged or cut-off file raises `InputError`.
+    Parameters
+    ----------
+    path, upright : a damaged or cut-off file raises `InputError`; apply the EXIF orientation.
+
+    Returns
+    -------
+    uint8 (height, width, 3) RGB
     """
-    return decode_image(read_content(path), path, upright=upright)
+    return decode_image(header.read_content(path), path, upright=upright)
 
 
 def decode_image(content: bytes, path: PathLike, *, upright: bool) -> Pixels:
     """As `read_image`, for a file that has been read."""
-    with naming_the_file(path):
+    with header.naming_the_file(path):
         pixels, orientation = _decode(content)
     return _turn(pixels, orientation) if upright else pixels
 
 
 def _decode(content: bytes) -> tuple[Pixels, int]:
-    file = io.BytesIO(content)
-    header = jpeg_header(file)
-    if header and header.mode in ("RGB", "grey"):
-        try:
-            return simplejpeg.decode_jpeg(content, colorspace="RGB"), header.orientation
-        except ValueError as error:
-            # Pillow forgives harmless faults, but also paints lost data grey.
-            if "premature end" in str(error).lower():
-                raise ValueError("the file is cut off or damaged") from error
-    image = open_with_pillow(file)
-    orientation = header.orientation if header else orientation_of(image)
+    """Pillow takes a tenth of `predict` to import, so a JPEG file without EXIF does without it."""
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
+        if height * width <= header.MAX_PIXELS and colours not in ("CMYK", "YCCK"):
+            pixels = simplejpeg.decode_jpeg(content, colorspace="RGB")
+            has_exif = b"Exif\0" in content
+            return pixels, header.orientation_of(
+                header.open_with_pillow(io.BytesIO(content))
+            ) if has_exif else 1
+    except (ValueError, KeyError) as error:
+        # Pillow forgives harmless faults, but also paints lost data grey.
+        if "premature end" in str(error).lower():
+            raise ValueError("the file is cut off or damaged") from error
+    image = header.open_with_pillow(io.BytesIO(content))
+    orientation = header.orientation_of(image)
     return _from_pillow(image), orientation
 
 
@@ -74,13 +76,13 @@ def _from_pillow(image: "Image") -> Pixels:
 
 
 def _turn(pixels: Pixels, orientation: int) -> Pixels:
-    if orientation > 4:
-        pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    return np.ascontiguousarray(pixels)
+    if orientation == 1:
+        return pixels
+    from PIL import Image, ImageOps
+
+    image = Image.fromarray(pixels)
+    image.getexif()[header.ORIENTATION_TAG] = orientation
+    return np.array(ImageOps.exif_transpose(image))
 
 
 def as_rgb(image: Any) -> Pixels:
@@ -93,7 +95,7 @@ def as_rgb(image: Any) -> Pixels:
         return read_image(image)
     if hasattr(image, "getbands"):
         try:
-            return _turn(_from_pillow(image), orientation_of(image))
+            return _turn(_from_pillow(image), header.orientation_of(image))
         except OSError as error:
             raise InputError(f"the Pillow image can't be decoded: {error}") from error
     try:
@@ -111,8 +113,8 @@ def _from_array(array: np.ndarray) -> Pixels:
             "an image must have the shape (height, width) or (height, width, 1 to 4 channels), "
             f"not {array.shape}"
         )
-    if array.shape[0] * array.shape[1] > MAX_PIXELS:
-        raise InputError(f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    if array.shape[0] * array.shape[1] > header.MAX_PIXELS:
+        raise InputError(f"the image is over the limit of {header.MAX_PIXELS // 10**6} megapixels")
     pixels = _as_bytes(array)
     if pixels.shape[2] in (2, 4):
         pixels = _over_white(pixels[..., :-1], pixels[..., -1:])

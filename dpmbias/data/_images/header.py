@@ -4,27 +4,23 @@ import base64
 import io
 import os
 import stat
-import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
-from dpmbias.data._parsers import MAX_IMAGE_BYTES, MAX_PIXELS
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+MAX_PIXELS = 250_000_000
+MAX_IMAGE_BYTES = 2**30
 ORIENTATION_TAG = 0x0112
 
-_JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
-_PNG_START, _PNG_END = b"\x89PNG\r\n\x1a\n", b"IEND"
-_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_EXIF_MARKER, _SCAN_MARKER = 0xE1, 0xDA
-_MAX_SEGMENTS = 4096
-_JPEG_MODES = {1: "grey", 3: "RGB", 4: "CMYK"}
-_PILLOW_FORMATS = ("JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+_ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
+_OTHER_FORMATS = ("BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 _PILLOW_MODES = {
     "1": "grey",
     "L": "grey",
@@ -82,6 +78,7 @@ def embeds_image(path: PathLike) -> bool:
 
 
 def _embedded(path: PathLike) -> BinaryIO:
+
     from dpmbias.data._parsers import read_json
 
     document = read_json(os.fspath(path))
@@ -97,17 +94,13 @@ def read_content(path: PathLike) -> bytes:
 
 
 def read_header(path: PathLike) -> Header:
-    """Read an image's header, and refuse a JPEG or PNG file that is cut off."""
+    """Read an image's header. A cut-off JPEG or PNG file, which Pillow would pass, is refused."""
     with opened_image(path) as file:
-        if header := jpeg_header(file):
-            _check_ends_with(file, _JPEG_END)
-            return header
         image = open_with_pillow(file)
+        if image.format in _ENDINGS:
+            _check_ends_with(file, _ENDINGS[image.format])
         mode = _PILLOW_MODES.get(image.mode.partition(";")[0], image.mode)
-        header = Header(*image.size, orientation_of(image), mode, image.format or "")
-        if image.format == "PNG":
-            _check_ends_with(file, _PNG_END)
-        return header
+        return Header(*image.size, orientation_of(image), mode, image.format or "")
 
 
 def _check_ends_with(file: BinaryIO, end: bytes) -> None:
@@ -120,73 +113,28 @@ def _check_ends_with(file: BinaryIO, end: bytes) -> None:
             raise ValueError("the file is cut off")
 
 
-def _check_size(width: int, height: int) -> None:
-    if not 0 < width * height <= MAX_PIXELS:
-        raise ValueError(
-            f"it is {width}x{height} pixels; the limit is {MAX_PIXELS // 10**6} megapixels"
-        )
-
-
-def jpeg_header(file: BinaryIO) -> Header | None:
-    """The header of a well-formed JPEG file, left positioned at its pixels; otherwise None."""
-    if file.read(3) != _JPEG_START:
-        return None
-    file.seek(2)
-    frame, orientation = b"", None
-    for _ in range(_MAX_SEGMENTS):
-        lead, marker, length = struct.unpack(">BBH", file.read(4).ljust(4, b"\0"))
-        if lead != 0xFF or marker == 0xFF or length < 2:
-            return None
-        segment = file.read(length - 2)
-        if marker in _FRAME_MARKERS:
-            frame = segment
-        elif marker == _EXIF_MARKER and orientation is None and segment.startswith(b"Exif\0"):
-            orientation = _exif_orientation(segment)
-        elif marker == _SCAN_MARKER and len(frame) >= 6:
-            height, width, channels = struct.unpack_from(">HHB", frame, 1)
-            _check_size(width, height)
-            return Header(width, height, orientation or 1, _JPEG_MODES.get(channels, ""), "JPEG")
-    return None
-
-
-def _exif_orientation(exif: bytes) -> int:
-    """The orientation in an EXIF block; 1 where it is absent or the block is damaged."""
-    tiff = exif.removeprefix(b"Exif\0\0")
-    order = "<" if tiff.startswith(b"II") else ">"
-    try:
-        (start,) = struct.unpack_from(order + "I", tiff, 4)
-        (count,) = struct.unpack_from(order + "H", tiff, start)
-        for entry in range(start + 2, start + 2 + 12 * count, 12):
-            tag, kind = struct.unpack_from(order + "HH", tiff, entry)
-            if tag == ORIENTATION_TAG:
-                (value,) = struct.unpack_from(order + ("H" if kind == 3 else "I"), tiff, entry + 8)
-                return value if 1 <= value <= 8 else 1
-    except struct.error:
-        pass
-    return 1
-
-
 def open_with_pillow(file: BinaryIO) -> "Image":
     """Open any supported format lazily, after checking the size that it declares."""
-    from PIL import Image, PngImagePlugin, UnidentifiedImageError
+    from PIL import Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
+    # Image.open would refuse the 200-megapixel photos of some phones.
+    common = {b"\xff\xd8": JpegImagePlugin.JpegImageFile, b"\x89P": PngImagePlugin.PngImageFile}
+    open_image: Any = common.get(file.read(2), partial(Image.open, formats=_OTHER_FORMATS))
     file.seek(0)
-    is_png = file.read(8) == _PNG_START
-    file.seek(0)
-    image: Image.Image
-    if is_png:
-        image = PngImagePlugin.PngImageFile(file)
-    else:
-        Image.init()
-        try:
-            image = Image.open(file, formats=[f for f in _PILLOW_FORMATS if f in Image.OPEN])
-        except UnidentifiedImageError:
-            raise ValueError("it is damaged, or not in a known image format") from None
-    _check_size(*image.size)
+    try:
+        image = open_image(file)
+    except (UnidentifiedImageError, SyntaxError):
+        raise ValueError("it is damaged, or not in a known image format") from None
+    if image.width * image.height > MAX_PIXELS:
+        limit = f"the limit is {MAX_PIXELS // 10**6} megapixels"
+        raise ValueError(f"it is {image.width}x{image.height} pixels; {limit}")
     return image
 
 
 def orientation_of(image: "Image") -> int:
     """The EXIF orientation that remains to be applied. Pillow turns TIFF images by itself."""
-    exif = image.info.get("exif")
-    return _exif_orientation(exif) if isinstance(exif, bytes) and image.format != "TIFF" else 1
+    # Without that entry, getexif would decode a whole PNG in search of it.
+    if "exif" in image.info and image.format != "TIFF":
+        with suppress(Exception):  # A damaged block does not spoil the pixels.
+            return range(1, 9).index(image.getexif()[ORIENTATION_TAG]) + 1
+    return 1

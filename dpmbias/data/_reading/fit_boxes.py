@@ -6,8 +6,7 @@ from itertools import tee
 
 from dpmbias._errors import InputError
 from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record
-from dpmbias.data._images.header import Header
-from dpmbias.data._parsers import MAX_PIXELS
+from dpmbias.data._images.header import MAX_PIXELS, Header
 from dpmbias.data._repairs import Notes
 from dpmbias.data._sample import Sample
 

@@ -132,7 +132,7 @@ def _without_annotations(source: Source, location: str, unknown: list[str]) -> s
         return "folders"
     if suspects or texts:
         way_out = ". To read only the images, give the format 'folders' or 'images'"
-        raise InputError(_why_unknown((suspects + texts)[0]) + way_out * bool(source.images))
+        raise InputError(_why_unknown((suspects + texts)[0]) + (way_out if source.images else ""))
     if not source.whole or not source.images:
         raise InputError(f"{location}: holds no images and no annotations")
     return "images"

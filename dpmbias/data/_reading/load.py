@@ -51,6 +51,15 @@ def load_dataset(
         "auto" decides from declared sizes and from whether the boxes fit.
     background : a class that this dataset never labels is absent from it.
     exhaustive : every object of a labelled class has a box. By default true, but for Caltech101.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> db.load_dataset("cars=dpmbias-demo/datasets/marked@test").classes.keys()
+    dict_keys(['car'])
     """
     options: dict[str, Any] = {"name": name, "split": split, "format": format, "strict": strict}
     dataset = read_dataset(path, exif=exif, background=background, exhaustive=exhaustive, **options)

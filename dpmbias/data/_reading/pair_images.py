@@ -8,15 +8,7 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from dpmbias._errors import InputError
-from dpmbias.data._filenames import (
-    comparable,
-    folder_split,
-    image_stem,
-    is_annotation_folder,
-    is_image,
-    is_image_folder,
-    split_kind,
-)
+from dpmbias.data import _filenames
 from dpmbias.data._formats.record import Record, Source
 from dpmbias.data._images.header import read_header
 from dpmbias.data._repairs import Notes
@@ -61,7 +53,10 @@ def _stated_folder(record: Record) -> str:
 
 def _states_folder(record: Record, image: str) -> bool:
     stated = _stated_folder(record).rpartition("/")[2]
-    return comparable(stated) in ("", comparable(os.path.basename(os.path.dirname(image))))
+    return _filenames.comparable(stated) in (
+        "",
+        _filenames.comparable(os.path.basename(os.path.dirname(image))),
+    )
 
 
 def _contested(matches: list[tuple[Record, list[str]]]) -> set[tuple[str, str]]:
@@ -69,7 +64,7 @@ def _contested(matches: list[tuple[Record, list[str]]]) -> set[tuple[str, str]]:
     folders = defaultdict(set)
     for record, found in matches:
         if len(found) == 1 and not record.sidecar and (folder := _stated_folder(record)):
-            folders[record.source, found[0]].add(comparable(folder))
+            folders[record.source, found[0]].add(_filenames.comparable(folder))
     return {key for key, stated in folders.items() if len(stated) > 1}
 
 
@@ -94,19 +89,19 @@ def _doubt_lookalikes(orphans: list[Record], source: Source) -> None:
 
 
 def _roughly(path: str) -> str:
-    stem = image_stem(path.replace("\\", "/").rpartition("/")[2])
+    stem = _filenames.image_stem(path.replace("\\", "/").rpartition("/")[2])
     return re.sub(r"(?<!\d)0+|\.0$|[\W_]", "", stem)
 
 
 def _is_named_after(record: Record, image: str) -> bool:
     """An image with an annotation file of its own name is not given to one that only cites it."""
-    return record.sidecar and record.own_stem == image_stem(os.path.basename(image))
+    return record.sidecar and record.own_stem == _filenames.image_stem(os.path.basename(image))
 
 
 def _note_other_name(record: Record, notes: Notes) -> None:
     stated = [name.strip().replace("\\", "/").rpartition("/")[2] for name in record.image_names]
     actual = os.path.basename(str(record.image))
-    if stated and is_image(stated[0]) and actual not in stated:
+    if stated and _filenames.is_image(stated[0]) and actual not in stated:
         where = f"{record.source}: {actual}, not {stated[0]}"
         notes.repair("images found under another name or extension", where)
 
@@ -127,7 +122,7 @@ class ImageIndex:
         self._by_place: dict[tuple[str, Place], list[str]] = defaultdict(list)
         for path in source.images:
             folder, _, name = path.rpartition(os.sep)
-            stem, place = image_stem(name), self._place(folder)
+            stem, place = _filenames.image_stem(name), self._place(folder)
             self._by_place[stem, place].append(path)
             for start in range(len(place) + 1):
                 self._by_ending[stem, place[start:]].append(path)
@@ -168,7 +163,7 @@ class ImageIndex:
         return [path for path in paths if path in self._paths][:1]
 
     def _by_name(self, record: Record, name: str, folders: str, spelt: Sequence[str]) -> list[str]:
-        stem, home = image_stem(name), self._place_of(record.source)
+        stem, home = _filenames.image_stem(name), self._place_of(record.source)
         stated = _without_roles(folders) if folders else ()
         beside = self._by_place.get((stem, home), [])
         found = beside if record.sidecar else []
@@ -192,8 +187,11 @@ class ImageIndex:
         """The closest of the images with this stem, unless they belong to other annotations."""
         endings = [place[start:] for place in (stated, home) for start in range(len(place))] + [()]
         candidates = next(filter(None, (self._by_ending.get((stem, end)) for end in endings)), [])
-        split = split_kind(record.split) if record.split else _split_of(home)
-        own_words = {*home, *re.split(r"[\W_]+", comparable(os.path.basename(record.source)))}
+        split = _filenames.split_kind(record.split) if record.split else _split_of(home)
+        own_words = {
+            *home,
+            *re.split(r"[\W_]+", _filenames.comparable(os.path.basename(record.source))),
+        }
         ranked: dict[tuple[int, ...], list[str]] = defaultdict(list)
         for path in candidates:
             place = self._place_of(path)
@@ -221,11 +219,16 @@ def _joined(folder: str, name: str) -> str:
 
 def _without_roles(folders: str) -> Place:
     return tuple(
-        comparable(part)
+        _filenames.comparable(part)
         for part in folders.split("/")[-32:]
-        if part.strip(".") and not is_image_folder(part) and not is_annotation_folder(part)
+        if part.strip(".")
+        and not _filenames.is_image_folder(part)
+        and not _filenames.is_annotation_folder(part)
     )
 
 
 def _split_of(place: Place) -> str | None:
-    return next((split_kind(split) for split in map(folder_split, place) if split), None)
+    return next(
+        (_filenames.split_kind(split) for split in map(_filenames.folder_split, place) if split),
+        None,
+    )

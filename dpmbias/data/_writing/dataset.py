@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from PIL import Image
+
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, check_writable_folder
 from dpmbias._progress import progress
@@ -26,9 +28,12 @@ _log = logging.getLogger(__name__)
 def write_dataset(
     dataset: Dataset, folder: PathLike, *, format: str, label: str = "object"
 ) -> None:
-    """Write `dataset` to a new or empty folder, which appears only once it is complete.
+    """Write a dataset, with copies of its images.
 
-    `format` is "coco", "voc" or "yolo". Boxes with no label are given `label`.
+    Parameters
+    ----------
+    dataset, folder : the folder must be new or empty, and appears only once it is complete.
+    format, label : "coco", "voc" or "yolo"; the label for boxes that have none.
     """
     if format not in WRITERS:
         raise InputError(f"can't write the format {format!r}; choose from {', '.join(WRITERS)}")
@@ -109,6 +114,4 @@ def _copy_image(sample: Sample, target: Path) -> None:
     if _can_be_copied(sample):
         shutil.copyfile(str(sample.path), target)
     else:
-        from PIL import Image
-
         Image.fromarray(sample.read()).save(target, compress_level=3)

@@ -12,7 +12,7 @@ from dpmbias._files import PathLike, write_text
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._filenames import safe_file_name
 
-Prediction = tuple[PathLike, str, Sequence[float] | None, float]
+ResultRow = tuple[PathLike, str, Sequence[float] | None, float]
 
 
 class CocoIds(NamedTuple):
@@ -76,7 +76,7 @@ def _only(found: list[Any], what: str, path: str) -> Any:
     return found[0]
 
 
-def write_coco_results(path: PathLike, predictions: Iterable[Prediction], ids: CocoIds) -> None:
+def write_coco_results(path: PathLike, predictions: Iterable[ResultRow], ids: CocoIds) -> None:
     """Write (image, class name, box, score) records as the list that `COCO.loadRes` reads."""
     results = []
     for image, name, box, score in predictions:
@@ -95,7 +95,7 @@ def write_coco_results(path: PathLike, predictions: Iterable[Prediction], ids: C
 
 
 def write_voc_results(
-    folder: PathLike, predictions: Iterable[Prediction], classes: Sequence[str], *, task: str
+    folder: PathLike, predictions: Iterable[ResultRow], classes: Sequence[str], *, task: str
 ) -> list[Path]:
     """Write the VOC devkit's file for each class, with 1-based inclusive boxes."""
     predictions = list(predictions)

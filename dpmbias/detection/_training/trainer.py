@@ -12,13 +12,8 @@ from dpmbias._parallel import parallel_map
 from dpmbias.data import ClassWords, Dataset, Sample, image_ids
 from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._settings import FittedState, Settings
+from dpmbias.detection._training import calibrate
 from dpmbias.detection._training.cache import Cache
-from dpmbias.detection._training.calibrate import (
-    balance_components,
-    choose_threshold,
-    fold_weights,
-    shrink_asymmetry,
-)
 from dpmbias.detection._training.images import (
     TrainingImage,
     log_unreachable,
@@ -184,7 +179,10 @@ class Trainer:
                 f"no window of {', '.join(self.names)} is clear of {self.words.name!r}, so there "
                 "are no negatives; add a dataset of background images, with --background"
             )
-        tasks = [(examples.sample_weight, _GAP / 2), *((w, _GAP) for w in fold_weights(examples))]
+        tasks = [
+            (examples.sample_weight, _GAP / 2),
+            *((w, _GAP) for w in calibrate.fold_weights(examples)),
+        ]
         solutions = list(parallel_map(lambda task: self._solve(*task), tasks, n_jobs=n_jobs))
         missed = solutions[0].margins[: len(self.positives)].max(axis=1) < 0
         weights = [self._adjusted(self._weights_of(solution), missed) for solution in solutions]
@@ -194,7 +192,7 @@ class Trainer:
         return FittedState(
             mixture=self.mixture,
             weights=weights[0],
-            threshold=choose_threshold(examples, scores, fold_scores),
+            threshold=calibrate.choose_threshold(examples, scores, fold_scores),
             unreachable=self.unreachable,
             training_images=np.unique(image_ids(image.sample for image in self.images)),
         )
@@ -203,7 +201,7 @@ class Trainer:
         components, count = self.positives.components, len(self.mixture.shapes)
         members = np.bincount(components, minlength=count).clip(1)
         misses = np.bincount(components, missed, minlength=count) / members
-        weights = shrink_asymmetry(self.mixture, weights, misses)
+        weights = calibrate.shrink_asymmetry(self.mixture, weights, misses)
         if self.settings.balance_components:
-            return balance_components(self.mixture, weights)
+            return calibrate.balance_components(self.mixture, weights)
         return weights

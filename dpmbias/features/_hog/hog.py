@@ -15,12 +15,22 @@ MIRRORED_FEATURES = np.r_[9:-1:-1, 17:9:-1, 18, 26:18:-1, 29, 30, 27, 28, 31].as
 
 
 def hog(image: ArrayLike, cell_size: int = 8) -> np.ndarray:
-    """The HOG features of voc-release5, as float32 of shape rows × columns × 32.
+    """The HOG features of voc-release5.
 
-    `image` is grey or RGB: uint8, uint16, or floats in 0..255 or 0..1. It has
-    round(side / cell_size) cells a side, of which the outer ring is dropped. Features 0-17 are
-    signed orientations, 18-26 unsigned ones, 27-30 texture, and 31 is truncation: 0 here, and 1
-    in a pyramid's padding.
+    Parameters
+    ----------
+    image : grey or RGB: uint8, uint16, or floats in 0..255 or 0..1.
+    cell_size : there are round(side / cell_size) cells a side, of which the outer ring is dropped.
+
+    Returns
+    -------
+    float32 (rows, columns, 32) : features 0-17 are signed orientations, 18-26 unsigned ones, 27-30
+        texture, and 31 is truncation: 0 here, and 1 in a pyramid's padding.
+
+    Examples
+    --------
+    >>> db.hog(np.zeros((64, 80), np.uint8)).shape
+    (6, 8, 32)
     """
     check_integer("cell_size", cell_size, 1, MAX_CELL_SIZE)
     return hog_of_planes(to_planes(image, keep_fractions=True), int(cell_size))
@@ -47,10 +57,15 @@ def cell_count(pixels: int, cell_size: int) -> int:
 
 
 def mirror_hog(features: np.ndarray) -> np.ndarray:
-    """The features, or template, of the left-right mirror image: … × rows × columns × 32.
+    """Mirror HOG features, or a template, from left to right.
 
-    Exactly vertical gradients tie between two bins, so this is close to the HOG of the mirrored
-    image rather than equal to it.
+    Parameters
+    ----------
+    features : … × rows × columns × 32.
+
+    Returns
+    -------
+    array : close to the HOG of the mirrored image, where vertical gradients tie between two bins.
     """
     features = np.asarray(features)
     if features.ndim < 3 or features.shape[-1] != FEATURES:

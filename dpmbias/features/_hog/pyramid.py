@@ -36,6 +36,10 @@ class Pyramid:
 
     With k = cell_size / scales[i], cell (row, column) of level i starts at pixel
     y = (row - padding[0] + 1) k and x = (column - padding[1] + 1) k of the image.
+
+    Attributes
+    ----------
+    scales, cell_size, padding : of each level; in pixels; rows and columns added on each side.
     """
 
     scales: np.ndarray
@@ -71,11 +75,17 @@ def hog_pyramid(
     padding: int | tuple[int, int] = 0,
     finer_octave: bool = False,
 ) -> Pyramid:
-    """HOG of a grey or RGB array at scales 2^(-i / interval), down to about five cells a side.
+    """HOG at scales 2^(-i / interval), down to about five cells a side.
 
-    `padding` (rows, columns) adds that many cells on each side, zero but for the truncation
-    feature. `finer_octave` starts with an octave at half the cell size, for objects half as large.
-    The first octave is resized bilinearly, and each later one halves the one before, in 8 bits.
+    Parameters
+    ----------
+    image, interval, cell_size : as in `hog`, and the levels an octave.
+    padding : cells to add on each side (rows, columns), zero but for the truncation feature.
+    finer_octave : start with an octave at half the cell size, for objects half as large.
+
+    Returns
+    -------
+    Pyramid : the first octave is resized bilinearly; each later one halves the last, in 8 bits.
     """
     check_integer("interval", interval, 1, MAX_INTERVAL)
     check_integer("cell_size", cell_size, 1, MAX_CELL_SIZE)

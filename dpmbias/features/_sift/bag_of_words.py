@@ -8,23 +8,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice, check_integer
-from dpmbias.features._sift import _sift
-from dpmbias.features._sift.dense_sift import (
-    MAX_SIDE,
-    SIZES,
-    STEP,
-    PatchGrid,
-    check_grid,
-    shrunk_grey,
-)
-from dpmbias.features._sift.llc import (
-    BETA,
-    NEIGHBOURS,
-    Codes,
-    as_vectors,
-    check_coding,
-    prepare_search,
-)
+from dpmbias.features._sift import _sift, dense_sift, llc
 from dpmbias.features._sift.pooling import LEVELS, MAX_LEVELS, pool_pyramid, pyramid_cells
 from dpmbias.features._sift.vocabulary import WORDS
 
@@ -38,12 +22,12 @@ _MAX_PATCHES = 2_000_000
 class SiftSettings:
     """The defaults are the paper's."""
 
-    sizes: tuple[int, ...] = SIZES
-    step: int = STEP
-    max_side: int = MAX_SIDE
+    sizes: tuple[int, ...] = dense_sift.SIZES
+    step: int = dense_sift.STEP
+    max_side: int = dense_sift.MAX_SIDE
     words: int = WORDS
-    neighbours: int = NEIGHBOURS
-    beta: float = BETA
+    neighbours: int = llc.NEIGHBOURS
+    beta: float = llc.BETA
     levels: int = LEVELS
 
     @classmethod
@@ -51,8 +35,8 @@ class SiftSettings:
         """Settings within their limits, as plain Python numbers."""
         raw = cls(**given)
         check_integer("max_side", raw.max_side, 1, _LARGEST_SIDE)
-        check_grid(raw.sizes, raw.step, raw.max_side)
-        check_coding(raw.words, raw.neighbours, raw.beta)
+        dense_sift.check_grid(raw.sizes, raw.step, raw.max_side)
+        llc.check_coding(raw.words, raw.neighbours, raw.beta)
         check_integer("levels", raw.levels, 1, MAX_LEVELS)
         if len(raw.sizes) * (raw.max_side / raw.step) ** 2 > _MAX_PATCHES:
             raise InputError(f"these SIFT settings give over {_MAX_PATCHES:,} patches an image")
@@ -82,8 +66,8 @@ def sample_descriptors(
     pixels: np.ndarray, settings: SiftSettings, count: int, random: np.random.Generator
 ) -> np.ndarray:
     """The descriptors (at most `count`, 128) of random patches of an RGB image."""
-    grey = shrunk_grey(pixels, settings.max_side)
-    grid = PatchGrid(grey.shape, settings.sizes, settings.step)
+    grey = dense_sift.shrunk_grey(pixels, settings.max_side)
+    grid = dense_sift.PatchGrid(grey.shape, settings.sizes, settings.step)
     chosen = random.choice(len(grid), min(count, len(grid)), replace=False)
     return grid.strips(grey, chosen).describe()
 
@@ -92,7 +76,7 @@ class BagOfWords:
     """Settings, and the float32 (words, 128) vocabulary learnt under them."""
 
     def __init__(self, settings: SiftSettings, vocabulary: np.ndarray) -> None:
-        self.settings, self.vocabulary = settings, as_vectors(vocabulary, "the vocabulary")
+        self.settings, self.vocabulary = settings, llc.as_vectors(vocabulary, "the vocabulary")
         self.dimensions = settings.words * pyramid_cells(settings.levels)
 
     def __reduce__(self) -> tuple[type, tuple[SiftSettings, np.ndarray]]:
@@ -100,12 +84,12 @@ class BagOfWords:
 
     @cached_property
     def _search(self) -> _sift.Search:
-        return prepare_search(self.vocabulary)
+        return llc.prepare_search(self.vocabulary)
 
     def encode(self, pixels: np.ndarray) -> np.ndarray:
         settings = self.settings
-        grey = shrunk_grey(pixels, settings.max_side)
-        grid = PatchGrid(grey.shape, settings.sizes, settings.step)
+        grey = dense_sift.shrunk_grey(pixels, settings.max_side)
+        grid = dense_sift.PatchGrid(grey.shape, settings.sizes, settings.step)
         found = grid.strips(grey).encode(self._search, settings.neighbours, settings.beta)
-        codes = Codes(*found, settings.words)
+        codes = llc.Codes(*found, settings.words)
         return pool_pyramid(codes, grid.centres(), grey.shape, levels=settings.levels)

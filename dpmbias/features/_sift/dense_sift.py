@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
@@ -43,11 +44,17 @@ def dense_sift(
     step: int = STEP,
     max_side: int | None = MAX_SIDE,
 ) -> DenseSift:
-    """Describe square patches of each of `sizes`, `step` pixels apart.
+    """Describe square patches on a grid.
 
-    `image` is grey (height, width) or RGB (height, width, 3), from 0 to 255 or, as floats, from 0
-    to 1. It is first shrunk so that its longest side is at most `max_side`.
-    A size that does not fit in the image gives no descriptors.
+    Parameters
+    ----------
+    image : grey or RGB, from 0 to 255 or, as floats, from 0 to 1.
+    sizes, step : the patches' sides, and their distance. A size that does not fit gives none.
+    max_side : the image is first shrunk so that no side is longer.
+
+    Returns
+    -------
+    DenseSift
     """
     check_grid(sizes, step, max_side)
     pixels = _as_pixels(image)
@@ -101,8 +108,6 @@ def _grey(pixels: np.ndarray) -> np.ndarray:
 
 
 def _resize(grey: np.ndarray, width: int, height: int) -> np.ndarray:
-    from PIL import Image
-
     return np.asarray(Image.fromarray(grey).resize((width, height), Image.Resampling.BICUBIC))
 
 

@@ -40,10 +40,17 @@ def llc_codes(
     neighbours: int = NEIGHBOURS,
     beta: float = BETA,
 ) -> Codes:
-    """Write each descriptor (n, d) as a sum of its nearest words in `vocabulary` (words, d).
+    """Write each descriptor as a sum of its nearest words, found by an exact search.
 
-    With Z the rows `word - descriptor`, the weights minimise |Z'w|² + beta tr(ZZ') |w|² and sum
-    to 1. The search is exact. It is fastest where nothing is negative or longer than 1, as in SIFT.
+    Parameters
+    ----------
+    descriptors, vocabulary : (n, d) and (words, d). Fastest where none is negative or over 1 long.
+    neighbours, beta : with Z the rows `word - descriptor` of so many words, the weights minimise
+        |Z'w|² + beta tr(ZZ') |w|² and sum to 1.
+
+    Returns
+    -------
+    Codes
     """
     words, vectors = as_vectors(vocabulary, "vocabulary"), as_vectors(descriptors, "descriptors")
     check_coding(len(words), neighbours, beta)

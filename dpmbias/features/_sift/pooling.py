@@ -15,11 +15,16 @@ MAX_LEVELS = 5
 def pool_pyramid(
     codes: Codes, centres: ArrayLike, shape: tuple[int, ...], *, levels: int = LEVELS
 ) -> np.ndarray:
-    """Each word's largest weight in each cell of 1×1, 2×2, 4×4 … grids, as one unit vector.
+    """Take each word's largest signed weight in each cell of 1×1, 2×2, 4×4 … grids.
 
-    `centres` (n, 2) are the x and y of the codes in an image of `shape` (height, width). The
-    maximum is over signed values, zeros included, and an empty cell is zero. The float32 result
-    has the finest level first; within a level the word varies fastest, then the column.
+    Parameters
+    ----------
+    codes, centres : from `llc_codes`, and their x and y (n, 2).
+    shape, levels : the image's (height, width), and how many grids. An empty cell is zero.
+
+    Returns
+    -------
+    float32 unit vector : the finest level first; in a level the word varies fastest, then x.
     """
     check_integer("levels", levels, 1, MAX_LEVELS)
     words, weights = _checked(codes)

@@ -27,9 +27,15 @@ _CHUNK = 4096
 def learn_vocabulary(
     descriptors: ArrayLike, words: int = WORDS, *, seed: int = 0, n_jobs: int | None = -1
 ) -> np.ndarray:
-    """The float32 (words, d) centres that k-means finds in `descriptors` (n, d).
+    """Cluster descriptors by k-means, from k-means++, until a round gains under 0.03%.
 
-    It starts from k-means++ and stops when a round lowers the squared error by under 0.03%.
+    Parameters
+    ----------
+    descriptors, words, seed, n_jobs : (n, d); how many clusters; the seed; threads.
+
+    Returns
+    -------
+    float32 (words, d)
     """
     check_integer("the number of words", words, 1, _sift.MAX_WORDS)
     check_integer("seed", seed, 0)

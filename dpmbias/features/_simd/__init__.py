@@ -10,12 +10,22 @@ _PATHS = ("portable", "avx2") if has_avx2() else ("portable",)
 
 
 def vector_paths() -> tuple[str, ...]:
-    """The paths that this CPU can run, slowest first. "portable" is SSE2 or NEON."""
+    """The instruction sets that this CPU can run.
+
+    Returns
+    -------
+    tuple of str : slowest first. "portable" is SSE2 or NEON.
+    """
     return _PATHS
 
 
 def vector_path() -> str:
-    """The path in use: the fastest, unless `DPMBIAS_VECTOR_PATH` names another."""
+    """The instruction set that the kernels run on.
+
+    Returns
+    -------
+    str : the fastest, unless `DPMBIAS_VECTOR_PATH` names another.
+    """
     path = os.environ.get(_OVERRIDE, "").lower() or _PATHS[-1]
     if path not in _PATHS:
         raise InputError(f"{_OVERRIDE} is {path!r}, but this CPU runs only {', '.join(_PATHS)}")

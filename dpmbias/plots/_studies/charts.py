@@ -1,26 +1,24 @@
 """A study's charts: gains over the baselines, precision against recall, and confusion."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dpmbias._table import Table
+from dpmbias.metrics import Ranking
 from dpmbias.plots._studies.matrices import draw_matrix
 from dpmbias.plots._style import GRID, INK, MUTED, colour, new_figure, plain_text
-
-if TYPE_CHECKING:
-    from dpmbias._table import Table
-    from dpmbias.metrics import Ranking
-    from dpmbias.studies import Naming
+from dpmbias.studies import Naming
 
 _PANELS_ACROSS = 4
 _DASHES = ("-", "--", ":", "-.")
 _HATCHES = ("", "///", "...")
 
 
-def plot_gains(table: "Table", *, pooled: str = "pooled") -> Figure:
+def plot_gains(table: Table, *, pooled: str = "pooled") -> Figure:
     """Draw the "gain" table of an unseen study: a panel per class, bars per held-out dataset."""
     by_class: dict[str, list[Any]] = {}
     for class_name, *row in table.rows:
@@ -56,7 +54,7 @@ def _draw_bars(axes: Axes, rows: list[Any], labels: list[str]) -> None:
 
 
 def plot_precision_recall(
-    curves: Mapping[str, Mapping[str, "Ranking"]], *, title: str, metric: str
+    curves: Mapping[str, Mapping[str, Ranking]], *, title: str, metric: str
 ) -> Figure:
     """Draw a panel per test set, with a curve per model. The models' names are drawn as given."""
     figure, panels = _panels(len(curves), 3.1, 3.1)
@@ -82,7 +80,7 @@ def plot_precision_recall(
     return figure
 
 
-def plot_confusion(namings: Mapping[str, "Naming"]) -> Figure:
+def plot_confusion(namings: Mapping[str, Naming]) -> Figure:
     """Draw the dataset classifier's confusion matrix for each kind of features, in percent."""
     side = 1.8 + 0.55 * max(len(naming.names) for naming in namings.values())
     figure = new_figure(side * len(namings) + 0.3, side)

@@ -4,38 +4,34 @@ Labels and titles are drawn as given, so that they can hold mathematics.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from dpmbias.detection import Detector
 from dpmbias.metrics import HIT, IGNORED, MIN_OVERLAP, iou
 from dpmbias.plots._overlay import draw_heatmaps
+from dpmbias.plots._studies.tiles import Tile, plot_tiles, small
 from dpmbias.plots._style import MUTED, new_figure, plain_text
 from dpmbias.plots._templates import full_brightness, glyphs, show_glyphs
-from dpmbias.plots._tiles import Tile, plot_tiles, small
-from dpmbias.studies import crop
-
-if TYPE_CHECKING:
-    from dpmbias.detection import Detector
-    from dpmbias.studies import Outcome
+from dpmbias.studies import Outcome, crop
 
 GREEN, RED = "#009E73", "#D7191C"
 _ACROSS = 10
 _HEATMAPS = 8
 
-Place = tuple[int, int]
+DetectionIndex = tuple[int, int]
 """An image of the test set, and one of its detections."""
 
 
-def plot_top_detections(rows: Sequence[tuple[str, "Outcome"]], *, title: str) -> Figure:
+def plot_top_detections(rows: Sequence[tuple[str, Outcome]], *, title: str) -> Figure:
     """Draw a row of the highest-scoring detections of each labelled outcome (Figs. 4a and 6)."""
     tiles = [(label, [_tile(o, place) for place in ranked(o)[:_ACROSS]]) for label, o in rows]
     note = "Scores fall from left to right. Solid green ✓ is right; dashed red ✗ is wrong."
     return plot_tiles(tiles, title=title, note=note)
 
 
-def ranked(outcome: "Outcome") -> list[Place]:
+def ranked(outcome: Outcome) -> list[DetectionIndex]:
     """The detections that count, best first."""
     found = [
         (-score, image, index)
@@ -46,7 +42,7 @@ def ranked(outcome: "Outcome") -> list[Place]:
     return [(image, index) for _, image, index in sorted(found)]
 
 
-def _tile(outcome: "Outcome", place: Place) -> Tile:
+def _tile(outcome: Outcome, place: DetectionIndex) -> Tile:
     image, index = place
     found, hit = outcome.detections[image], outcome.matches[image].outcomes[index] == HIT
     picture = small(crop(outcome.dataset[image].read(), found.boxes[index]))
@@ -54,7 +50,7 @@ def _tile(outcome: "Outcome", place: Place) -> Tile:
     return Tile(picture, caption, GREEN if hit else RED, dashed=not hit)
 
 
-def unique_hits(world: "Outcome", baseline: "Outcome") -> list[Place]:
+def unique_hits(world: Outcome, baseline: Outcome) -> list[DetectionIndex]:
     """The hits of `world` on objects that `baseline` misses, best first.
 
     Each may give as many detections as the test set has objects, so their scales don't matter.
@@ -77,7 +73,7 @@ def _overlapping(box: np.ndarray, others: "np.ndarray | list[np.ndarray]") -> np
     return iou([box], others)[0] >= MIN_OVERLAP / 2
 
 
-def plot_unique_detections(pairs: Sequence[tuple["Outcome", "Outcome"]], *, title: str) -> Figure:
+def plot_unique_detections(pairs: Sequence[tuple[Outcome, Outcome]], *, title: str) -> Figure:
     """Draw objects that w_vw finds and the baseline misses, with each cell's share (Fig. 5).
 
     `pairs` holds w_vw's outcome and the baseline's, per test set.
@@ -98,12 +94,12 @@ def plot_unique_detections(pairs: Sequence[tuple["Outcome", "Outcome"]], *, titl
     return plot_tiles(rows, title=title, note=note)
 
 
-def _explained(world: "Outcome", baseline: "Outcome", place: Place) -> list[Tile]:
+def _explained(world: Outcome, baseline: Outcome, place: DetectionIndex) -> list[Tile]:
     image, index = place
     photo, box = world.dataset[image].read(), world.detections[image].boxes[index]
     view = box + 0.15 * np.r_[box[:2] - box[2:], box[2:] - box[:2]]
 
-    def heatmap(outcome: "Outcome", index: int) -> Tile:
+    def heatmap(outcome: Outcome, index: int) -> Tile:
         explanation = outcome.model.explain(photo, outcome.detections[image], index)
         picture = small(crop(draw_heatmaps(photo, [explanation]), view))
         return Tile(picture, f"score {explanation.score:.2f}")
@@ -115,9 +111,7 @@ def _explained(world: "Outcome", baseline: "Outcome", place: Place) -> list[Tile
     return [plain, heatmap(world, index), plain._replace(caption="nothing near")]
 
 
-def plot_template_pairs(
-    pairs: Mapping[str, tuple["Detector", "Detector"]], *, title: str
-) -> Figure:
+def plot_template_pairs(pairs: Mapping[str, tuple[Detector, Detector]], *, title: str) -> Figure:
     """Draw w_vw's templates beside the baseline's, in a row per held-out dataset (Fig. 4b)."""
     rows = [[_side_by_side(model) for model in models] for models in pairs.values()]
     aspect = max(picture.shape[1] / picture.shape[0] for row in rows for picture in row)
@@ -137,7 +131,7 @@ def plot_template_pairs(
     return figure
 
 
-def _side_by_side(model: "Detector") -> np.ndarray:
+def _side_by_side(model: Detector) -> np.ndarray:
     """The glyphs of every component in one picture, with NaN between them."""
     pictures = [glyphs(template) for template in model.templates(model.weights_.world)]
     tallest = max(len(picture) for picture in pictures)

@@ -4,37 +4,39 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
 from dpmbias._files import PathLike
 from dpmbias._progress import progress
 from dpmbias.data import unused_name
+from dpmbias.plots._studies import detections
 from dpmbias.plots._studies.charts import plot_confusion, plot_gains, plot_precision_recall
-from dpmbias.plots._studies.detections import (
-    plot_template_pairs,
-    plot_top_detections,
-    plot_unique_detections,
-)
 from dpmbias.plots._studies.matrices import plot_table
 from dpmbias.plots._studies.retrieval import plot_misnamed, plot_retrieval
 from dpmbias.plots._style import plain_text, save_figure
 from dpmbias.plots._templates import plot_templates
+from dpmbias.studies import Outcome, StudyResult, Trial
 from dpmbias.svm import WORLD
 
-if TYPE_CHECKING:
-    from dpmbias.studies import Outcome, StudyResult, Trial
-
-Drawings = Iterator[tuple[tuple[str, ...], Callable[[], Figure]]]
+FigureCalls = Iterator[tuple[tuple[str, ...], Callable[[], Figure]]]
 """The words of each figure's name, and the call that draws it."""
 
 _W_VW = "$w_{vw}$"
 _METHODS = {"unbias": _W_VW, "pooled": "pooled", "pooled-C1": "pooled, C = C1"}
 
 
-def study_figures(result: "StudyResult") -> dict[str, Callable[[], Figure]]:
-    """The figures of a study by name, each as a function that draws and returns it."""
+def study_figures(result: StudyResult) -> dict[str, Callable[[], Figure]]:
+    """List the figures of a study, without drawing them.
+
+    Parameters
+    ----------
+    result : what `study` returned.
+
+    Returns
+    -------
+    dict : by name, a function that draws and returns the figure.
+    """
     kinds = {"unseen": _unseen, "seen": _seen, "cross": _cross, "name": _name}
     figures: dict[str, Callable[[], Figure]] = {}
     taken: dict[str, int] = {}
@@ -44,15 +46,24 @@ def study_figures(result: "StudyResult") -> dict[str, Callable[[], Figure]]:
     return figures
 
 
-def save_study_figures(result: "StudyResult", folder: PathLike) -> list[Path]:
-    """Write every figure of a study as NAME.png in `folder`, and return the paths."""
+def save_study_figures(result: StudyResult, folder: PathLike) -> list[Path]:
+    """Write every figure of a study as NAME.png.
+
+    Parameters
+    ----------
+    result, folder : what `study` returned, and where to write.
+
+    Returns
+    -------
+    list of Path
+    """
     figures = {Path(folder, f"{name}.png"): draw for name, draw in study_figures(result).items()}
     for path, draw in progress(figures.items(), "drawing", len(figures)):
         save_figure(draw(), path)
     return list(figures)
 
 
-def _unseen(result: "StudyResult") -> Drawings:
+def _unseen(result: StudyResult) -> FigureCalls:
     pooled = "tuned pooled" if result.record["tuning"] else "pooled, C = C1 + C2"
     yield ("gains",), partial(plot_gains, result.tables["gain"], pooled=pooled)
     yield from _curves(result, "on held-out datasets", lambda t: _METHODS.get(t.method, t.method))
@@ -69,21 +80,24 @@ def _unseen(result: "StudyResult") -> Drawings:
             for label, outcome in zip((_W_VW, "pooled"), pair, strict=True)
         ]
         title = f"{subject}: top detections on each held-out dataset"
-        yield ("detections", class_name), partial(plot_top_detections, rows, title=title)
+        yield ("detections", class_name), partial(detections.plot_top_detections, rows, title=title)
         models = {name: (world.model, other.model) for name, (world, other) in pairs.items()}
         title = f"{subject}: templates learnt without each dataset"
-        yield ("template_pairs", class_name), partial(plot_template_pairs, models, title=title)
+        yield (
+            ("template_pairs", class_name),
+            partial(detections.plot_template_pairs, models, title=title),
+        )
         title = f"{subject}: found by {_W_VW} alone, on held-out datasets"
         yield (
             ("unique", class_name),
-            partial(plot_unique_detections, [*pairs.values()], title=title),
+            partial(detections.plot_unique_detections, [*pairs.values()], title=title),
         )
         for name, (world, _) in pairs.items():
             yield ("templates", class_name, "without", name), partial(plot_templates, world.model)
 
 
-def _seen(result: "StudyResult") -> Drawings:
-    def label(trial: "Trial") -> str | None:
+def _seen(result: StudyResult) -> FigureCalls:
+    def label(trial: Trial) -> str | None:
         if trial.weights != WORLD:
             return "own $w_i$" if trial.weights == trial.test else None
         return "single" if len(trial.sources) == 1 else _METHODS[trial.method]
@@ -96,7 +110,7 @@ def _seen(result: "StudyResult") -> Drawings:
         yield from _by_weights(result, class_name)
 
 
-def _by_weights(result: "StudyResult", class_name: str) -> Drawings:
+def _by_weights(result: StudyResult, class_name: str) -> FigureCalls:
     """Fig. 6, for each test set."""
     rows: dict[str, list[tuple[str, Outcome]]] = {}
     for trial, outcome in _by_class(result)[class_name].items():
@@ -107,16 +121,16 @@ def _by_weights(result: "StudyResult", class_name: str) -> Drawings:
             )
     for name, own_rows in rows.items():
         title = f"{plain_text(class_name)}: top detections of each weight vector on "
-        draw = partial(plot_top_detections, own_rows, title=title + plain_text(name))
+        draw = partial(detections.plot_top_detections, own_rows, title=title + plain_text(name))
         yield ("weights", class_name, "on", name), draw
 
 
-def _cross(result: "StudyResult") -> Drawings:
+def _cross(result: StudyResult) -> FigureCalls:
     yield ("ap",), partial(plot_table, result.tables["ap"], rows="trained on", columns="tested")
     yield from _curves(result, "by training set", lambda t: plain_text(t.sources[0], limit=18))
 
 
-def _name(result: "StudyResult") -> Drawings:
+def _name(result: StudyResult) -> FigureCalls:
     retrieval = result.retrieval
     assert retrieval is not None
     yield ("bias",), partial(plot_table, result.tables["bias"], rows="to find", columns="ranked by")
@@ -129,7 +143,7 @@ def _name(result: "StudyResult") -> Drawings:
         yield ("misnamed",), partial(plot_misnamed, retrieval)
 
 
-def _curves(result: "StudyResult", where: str, label: Callable[["Trial"], str | None]) -> Drawings:
+def _curves(result: StudyResult, where: str, label: Callable[[Trial], str | None]) -> FigureCalls:
     for class_name, outcomes in _by_class(result).items():
         curves: dict[str, dict] = {}
         for trial, outcome in outcomes.items():
@@ -141,7 +155,7 @@ def _curves(result: "StudyResult", where: str, label: Callable[["Trial"], str | 
             yield ("precision_recall", class_name), draw
 
 
-def _by_class(result: "StudyResult") -> dict[str, dict["Trial", "Outcome"]]:
+def _by_class(result: StudyResult) -> dict[str, dict[Trial, Outcome]]:
     grouped: dict[str, dict[Trial, Outcome]] = {}
     for trial, outcome in result.outcomes.items():
         grouped.setdefault(trial.class_name, {})[trial] = outcome

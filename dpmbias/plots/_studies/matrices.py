@@ -1,17 +1,14 @@
 """Tables as shaded matrices: train on one and test on each, confusion, AP per weight vector."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from dpmbias._table import Table
 from dpmbias.plots._style import INK, new_figure, plain_text
-
-if TYPE_CHECKING:
-    from dpmbias._table import Table
 
 
 def draw_matrix(
@@ -36,7 +33,7 @@ def draw_matrix(
     axes.spines[:].set_visible(False)
 
 
-def plot_table(table: "Table", *, rows: str, columns: str) -> Figure:
+def plot_table(table: Table, *, rows: str, columns: str) -> Figure:
     """Draw a table of class, dataset and APs; of several classes, the mean over them."""
     by_dataset: dict[str, list[list[float]]] = {}
     for class_name, dataset, *values in table.rows:

@@ -1,24 +1,20 @@
 """The images behind "name that dataset": those that each bias retrieves, and the misnamed."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from dpmbias.classification import SiftFeatures
 from dpmbias.plots._pyramid_weights import pyramid_heatmap
+from dpmbias.plots._studies.tiles import Tile, plot_tiles, small
 from dpmbias.plots._style import colour, plain_text
 from dpmbias.plots._templates import full_brightness, glyphs
-from dpmbias.plots._tiles import Tile, plot_tiles, small
-
-if TYPE_CHECKING:
-    from dpmbias.studies import Pool, Retrieval
+from dpmbias.studies import Pool, Retrieval
 
 _ACROSS = 8
 
 
-def plot_retrieval(pool: "Pool", class_name: str) -> Figure:
+def plot_retrieval(pool: Pool, class_name: str) -> Figure:
     """Draw the positives that each Δ_i scores highest, bordered by their dataset (Fig. 8).
 
     A row starts with the bias itself: its pyramid heatmap, or a detector's Δ⁺.
@@ -36,7 +32,7 @@ def plot_retrieval(pool: "Pool", class_name: str) -> Figure:
     return plot_tiles(rows, title=title, note=note)
 
 
-def _bias(pool: "Pool", class_name: str, name: str) -> tuple[list[Tile], str]:
+def _bias(pool: Pool, class_name: str, name: str) -> tuple[list[Tile], str]:
     model, bias = pool.model, pool.model.weights_.biases[name]
     if model.task == "detect":
         picture = glyphs(max(model.templates(bias), key=np.linalg.norm))
@@ -53,7 +49,7 @@ def _bias(pool: "Pool", class_name: str, name: str) -> tuple[list[Tile], str]:
     ], " The bias weighs red regions above its mean, blue below."
 
 
-def plot_misnamed(retrieval: "Retrieval") -> Figure:
+def plot_misnamed(retrieval: Retrieval) -> Figure:
     """Draw images that one kind of features misnames and the other gets right (Tommasi, Fig. 1)."""
     rows = []
     for wrong, right in retrieval.contrasts:

@@ -40,7 +40,7 @@ def class_coverage(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -
         "warning" if matters else "note",
         f"{len(partial)} of {counted(len(counts), 'class', 'classes')} "
         f"{'is' if len(partial) == 1 else 'are'} labelled in only some of the datasets: "
-        f"{examples}{'; and more' * (len(partial) > _NAMED)}.",
+        f"{examples}{'; and more' if len(partial) > _NAMED else ''}.",
         len(partial),
         str(len(partial)),
         "classes",

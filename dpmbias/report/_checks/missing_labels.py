@@ -9,17 +9,8 @@ from dpmbias.data import ClassWords, Sample, original_box
 from dpmbias.detection import Detections, detect_together
 from dpmbias.metrics import FALSE, HIT, IGNORED, ImageMatches, Ranking, iou, share_inside
 from dpmbias.plots import AMBER, SKY
+from dpmbias.report import _findings
 from dpmbias.report._checks.boxes import SAME_OBJECT
-from dpmbias.report._findings import (
-    Content,
-    Evidence,
-    Finding,
-    Gallery,
-    Level,
-    counted,
-    listed,
-    photo,
-)
 from dpmbias.report._models import Comparison
 from dpmbias.report._plan import Plan
 from dpmbias.studies import Outcome, Trial, without
@@ -62,7 +53,7 @@ class MissingLabels(NamedTuple):
         return len(self.suspects) >= _LEAST_COUNT and self.share >= _LEAST_SHARE
 
 
-def missing_labels(plan: Plan, comparison: Comparison) -> Content:
+def missing_labels(plan: Plan, comparison: Comparison) -> _findings.Content:
     name, words = f"missing-labels{comparison.suffix}", comparison.classes[0]
     searches = {n: search for n in plan.splits if (search := _search(plan, comparison, n))}
     rows: list[list[Cell]] = [
@@ -72,14 +63,18 @@ def missing_labels(plan: Plan, comparison: Comparison) -> Content:
     ]
     columns = ["dataset", "image", "score", "x0", "y0", "x1", "y1"]
     unsearched = [dataset for dataset in plan.names if dataset not in searches]
-    yield Evidence(
+    yield _findings.Evidence(
         name,
         5,
         f"Likely missing labels: {comparison.subject}",
         "Amber marks a place where a detector is as sure as it is of a typical labelled object, "
         "but nothing is annotated; blue boxes are existing labels. Some will be false alarms. The "
         "JSON file lists them all."
-        + (f" No detector was good enough to search {listed(unsearched)}." if unsearched else ""),
+        + (
+            f" No detector was good enough to search {_findings.listed(unsearched)}."
+            if unsearched
+            else ""
+        ),
         Table("Confident detections without an annotation", columns, rows),
         "hidden",
         galleries=[_gallery(n, search, words) for n, search in searches.items() if search.suspects],
@@ -91,24 +86,26 @@ def missing_labels(plan: Plan, comparison: Comparison) -> Content:
         confident = sum(search.confident for search in searches.values())
         text = (
             f"No sign of many missing labels for {comparison.subject}: {len(rows)} of "
-            f"{counted(confident, 'confident detection')} have no box."
+            f"{_findings.counted(confident, 'confident detection')} have no box."
         )
-        yield Finding("missing labels", "fine", text, len(rows), str(len(rows)), name)
+        yield _findings.Finding("missing labels", "fine", text, len(rows), str(len(rows)), name)
 
 
-def _alarm(dataset: str, search: MissingLabels, subject: str, evidence: str) -> Finding:
+def _alarm(dataset: str, search: MissingLabels, subject: str, evidence: str) -> _findings.Finding:
     count = len(search.suspects)
     stands_out = search.share > max(_WARNING_SHARE, 2 * search.elsewhere)
     text = (
         f"{dataset} may be missing labels for {subject}: {count} of "
-        f"{counted(search.confident, 'confident detection')} in {search.images} of its images "
-        "have no box."
+        f"{_findings.counted(search.confident, 'confident detection')} in {search.images} of its "
+        "images have no box."
     )
     if not stands_out:
         text += " The detector's own mistakes could explain that many, so look at the pictures."
-    level: Level = "warning" if stands_out else "unclear"
+    level: _findings.Level = "warning" if stands_out else "unclear"
     datasets = (dataset,)
-    return Finding("missing labels", level, text, count, str(count), evidence, datasets, stands_out)
+    return _findings.Finding(
+        "missing labels", level, text, count, str(count), evidence, datasets, stands_out
+    )
 
 
 def _search(plan: Plan, comparison: Comparison, name: str) -> MissingLabels | None:
@@ -194,9 +191,9 @@ def _typical_score(ranking: Ranking) -> float | None:
     return float(ranking.scores[hits[good[-1]]])
 
 
-def _gallery(name: str, search: MissingLabels, words: ClassWords) -> Gallery:
+def _gallery(name: str, search: MissingLabels, words: ClassWords) -> _findings.Gallery:
     pictures = [
-        photo(
+        _findings.photo(
             sample,
             sample.name,
             boxes=[(sample.objects(words)[0], SKY), (box[None], AMBER)],
@@ -204,4 +201,6 @@ def _gallery(name: str, search: MissingLabels, words: ClassWords) -> Gallery:
         )
         for _, sample, box in search.suspects[:_SHOWN]
     ]
-    return Gallery(f"{name}: {len(search.suspects)} of {search.confident} have no box", pictures)
+    return _findings.Gallery(
+        f"{name}: {len(search.suspects)} of {search.confident} have no box", pictures
+    )

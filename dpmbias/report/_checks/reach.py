@@ -34,5 +34,5 @@ def unreachable(comparison: Comparison) -> Content:
         )
     level: Level = "note" if share >= _MANY_UNREACHABLE else "fine"
     yield Finding(
-        "unreachable boxes", level, text, share, f"{share:.0%}", name, (worst,) * bool(share)
+        "unreachable boxes", level, text, share, f"{share:.0%}", name, (worst,) if share else ()
     )

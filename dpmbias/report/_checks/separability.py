@@ -260,7 +260,7 @@ def _typical(naming: Naming, samples: Sequence[Sample]) -> Evidence:
         for end, chosen in (("most", ranked[:_TYPICAL]), ("least", ranked[::-1][:_TYPICAL])):
             named = [(samples[i].name, naming.names[naming.predicted[i]]) for i in chosen]
             rows += [[name, end, *pair] for pair in named]
-            captions = [f"Taken for {guess}: " * (guess != name) + file for file, guess in named]
+            captions = [f if guess == name else f"Taken for {guess}: {f}" for f, guess in named]
             pictures = [photo(samples[i], text) for i, text in zip(chosen, captions, strict=True)]
             galleries.append(Gallery(f"{name}: {end} typical", pictures))
     return Evidence(
@@ -268,7 +268,7 @@ def _typical(naming: Naming, samples: Sequence[Sample]) -> Evidence:
         2,
         "The most and least typical images",
         "Those that the classifier placed most surely, and those that it doubted or got wrong."
-        + " The datasets look alike, so this choice means little." * (not told_apart(naming)),
+        + ("" if told_apart(naming) else " The datasets look alike, so this choice means little."),
         Table("Most and least typical images", ["dataset", "typical", "image", "named"], rows),
         "hidden",
         galleries=galleries,

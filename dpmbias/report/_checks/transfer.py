@@ -76,7 +76,7 @@ def left_out(
     compared = {words: c.names for c in comparisons if len(c.names) > 1 for words in c.classes}
     needs = (
         f"It takes {LEAST_TRAINING} training and {LEAST_TESTING} test images with the class"
-        f"{', and as many without it' * (plan.task == 'classify')}, copies counted once."
+        f"{', and as many without it' if plan.task == 'classify' else ''}, copies counted once."
     )
     if not plan.classes:
         text = (

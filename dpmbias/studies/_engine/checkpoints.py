@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias._files import strict_json
 from dpmbias._load_model import load_model
 from dpmbias._modelfile import read_model, write_model
-from dpmbias._table import strict_json
 from dpmbias._version import __version__
 
 T = TypeVar("T")

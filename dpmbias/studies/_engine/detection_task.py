@@ -6,17 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from dpmbias import detection
 from dpmbias._parallel import parallel_map
 from dpmbias.data import ClassWords, Dataset
-from dpmbias.detection import (
-    Detections,
-    Detector,
-    box_bias_scores,
-    detect_together,
-    detector_settings,
-    fit_together,
-    match_sample,
-)
+from dpmbias.detection import Detections, Detector
 from dpmbias.metrics import Ranking, Resampler
 from dpmbias.studies._dataset_classifier import Crop
 from dpmbias.studies._engine.records import Answers, FitJob, Outcome
@@ -31,7 +24,7 @@ _UNREADABLE = -1
 
 def new_model(classes: Sequence[ClassWords], settings: Mapping[str, Any]) -> Detector:
     model = Detector(str(classes[0])).set_params(**settings)
-    detector_settings(model)
+    detection.checked_settings(model)
     return model
 
 
@@ -40,7 +33,7 @@ def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
 
 
 def fit(jobs: Sequence[FitJob], n_jobs: int | None) -> list[Detector]:
-    fit_together(jobs, n_jobs=n_jobs)
+    detection.fit_together(jobs, n_jobs=n_jobs)
     return [job.model for job in jobs]
 
 
@@ -48,7 +41,7 @@ def examples(
     jobs: Sequence[FitJob], n_jobs: int | None
 ) -> Iterator[tuple[list[TuningSet], Detector]]:
     """The cache of an Unbias detector, which holds the hard negatives of w_vw and of every w_i."""
-    for job, cache in zip(jobs, fit_together(jobs, n_jobs=n_jobs), strict=True):
+    for job, cache in zip(jobs, detection.fit_together(jobs, n_jobs=n_jobs), strict=True):
         columns = cache.rows, cache.y, cache.datasets, cache.sample_weight, cache.images
         yield [TuningSet(*columns)], job.model
 
@@ -56,7 +49,7 @@ def examples(
 def answer(
     asked: Sequence[tuple[Detector, str]], dataset: Dataset, n_jobs: int | None
 ) -> list[Answers]:
-    images = list(detect_together(asked, dataset, n_jobs=n_jobs))
+    images = list(detection.detect_together(asked, dataset, n_jobs=n_jobs))
     return [
         _flat([found[place] if found else None for found in images]) for place in range(len(asked))
     ]
@@ -87,7 +80,10 @@ def judge(
     resampler: Resampler,
 ) -> Outcome:
     detections = _by_image(answers)
-    matches = [match_sample(*pair, words, metric) for pair in zip(dataset, detections, strict=True)]
+    matches = [
+        detection.match_sample(*pair, words, metric)
+        for pair in zip(dataset, detections, strict=True)
+    ]
     ranking = Ranking.of_matches(matches)
     ap = resampler.ap(ranking, metric)
     return Outcome(
@@ -100,6 +96,6 @@ def bias_scores(
 ) -> np.ndarray:
     def score(picture: Crop) -> list[float]:
         assert picture.box is not None
-        return box_bias_scores(model, picture.sample.read(), picture.box)
+        return detection.box_bias_scores(model, picture.sample.read(), picture.box)
 
     return np.array(list(parallel_map(score, pictures, n_jobs=model.n_jobs)))

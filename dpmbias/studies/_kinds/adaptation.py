@@ -77,10 +77,18 @@ def compare_adaptation(
 ) -> StudyResult:
     """Compare adaptation methods with a tuned linear SVM, and with Unbias.
 
-    `datasets` are two or more labelled image datasets or feature files. Every ordered pair is a
-    source and a target; with three or more, so is each dataset against all the others together,
-    which is where Unbias runs. `methods` defaults to all, and always includes "svm".
-    `label_noise` is the share of each source's labels to replace with another class.
+    Parameters
+    ----------
+    datasets : two or more labelled image datasets or feature files. Every ordered pair is a source
+        and a target; with three or more, so is each against all the others, where Unbias runs.
+    classes, methods : by default every label, and every method. "svm" is always included.
+    features, normalize : as for `Classifier`; "auto", "histogram", "standardize" or "none".
+    label_noise : the share of each source's labels to replace with another class.
+    seed, n_jobs, cache : as for `Classifier`.
+
+    Returns
+    -------
+    StudyResult
     """
     check_number("label_noise", label_noise, 0, 1)
     check_seed(seed)
@@ -163,7 +171,7 @@ def corrupt_labels(domain: Domain, share: float, rng: np.random.Generator) -> Do
 
 def _run(transfer: Transfer, name: str, seed: int) -> list[Run]:
     """The method's run, and its oracle's if it has one. A refusal leaves the study running."""
-    target, oracle = transfer.target, [name + ORACLE] * (name in _WITH_ORACLE)
+    target, oracle = transfer.target, [name + ORACLE] if name in _WITH_ORACLE else []
     try:
         method = fit_method(make_method(name, seed=seed), transfer.sources, target.X)
     except InputError as error:

@@ -3,16 +3,7 @@
 from dpmbias.metrics import Estimate
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Trial
-from dpmbias.studies._kinds.grids import (
-    Grid,
-    compare,
-    differences,
-    finish,
-    grid_table,
-    overall,
-    run_trials,
-    with_means,
-)
+from dpmbias.studies._kinds import grids
 from dpmbias.studies._results import StudyResult
 from dpmbias.svm import WORLD
 
@@ -31,15 +22,15 @@ def cross_trials(experiment: Experiment) -> list[Trial]:
 
 
 def cross(experiment: Experiment) -> StudyResult:
-    outcomes = run_trials(
+    outcomes = grids.run_trials(
         experiment, cross_trials(experiment), "two datasets that hold the same class"
     )
-    grid: Grid = {}
+    grid: grids.Grid = {}
     for trial, outcome in outcomes.items():
         grid.setdefault((trial.class_name, trial.sources[0]), {})[f"on {trial.test}"] = outcome.ap
     homes = {key: _home_and_away(row, key[1]) for key, row in grid.items()}
-    gaps = differences(homes, {"drop": ("self", "mean others")})
-    drops = with_means({key: homes[key] | gaps[key] for key in grid if gaps[key]})
+    gaps = grids.differences(homes, {"drop": ("self", "mean others")})
+    drops = grids.with_means({key: homes[key] | gaps[key] for key in grid if gaps[key]})
     for row in drops.values():
         share = row["drop"] / row["self"]
         row["percent drop"] = Estimate(100 * share.value, 100 * share.draws)
@@ -47,14 +38,18 @@ def cross(experiment: Experiment) -> StudyResult:
     ap_title = f"AP ({experiment.metric}) of a model trained on one dataset, on each test split"
     drop_title = "The drop in AP from a model's own dataset to the others, with 95% intervals"
     tables = {
-        "ap": grid_table(ap_title, "trained on", with_means(grid), columns, intervals=False),
-        "drop": grid_table(drop_title, "trained on", drops, _DROP, intervals=True),
+        "ap": grids.grid_table(
+            ap_title, "trained on", grids.with_means(grid), columns, intervals=False
+        ),
+        "drop": grids.grid_table(drop_title, "trained on", drops, _DROP, intervals=True),
     }
-    mean = overall(drops)
-    findings = [compare("On its own dataset, a model", "its mean on the others", mean.get("drop"))]
+    mean = grids.overall(drops)
+    findings = [
+        grids.compare("On its own dataset, a model", "its mean on the others", mean.get("drop"))
+    ]
     if mean and mean["self"].value > 0:
         findings.append(f"That is a drop of {mean['percent drop'].value:.0f}%.")
-    return finish(experiment, "cross", tables, findings, outcomes)
+    return grids.finish(experiment, "cross", tables, findings, outcomes)
 
 
 def _home_and_away(row: dict[str, Estimate], source: str) -> dict[str, Estimate]:

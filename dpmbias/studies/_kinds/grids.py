@@ -73,7 +73,9 @@ def compare(subject: str, other: str, difference: Estimate | None, *, unit: str 
         return f"{subject} can't be compared with {other}: {unit} is undefined."
     value, low, high = interval = difference.interval
     side = "above" if value >= 0 else "below"
-    doubt = ", which includes zero: the data can't tell them apart" * interval.includes_zero
+    doubt = (
+        ", which includes zero: the data can't tell them apart" if interval.includes_zero else ""
+    )
     return (
         f"{subject} is {100 * abs(value):.1f} points of {unit} {side} {other} "
         f"({CONFIDENCE:.0%} interval {100 * low:+.1f} to {100 * high:+.1f}{doubt})."

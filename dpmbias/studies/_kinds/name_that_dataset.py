@@ -12,15 +12,7 @@ from dpmbias._table import Cell, Table
 from dpmbias.classification import encode_datasets, fit_encoder
 from dpmbias.data import ClassWords, Dataset, FeatureRow, Sample, with_samples
 from dpmbias.metrics import Estimate, Ranking, Resampler, ranking_ap
-from dpmbias.studies._dataset_classifier import (
-    DESCRIPTIONS,
-    Crop,
-    Naming,
-    Pool,
-    Retrieval,
-    describe,
-    name_datasets,
-)
+from dpmbias.studies import _dataset_classifier
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.splits import duplicate_groups
 from dpmbias.studies._engine.task import task_named
@@ -45,7 +37,7 @@ def name(experiment: Experiment, features: Sequence[str]) -> StudyResult:
     trainings = {c: experiment.training(c, experiment.sources(c), "unbias") for c in classes}
     models = experiment.fit(trainings.values())
     pools = {c: _pool(experiment, c, models[training]) for c, training in trainings.items()}
-    retrieval = Retrieval(pools, pictures, namings)
+    retrieval = _dataset_classifier.Retrieval(pools, pictures, namings)
     bias_tables, finding = _bias_tables(experiment, pools)
     tables = {**bias_tables, **_classifier_tables(retrieval)}
     findings = [finding, *_classifier_findings(retrieval)]
@@ -54,7 +46,7 @@ def name(experiment: Experiment, features: Sequence[str]) -> StudyResult:
 
 def _equal_positives(
     experiment: Experiment, parts: Mapping[str, Sequence[Sample]], words: ClassWords, most: int
-) -> list[Crop]:
+) -> list[_dataset_classifier.Crop]:
     """As many readable positives of each dataset as the smallest has; one object an image."""
     random, chosen = np.random.default_rng(experiment.seed), {}
     for source, samples in parts.items():
@@ -66,7 +58,9 @@ def _equal_positives(
         empty = ", ".join(source for source, samples in chosen.items() if not samples)
         raise InputError(f"{empty}: no readable image holds {words.name}")
     return [
-        Crop(source, sample, _largest(sample, words) if experiment.task == "detect" else None)
+        _dataset_classifier.Crop(
+            source, sample, _largest(sample, words) if experiment.task == "detect" else None
+        )
         for source, samples in chosen.items()
         for sample in samples[:count]
     ]
@@ -81,23 +75,27 @@ def _largest(sample: Sample, words: ClassWords) -> np.ndarray:
     return max(boxes[~ignore], key=lambda box: np.prod(box[2:] - box[:2]))
 
 
-def _pool(experiment: Experiment, class_name: str, model: Any) -> Pool:
+def _pool(experiment: Experiment, class_name: str, model: Any) -> _dataset_classifier.Pool:
     words = experiment.classes[class_name]
     parts = {source: experiment.splits[source].test for source in experiment.tests(class_name)}
     pictures = _equal_positives(experiment, parts, words, _LARGEST_POOL)
     datasets = _datasets_of(experiment, pictures)
-    return Pool(
+    return _dataset_classifier.Pool(
         model, pictures, task_named(experiment.task).bias_scores(model, pictures, datasets, words)
     )
 
 
-def _datasets_of(experiment: Experiment, pictures: Sequence[Crop]) -> list[Dataset]:
+def _datasets_of(
+    experiment: Experiment, pictures: Sequence[_dataset_classifier.Crop]
+) -> list[Dataset]:
     """The pictures' images under their datasets' names, by which precomputed features are found."""
     groups = groupby(pictures, key=lambda picture: picture.source)
     return [with_samples(experiment.splits[s].train, (p.sample for p in own)) for s, own in groups]
 
 
-def _bias_tables(experiment: Experiment, pools: Mapping[str, Pool]) -> tuple[dict[str, Table], str]:
+def _bias_tables(
+    experiment: Experiment, pools: Mapping[str, _dataset_classifier.Pool]
+) -> tuple[dict[str, Table], str]:
     grid: Grid = {}
     own: Grid = {}
     for class_name, pool in pools.items():
@@ -132,7 +130,9 @@ def _chance(labels: np.ndarray, experiment: Experiment) -> Estimate:
     return Estimate(float(draws.mean()), draws)
 
 
-def _pictures_to_name(experiment: Experiment, classes: Sequence[str]) -> list[Crop]:
+def _pictures_to_name(
+    experiment: Experiment, classes: Sequence[str]
+) -> list[_dataset_classifier.Crop]:
     """Equal numbers per class from the datasets that have most of the classes in common.
 
     The dataset classifier is cross-validated, so it can use training and test images alike.
@@ -149,24 +149,28 @@ def _pictures_to_name(experiment: Experiment, classes: Sequence[str]) -> list[Cr
 
 
 def _name_pictures(
-    experiment: Experiment, pictures: list[Crop], features: Sequence[str]
-) -> dict[str, Naming]:
+    experiment: Experiment, pictures: list[_dataset_classifier.Crop], features: Sequence[str]
+) -> dict[str, _dataset_classifier.Naming]:
     sources = list(dict.fromkeys(picture.source for picture in pictures))
     ids = np.array([sources.index(picture.source) for picture in pictures])
     groups = duplicate_groups([picture.sample for picture in pictures], experiment.n_jobs)
     return {
-        kind: name_datasets(
+        kind: _dataset_classifier.name_datasets(
             _features(experiment, pictures, kind), ids, sources, groups=groups, seed=experiment.seed
         )
         for kind in features
     }
 
 
-def _features(experiment: Experiment, pictures: list[Crop], kind: str) -> np.ndarray:
+def _features(
+    experiment: Experiment, pictures: list[_dataset_classifier.Crop], kind: str
+) -> np.ndarray:
     """(pictures, d): one of the plain descriptions, or any features that a Classifier takes."""
     n_jobs, cache = experiment.n_jobs, experiment.settings.get("cache", True)
-    if kind in DESCRIPTIONS:
-        described = parallel_map(lambda p: describe(p.read(), kind), pictures, n_jobs=n_jobs)
+    if kind in _dataset_classifier.DESCRIPTIONS:
+        described = parallel_map(
+            lambda p: _dataset_classifier.describe(p.read(), kind), pictures, n_jobs=n_jobs
+        )
         return np.array(list(described))
     sources = dict.fromkeys(picture.source for picture in pictures)
     if experiment.task == "detect":
@@ -179,7 +183,7 @@ def _features(experiment: Experiment, pictures: list[Crop], kind: str) -> np.nda
     return encode_datasets(encoder, encoded, n_jobs=n_jobs, cache=cache).X
 
 
-def _classifier_tables(retrieval: Retrieval) -> dict[str, Table]:
+def _classifier_tables(retrieval: _dataset_classifier.Retrieval) -> dict[str, Table]:
     namings = retrieval.namings
     rows: list[list[Cell]] = [[k, n.accuracy, n.chance, len(n.ids)] for k, n in namings.items()]
     title = "Cross-validated accuracy of a dataset classifier on equal samples, with 95% intervals"
@@ -200,7 +204,7 @@ def _classifier_tables(retrieval: Retrieval) -> dict[str, Table]:
     return tables
 
 
-def _classifier_findings(retrieval: Retrieval) -> list[str]:
+def _classifier_findings(retrieval: _dataset_classifier.Retrieval) -> list[str]:
     findings = []
     for kind, naming in retrieval.namings.items():
         chance = Estimate(naming.chance, np.array(naming.chance))

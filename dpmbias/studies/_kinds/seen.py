@@ -2,17 +2,7 @@
 
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Trial
-from dpmbias.studies._kinds.grids import (
-    Grid,
-    compare,
-    differences,
-    finish,
-    grid_table,
-    overall,
-    pooled_name,
-    run_trials,
-    with_means,
-)
+from dpmbias.studies._kinds import grids
 from dpmbias.studies._results import StudyResult
 from dpmbias.svm import WORLD
 
@@ -45,29 +35,33 @@ def _columns(experiment: Experiment) -> dict[Trial, str]:
 
 def seen(experiment: Experiment) -> StudyResult:
     columns = _columns(experiment)
-    outcomes = run_trials(experiment, list(columns), "two datasets that label the same class")
-    grid: Grid = {}
+    outcomes = grids.run_trials(experiment, list(columns), "two datasets that label the same class")
+    grid: grids.Grid = {}
     for trial, outcome in outcomes.items():
         row = grid.setdefault((trial.class_name, trial.test), {})
         row[columns[trial]] = outcome.ap
         if trial.weights == trial.test:
             row["w_i"] = outcome.ap
-    gains = with_means(differences(grid, _GAINS))
+    gains = grids.with_means(grids.differences(grid, _GAINS))
     shown = [*(f"w[{name}]" for name in experiment.splits), "w_vw", "pooled", "pooled-C1", "single"]
     ap_title = (
         f"AP ({experiment.metric}) on each test split; single is trained on that dataset alone"
     )
     gain_title = "Gain in AP, with paired 95% intervals; w_i is the tested dataset's own"
     tables = {
-        "ap": grid_table(ap_title, "tested on", with_means(grid), shown, intervals=False),
-        "gain": grid_table(gain_title, "tested on", gains, list(_GAINS), intervals=True),
+        "ap": grids.grid_table(
+            ap_title, "tested on", grids.with_means(grid), shown, intervals=False
+        ),
+        "gain": grids.grid_table(gain_title, "tested on", gains, list(_GAINS), intervals=True),
     }
-    mean, pooled = overall(gains), pooled_name(experiment)
+    mean, pooled = grids.overall(gains), grids.pooled_name(experiment)
     findings = [
-        compare("Training on each dataset alone", pooled, mean.get("single over pooled")),
-        compare("Each dataset's own w_i", pooled, mean.get("w_i over pooled")),
-        compare("Each dataset's own w_i", "training on it alone", mean.get("w_i over single")),
-        compare("w_vw", pooled, mean.get("w_vw over pooled")),
-        compare("w_vw", "the pooled SVM with C = C1", mean.get("w_vw over pooled-C1")),
+        grids.compare("Training on each dataset alone", pooled, mean.get("single over pooled")),
+        grids.compare("Each dataset's own w_i", pooled, mean.get("w_i over pooled")),
+        grids.compare(
+            "Each dataset's own w_i", "training on it alone", mean.get("w_i over single")
+        ),
+        grids.compare("w_vw", pooled, mean.get("w_vw over pooled")),
+        grids.compare("w_vw", "the pooled SVM with C = C1", mean.get("w_vw over pooled-C1")),
     ]
-    return finish(experiment, "seen", tables, findings, outcomes)
+    return grids.finish(experiment, "seen", tables, findings, outcomes)

@@ -5,17 +5,7 @@ from collections.abc import Mapping
 from dpmbias._table import Table
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Outcome, Trial, without
-from dpmbias.studies._kinds.grids import (
-    Grid,
-    compare,
-    differences,
-    finish,
-    grid_table,
-    overall,
-    pooled_name,
-    run_trials,
-    with_means,
-)
+from dpmbias.studies._kinds import grids
 from dpmbias.studies._results import StudyResult
 from dpmbias.svm import WORLD
 
@@ -41,50 +31,52 @@ def unseen_trials(experiment: Experiment) -> list[Trial]:
 
 
 def unseen(experiment: Experiment) -> StudyResult:
-    outcomes = run_trials(
+    outcomes = grids.run_trials(
         experiment, unseen_trials(experiment), "two datasets that hold the same class"
     )
     tables = unseen_tables(outcomes, experiment.metric)
-    gains = overall(with_means(differences(_grid(outcomes), _GAINS)))
+    gains = grids.overall(grids.with_means(grids.differences(_grid(outcomes), _GAINS)))
     baselines = {
-        "over pooled": pooled_name(experiment),
+        "over pooled": grids.pooled_name(experiment),
         "over pooled-C1": "the pooled SVM with C = C1",
         "over multitask": "the multitask SVM's common vector",
     }
-    findings = [compare("On unseen datasets, w_vw", baselines[c], gains[c]) for c in _GAINS]
+    findings = [grids.compare("On unseen datasets, w_vw", baselines[c], gains[c]) for c in _GAINS]
     if any(len(trial.sources) == 1 for trial in outcomes):
         findings.append(
             "Some models have one source only, from which bias can't be told from the visual "
             "world. This study is meant for three datasets or more."
         )
-    return finish(experiment, "unseen", tables, findings, outcomes)
+    return grids.finish(experiment, "unseen", tables, findings, outcomes)
 
 
 def unseen_tables(outcomes: Mapping[Trial, Outcome], metric: str) -> dict[str, Table]:
     """The tables of one study's outcomes, or of several studies' with different classes."""
     grid, columns = _grid(outcomes), list(_COLUMNS.values())
-    gains = with_means(differences(grid, _GAINS))
+    gains = grids.with_means(grids.differences(grid, _GAINS))
     ap_title = f"AP ({metric}) on the held-out dataset"
     gain_title = "Gain in AP of w_vw, with paired 95% intervals"
     tables = {
-        "ap": grid_table(ap_title, "held out", with_means(grid), columns, intervals=False),
-        "gain": grid_table(gain_title, "held out", gains, list(_GAINS), intervals=True),
+        "ap": grids.grid_table(
+            ap_title, "held out", grids.with_means(grid), columns, intervals=False
+        ),
+        "gain": grids.grid_table(gain_title, "held out", gains, list(_GAINS), intervals=True),
     }
-    accuracy: Grid = {}
+    accuracy: grids.Grid = {}
     for trial, outcome in outcomes.items():
         if outcome.accuracy is not None:
             row = accuracy.setdefault(("(all)", trial.test), {})
             row.setdefault(_COLUMNS[trial.method], outcome.accuracy)
     if accuracy:
         title = "Accuracy on the held-out dataset"
-        tables["accuracy"] = grid_table(
-            title, "held out", with_means(accuracy), columns, intervals=True
+        tables["accuracy"] = grids.grid_table(
+            title, "held out", grids.with_means(accuracy), columns, intervals=True
         )
     return tables
 
 
-def _grid(outcomes: Mapping[Trial, Outcome]) -> Grid:
-    grid: Grid = {}
+def _grid(outcomes: Mapping[Trial, Outcome]) -> grids.Grid:
+    grid: grids.Grid = {}
     for trial, outcome in outcomes.items():
         grid.setdefault((trial.class_name, trial.test), {})[_COLUMNS[trial.method]] = outcome.ap
     return grid
