@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import average_precision_score, check_scoring
 from sklearn.model_selection import LeaveOneGroupOut, ParameterGrid, check_cv
-from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice, check_integer
 from dpmbias.svm._base import LinearUnbias, TrainingData
 from dpmbias.svm._estimator import UnbiasSVM
+from dpmbias.svm._folds import stratified_folds
 from dpmbias.svm._weights import check_setting
 
 logger = logging.getLogger(__name__)
@@ -129,11 +129,8 @@ class UnbiasSVMCV(LinearUnbias):
             splitter = check_cv(self.cv, training.labels, classifier=True)
             grouped = "groups" in get_routing_for_object(splitter).consumes("split", ["groups"])
             return list(splitter.split(X, training.labels, training.sources if grouped else None))
-        # Dealing the sorted samples round copes with classes that have fewer than `cv` of them.
         check_integer("cv", self.cv, 2)
-        shuffled = check_random_state(seed).permutation(len(training.labels))
-        order = np.lexsort((shuffled, training.sources, training.labels))
-        fold = np.argsort(order) % int(self.cv)
+        fold = stratified_folds(training.labels, int(self.cv), datasets=training.sources, seed=seed)
         return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
     def _choose(self, settings: list[dict[str, float]], scores: np.ndarray) -> None:

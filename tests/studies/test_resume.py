@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from dpmbias import study
-from dpmbias.studies._engine import classification_task, detection_task, training
+from dpmbias import detection, study
+from dpmbias.studies._engine import classification_task, training
 
 
 @pytest.fixture
@@ -78,6 +78,6 @@ def test_a_damaged_file_is_redone(feature_files, fitted, tmp_path, caplog):
 
 def test_a_finished_detection_study_neither_trains_nor_detects(scenes, tmp_path, monkeypatch):
     first = study("seen", scenes[:2], "car", out=tmp_path, rounds=1, n_jobs=1).to_dict()
-    monkeypatch.setattr(detection_task, "fit_together", None)
-    monkeypatch.setattr(detection_task, "detect_together", None)
+    monkeypatch.setattr(detection, "fit_together", None)
+    monkeypatch.setattr(detection, "detect_together", None)
     assert study("seen", scenes[:2], "car", out=tmp_path, rounds=1).to_dict() == first

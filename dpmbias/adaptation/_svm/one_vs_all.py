@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.adaptation._svm.interior_point import solve_interior_point
-from dpmbias.svm import Rows, solve
+from dpmbias.svm import Rows, solve, stratified_folds
 
 C_GRID = tuple(10.0**power for power in range(-6, 4))
 _USABLE_GAP = 0.05
@@ -142,9 +142,7 @@ def train(
 
 def folds(y: np.ndarray, datasets: np.ndarray, seed: int) -> list[np.ndarray]:
     """Two masks of held-out rows, each with half of every class in every dataset."""
-    order = np.lexsort((np.random.default_rng(seed).random(len(y)), datasets, y))
-    second = np.empty(len(y), dtype=bool)
-    second[order] = np.arange(len(y)) % 2
+    second = stratified_folds(y, 2, datasets=datasets, seed=seed) == 1
     spare = np.bincount(y)[y] > 1  # A class's only example always trains.
     return [spare & ~second, spare & second]
 
