@@ -1,19 +1,10 @@
 from ._cache import CacheUsage as CacheUsage, cache_usage as cache_usage, clear_cache as clear_cache
-from ._classifier import (
-    INTERCEPT_FEATURE as INTERCEPT_FEATURE,
-    Classifier as Classifier,
-    ClassScores as ClassScores,
-    check_classifier as check_classifier,
-    class_scores as class_scores,
-    fit_encoded as fit_encoded,
-    restore_classifier as restore_classifier,
-)
-from ._encoders import (
-    DEFAULT_FEATURES as DEFAULT_FEATURES,
-    Encoded as Encoded,
-    encode_datasets as encode_datasets,
-    fit_encoder as fit_encoder,
-)
+from ._classifier import ClassScores as ClassScores, Classifier as Classifier
+from ._classifier import INTERCEPT_FEATURE as INTERCEPT_FEATURE
+from ._classifier import check_classifier as check_classifier, class_scores as class_scores
+from ._classifier import fit_encoded as fit_encoded, restore_classifier as restore_classifier
+from ._encoders import DEFAULT_FEATURES as DEFAULT_FEATURES, Encoded as Encoded
+from ._encoders import encode_datasets as encode_datasets, fit_encoder as fit_encoder
 from ._encoders.base import Encoder as Encoder
 from ._encoders.sift import SiftFeatures as SiftFeatures
 from ._evaluation import class_ranking as class_ranking, right_answers as right_answers

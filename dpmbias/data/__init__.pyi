@@ -1,25 +1,13 @@
 from ._classes import ClassWords as ClassWords, fold as fold, parse_classes as parse_classes
-from ._dataset import (
-    NO_LABEL as NO_LABEL,
-    TESTING_SPLITS as TESTING_SPLITS,
-    Dataset as Dataset,
-    all_samples as all_samples,
-    first_classes as first_classes,
-    images_per_label as images_per_label,
-    knows as knows,
-    repair_notes as repair_notes,
-    summarise as summarise,
-    with_samples as with_samples,
-)
-from ._feature_files import (
-    SUFFIXES as SUFFIXES,
-    FeatureFile as FeatureFile,
-    FeatureRow as FeatureRow,
-    feature_datasets as feature_datasets,
-    holds_features as holds_features,
-    is_feature_file as is_feature_file,
-    read_feature_file as read_feature_file,
-)
+from ._dataset import Dataset as Dataset, NO_LABEL as NO_LABEL, TESTING_SPLITS as TESTING_SPLITS
+from ._dataset import all_samples as all_samples, first_classes as first_classes
+from ._dataset import images_per_label as images_per_label, knows as knows
+from ._dataset import repair_notes as repair_notes, summarise as summarise
+from ._dataset import with_samples as with_samples
+from ._feature_files import FeatureFile as FeatureFile, FeatureRow as FeatureRow
+from ._feature_files import SUFFIXES as SUFFIXES, feature_datasets as feature_datasets
+from ._feature_files import holds_features as holds_features, is_feature_file as is_feature_file
+from ._feature_files import read_feature_file as read_feature_file
 from ._filenames import unused_name as unused_name
 from ._formats import FORMATS as FORMATS
 from ._images.decode import as_rgb as as_rgb, find_images as find_images, read_image as read_image
@@ -27,30 +15,16 @@ from ._reading.fit_boxes import EXIF_SETTINGS as EXIF_SETTINGS
 from ._reading.load import load_dataset as load_dataset, read_dataset as read_dataset
 from ._reading.toml import read_config as read_config
 from ._repairs import printable as printable
-from ._sample import (
-    ResizedSample as ResizedSample,
-    Sample as Sample,
-    file_digest as file_digest,
-    file_header as file_header,
-    image_ids as image_ids,
-    original as original,
-    original_box as original_box,
-)
+from ._sample import ResizedSample as ResizedSample, Sample as Sample, file_digest as file_digest
+from ._sample import file_header as file_header, image_ids as image_ids, original as original
+from ._sample import original_box as original_box
 from ._selection import parse_spec as parse_spec
 from ._synthetic import CLASS as CLASS, PLANTED as PLANTED, write_synthetic as write_synthetic
-from ._validation import (
-    Datasets as Datasets,
-    as_datasets as as_datasets,
-    check_classes as check_classes,
-    check_known as check_known,
-    choose_task as choose_task,
-    note_coverage as note_coverage,
-)
+from ._validation import Datasets as Datasets, as_datasets as as_datasets
+from ._validation import check_classes as check_classes, check_known as check_known
+from ._validation import choose_task as choose_task, note_coverage as note_coverage
 from ._writing.dataset import check_new_folder as check_new_folder, write_dataset as write_dataset
 from ._writing.formats import WRITERS as WRITERS
-from ._writing.predictions import (
-    find_coco_ids as find_coco_ids,
-    result_ids as result_ids,
-    write_coco_results as write_coco_results,
-    write_voc_results as write_voc_results,
-)
+from ._writing.predictions import find_coco_ids as find_coco_ids, result_ids as result_ids
+from ._writing.predictions import write_coco_results as write_coco_results
+from ._writing.predictions import write_voc_results as write_voc_results

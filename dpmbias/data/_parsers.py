@@ -41,6 +41,8 @@ def decode(data: bytes) -> str:
     """UTF-8, -16 or -32, else the encoding that an XML file declares, else Windows-1252."""
     from bs4.dammit import EncodingDetector, UnicodeDammit
 
+    if not data.strip(b"\xef\xbb\xbf\xfe\xff"):  # The library warns of a file with no text.
+        return ""
     declared = EncodingDetector.find_declared_encoding(data) or "cp1252"
     encodings = [json.detect_encoding(data), declared, "cp1252", "latin-1"]
     return UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""

@@ -70,8 +70,8 @@ def clear_cache() -> CacheUsage:
     CacheUsage : what there was.
     """
     usage = cache_usage()
-    for shelf in usage.folder.glob("*/"):
-        shutil.rmtree(shelf, ignore_errors=True)
+    for subfolder in usage.folder.glob("*/"):
+        shutil.rmtree(subfolder, ignore_errors=True)
     if usage.entries and cache_usage().entries >= usage.entries:
         raise InputError(f"{usage.folder}: its files can't be deleted; check their permissions")
     return usage
@@ -88,13 +88,13 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:32]
 
 
-def remembered(
-    shelf: str, key: str | None, length: int, compute: Callable[[], np.ndarray | None]
+def cached_vector(
+    subfolder: str, key: str | None, length: int, compute: Callable[[], np.ndarray | None]
 ) -> np.ndarray | None:
     """The stored float32 (length,) vector; else `compute()`, then stored. No key, no cache."""
     if key is None:
         return compute()
-    path = cache_folder() / shelf / f"{key}.f32"
+    path = cache_folder() / subfolder / f"{key}.f32"
     vector = _load(path, length)
     if vector is None and (vector := compute()) is not None:
         _store(path, vector)

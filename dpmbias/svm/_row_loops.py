@@ -2,7 +2,7 @@
 
 Plain `njit` loops with fast-math made the solver 1.7 times as slow, on a detector's cache of bytes
 and on float32 windows alike: they can't prefetch the next row. Here the order of every sum is
-fixed, too. Numba's cache does not notice an edit to this file, so touch _kernels.py after one.
+fixed, too. Numba's cache does not notice an edit to this file, so edit _kernels.py with it.
 """
 
 from collections.abc import Iterator

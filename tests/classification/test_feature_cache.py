@@ -88,11 +88,11 @@ def test_an_interrupt_keeps_what_was_finished(folders, encoded, cache, monkeypat
 def test_two_processes_share_it():
     script = (
         "import sys, numpy as np\n"
-        "from dpmbias.features import remembered\n"
+        "from dpmbias.features import cached_vector\n"
         "print(flush=True); input()\n"
         "for i in range(100):\n"
         "    vector = np.full(5376, i, np.float32)\n"
-        "    assert np.array_equal(remembered('test', str(i), 5376, vector.copy), vector)\n"
+        "    assert np.array_equal(cached_vector('test', str(i), 5376, vector.copy), vector)\n"
     )
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with (

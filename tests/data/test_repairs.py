@@ -266,3 +266,12 @@ def test_cvat_shapes_and_tracks(load):
 def test_a_blank_line_among_class_names_is_ambiguous(load, files):
     with pytest.raises(InputError, match="blank line after 'dog'"):
         load({"classes.txt": "car\ndog\n\ncat\n", "a.txt": files.YOLO}, "a.jpg")
+
+
+@pytest.mark.parametrize("content", [b"", b"\xef\xbb\xbf", b"\xff\xfe"])
+def test_a_label_file_with_no_text_is_background_and_no_decoding_fault(
+    load, files, content, caplog
+):
+    dataset = load({"a.txt": files.YOLO, "b.txt": content}, "a.jpg", "b.jpg", strict=True)
+    assert [len(sample.boxes) for sample in dataset] == [1, 0]
+    assert "decoded" not in caplog.text

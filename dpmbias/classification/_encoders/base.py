@@ -10,7 +10,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias.data import Dataset, Sample, file_digest, holds_features
-from dpmbias.features import digest, remembered
+from dpmbias.features import cached_vector, digest
 
 
 class Encoder(ABC):
@@ -67,7 +67,7 @@ class PixelEncoder(Encoder):
             pixels = sample.read_or_skip() if skip else sample.read()
             return None if pixels is None else self.encode(pixels)
 
-        return remembered(
+        return cached_vector(
             self.key, content_key(sample) if cache else None, self.dimensions, compute
         )
 

@@ -72,7 +72,7 @@ class TimmFeatures(PixelEncoder):
             )
 
     def _loaded(self) -> TimmNetwork:
-        """A failure is remembered, so that each of many images doesn't wait for it again."""
+        """A failure is cached_vector, so that each of many images doesn't wait for it again."""
         with _loading:
             if self._network is None:
                 try:

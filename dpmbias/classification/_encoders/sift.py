@@ -42,7 +42,7 @@ class SiftFeatures(features.BagOfWords, PixelEncoder):
         key = features.digest(
             grid, settings.words, seed, [(draw.key, draw.patches) for draw in draws]
         )
-        vocabulary = features.remembered(
+        vocabulary = features.cached_vector(
             "vocabularies",
             key if cache else None,
             settings.words * features.DESCRIPTOR_LENGTH,

@@ -33,7 +33,7 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
         yield from _records(path, table, rows, display_names, source.notes)
         if "isgroupof" in table.names:
             # Open Images publishes boxes apart from images: no row does not mean no object.
-            source.images_in_doubt.update(source.images)
+            source.never_background.update(source.images)
     _reserve_images_of_other_tables(source, files)
 
 
@@ -64,7 +64,7 @@ def _reserve_images_of_other_tables(source: Source, files: list[str]) -> None:
             with suppress(InputError):
                 named.update(map(image_stem, set(re.split(r'[,;|"\t\r\n/\\]', read_text(path)))))
     if named:
-        source.images_in_doubt.update(
+        source.never_background.update(
             image for image in source.images if image_stem(os.path.basename(image)) in named
         )
 

@@ -35,12 +35,12 @@ def _hint(root: str) -> str:
 
 def class_of_each(source: Source) -> list[str | None]:
     """Each image's class, or None. A folder of mostly loose images has no classes."""
-    labels = [label_or_none(path[0]) if path else None for path in _telling_folders(source)]
+    labels = [label_or_none(path[0]) if path else None for path in _class_folders(source)]
     loose = sum(os.path.dirname(image) == source.root for image in source.images)
     return [None] * len(labels) if 2 * loose > len(labels) else labels
 
 
-def _telling_folders(source: Source) -> list[list[str]]:
+def _class_folders(source: Source) -> list[list[str]]:
     """Each image's folders, less its split and the folders that wrap everything."""
     names = [source.relative(image) for image in source.images]
     paths = []
@@ -59,7 +59,7 @@ def _telling_folders(source: Source) -> list[list[str]]:
 
 def refuse_several_datasets(source: Source, location: str) -> None:
     """In `<domain>/<class>/<image>`, the top folders would pass for classes."""
-    paths = [path for path in _telling_folders(source) if path]
+    paths = [path for path in _class_folders(source) if path]
     parents = defaultdict(set)
     for path in paths:
         parents[path[1] if len(path) > 1 else ""].add(path[0])

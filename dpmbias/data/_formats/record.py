@@ -22,6 +22,7 @@ class Source:
 
     `candidates` may be read as annotations; `others` are all files but images, among them
     class names and split lists. `whole` is false if the user named only a part of `root`.
+    `never_background` are images whose annotations may be somewhere unread.
     """
 
     root: str
@@ -33,7 +34,7 @@ class Source:
     is_one_file: bool
     settings_file: str | None = None
     declared_splits: dict[str, set[str]] = field(default_factory=dict)
-    images_in_doubt: set[str] = field(default_factory=set)
+    never_background: set[str] = field(default_factory=set)
 
     def relative(self, path: str) -> str:
         """The path from the root, with forward slashes."""

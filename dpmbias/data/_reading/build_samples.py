@@ -107,7 +107,7 @@ def _add_unannotated(by_image: dict[str, list[Record]], source: Source, form: Fo
     annotated = set(map(without_image_suffix, by_image)) if rest else set()
     for image in rest:
         splits = splits_by_folder.get(os.path.dirname(image))
-        in_doubt = image in source.images_in_doubt or without_image_suffix(image) in annotated
+        in_doubt = image in source.never_background or without_image_suffix(image) in annotated
         if form.background_notice and splits and not in_doubt:
             if not (source.is_one_file and form.has_sidecars):
                 source.notes.notice(form.background_notice, image)

@@ -16,7 +16,7 @@ from dpmbias.data._formats.record import Source
 from dpmbias.data._matfile import read_mat
 from dpmbias.data._parsers import decode, read_bytes, read_json, read_xml
 
-_GLANCE_BYTES = 8192
+_SNIFFED_BYTES = 8192
 _FEW_FILES = 10
 _FIRST_MAT_VARIABLE = 136
 _XML_TAG = re.compile(r"<!--.*?(?:-->|$)|<(\w[\w.:-]*)", re.S)
@@ -38,7 +38,7 @@ def detect_format(source: Source, location: str, wanted: str | None) -> tuple[Fo
     """The format, detected unless `wanted`, and the annotation files to read."""
     seen: dict[str | None, list[str]] = defaultdict(list)
     for file in source.candidates:
-        seen[_glance(file)].append(file)
+        seen[_sniff_format(file)].append(file)
     unknown = seen.pop(None, [])
     _drop_predictions(seen, source)
     name = wanted or _likeliest(seen, source, location, unknown)
@@ -50,7 +50,7 @@ def detect_format(source: Source, location: str, wanted: str | None) -> tuple[Fo
         files += _odd_sidecars(form, source, files, unknown + seen["kitti"] + seen["yolo"])
     taken = set(files)
     if form.background_notice:
-        _doubt_images_annotated_otherwise(source, seen, taken)
+        _withhold_images_annotated_otherwise(source, seen, taken)
     if not wanted:
         for other, its_files in seen.items():
             kind = f"files in the {other} format, not read (--format {other} reads them)"
@@ -81,13 +81,13 @@ def _drop_predictions(seen: dict[str | None, list[str]], source: Source) -> None
                 seen[name] = kept
 
 
-def _doubt_images_annotated_otherwise(
+def _withhold_images_annotated_otherwise(
     source: Source, seen: dict[str | None, list[str]], taken: set[str]
 ) -> None:
     """An image whose boxes are in a file of another format is no background."""
     unread = (file for files in seen.values() for file in files if file not in taken)
     if stems := {_stem(os.path.splitext(file)[0]) for file in unread}:
-        source.images_in_doubt.update(image for image in source.images if _stem(image) in stems)
+        source.never_background.update(image for image in source.images if _stem(image) in stems)
 
 
 def _likeliest(
@@ -142,7 +142,7 @@ def _holds_tracks(path: str) -> bool:
     with suppress(OSError):
         if suffix_of(path) == ".txt":
             with open(path, "rb") as file:
-                return bool(_TRACKING_ROW.match(decode(file.read(_GLANCE_BYTES))))
+                return bool(_TRACKING_ROW.match(decode(file.read(_SNIFFED_BYTES))))
     return False
 
 
@@ -182,16 +182,16 @@ def _stem(path: str) -> str:
     return image_stem(os.path.basename(path))
 
 
-def _glance(path: str) -> str | None:
+def _sniff_format(path: str) -> str | None:
     """The format that a file's beginning and end suggest."""
     suffix = suffix_of(path)
     if suffix not in (*_STRUCTURED, ".txt", ""):
         return None
     try:
         with open(path, "rb", buffering=0) as file:
-            head = file.read(_GLANCE_BYTES)
-            if suffix == ".json" and len(head) == _GLANCE_BYTES:
-                file.seek(-_GLANCE_BYTES, os.SEEK_END)
+            head = file.read(_SNIFFED_BYTES)
+            if suffix == ".json" and len(head) == _SNIFFED_BYTES:
+                file.seek(-_SNIFFED_BYTES, os.SEEK_END)
                 head += file.read()
     except OSError:
         return None
@@ -203,7 +203,7 @@ def _glance(path: str) -> str | None:
     if suffix == ".xml":
         return _xml_format(text)
     if suffix == ".json":
-        return _json_format(path, text, is_whole=len(head) < _GLANCE_BYTES)
+        return _json_format(path, text, is_whole=len(head) < _SNIFFED_BYTES)
     if suffix == ".txt" and (found := _text_format(text)):
         return found
     return "csv" if find_table(text) else None
@@ -244,7 +244,7 @@ def _mat_format(path: str, head: bytes) -> str | None:
     """By the file's name, else by the names at the start of its first variable."""
     name = os.path.basename(path).lower()
     with suppress(zlib.error):
-        head = zlib.decompressobj().decompress(head[_FIRST_MAT_VARIABLE:], _GLANCE_BYTES)
+        head = zlib.decompressobj().decompress(head[_FIRST_MAT_VARIABLE:], _SNIFFED_BYTES)
     if re.search(r"annotation_\d+\.mat$", name) or b"box_coord" in head:
         return "caltech101"
     return "sun09" if name == "sun09_groundtruth.mat" or b"annotation\0" in head else None

@@ -32,18 +32,18 @@ def pair_with_images(records: list[Record], source: Source) -> list[Record]:
             and (record.source, found[0]) in contested
             and not _states_folder(record, found[0])
         ):
-            source.images_in_doubt.update(found)
+            source.never_background.update(found)
             found = []
         if len(found) > 1:
             where = f"{record.place}: {found[0]} or {found[1]}"
             source.notes.repair("annotations that fit several images, left out", where)
-            source.images_in_doubt.update(found)
+            source.never_background.update(found)
         elif found and (found[0] not in owned or _is_named_after(record, found[0])):
             record.image = found[0]
             _note_other_name(record, source.notes)
         elif not _take_embedded(record, source.notes):
             orphans.append(record)
-    _doubt_lookalikes(orphans, source)
+    _withhold_lookalikes(orphans, source)
     return orphans
 
 
@@ -77,18 +77,20 @@ def _take_embedded(record: Record, notes: Notes) -> bool:
     return record.image is not None
 
 
-def _doubt_lookalikes(orphans: list[Record], source: Source) -> None:
+def _withhold_lookalikes(orphans: list[Record], source: Source) -> None:
     """An annotation of "17" that found no image may mean 000017.jpg, which is no background."""
     names = {
-        _roughly(name)
+        _loose_stem(name)
         for record in orphans
         for name in ([record.own_stem] if record.sidecar else record.image_names)
     }
     if names:
-        source.images_in_doubt.update(image for image in source.images if _roughly(image) in names)
+        source.never_background.update(
+            image for image in source.images if _loose_stem(image) in names
+        )
 
 
-def _roughly(path: str) -> str:
+def _loose_stem(path: str) -> str:
     stem = _filenames.image_stem(path.replace("\\", "/").rpartition("/")[2])
     return re.sub(r"(?<!\d)0+|\.0$|[\W_]", "", stem)
 

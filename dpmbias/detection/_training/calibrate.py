@@ -15,7 +15,7 @@ from dpmbias.svm import Weights
 _MIRROR_SHARE = 0.2
 _MOST_STRETCH = 4.0
 _FOLDS = 3
-_ALARMS_PER_IMAGE = 3
+_FALSE_POSITIVES_PER_IMAGE = 3
 _CLEAN_IMAGES = 0.95  # the least share of the training images to have no false alarm
 
 
@@ -39,7 +39,7 @@ def shrink_asymmetry(mixture: Mixture, weights: Weights, misses: np.ndarray) -> 
 def balance_components(mixture: Mixture, weights: Weights) -> Weights:
     """Give each template of w_vw the mean norm.
 
-    A component that easy positives fill gets a large norm, and its false alarms then outrank the
+    A component that easy positives fill gets a large norm, and its false positives then outrank the
     other components' true detections. Every component's negatives end at the margin, -1, so its
     scores are stretched about that point.
     """
@@ -65,18 +65,20 @@ def fold_weights(examples: Examples) -> list[np.ndarray]:
 def choose_threshold(
     examples: Examples, scores: np.ndarray, fold_scores: Sequence[np.ndarray]
 ) -> float:
-    """The threshold of the best F1 on images left out of the fit, unless false alarms abound.
+    """The threshold of the best F1 on images left out of the fit, unless false positives abound.
 
     `scores` are w_vw's, and `fold_scores` are those after solving with each of `fold_weights`.
     """
     positive, images, folds = examples.y > 0, examples.images, _folds(examples)
-    worst = _worst_of_each_image(scores[~positive], images[~positive], 1)
+    worst = _top_scores_per_image(scores[~positive], images[~positive], 1)
     lowest = float(np.quantile(worst, _CLEAN_IMAGES))
     if folds is None:
         return float(scores[positive].min() + lowest) / 2
     unseen = np.choose(folds, fold_scores)
-    alarms = _worst_of_each_image(unseen[~positive], images[~positive], _ALARMS_PER_IMAGE)
-    return max(best_f1(unseen[positive], alarms), lowest)
+    false_positives = _top_scores_per_image(
+        unseen[~positive], images[~positive], _FALSE_POSITIVES_PER_IMAGE
+    )
+    return max(best_f1(unseen[positive], false_positives), lowest)
 
 
 def _folds(examples: Examples) -> np.ndarray | None:
@@ -89,17 +91,17 @@ def _folds(examples: Examples) -> np.ndarray | None:
     return np.where(np.isin(images, with_objects), ranks, images) % _FOLDS
 
 
-def _worst_of_each_image(scores: np.ndarray, images: np.ndarray, count: int) -> np.ndarray:
+def _top_scores_per_image(scores: np.ndarray, images: np.ndarray, count: int) -> np.ndarray:
     """Most of an image's hard windows lie on the same few spots, which suppression would merge."""
     order = np.lexsort((-scores, images))
     ranks = np.arange(len(order)) - images[order].searchsorted(images[order])
     return scores[order][ranks < count]
 
 
-def best_f1(objects: np.ndarray, alarms: np.ndarray) -> float:
+def best_f1(objects: np.ndarray, false_positives: np.ndarray) -> float:
     """Halfway from the last object worth keeping down to the next false alarm."""
-    objects, alarms = np.sort(objects)[::-1], np.sort(alarms)
-    found, below = np.arange(1, len(objects) + 1), alarms.searchsorted(objects)
-    best = np.argmax(found / (found + len(alarms) - below + len(objects)))
-    next_alarm = alarms[below[best] - 1] if below[best] else min(-1, objects[best])
-    return float(objects[best] + next_alarm) / 2
+    objects, false_positives = np.sort(objects)[::-1], np.sort(false_positives)
+    found, below = np.arange(1, len(objects) + 1), false_positives.searchsorted(objects)
+    best = np.argmax(found / (found + len(false_positives) - below + len(objects)))
+    next_false = false_positives[below[best] - 1] if below[best] else min(-1, objects[best])
+    return float(objects[best] + next_false) / 2

@@ -47,7 +47,7 @@ class NegativeSearch:
     def hard_hits(
         self, bank: FilterBank, known: np.ndarray | None, image: PlanarImage, pyramid: Pyramid
     ) -> Hits:
-        """The worst local peaks inside the margin, but for those whose keys are `known`."""
+        """The highest-scoring local maxima that violate the margin, and are not `known`."""
         hits = self._clear(bank.scan(pyramid, _HARD_SCORE, peaks=True), image, pyramid)
         if known is not None:
             keys = _keys(hits.places, pyramid)

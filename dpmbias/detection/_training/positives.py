@@ -89,8 +89,8 @@ class Positives:
         windows, self._warped = self._warped, []
         for component in np.unique(self.components):
             members = np.flatnonzero(self.components == component)
-            facing = _facing(np.stack([windows[index] for index in members]), random)
-            for index in members[facing < 0]:
+            side = _left_right_scores(np.stack([windows[index] for index in members]), random)
+            for index in members[side < 0]:
                 windows[index] = mirror_hog(windows[index])
         return np.concatenate([window.ravel() for window in windows])
 
@@ -117,7 +117,7 @@ class Positives:
         return scores
 
 
-def _facing(windows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _left_right_scores(windows: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Each window's place along the direction in which windows differ most from their mirrors."""
     differences = (windows.astype(np.float32) - mirror_hog(windows)).reshape(len(windows), -1)
     sample = differences[:: 1 + len(differences) // 1000]

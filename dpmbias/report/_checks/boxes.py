@@ -61,7 +61,7 @@ def box_statistics(plan: Plan) -> Content:
 
 
 def _widest_gap(measure: str, values: dict[str, np.ndarray]) -> Content:
-    """The two datasets furthest apart, if a rank test that allows for all the looks confirms it."""
+    """The two datasets furthest apart, if a Bonferroni-corrected rank test confirms it."""
     from scipy.stats import mannwhitneyu
 
     middle = np.mean if measure == "count" else np.median
@@ -69,8 +69,8 @@ def _widest_gap(measure: str, values: dict[str, np.ndarray]) -> Content:
     low, *_, high = sorted(typical, key=typical.__getitem__)
     test = mannwhitneyu(values[high], values[low], alternative="greater")
     separation = test.statistic / len(values[high]) / len(values[low])
-    looks = len(BOX_MEASURES) * len(values) * (len(values) - 1)
-    if test.pvalue < _FALSE_ALARMS / looks and separation >= _LEAST_SEPARATION:
+    comparisons = len(BOX_MEASURES) * len(values) * (len(values) - 1)
+    if test.pvalue < _FALSE_ALARMS / comparisons and separation >= _LEAST_SEPARATION:
         claim, numbers = _SENTENCES[measure]
         text = f"{claim} in {high} than in {low}: {numbers.format(typical[high], typical[low])}."
         ratio = typical[high] / typical[low]

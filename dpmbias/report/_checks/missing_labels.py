@@ -22,7 +22,7 @@ _LEAST_COUNT = 3
 _LEAST_SHARE = 0.1
 _WARNING_SHARE = 0.15
 _LEAST_TO_COMPARE = 10
-_INSIDER = 0.8
+_TRAINED_ON_DISCOUNT = 0.8
 _PER_IMAGE = 50
 _SHOWN = 6
 
@@ -110,7 +110,7 @@ def _alarm(dataset: str, search: MissingLabels, subject: str, evidence: str) -> 
 
 def _search(plan: Plan, comparison: Comparison, name: str) -> MissingLabels | None:
     words, split = comparison.classes[0], plan.splits[name]
-    trial, ranking = _judge(comparison, name)
+    trial, ranking = _best_model(comparison, name)
     threshold, outcome = _typical_score(ranking), comparison.outcomes[trial]
     if threshold is None:
         return None
@@ -132,18 +132,18 @@ def _search(plan: Plan, comparison: Comparison, name: str) -> MissingLabels | No
 
 
 def _false_share_elsewhere(
-    comparison: Comparison, judge: Trial, name: str, threshold: float
+    comparison: Comparison, trial: Trial, name: str, threshold: float
 ) -> float:
     shares = []
     for other in without(comparison.names, name):
-        if outcome := comparison.outcomes.get(judge._replace(test=other)):
+        if outcome := comparison.outcomes.get(trial._replace(test=other)):
             ranking = _loose_ranking(outcome, comparison.classes[0])
             hits = ranking.hits[: max(_LEAST_TO_COMPARE, (ranking.scores >= threshold).sum())]
             shares += [1 - hits.mean()] if len(hits) else []
     return min(shares, default=0.0)
 
 
-def _judge(comparison: Comparison, name: str) -> tuple[Trial, Ranking]:
+def _best_model(comparison: Comparison, name: str) -> tuple[Trial, Ranking]:
     """The model to search a dataset with, and its answers on test images that have labels.
 
     A model that trained on the dataset was taught that its unlabelled objects are background,
@@ -153,7 +153,9 @@ def _judge(comparison: Comparison, name: str) -> tuple[Trial, Ranking]:
     trials = [t for t in comparison.outcomes if t.test == name and t.weights == WORLD]
     trials = trials or [trial for trial in comparison.outcomes if trial.sources == comparison.names]
     rankings = {t: _loose_ranking(comparison.outcomes[t], comparison.classes[0]) for t in trials}
-    best = max(trials, key=lambda t: rankings[t].ap() * (_INSIDER if name in t.sources else 1))
+    best = max(
+        trials, key=lambda t: rankings[t].ap() * (_TRAINED_ON_DISCOUNT if name in t.sources else 1)
+    )
     return best, rankings[best]
 
 

@@ -109,7 +109,7 @@ def _pools(plan: Plan) -> tuple[list[list[Sample]], str]:
 
 
 def _appearances(plan: Plan, samples: Sequence[Sample]) -> Features:
-    """A matrix for each kind of look that all the samples have."""
+    """A matrix for each kind of appearance features that all the samples have."""
     each = list(
         parallel_map(
             lambda sample: appearance(sample, plan.boxes(sample)),
@@ -122,7 +122,7 @@ def _appearances(plan: Plan, samples: Sequence[Sample]) -> Features:
 
 
 def _cues(plan: Plan, samples: Sequence[Sample]) -> Features:
-    """A matrix for each clue, starting with the one that holds all the looks."""
+    """A matrix for each clue, starting with the one that holds all the appearance features."""
     seen = _appearances(plan, samples)
     cues = {_BOTH: side_by_side(*seen.values())} if "object shape" in seen else {}
     for part, title in (("image", _IMAGE), ("object", _OBJECT)):

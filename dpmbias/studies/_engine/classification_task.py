@@ -7,7 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from dpmbias import classification
+from dpmbias.classification import (
+    INTERCEPT_FEATURE,
+    Classifier,
+    Encoded,
+    Encoder,
+    check_classifier,
+    class_ranking,
+    class_scores,
+    encode_datasets,
+    fit_encoded,
+    fit_encoder,
+    right_answers,
+)
 from dpmbias.data import ClassWords, Dataset, parse_classes
 from dpmbias.metrics import Resampler
 from dpmbias.studies._dataset_classifier import Crop
@@ -19,34 +31,28 @@ ONE_CLASS = False
 COST_FACTORS = 4.0 ** np.arange(-4, 3)  # Regularised classifiers transfer better.
 
 
-def new_model(
-    classes: Sequence[ClassWords], settings: Mapping[str, Any]
-) -> classification.Classifier:
-    model = classification.Classifier([str(words) for words in classes]).set_params(**settings)
-    classification.check_classifier(model)
+def new_model(classes: Sequence[ClassWords], settings: Mapping[str, Any]) -> Classifier:
+    model = Classifier([str(words) for words in classes]).set_params(**settings)
+    check_classifier(model)
     return model
 
 
 def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     features = os.fspath(settings.get("features", "sift"))
     learnt = features.partition(":")[0] == "sift"
-    return dataset.fingerprint() + (
-        "" if learnt else classification.fit_encoder(features, [dataset]).key
-    )
+    return dataset.fingerprint() + ("" if learnt else fit_encoder(features, [dataset]).key)
 
 
-def fit(jobs: Sequence[FitJob], n_jobs: int | None) -> list[classification.Classifier]:
+def fit(jobs: Sequence[FitJob], n_jobs: int | None) -> list[Classifier]:
     return [
-        classification.fit_encoded(
-            job.model, parse_classes(job.model.classes), encoder, job.datasets, encoded
-        )
+        fit_encoded(job.model, parse_classes(job.model.classes), encoder, job.datasets, encoded)
         for job, encoder, encoded in _encoded(jobs, n_jobs)
     ]
 
 
 def examples(jobs: Sequence[FitJob], n_jobs: int | None) -> Iterator[tuple[list[TuningSet], None]]:
     for job, _, (X, readable) in _encoded(jobs, n_jobs):
-        rows = Rows.from_matrix(X, intercept_feature=classification.INTERCEPT_FEATURE)
+        rows = Rows.from_matrix(X, intercept_feature=INTERCEPT_FEATURE)
         classes = parse_classes(job.model.classes)
         labels = np.vstack([dataset.presence(classes) for dataset in job.datasets])
         ids = np.repeat(np.arange(len(job.datasets)), [len(d) for d in job.datasets])
@@ -56,39 +62,32 @@ def examples(jobs: Sequence[FitJob], n_jobs: int | None) -> Iterator[tuple[list[
 
 def _encoded(
     jobs: Sequence[FitJob], n_jobs: int | None
-) -> Iterator[tuple[FitJob, classification.Encoder, classification.Encoded]]:
+) -> Iterator[tuple[FitJob, Encoder, Encoded]]:
     for datasets, run in groupby(jobs, key=lambda job: job.datasets):
         sharing = list(run)
         model = sharing[0].model
         options = {"n_jobs": n_jobs, "cache": model.cache}
-        encoder = classification.fit_encoder(model.features, datasets, seed=model.seed, **options)
-        encoded = classification.encode_datasets(encoder, datasets, **options)
+        encoder = fit_encoder(model.features, datasets, seed=model.seed, **options)
+        encoded = encode_datasets(encoder, datasets, **options)
         yield from ((job, encoder, encoded) for job in sharing)
 
 
 def answer(
-    asked: Sequence[tuple[classification.Classifier, str]], dataset: Dataset, n_jobs: int | None
+    asked: Sequence[tuple[Classifier, str]], dataset: Dataset, n_jobs: int | None
 ) -> list[Answers]:
     answers = []
     for _, run in groupby(asked, key=lambda pair: pair[0].encoder_.key):
         sharing = list(run)
         first = sharing[0][0]
-        X, readable = classification.encode_datasets(
-            first.encoder_, [dataset], n_jobs=n_jobs, cache=first.cache
-        )
+        X, readable = encode_datasets(first.encoder_, [dataset], n_jobs=n_jobs, cache=first.cache)
         for model, weights in sharing:
             labels = dataset.presence(model.words_) * readable[:, None]
-            answers.append(
-                {
-                    "scores": classification.class_scores(X, model.weights_[weights]),
-                    "labels": labels,
-                }
-            )
+            answers.append({"scores": class_scores(X, model.weights_[weights]), "labels": labels})
     return answers
 
 
 def judge(
-    model: classification.Classifier,
+    model: Classifier,
     answers: Answers,
     dataset: Dataset,
     words: ClassWords,
@@ -96,23 +95,16 @@ def judge(
     resampler: Resampler,
 ) -> Outcome:
     labels, scores, column = answers["labels"], answers["scores"], model.words_.index(words)
-    ranking, accuracy = classification.class_ranking(labels[:, column], scores[:, column]), None
-    if (right := classification.right_answers(labels, scores)) is not None:
+    ranking, accuracy = class_ranking(labels[:, column], scores[:, column]), None
+    if (right := right_answers(labels, scores)) is not None:
         accuracy = resampler.mean(right) / resampler.mean((labels > 0).any(axis=1))
     ap = resampler.ap(ranking, metric)
     return Outcome(model=model, dataset=dataset, ranking=ranking, ap=ap, accuracy=accuracy)
 
 
 def bias_scores(
-    model: classification.Classifier,
-    pictures: Sequence[Crop],
-    datasets: list[Dataset],
-    words: ClassWords,
+    model: Classifier, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassWords
 ) -> np.ndarray:
-    X = classification.encode_datasets(
-        model.encoder_, datasets, n_jobs=model.n_jobs, cache=model.cache
-    ).X
+    X = encode_datasets(model.encoder_, datasets, n_jobs=model.n_jobs, cache=model.cache).X
     column = model.words_.index(words)
-    return classification.class_scores(
-        X, np.array([bias[column] for bias in model.weights_.biases.values()])
-    )
+    return class_scores(X, np.array([bias[column] for bias in model.weights_.biases.values()]))

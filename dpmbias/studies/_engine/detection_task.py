@@ -16,7 +16,7 @@ from dpmbias.studies._engine.records import Answers, FitJob, Outcome
 from dpmbias.studies._engine.tuning import TuningSet
 
 ONE_CLASS = True
-COST_FACTORS = 2.0 ** np.arange(-3, 4)  # A cache only speaks for models near its miner.
+COST_FACTORS = 2.0 ** np.arange(-3, 4)  # A cache suits only models near the one that mined it.
 
 _FIELDS = [field.name for field in fields(Detections)]
 _UNREADABLE = -1

@@ -28,9 +28,9 @@ def cross(experiment: Experiment) -> StudyResult:
     grid: grids.Grid = {}
     for trial, outcome in outcomes.items():
         grid.setdefault((trial.class_name, trial.sources[0]), {})[f"on {trial.test}"] = outcome.ap
-    homes = {key: _home_and_away(row, key[1]) for key, row in grid.items()}
-    gaps = grids.differences(homes, {"drop": ("self", "mean others")})
-    drops = grids.with_means({key: homes[key] | gaps[key] for key in grid if gaps[key]})
+    pairs = {key: _self_and_others(row, key[1]) for key, row in grid.items()}
+    gaps = grids.differences(pairs, {"drop": ("self", "mean others")})
+    drops = grids.with_means({key: pairs[key] | gaps[key] for key in grid if gaps[key]})
     for row in drops.values():
         share = row["drop"] / row["self"]
         row["percent drop"] = Estimate(100 * share.value, 100 * share.draws)
@@ -52,7 +52,7 @@ def cross(experiment: Experiment) -> StudyResult:
     return grids.finish(experiment, "cross", tables, findings, outcomes)
 
 
-def _home_and_away(row: dict[str, Estimate], source: str) -> dict[str, Estimate]:
+def _self_and_others(row: dict[str, Estimate], source: str) -> dict[str, Estimate]:
     """Nothing, unless AP is defined both on the source and on another dataset."""
     own = row.get(f"on {source}")
     others = Estimate.mean([ap for column, ap in row.items() if column != f"on {source}"])
