@@ -28,7 +28,7 @@ class Archive:
         return self.url.rpartition("/")[2]
 
 
-VOC = "http://host.robots.ox.ac.uk/pascal/VOC/voc2007/"
+VOC = "https://thor.robots.ox.ac.uk/pascal/VOC/voc2007/"
 LABELME = "http://groups.csail.mit.edu/vision/LabelMe/Benchmarks/spain/"
 SUN = "http://groups.csail.mit.edu/vision/SUN/Hcontext/data/"
 
