@@ -1,7 +1,9 @@
 import io
+import os
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -155,3 +157,53 @@ def test_a_damaged_exif_block_leaves_the_image_as_stored(saved, block, format):
     path = saved(encoded(picture, format, exif=block))
     assert read_header(path).orientation == 1
     np.testing.assert_array_equal(read_image(path), expected)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+@pytest.mark.parametrize(
+    ("suffix", "channels"), [(".png", 1), (".png", 3), (".tif", 3), (".ppm", 3)]
+)
+def test_16_bit_files_are_scaled_by_the_bits_that_they_use(saved, caplog, bits, suffix, channels):
+    stored = NOISE[..., :channels].astype(np.uint16) << (bits - 8)
+    path = saved(cv2.imencode(suffix, stored[..., ::-1])[1].tobytes(), f"a{suffix}")
+    for _ in range(2):
+        np.testing.assert_array_equal(read_image(path)[..., :channels], NOISE[..., :channels])
+    assert caplog.text.count(f"a{suffix}: has values of at most {bits} bits") == 1
+
+
+def test_few_bits_in_memory_and_beside_a_full_alpha():
+    opaque = np.dstack([NOISE.astype(np.uint16), np.full(NOISE.shape[:2], 65535, np.uint16)])
+    np.testing.assert_array_equal(as_rgb(opaque), NOISE)
+    wide = Image.fromarray(NOISE[..., 0].astype(np.int32))
+    np.testing.assert_array_equal(as_rgb(wide)[..., 0], NOISE[..., 0])
+
+
+def test_a_thermal_cameras_narrow_band_is_stretched(saved):
+    ramp = Image.fromarray((29_000 + 2 * np.arange(256, dtype=np.uint16))[None])
+    assert read_image(saved(encoded(ramp, "PNG")))[0, :, 1].tolist() == list(range(256))
+
+
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "TIFF"])
+def test_an_animation_says_that_its_first_frame_is_read(saved, load, note, caplog, format):
+    black, white = (Image.new("RGB", (8, 8), colour) for colour in ("black", "white"))
+    read_image(saved(encoded(black, format), "still.png"))
+    assert not caplog.text
+    assert read_image(saved(encoded(black, format, save_all=True, append_images=[white]))).max() < 9
+    assert "a.jpg: has several frames or pages; only the first is read" in caplog.text
+    assert note(load({}), "several frames").examples == ["a.jpg"]
+
+
+def test_find_images_names_a_folder_that_it_may_not_read(make, monkeypatch, caplog):
+    root, scandir = make({}, "a.jpg", "locked/b.jpg"), os.scandir
+
+    def refusing(folder):
+        if folder.endswith("locked"):
+            raise PermissionError
+        return scandir(folder)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refusing)
+        assert find_images(root) == [root / "a.jpg"]
+        with pytest.raises(InputError, match="locked can't be read"):
+            find_images(root / "locked")
+    assert f"can't be read, such as {root / 'locked'}" in caplog.text

@@ -23,6 +23,9 @@ Pixels = NDArray[np.uint8]
 
 _log = logging.getLogger(__name__)
 _ROUNDING_SLACK = 1e-3
+_FEWEST_LEVELS = 16
+_NAMED_PER_FOLDER = 5
+_warned: dict[tuple[str, str], set[str]] = {}
 
 
 def read_image(path: PathLike, *, upright: bool = True) -> Pixels:
@@ -42,11 +45,11 @@ def read_image(path: PathLike, *, upright: bool = True) -> Pixels:
 def decode_image(content: bytes, path: PathLike, *, upright: bool) -> Pixels:
     """As `read_image`, for a file that has been read."""
     with header.naming_the_file(path):
-        pixels, orientation = _decode(content)
+        pixels, orientation = _decode(content, os.fspath(path))
     return _turn(pixels, orientation) if upright else pixels
 
 
-def _decode(content: bytes) -> tuple[Pixels, int]:
+def _decode(content: bytes, name: str) -> tuple[Pixels, int]:
     """Pillow takes a tenth of `predict` to import, so a JPEG file without EXIF does without it."""
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
@@ -62,17 +65,53 @@ def _decode(content: bytes) -> tuple[Pixels, int]:
             raise ValueError("the file is cut off or damaged") from error
     image = header.open_with_pillow(io.BytesIO(content))
     orientation = header.orientation_of(image)
-    return _from_pillow(image), orientation
+    if header.has_frames(image):
+        _warn(name, "has several frames or pages; only the first is read")
+    if header.has_deep_colour(image) and (deep := _deep_colour(content, image)) is not None:
+        return _from_array(deep, name), orientation
+    return _from_pillow(image, name), orientation
 
 
-def _from_pillow(image: "Image") -> Pixels:
+def _deep_colour(content: bytes, image: "Image") -> np.ndarray | None:
+    """All 16 bits of each channel, of which Pillow keeps only the upper eight."""
+    import cv2
+
+    image.load()  # Pillow names what is wrong with a damaged file.
+    array = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if array is None or array.ndim != 3 or array.shape[1::-1] != image.size:
+        return None
+    return array[..., [2, 1, 0, 3][: array.shape[2]]]
+
+
+def _from_pillow(image: "Image", name: str = "a Pillow image") -> Pixels:
     if image.mode.startswith("I"):
-        return _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
+        return _from_array(_to_8_bits(np.asarray(image).clip(0), name))
     if image.mode == "F":
         values = np.asarray(image)
         return _from_array(values / 255 if values.max() > 1 + _ROUNDING_SLACK else values)
     mode = "RGBA" if image.has_transparency_data else "RGB"
     return _from_array(np.array(image if image.mode == mode else image.convert(mode)))
+
+
+def _to_8_bits(values: np.ndarray, name: str | None) -> Pixels:
+    """Scale by the bits in use: cameras keep 10, 12 or 14 in a 16-bit file, and some tools 8."""
+    low, high = int(values.min()), int(values.max())
+    bits = max(8, high.bit_length() + high.bit_length() % 2)
+    if name and (high - low) >> (bits - 8) < _FEWEST_LEVELS <= high - low:
+        _warn(name, "has a narrow band of 16-bit values, which is stretched from black to white")
+        return ((values - low) * np.float32(255 / (high - low)) + np.float32(0.5)).astype(np.uint8)
+    if name and high and bits != 16:
+        _warn(name, f"has values of at most {bits} bits, and is scaled as an image of that depth")
+    return (values >> (bits - 8)).astype(np.uint8)
+
+
+def _warn(name: str, fact: str) -> None:
+    """Training decodes an image many times, and its folder may hold thousands like it."""
+    named = _warned.setdefault((os.path.dirname(name), fact), set())
+    if name not in named and len(named) < _NAMED_PER_FOLDER:
+        named.add(name)
+        last = len(named) == _NAMED_PER_FOLDER
+        _log.warning("%s: %s%s", name, fact, " (others in its folder are not named)" * last)
 
 
 def _turn(pixels: Pixels, orientation: int) -> Pixels:
@@ -105,7 +144,7 @@ def as_rgb(image: Any) -> Pixels:
     return _from_array(array)
 
 
-def _from_array(array: np.ndarray) -> Pixels:
+def _from_array(array: np.ndarray, name: str = "an array") -> Pixels:
     if array.ndim == 2:
         array = array[..., None]
     if array.ndim != 3 or array.shape[2] > 4 or not array.size:
@@ -115,20 +154,22 @@ def _from_array(array: np.ndarray) -> Pixels:
         )
     if array.shape[0] * array.shape[1] > header.MAX_PIXELS:
         raise InputError(f"the image is over the limit of {header.MAX_PIXELS // 10**6} megapixels")
-    pixels = _as_bytes(array)
+    pixels = _as_bytes(array, name)
     if pixels.shape[2] in (2, 4):
         pixels = _over_white(pixels[..., :-1], pixels[..., -1:])
     return pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels)
 
 
-def _as_bytes(array: np.ndarray) -> Pixels:
+def _as_bytes(array: np.ndarray, name: str) -> Pixels:
     kind = array.dtype.kind
     if array.dtype == np.uint8:
         return array
     if kind == "b":
         return array.astype(np.uint8) * np.uint8(255)
     if kind == "u" and array.dtype.itemsize == 2:
-        return (array >> 8).astype(np.uint8)
+        if array.shape[2] in (1, 3):
+            return _to_8_bits(array, name)
+        return np.dstack([_to_8_bits(array[..., :-1], name), _to_8_bits(array[..., -1], None)])
     if kind not in "iuf":
         raise InputError(f"an image must hold numbers, not {array.dtype}")
     low, high = array.min(), array.max()
@@ -159,8 +200,15 @@ def find_images(paths: PathLike | Iterable[PathLike]) -> list[Path]:
         if os.path.isdir(path):
             listing = walk(str(path))
             images = [Path(file) for file in listing.files if is_image(file)]
+            unread = [name for name in listing.broken if not is_image(name)]
             if not images:
-                raise InputError(f"{path}: holds no images")
+                cause = f"; {unread[0]} can't be read" if unread else ""
+                raise InputError(f"{path}: holds no images{cause}")
+            if unread:
+                _log.warning(
+                    "skipped %d folders or links that can't be read, such as %s",
+                    *(len(unread), unread[0]),
+                )
             if skipped := [name for name in listing.stray + listing.broken if is_image(name)]:
                 _log.warning(
                     "skipped %d stray or broken files, such as %s", len(skipped), skipped[0]

@@ -33,13 +33,18 @@ _PILLOW_MODES = {
 
 
 class Header(NamedTuple):
-    """Stored size, EXIF orientation (1 to 8), colour mode and file format of an image."""
+    """Stored size, EXIF orientation (1 to 8), colour mode and file format of an image.
+
+    `has_frames`: it is animated, or has pages. `is_deep`: a channel has more than eight bits.
+    """
 
     width: int
     height: int
     orientation: int
     mode: str
     format: str
+    has_frames: bool = False
+    is_deep: bool = False
 
     def size(self, *, upright: bool) -> tuple[int, int]:
         """Width and height, as stored or after turning the image upright."""
@@ -100,7 +105,22 @@ def read_header(path: PathLike) -> Header:
         if image.format in _ENDINGS:
             _check_ends_with(file, _ENDINGS[image.format])
         mode = _PILLOW_MODES.get(image.mode.partition(";")[0], image.mode)
-        return Header(*image.size, orientation_of(image), mode, image.format or "")
+        is_deep = image.mode[0] in "IF" or has_deep_colour(image)
+        kind = image.format or ""
+        return Header(*image.size, orientation_of(image), mode, kind, has_frames(image), is_deep)
+
+
+def has_frames(image: "Image") -> bool:
+    with suppress(Exception):  # Damage past the first frame does not spoil it.
+        return bool(getattr(image, "is_animated", False))
+    return True
+
+
+def has_deep_colour(image: "Image") -> bool:
+    """Whether a colour file, not yet decoded, has 16 bits a channel. Only its decoder is told."""
+    tiles = getattr(image, "tile", None) if image.format in ("PNG", "TIFF", "PPM") else None
+    layout = str(tiles[0].args) if tiles and image.mode in ("RGB", "RGBA") else ""
+    return ";16" in layout or (image.format == "PPM" and "65535" in layout)
 
 
 def _check_ends_with(file: BinaryIO, end: bytes) -> None:

@@ -91,10 +91,13 @@ def _sample(record: Record, image: str, boxes: list[Box], source: Source, form: 
 
 def _header(image: str, notes: Notes) -> Header | None:
     try:
-        return read_header(image)
+        header = read_header(image)
     except InputError as error:
         notes.repair("unreadable images, left out", str(error))
         return None
+    if header.has_frames:
+        notes.notice("images with several frames or pages, of which only the first is read", image)
+    return header
 
 
 def _add_unannotated(by_image: dict[str, list[Record]], source: Source, form: Format) -> None:
