@@ -12,6 +12,7 @@ import click
 from dpmbias._errors import InputError
 from dpmbias._progress import show_progress
 from dpmbias._version import __version__
+from dpmbias.cli._process import guarded_stdout, stopping_on_ctrl_c
 
 COMMANDS = {
     "demo": "Train on synthetic datasets with planted biases.",
@@ -74,16 +75,20 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
+    def main(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        with guarded_stdout():
+            return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with _messages_on_stderr():
+            with stopping_on_ctrl_c(), _messages_on_stderr():
                 return super().invoke(ctx)
         except InputError as error:
             click.echo(f"error: {error}", err=True)
             ctx.exit(2)
-        except KeyboardInterrupt:
-            click.echo("interrupted", err=True)
-            ctx.exit(130)
+        except MemoryError:
+            click.echo("error: there is too little memory to go on", err=True)
+            ctx.exit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
