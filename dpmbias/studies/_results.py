@@ -1,20 +1,31 @@
 """What a study returns, and the files that it writes."""
 
 import json
+import logging
+import os
 import platform
+import re
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from dpmbias._errors import InputError
 from dpmbias._files import PathLike, json_values, write_text
 from dpmbias._table import Table, escape_markdown, table_records, write_csv_files
 from dpmbias._version import __version__
+from dpmbias.data import unused_name
+from dpmbias.features import vector_path
 from dpmbias.studies._dataset_classifier import Retrieval
 from dpmbias.studies._engine.records import Outcome, Trial
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "pillow", "opencv-python-headless")
+_FIGURE = re.compile(
+    r"(gains|ap|bias|confusion|misnamed"
+    r"|(detections|template_pairs|templates|unique|weights|retrieved|precision_recall)-.*)\.png"
+)
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +59,47 @@ class StudyResult:
         return "\n".join([f"# Study: {self.kind}\n", findings, *tables])
 
     def save(self, folder: PathLike) -> None:
-        """Write results.json, results.md, results.tex and one NAME.csv per table."""
+        """Write results.json, results.md, results.tex and one NAME.csv per table.
+
+        The tables and figures of another result in `folder` are first moved to `earlier/`.
+        """
+        document = json.dumps(self.to_dict(), indent=2) + "\n"
+        _move_earlier_result(Path(folder), document)
         write_csv_files(self.tables, folder)
         latex = "\n".join(table.to_latex() for table in self.tables.values())
         write_text(Path(folder, "results.tex"), latex)
         write_text(Path(folder, "results.md"), self.to_markdown())
-        write_text(Path(folder, "results.json"), json.dumps(self.to_dict(), indent=2) + "\n")
+        write_text(Path(folder, "results.json"), document)
+
+
+def _move_earlier_result(folder: Path, document: str) -> None:
+    """Left in place, its files would pass for a part of the result that is `document`."""
+    try:
+        text = (folder / "results.json").read_text(encoding="utf-8")
+        earlier = json.loads(text)
+        kind = re.sub(r"\W", "_", earlier["kind"])
+        names = {"results.md", "results.tex", *(f"{table}.csv" for table in earlier["tables"])}
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return
+    if text == document:
+        return
+    try:
+        files = [name for name in os.listdir(folder) if name in names or _FIGURE.fullmatch(name)]
+        taken = {path.name: 1 for path in folder.glob("earlier/*")}
+        target = folder / "earlier" / unused_name(kind, taken)
+        target.mkdir(parents=True)
+        for name in (*files, "results.json"):
+            (folder / name).rename(target / name)
+    except OSError as error:
+        raise InputError(f"{folder}: its earlier results can't be moved: {error}") from error
+    _log.warning("%s held the results of another study; they are now in %s", folder, target)
 
 
 def versions() -> dict[str, str | None]:
-    """The versions that a result can depend on."""
+    """The versions that a result can depend on, and the kernels' vector path."""
     libraries = {name: _installed(name) for name in _LIBRARIES}
-    return {"dpmbias": __version__, "python": platform.python_version(), **libraries}
+    own = {"dpmbias": __version__, "vector_path": vector_path()}
+    return {**own, "python": platform.python_version(), **libraries}
 
 
 def _installed(library: str) -> str | None:

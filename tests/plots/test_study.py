@@ -8,6 +8,7 @@ from matplotlib.colors import to_hex
 from dpmbias import study
 from dpmbias.data._synthetic import synthetic_datasets
 from dpmbias.plots import save_study_figures, study_figures
+from dpmbias.plots._studies.charts import plot_precision_recall
 from dpmbias.plots._studies.detections import (
     GREEN,
     RED,
@@ -44,6 +45,16 @@ def kinds_drawn(result):
     for draw in firsts.values():
         draw().savefig(io.BytesIO(), format="raw", dpi=30)
     return set(firsts)
+
+
+def test_a_long_legend_is_no_taller_than_its_panel(world):
+    rankings = dict.fromkeys((f"trained on dataset {n}" for n in range(30)), world.ranking)
+    figure = plot_precision_recall({"a": rankings}, title="car", metric="all-point")
+    figure.savefig(io.BytesIO(), format="raw", dpi=figure.dpi)
+    (axes,) = figure.axes
+    legend = axes.get_legend().get_window_extent()
+    assert legend.height <= axes.get_window_extent().height
+    assert legend.x1 <= figure.bbox.x1
 
 
 def test_seen_has_the_top_detections_of_each_weight_vector(seen):

@@ -2,11 +2,14 @@
 
 import subprocess
 import sys
+import time
+from functools import partial
 
 import pytest
 from distributed import Client, LocalCluster, SchedulerPlugin
 
 from dpmbias import InputError, study
+from dpmbias.studies._engine import cluster as engine
 from dpmbias.studies._engine.cluster import open_runner
 
 
@@ -62,6 +65,18 @@ def test_a_worker_that_cannot_see_the_images_is_refused(cluster, tmp_path):
         image.unlink()
         with pytest.raises(InputError, match=r"photo\.jpg: a worker can't see this file"):
             list(runner.run([int]))
+
+
+def test_losing_the_last_worker_is_said_and_ends_the_wait(cluster, monkeypatch, caplog):
+    local, workers = cluster
+    monkeypatch.setattr(engine, "_SECONDS_BETWEEN_CHECKS", 0.05)
+    monkeypatch.setattr(engine, "_WORKER_SECONDS", 0.2)
+    with open_runner(local.scheduler_address, []) as runner:
+        for worker in workers:
+            worker.kill()
+        with pytest.raises(InputError, match="no worker came"):
+            list(runner.run([partial(time.sleep, 60)]))
+    assert "has lost its last worker" in caplog.text
 
 
 def test_a_missing_dask_names_the_extra(scenes, monkeypatch):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dpmbias import detection, study
+from dpmbias import detection, features, study
 from dpmbias.studies._engine import classification_task, training
 
 
@@ -22,6 +22,20 @@ def fitted(monkeypatch):
 
     monkeypatch.setattr(classification_task, "fit", counted)
     return done
+
+
+def test_another_studys_files_are_moved_aside(feature_files, tmp_path):
+    out = tmp_path / "out"
+    first = study("unseen", feature_files(), "car", tune=False, out=out)
+    assert first.to_dict()["versions"]["vector_path"] == features.vector_path()
+    for name in ("gains.png", "mine.csv"):
+        (out / name).touch()
+    first.save(out)
+    assert not (out / "earlier").exists()
+    second = study("cross", feature_files(), "car", out=out)
+    assert {path.stem for path in out.glob("*.csv")} == {"mine", *second.tables}
+    moved = {path.stem for path in (out / "earlier/unseen").iterdir()}
+    assert moved == {"gains", "results", *first.tables}
 
 
 def test_an_interrupted_study_trains_only_the_rest(feature_files, fitted, tmp_path, monkeypatch):

@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from dpmbias._table import Table
 from dpmbias.metrics import Ranking
 from dpmbias.plots._studies.matrices import draw_matrix
-from dpmbias.plots._style import GRID, INK, MUTED, colour, new_figure, plain_text
+from dpmbias.plots._style import GRID, INK, MUTED, PALETTE, colour, new_figure, plain_text
 from dpmbias.studies import Naming
 
 _PANELS_ACROSS = 4
+_LEGEND_INSIDE, _LEGEND_ROWS = 6, 12  # entries
 _DASHES = ("-", "--", ":", "-.")
 _HATCHES = ("", "///", "...")
 
@@ -57,8 +58,17 @@ def plot_precision_recall(
     curves: Mapping[str, Mapping[str, Ranking]], *, title: str, metric: str
 ) -> Figure:
     """Draw a panel per test set, with a curve per model. The models' names are drawn as given."""
-    figure, panels = _panels(len(curves), 3.1, 3.1)
     labels = list(dict.fromkeys(label for rankings in curves.values() for label in rankings))
+    # A long legend would hide the curves, so it stands in columns beside its panel.
+    columns = -(-len(labels) // _LEGEND_ROWS) if len(labels) > _LEGEND_INSIDE else 0
+    beside: dict[str, Any] = {
+        "loc": "upper left",
+        "bbox_to_anchor": (1, 1),
+        "ncols": columns,
+        "frameon": False,
+    }
+    column_width = 0.9 + 0.075 * max(map(len, labels), default=0)  # inches
+    figure, panels = _panels(len(curves), 3.1 + columns * column_width, 3.1)
     for axes, (dataset, rankings) in zip(panels, curves.items(), strict=True):
         for label, ranking in rankings.items():
             recall, precision = ranking.curve()
@@ -67,14 +77,13 @@ def plot_precision_recall(
                 np.r_[0, recall],
                 np.r_[precision[:1].sum(), precision],
                 color=colour(index),
-                linestyle=_DASHES[index % len(_DASHES)],
+                linestyle=_DASHES[(index + index // len(PALETTE)) % len(_DASHES)],
                 linewidth=1.4,
                 label=f"{label}  {ap:.3f}",
             )
         axes.set(title=plain_text(dataset, limit=28), xlim=(0, 1), ylim=(0, 1.02), xlabel="recall")
-        axes.legend(
-            axes.lines, [str(line.get_label()) for line in axes.lines], fontsize=7.5, title="AP"
-        )
+        texts = [str(line.get_label()) for line in axes.lines]
+        axes.legend(axes.lines, texts, fontsize=7.5, title="AP", **(beside if columns else {}))
     figure.suptitle(title, fontsize=11)
     figure.supylabel("precision", fontsize=10)
     return figure

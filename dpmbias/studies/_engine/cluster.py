@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import queue
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ R = TypeVar("R")
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 300
+_SECONDS_BETWEEN_CHECKS = 2.0
 _log = logging.getLogger(__name__)
 
 
@@ -45,23 +47,49 @@ class _Cluster(Runner):
         self._files = [str(file) for file in files if file.exists()]
 
     def run(self, jobs: Sequence[Callable[[], R]]) -> Iterator[tuple[int, R]]:
-        from distributed import KilledWorker, as_completed
+        from distributed import KilledWorker
 
         submit = self._client.submit
         places = {
             submit(_Checked(job, self._files, __version__), pure=False): place
             for place, job in enumerate(jobs)
         }
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for future in places:
+            future.add_done_callback(finished.put)
         try:
-            for future in as_completed(places, loop=self._client.loop):
+            for _ in places:
+                future = self._next(finished)
                 yield places[future], future.result()
         except KilledWorker as error:
             raise InputError(f"one job killed several workers; out of memory? {error}") from error
         except CancelledError as error:
             raise InputError(f"the cluster dropped a job; run again to resume: {error}") from error
 
+    def _next(self, finished: queue.SimpleQueue[Any]) -> Any:
+        """The next job to end. With no worker left, the scheduler would hold it for ever."""
+        while True:
+            try:
+                return finished.get(timeout=_SECONDS_BETWEEN_CHECKS)
+            except queue.Empty:
+                _await_a_worker(self._client, "has lost its last worker")
+
     def _workers(self) -> int:
         return max(1, len(self._client.nthreads()))
+
+
+def _await_a_worker(client: Any, state: str) -> None:
+    resume = "work that is in the output folder is kept"
+    try:
+        if not client.nthreads():
+            address = client.scheduler.address
+            _log.warning("%s %s; waiting up to %g s for one", address, state, _WORKER_SECONDS)
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+            _log.info("a worker has joined")
+    except TimeoutError as error:
+        raise InputError(f"no worker came in {_WORKER_SECONDS:g} s; {resume}") from error
+    except (OSError, RuntimeError, AttributeError) as error:  # A closed client has no scheduler.
+        raise InputError(f"the scheduler no longer answers; {resume}") from error
 
 
 class _Checked:
@@ -97,10 +125,5 @@ def open_runner(scheduler: str | None, files: Sequence[Path]) -> Iterator[Runner
     except (OSError, ValueError) as error:
         raise InputError(f"{scheduler}: can't reach a Dask scheduler there: {error}") from error
     with client:
-        if not client.nthreads():
-            _log.info("%s has no workers yet; waiting for one", scheduler)
-            try:
-                client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-            except TimeoutError as error:
-                raise InputError(f"{scheduler}: no worker came in {_WORKER_SECONDS} s") from error
+        _await_a_worker(client, "has no workers yet")
         yield _Cluster(client, files)
