@@ -3,8 +3,10 @@
 import json
 import math
 import os
+import shutil
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -73,6 +75,62 @@ def atomic_write(path: PathLike, *, sync: bool = True) -> Iterator[BinaryIO]:
     finally:
         if os.path.lexists(temporary):
             temporary.unlink()
+
+
+def check_new_folder(folder: PathLike) -> None:
+    """Refuse a folder that can't be written, or whose files would mix with the new ones."""
+    check_writable_folder(folder)
+    try:
+        names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    except OSError as error:
+        raise InputError(f"{folder}: can't be listed: {error.strerror}") from error
+    for name in names:
+        if name != _staging_name(folder) and not Path(name).match(".dpmbias-*.tmp"):
+            raise InputError(
+                f"{folder}: is not empty (it holds {name}); give a new or empty folder"
+            )
+
+
+def _staging_name(folder: PathLike) -> str:
+    """The same for every run, so that each finds the others' lock and a killed one's remains."""
+    return f".dpmbias-{zlib.crc32(os.fsencode(os.path.basename(os.path.realpath(folder)))):08x}"
+
+
+@contextmanager
+def atomic_folder(folder: PathLike) -> Iterator[Path]:
+    """Give a folder to fill, whose content appears in the new or empty `folder` once complete."""
+    target = Path(os.path.realpath(folder))
+    try:
+        exists = target.is_dir()
+        staging = (target if exists else target.parent) / _staging_name(target)
+        staging.mkdir(parents=True, exist_ok=True)
+        with open(staging / "lock", "wb") as lock:
+            _lock(lock, folder)
+            try:
+                check_new_folder(folder)
+                shutil.rmtree(draft := staging / "draft", ignore_errors=True)
+                draft.mkdir()
+                yield draft
+                if exists:
+                    for entry in sorted(draft.iterdir()):
+                        entry.rename(target / entry.name)
+                else:
+                    draft.rename(target)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+    except OSError as error:
+        raise InputError(f"{folder}: can't be written: {error}") from error
+
+
+def _lock(file: BinaryIO, folder: PathLike) -> None:
+    """The system frees the lock when its process dies. Some file systems have no locks."""
+    with suppress(ImportError, OSError):
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{folder}: another command is writing there") from None
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -1,6 +1,7 @@
 from ._classes import ClassWords as ClassWords, fold as fold, parse_classes as parse_classes
 from ._dataset import Dataset as Dataset, NO_LABEL as NO_LABEL, TESTING_SPLITS as TESTING_SPLITS
 from ._dataset import all_samples as all_samples, first_classes as first_classes
+from ._dataset import class_order as class_order
 from ._dataset import images_per_label as images_per_label, knows as knows
 from ._dataset import repair_notes as repair_notes, summarise as summarise
 from ._dataset import with_samples as with_samples
@@ -23,7 +24,7 @@ from ._synthetic import CLASS as CLASS, PLANTED as PLANTED, write_synthetic as w
 from ._validation import Datasets as Datasets, as_datasets as as_datasets
 from ._validation import check_classes as check_classes, check_known as check_known
 from ._validation import choose_task as choose_task, note_coverage as note_coverage
-from ._writing.dataset import check_new_folder as check_new_folder, write_dataset as write_dataset
+from ._writing.dataset import write_dataset as write_dataset
 from ._writing.formats import WRITERS as WRITERS
 from ._writing.predictions import find_coco_ids as find_coco_ids, result_ids as result_ids
 from ._writing.predictions import write_coco_results as write_coco_results

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from dpmbias._errors import InputError
 
@@ -87,6 +87,21 @@ class ClassWords:
             text = " " + _without_qualifiers(label).removesuffix(" part")
             return any(text.endswith((f" {word}", f" {word}s")) for word in self._folded)
         return False
+
+
+class CheckedClasses(NamedTuple):
+    """The `labels` whose objects all have boxes in one image, `among` those of its dataset."""
+
+    labels: frozenset[str]
+    among: frozenset[str]
+
+    def covers(self, words: ClassWords) -> bool:
+        return _matching(words, self.among) <= self.labels
+
+
+@lru_cache(maxsize=4096)
+def _matching(words: ClassWords, labels: frozenset[str]) -> frozenset[str]:
+    return frozenset(filter(words.matches, labels))
 
 
 def parse_classes(classes: Any, *, exclusive: bool = False) -> list[ClassWords]:

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -23,6 +24,7 @@ NO_LABEL = "(no label)"
 
 _TRAINING_SPLITS = ("trainval", "train", "training")
 TESTING_SPLITS = ("test", "testing", "val", "valid", "validation")
+_SMALL_ID = re.compile(r"0|[1-9][0-9]{0,2}")
 _log = logging.getLogger(__name__)
 
 
@@ -68,6 +70,8 @@ class Dataset(Sequence[Sample]):
         self._notes: list[Note] = []
         self._root: Path | None = None
         self._images_missing: str | None = None
+        self._unread: str | None = None
+        self._class_order: list[str] = []
 
     @classmethod
     def from_arrays(
@@ -225,6 +229,8 @@ class Dataset(Sequence[Sample]):
             digest.update(ascii((sample.key, sample.labels, sample._dialect)).encode())
             digest.update(sample.boxes.tobytes() + sample.ignore.tobytes())
             digest.update("".join(sorted(map(ascii, sample._unboxed))).encode())
+            if sample._checked:
+                digest.update(ascii(sorted(sample._checked.labels)).encode())
         return digest.hexdigest()[:32]
 
 
@@ -261,6 +267,18 @@ def images_per_label(dataset: Dataset) -> Counter[tuple[str | None, str | None]]
         for label in dict.fromkeys(sample.labels)
         if not is_dont_care(label)
     )
+
+
+def class_order(dataset: Dataset) -> list[str]:
+    """The labels by their ids in the source, unused ones too; then the others, sorted.
+
+    Labels that are small whole numbers are ids already, so each keeps its place.
+    """
+    labels = {label for label, _ in dataset._vocabulary if label and not is_dont_care(label)}
+    if labels and not dataset._class_order and all(map(_SMALL_ID.fullmatch, labels)):
+        return list(map(str, range(max(map(int, labels)) + 1)))
+    ordered = dict.fromkeys([*dataset._class_order, *sorted(labels)])
+    return [label for label in ordered if not is_dont_care(label)]
 
 
 def knows(dataset: Dataset, words: ClassWords) -> bool:

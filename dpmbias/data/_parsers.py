@@ -7,7 +7,7 @@ import re
 import stat
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeGuard
 from xml.etree.ElementTree import Element
 
 from dpmbias._errors import InputError
@@ -15,6 +15,7 @@ from dpmbias._errors import InputError
 MAX_ANNOTATION_BYTES = 2**30
 MAX_SETTINGS_BYTES = 2**20
 MAX_MAT_BYTES = 2**29
+HEAD_BYTES = 8192
 MAX_NESTING = 100
 MAX_YAML_NODES = 200_000
 _TRUE = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "t"})
@@ -51,6 +52,15 @@ def decode(data: bytes) -> str:
 def read_text(path: str, *, limit: int = MAX_ANNOTATION_BYTES) -> str:
     """A file's text, without the end-of-file mark that DOS tools append."""
     return decode(read_bytes(path, limit=limit)).removesuffix("\x1a")
+
+
+def read_head(path: str) -> str:
+    """The start of a file's text, or nothing if it can't be read."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return decode(file.read(HEAD_BYTES))
+    except OSError:
+        return ""
 
 
 def number(value: Any) -> float:
@@ -116,13 +126,20 @@ def read_xml(path: str) -> Element:
 
 
 def read_json(path: str, *, object_hook: Callable[[dict], Any] | None = None) -> Any:
-    text = read_text(path)
+    return parse_json(read_text(path), path, object_hook=object_hook)
+
+
+def parse_json(text: str, where: str, *, object_hook: Callable[[dict], Any] | None = None) -> Any:
     try:
         return json.loads(text, object_hook=object_hook, strict=False)
     except RecursionError:
-        raise InputError(f"{path}: {_TOO_DEEP}") from None
+        raise InputError(f"{where}: {_TOO_DEEP}") from None
     except ValueError as error:
-        raise InputError(f"{path}: is not valid JSON: {error}") from error
+        raise InputError(f"{where}: is not valid JSON: {error}") from error
+
+
+def is_list_of_objects(value: object) -> TypeGuard[list[dict]]:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
 def read_yaml(path: str) -> Any:

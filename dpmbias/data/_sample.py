@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dpmbias._errors import InputError
-from dpmbias.data._classes import ClassWords, is_dont_care
+from dpmbias.data._classes import CheckedClasses, ClassWords, is_dont_care
 from dpmbias.data._images.decode import Pixels, as_rgb, decode_image
 from dpmbias.data._images.header import Header, read_content, read_header
 
@@ -54,12 +54,14 @@ class Sample:
             raise InputError(f"{self.name}: {error}") from error
 
     # What a reader may add: the header it read, how the boxes relate to the EXIF orientation,
-    # the conventions of its labels, which boxes are crowds, and the labels of objects with no box.
+    # the conventions of its labels, which boxes are crowds, the labels of objects with no box,
+    # and the classes that the image was searched for, if not all.
     _header: Header | None = None
     _upright = True
     _dialect: str | None = None
     _crowds: frozenset[int] = frozenset()
     _unboxed: frozenset[str | None] = frozenset()
+    _checked: CheckedClasses | None = None
     _key: str | None = None
     _reported = False
 
@@ -131,6 +133,8 @@ class Sample:
         return np.vstack([self.boxes[chosen], (-width, -height, 2 * width, 2 * height)])
 
     def _may_hide(self, words: ClassWords | str) -> bool:
+        if self._checked and not self._checked.covers(ClassWords.parse(words)):
+            return True
         return any(
             bears_on(label, dialect=self._dialect)
             for label in self._unboxed
@@ -138,7 +142,10 @@ class Sample:
         )
 
     def has(self, words: ClassWords | str) -> bool | None:
-        """Whether the class is in the image; None if it has only ignored or unboxed instances."""
+        """Whether the class is in the image.
+
+        None if it has only ignored or unboxed instances, or was not searched for the class.
+        """
         found = self._find(words)
         if not all(found.values()):
             return True
@@ -146,7 +153,7 @@ class Sample:
 
     def _label_key(self) -> Hashable:
         """Everything that `has` depends on."""
-        return self.labels, self.ignore.tobytes(), self._dialect, self._unboxed
+        return self.labels, self.ignore.tobytes(), self._dialect, self._unboxed, self._checked
 
     def _find(self, words: ClassWords | str) -> dict[int, bool]:
         """Whether to ignore each label that bears on the class, by its position."""

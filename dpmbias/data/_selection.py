@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
-from dpmbias.data._filenames import split_kind, split_word, without_image_suffix
+from dpmbias.data._filenames import is_image_folder, split_kind, split_word, without_image_suffix
 from dpmbias.data._parsers import read_text
 
 _ENTRY_WITH_FLAG = re.compile(r"(.*\S)\s+-?\d+")
@@ -20,18 +20,23 @@ class NameIndex:
     """Finds samples by the lines of a list file: ids, file names, or paths under any root."""
 
     def __init__(self, names: Sequence[str]) -> None:
+        self._parts = list(map(_parts, names))
         self._by_tail: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for position, name in enumerate(names):
-            parts = _parts(name)
+        for position, parts in enumerate(self._parts):
             for start in range(len(parts)):
                 self._by_tail[parts[start:]].append(position)
+        self._folders = {folder for parts in self._parts for folder in parts[:-1]}
 
     def find(self, entry: str) -> list[int]:
-        """Positions of the names that share the longest ending with `entry`."""
+        """Positions of the names that share the longest ending with `entry`.
+
+        If the entry goes on with one of the dataset's folders, the name must be in that too.
+        """
         parts = _parts(entry)
         for start in range(len(parts)):
             if found := self._by_tail.get(parts[start:]):
-                return found
+                folder = next((p for p in reversed(parts[:start]) if not is_image_folder(p)), None)
+                return [i for i in found if folder not in self._folders or folder in self._parts[i]]
         flagged = _ENTRY_WITH_FLAG.fullmatch(entry[:1024])
         return self._by_tail.get(_parts(flagged[1])[-1:], []) if flagged else []
 

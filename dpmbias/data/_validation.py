@@ -81,6 +81,7 @@ def check_known(datasets: Sequence[Dataset], words: ClassWords) -> None:
     """Refuse a class that none of the datasets labels, and list the near matches."""
     if not any(knows(dataset, words) for dataset in datasets):
         hint = _near_matches(datasets, words) or _known_labels(datasets)
+        hint += _unread(datasets)
         raise InputError(
             f"unknown class {str(words)!r}: no such label in {_names(datasets)}.{hint}"
         )
@@ -91,14 +92,19 @@ def note_coverage(dataset: Dataset, words: ClassWords) -> None:
     if _has_nameless_boxes(dataset):
         _log.info("%s: boxes with no label are taken as %s", dataset.name, words.name)
     elif not dataset.labels_class(words):
+        advice = f" If the class is absent from them, say so with --background {dataset.name}"
         _log.warning(
-            "%s never labels %r, so its images are not used for that class.%s "
-            "If the class is absent from them, say so with --background %s",
+            "%s never labels %r, so its images are not used for that class.%s%s",
             dataset.name,
             words.name,
             _near_matches([dataset], words),
-            dataset.name,
+            _unread([dataset]) or advice,
         )
+
+
+def _unread(datasets: Sequence[Dataset]) -> str:
+    path = next((dataset._unread for dataset in datasets if dataset._unread), None)
+    return f" {printable(path)} was not read, and may hold annotations." if path else ""
 
 
 def _has_nameless_boxes(dataset: Dataset) -> bool:
@@ -126,7 +132,7 @@ def _near_matches(datasets: Sequence[Dataset], words: ClassWords) -> str:
 def _known_labels(datasets: Sequence[Dataset]) -> str:
     labels = _labels(datasets)
     if not labels:
-        return " No annotations were found."
+        return "" if _unread(datasets) else " No annotations were found."
     more = ", ..." if len(labels) > _LISTED_LABELS else "."
     return f" The labels are: {', '.join(map(printable, labels[:_LISTED_LABELS]))}{more}"
 

@@ -2,7 +2,7 @@
 
 import io
 import json
-from functools import cache
+from functools import cache, partial
 
 import pytest
 from PIL import Image
@@ -75,7 +75,17 @@ class Files:
         """By format, the annotation files of a.jpg."""
         cvat = f'<box label="{label}" xtl="10" ytl="20" xbr="50" ybr="60"/>'
         imglab = f'<box left="10" top="20" width="40" height="40"><label>{label}</label></box>'
+        region = {"x": 10, "y": 25, "width": 40, "height": 50, "rectanglelabels": [label]}
+        result = {"original_width": 100, "original_height": 80, "value": region}
+        task = {"data": {"image": "a.jpg"}, "annotations": [{"result": [result]}]}
+        centred = {"label": label, "coordinates": {"x": 30, "y": 40, "width": 40, "height": 40}}
+        row = {"file_name": "a.jpg", "objects": {"bbox": [[10, 20, 40, 40]], "category": [label]}}
+        text = partial(json.dumps, ensure_ascii=False)
         return {
+            "label-studio": {"project.json": text([task])},
+            "createml": {"c.json": text([{"image": "a.jpg", "annotations": [centred]}])},
+            "huggingface": {"metadata.jsonl": text(row) + "\n"},
+            "box-list": {"_annotations.txt": "a.jpg 10,20,50,60,0\n", "_classes.txt": label},
             "voc": {"a.xml": cls.voc(label=label)},
             "labelme-xml": {"a.xml": cls.labelme_xml(label)},
             "coco": {"coco.json": cls.coco("a.jpg", label=label)},

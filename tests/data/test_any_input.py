@@ -90,7 +90,9 @@ def containers(value):
             yield from containers(value[key])
 
 
-@pytest.mark.parametrize("form", ["coco", "labelme-json"])
+@pytest.mark.parametrize(
+    "form", ["coco", "labelme-json", "label-studio", "createml", "huggingface"]
+)
 @given(position=st.integers(0, 99), value=JSON_VALUES)
 def test_json_with_any_value_anywhere(make, files, form, position, value):
     ((name, text),) = files.every_text_format()[form].items()

@@ -1,3 +1,5 @@
+from itertools import compress
+
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
@@ -9,6 +11,7 @@ from dpmbias.data._classes import ClassWords
 from dpmbias.data._writing.predictions import find_coco_ids, write_coco_results, write_voc_results
 
 FORMATS = ["coco", "voc", "yolo"]
+ROUNDING = {"coco": 1e-4, "voc": 0.5, "yolo": 1e-4}
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +30,9 @@ def test_a_round_trip_keeps_boxes_labels_and_splits(real, tmp_path, form):
         assert len(by_stem) == len(before)
         for old in before:
             new = by_stem[old.path.stem]
-            np.testing.assert_allclose(new.boxes, old.boxes, atol=1e-4)
-            assert (new.labels, new.key) == (old.labels, old.key)
+            kept = [form != "yolo" or label != "DontCare" for label in old.labels]
+            np.testing.assert_allclose(new.boxes, old.boxes[kept], atol=ROUNDING[form])
+            assert (new.labels, new.key) == (tuple(compress(old.labels, kept)), old.key)
             if form != "yolo":
                 assert (new.ignore.tolist(), new._crowds) == (old.ignore.tolist(), old._crowds)
         for split in before.splits:
@@ -47,17 +51,24 @@ def test_awkward_names_stay_text_and_rotations_are_baked_in(load, files, tmp_pat
     before = load(contents, "y/a.jpg")
     write_dataset(before, tmp_path / "out", format=form)
     after = load_dataset(tmp_path / "out", strict=True, exif="ignore")
-    assert [sample.path.name for sample in after] == ["x_a.png", "y_a.jpg"]
+    assert [sample.path.name for sample in after] == [
+        "x_a.jpg" if form == "voc" else "x_a.png",
+        "y_a.jpg",
+    ]
     for old, new in zip(before, after, strict=True):
         assert new.labels == old.labels
-        np.testing.assert_allclose(new.boxes, old.boxes, atol=1e-4)
-        np.testing.assert_array_equal(new.read(), old.read())
+        np.testing.assert_allclose(new.boxes, old.boxes, atol=ROUNDING[form])
+        np.testing.assert_allclose(new.read(), old.read().astype(int), atol=2 * (form == "voc"))
 
 
 def test_arrays_without_labels_go_into_an_empty_folder(tmp_path):
     dataset = Dataset.from_arrays([np.zeros((8, 10))], [[[1, 2, 5, 6]]])
     write_dataset(dataset, tmp_path, format="voc", label="car")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["Annotations", "JPEGImages"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "Annotations",
+        "ImageSets",
+        "JPEGImages",
+    ]
     assert load_dataset(tmp_path).classes == {"car": 1}
 
 

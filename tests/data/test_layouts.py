@@ -77,7 +77,9 @@ def test_coco_with_its_other_tasks_and_a_lone_file(make, files):
 
 def test_one_name_in_two_folders_needs_its_folder(load, files, note):
     images = "day/a.jpg", "night/a.jpg", "day/b.jpg"
-    dataset = load({"boxes.csv": files.csv("a.jpg", "b.jpg")}, *images)
+    dataset = load(
+        {"boxes.csv": files.csv("a.jpg", "b.jpg"), images[1]: files.image((90, 80))}, *images
+    )
     assert by_name(dataset) == {"day/b.jpg": "car"}
     assert note(dataset, "fit several images").count == 1
     dataset = load({"boxes.csv": files.csv("E:\\x\\night\\a.jpg", "day/b.jpg")})
@@ -115,7 +117,8 @@ def test_ultralytics_settings_with_lists_and_another_machines_paths(make, files)
     settings = "path: ../set\ntrain: lists/first.txt\nval: [/content/set/images/y]\nnames: [car]"
     dataset = load_dataset(make({"cars.yaml": settings}, root="configs") / "cars.yaml")
     assert by_split(dataset) == {"train": ["images/x/a.jpg"], "val": ["images/y/c.jpg"]}
-    assert dataset.classes == {"car": 3}
+    assert dataset.classes == {"car": 2}
+    assert "none of the YAML file's splits, left out: 1 (images/x/b.jpg)" in dataset.warnings[0]
     assert load_dataset(root).classes == {"0": 3}
 
 
@@ -227,8 +230,8 @@ def test_class_folders(load, images, classes, splits):
 
 
 def test_domains_are_not_taken_for_classes(load):
-    with pytest.raises(InputError, match="several datasets"):
-        load({}, "amazon/mug/1.jpg", "dslr/mug/1.jpg")
+    with pytest.raises(InputError, match=r"several datasets.*as in \S*set/office/amazon;"):
+        load({}, "office/amazon/mug/1.jpg", "office/dslr/mug/1.jpg")
     assert load({}, format="folders").classes == {"amazon": 1, "dslr": 1}
 
 
@@ -294,4 +297,4 @@ def test_boxes_of_a_missing_image_never_land_on_another(make, files, note):
 
 def test_a_folder_is_not_chosen_for_being_part_of_a_word(load, files):
     with pytest.raises(InputError, match="fit several images"):
-        load({"boxes.csv": files.csv("1.jpg")}, "a/1.jpg", "b/1.jpg")
+        load({"boxes.csv": files.csv("1.jpg"), "a/1.jpg": files.image((90, 80))}, "b/1.jpg")

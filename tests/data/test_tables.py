@@ -1,5 +1,7 @@
 """CSV files as people and spreadsheets save them."""
 
+import csv
+
 import pytest
 
 from dpmbias import InputError
@@ -55,13 +57,52 @@ def test_thousands_separators_that_the_other_numbers_explain(load, files, row):
     assert sample.boxes.tolist() == [[10.5, 20, 1050, 1060.5]]
 
 
+@pytest.mark.parametrize(
+    "note",
+    ["1 " * 70_000, "one\ntwo, three, four, five, six, seven, eight, nine", "[\n1,\n2\n]"],
+    ids=["long", "prose", "list"],
+)
+def test_cells_may_be_long_or_hold_line_breaks(load, files, note):
+    text = f'{HEADER[:-1]},note\na.jpg,"red\ncar",10,20,50,60,"{note}"\n'
+    limit = csv.field_size_limit()
+    (sample,) = load({"boxes.csv": text}, "a.jpg", strict=True)
+    assert sample.objects("red car")[0].tolist() == [list(files.BOX)]
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'a,"car,1,2,3,4,\nb,car",5,6,7,8,',
+        'a,car,1,2,3,4,"x\nb,car,5,6,7,8,y"',
+        'a.jpg,car,1,2,3,4,"x\nb.jpg,,,,,,',
+    ],
+)
+def test_a_quotation_mark_that_hides_rows_is_refused(load, rows):
+    with pytest.raises(InputError, match="line 2: a quotation mark is not closed"):
+        load({"boxes.csv": f"{HEADER[:-1]},note\n{rows}"}, "a.jpg", "b.jpg")
+
+
+def test_open_images_masks_repeat_its_boxes_and_its_names_may_be_in_any_file(load, files, note):
+    contents = {
+        "labels/masks.csv": "MaskPath,ImageID,LabelName,BoxXMin,BoxXMax,BoxYMin,BoxYMax\n"
+        "m.png,a,/m/01,0.101,0.5,0.25,0.75",
+        "metadata/kinds.csv": "/m/01,Car\n",
+    }
+    assert load(contents, "a.jpg").classes == {"Car": 1}
+    boxes = "ImageID,LabelName,XMin,XMax,YMin,YMax\na,/m/01,0.1,0.5,0.25,0.75"
+    dataset = load({"labels/detections.csv": boxes})
+    assert dataset[0].boxes.tolist() == [list(files.BOX)]
+    assert len(dataset.warnings) == note(dataset, "masks").count == 1
+
+
 def test_a_list_of_four_whose_values_rule_out_corners(load):
     (sample,) = load({"b.csv": 'image_id,bbox\na,"[50.0, 20.0, 10.0, 40.0]"'}, "a.jpg")
     assert (sample.boxes.tolist(), sample.labels) == ([[50, 20, 60, 60]], (None,))
 
 
 def test_blank_cells_and_labels_in_another_case(load, note):
-    rows = "a.jpg,Car,1,2,3,4\na.jpg,car ,1,2,3,4\na.jpg,,1,2,3,4\nb.jpg,,,,,\n"
+    rows = "a.jpg,Car,1,2,3,4\na.jpg,car ,1,2,3,5\na.jpg,,1,2,3,4\nb.jpg,,,,,\n"
     dataset = load({"boxes.csv": HEADER + rows}, "a.jpg", "b.jpg")
     assert dataset[0].objects("CAR")[1].tolist() == [False, False, True]
     assert (dataset[0].has("dog"), dataset[1].has("car")) == (None, False)

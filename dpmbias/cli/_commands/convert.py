@@ -3,9 +3,10 @@
 import click
 
 from dpmbias._errors import InputError
+from dpmbias._files import check_new_folder
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._options import output_option
-from dpmbias.data import WRITERS, ClassWords, check_new_folder, write_dataset
+from dpmbias.data import WRITERS, ClassWords, write_dataset
 
 
 @click.command("convert")
@@ -34,5 +35,6 @@ def command(dataset: str, target: str, output: str, words: str, reader: DatasetR
     if others:
         raise InputError(f"{dataset}: names several datasets; convert one at a time")
     write_dataset(first, output, format=target, label=ClassWords.parse(words).name)
-    boxes = sum(len(sample.boxes) for sample in first)
+    # YOLO has no don't-care regions, which `classes` does not count.
+    boxes = sum(first.classes.values() if target == "yolo" else (len(s.boxes) for s in first))
     click.echo(f"wrote {len(first)} images and {boxes} boxes to {output}")

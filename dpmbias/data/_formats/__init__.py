@@ -4,13 +4,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from dpmbias.data._formats import (
+    box_list,
     caltech,
     coco,
+    createml,
     csv,
     cvat,
     folders,
+    huggingface,
     imglab,
     kitti,
+    label_studio,
     labelme_json,
     pascal_text,
     sun09,
@@ -60,6 +64,9 @@ FORMATS = {
         Format("coco", coco.read, (".json",)),
         Format("cvat", cvat.read, (".xml",)),
         Format("imglab", imglab.read, (".xml",)),
+        Format("label-studio", label_studio.read, (".json", ".csv", ".tsv")),
+        Format("createml", createml.read, (".json",)),
+        Format("huggingface", huggingface.read, (".jsonl",)),
         Format("labelme-json", _per_file(labelme_json.read_file), (".json",), has_sidecars=True),
         Format("pascal-text", _per_file(pascal_text.read_file), (".txt",), has_sidecars=True),
         Format("caltech101", caltech.read, (".mat",), exhaustive=False),
@@ -71,6 +78,7 @@ FORMATS = {
             has_sidecars=True,
             background_notice="images with a missing label file, taken as background",
         ),
+        Format("box-list", box_list.read, (".txt",)),
         Format(
             "csv",
             csv.read,

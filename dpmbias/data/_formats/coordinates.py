@@ -1,5 +1,6 @@
 """The ways that formats give a box, as corners x0, y0, x1, y1."""
 
+import math
 from collections.abc import Iterable
 
 from dpmbias.data._parsers import number
@@ -35,6 +36,27 @@ def from_centre(values: Iterable[object]) -> Corners:
     """From the centre, width and height."""
     x, y, width, height = map(number, values)
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def rotated(box: Corners, degrees: object) -> Corners:
+    """The extent of a box that is rotated about its centre."""
+    if not degrees or not number(degrees):
+        return box
+    (x0, y0, x1, y1), (cos, sin) = box, _cos_and_sin(degrees)
+    w, h = x1 - x0, y1 - y0
+    return from_centre((x0 + w / 2, y0 + h / 2, w * cos + h * sin, w * sin + h * cos))
+
+
+def from_ellipse(values: Iterable[object], degrees: object) -> Corners:
+    """From the centre and the two radii, rotated about the centre."""
+    (x, y, a, b), (cos, sin) = corners(values), _cos_and_sin(degrees)
+    return from_centre((x, y, 2 * math.hypot(a * cos, b * sin), 2 * math.hypot(a * sin, b * cos)))
+
+
+def _cos_and_sin(degrees: object) -> tuple[float, float]:
+    """Without their signs, and exact at right angles."""
+    angle = math.radians(number(degrees))
+    return round(abs(math.cos(angle)), 12), round(abs(math.sin(angle)), 12)
 
 
 def around(xs: Iterable[object], ys: Iterable[object]) -> Corners:

@@ -12,10 +12,12 @@ from dpmbias.data._filenames import image_stem, split_word, suffix_of
 from dpmbias.data._formats.coordinates import Corners, around, corners, from_centre, from_size
 from dpmbias.data._formats.csv_header import Columns, read_table
 from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record, Source
-from dpmbias.data._parsers import flag, label_or_none, read_text, size_or_none
+from dpmbias.data._parsers import flag, label_or_none, read_head, read_text, size_or_none
 from dpmbias.data._repairs import Notes
 
 NumberedRows = list[tuple[int, list[str]]]
+
+OPEN_IMAGES_NAME = re.compile(r"(LabelName,DisplayName\s+)?/[mg]/\w+,[^/\d]")
 
 _LARGEST_FRACTION = 1.1
 _NO_VALUE = frozenset({"", "na", "n/a", "null", "none", "-", "[]"})
@@ -26,12 +28,16 @@ _BOTH_MARKS = re.compile(r"(\d{1,2})([,.])(\d{3}(?!\2)[,.]\d+)")
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:
     display_names = _open_images_names(source)
-    for path in files:
-        table, rows = read_table(path)
+    tables = {path: read_table(path) for path in files}
+    masks = {path for path, (table, _) in tables.items() if "maskpath" in table.names}
+    for path, (table, rows) in tables.items():
+        if path in masks and len(masks) < len(files):
+            source.notes.notice("Open Images' tables of masks, which repeat boxes, skipped", path)
+            continue
         _note_unused_text(path, table, rows, source.notes)
         _note_rotations(path, table, rows, source.notes)
         yield from _records(path, table, rows, display_names, source.notes)
-        if "isgroupof" in table.names:
+        if "isgroupof" in table.names or path in masks:
             # Open Images publishes boxes apart from images: no row does not mean no object.
             source.never_background.update(source.images)
     _reserve_images_of_other_tables(source, files)
@@ -73,7 +79,7 @@ def _open_images_names(source: Source) -> dict[str, str]:
     """Open Images labels its boxes with ids, such as /m/0k4j, that another file spells out."""
     names = {}
     for path in source.others:
-        if "class-descriptions" in os.path.basename(path):
+        if suffix_of(path) == ".csv" and OPEN_IMAGES_NAME.match(read_head(path)):
             with suppress(csv.Error):
                 rows = csv.reader(read_text(path).splitlines())
                 names.update({row[0]: row[1] for row in rows if len(row) == 2})

@@ -4,12 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import is_image
-from dpmbias.data._parsers import read_text
+from dpmbias.data._parsers import MAX_ANNOTATION_BYTES, read_text
 
 _HEADER_ROWS = 30
 _HEAD_CHARACTERS = 2**15
@@ -84,6 +85,31 @@ def _rows(text: str, delimiter: str) -> Any:
     return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
 
 
+@contextmanager
+def _long_cells(path: str, reader: Any) -> Iterator[None]:
+    """A mask in a cell passes the csv module's limit, which is one for the whole process."""
+    limit = csv.field_size_limit(MAX_ANNOTATION_BYTES)
+    try:
+        yield
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: is not valid CSV: {error}") from error
+    finally:
+        csv.field_size_limit(limit)
+
+
+def read_records(path: str, column: str) -> list[tuple[int, dict[str, str]]]:
+    """The rows under the header that has `column`, by name, each with its line number."""
+    text = read_text(path)
+    lines = text[:_HEAD_CHARACTERS].splitlines()
+    first = next((line for line in lines if column in line), "")
+    reader = _rows(text, max(",;\t", key=first.count))
+    with _long_cells(path, reader):
+        header: list[str] = next((row for row in reader if not first or column in row), [])
+        return [
+            (reader.line_num, dict(zip(header, row, strict=False))) for row in reader if any(row)
+        ]
+
+
 def find_table(text: str) -> Columns | None:
     """The first row that names an image column and a box, under any delimiter."""
     head = text[:_HEAD_CHARACTERS]
@@ -106,9 +132,14 @@ def _is_bare_row(row: list[str]) -> bool:
     return (is_number == [True] * 4 + [False] or row[1:] == [""] * 5) and is_image(row[0])
 
 
+def plain_name(cell: str) -> str:
+    """A column's name without its case, spacing and unit."""
+    return re.sub(r"\((px|pixels?|percent)\)|[\W_]", "", cell[:80].casefold())
+
+
 def _from_header(row: list[str], delimiter: str, header_rows: int) -> Columns | None:
-    names = [re.sub(r"\((px|pixels?|percent)\)|[\W_]", "", cell[:80].casefold()) for cell in row]
-    found = _box_columns(names) if sum(name[:1].isalpha() for name in names) > 1 else None
+    names = list(map(plain_name, row))
+    found = box_columns(names) if sum(name[:1].isalpha() for name in names) > 1 else None
     if found is None:
         return None
     style, box = found
@@ -127,7 +158,8 @@ def _from_header(row: list[str], delimiter: str, header_rows: int) -> Columns | 
     return Columns(delimiter, header_rows, len(row), style, box, columns, names, in_percent)
 
 
-def _box_columns(names: list[str]) -> tuple[str, list[int]] | None:
+def box_columns(names: list[str]) -> tuple[str, list[int]] | None:
+    """How these columns give a box, and the positions of those that do."""
     positions = {name: at for at, name in reversed(list(enumerate(names)))}
     for prefix in ("bbox", "box", "bb", "roi", ""):
         for style, words in _BOX_NAMES:
@@ -182,7 +214,7 @@ def _is_word(cell: str) -> bool:
 def _body(path: str, text: str, table: Columns) -> Iterator[tuple[int, list[str]]]:
     reader = _rows(text, table.delimiter)
     header, line = None, 0
-    try:
+    with _long_cells(path, reader):
         for index, row in enumerate(reader, 1):
             if reader.line_num > line + 1 and _swallows_rows(row, table):
                 raise InputError(
@@ -194,13 +226,18 @@ def _body(path: str, text: str, table: Columns) -> Iterator[tuple[int, list[str]
                 header = cells
             elif index > table.header_rows and any(cells) and cells != header:
                 yield line, cells
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: is not valid CSV: {error}") from error
 
 
 def _swallows_rows(row: list[str], table: Columns) -> bool:
-    """Whether a cell of several lines holds what looks like a whole row of the table."""
-    lines = (line for cell in row for line in cell.split("\n")[1:])
-    return any(line.count(table.delimiter) >= table.width - 1 for line in lines) or any(
-        "\n" in row[at].strip() for at in (*table.box, *table.columns.values()) if at < len(row)
+    """Whether a cell of several lines holds what looks like a row of the table, or part of one."""
+    used = [row[at].strip() for at in (*table.box, *table.columns.values()) if at < len(row)]
+    if len(table.box) > 1 and any("\n" in cell and table.delimiter in cell for cell in used):
+        return True
+    lines = (line.split(table.delimiter) for cell in row for line in cell.split("\n")[1:])
+    image = table.columns["image"]
+    return any(
+        (len(cells) > max(image, 1) and is_image(cells[image].strip()))
+        or (len(cells) == table.width and all(re.search(r"\d", cells[at]) for at in table.box))
+        or (len(table.box) == 1 and len(cells) == table.width + 3)
+        for cells in lines
     )

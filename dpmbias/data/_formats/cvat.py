@@ -1,6 +1,5 @@
 """CVAT's own XML, for images and for video frames."""
 
-import math
 import os
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
@@ -12,11 +11,12 @@ from dpmbias.data._formats.coordinates import (
     Corners,
     around,
     corners,
-    from_centre,
+    from_ellipse,
     from_size,
+    rotated,
 )
 from dpmbias.data._formats.record import NOT_AN_AREA, Box, Record, Source
-from dpmbias.data._parsers import flag, label_or_none, number, read_xml, size_or_none
+from dpmbias.data._parsers import flag, label_or_none, read_xml, size_or_none
 from dpmbias.data._repairs import Notes
 
 _AREAS = ("box", "polygon", "ellipse", "mask")
@@ -27,24 +27,36 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
         root = read_xml(path)
         if root.tag != "annotations":
             raise InputError(f"{path}: has <{root.tag:.40}> where CVAT has <annotations>")
-        for image in root.findall("image"):
-            size = size_or_none(image.get("width"), image.get("height"))
-            split = split_word(image.get("subset", "")) or split_word(os.path.basename(path))
-            record = Record(path, [image.get("name", "")], size, split=split)
-            for shape in image:
-                _add(record, shape, shape.get("label"), source.notes)
-            yield record
-        yield from _frames(path, root, source.notes)
+        names = root.iterfind("meta//labels/label/name")
+        source.classes += filter(None, (label_or_none(name.text) for name in names))
+        yield from _records(path, root, source)
 
 
-def _frames(path: str, root: Element, notes: Notes) -> Iterator[Record]:
+def _records(path: str, root: Element, source: Source) -> Iterator[Record]:
+    """A project keeps each subset's images in a folder, and numbers its frames anew."""
+    subsets = {element.get("subset") for element in root} - {None, ""}
+    folders = {os.path.basename(os.path.dirname(image)) for image in source.images}
+
+    def new_record(element: Element, name: str) -> Record:
+        subset = element.get("subset", "")
+        split = split_word(subset) or split_word(os.path.basename(path))
+        if subset and (len(subsets) > 1 or subset in folders):
+            name = f"{subset}/{name}"
+        return Record(path, [name], split=split or (subset.lower() if len(subsets) > 1 else None))
+
+    for image in root.findall("image"):
+        record = new_record(image, image.get("name", ""))
+        record.size = size_or_none(image.get("width"), image.get("height"))
+        for shape in image:
+            _add(record, shape, shape.get("label"), source.notes)
+        yield record
     frames: dict[str, Record] = {}
     for track in root.findall("track"):
         for shape in track:
-            name = "frame_" + shape.get("frame", "").zfill(6)
-            record = frames.setdefault(name, Record(path, [name]))
+            record = new_record(track, "frame_" + shape.get("frame", "").zfill(6))
+            record = frames.setdefault(record.image_names[0], record)
             if not flag(shape.get("outside")):
-                _add(record, shape, track.get("label"), notes)
+                _add(record, shape, track.get("label"), source.notes)
     yield from frames.values()
 
 
@@ -72,15 +84,7 @@ def _extent(shape: Element) -> Corners:
         return around((x for x, _ in points), (y for _, y in points))
     if shape.tag == "mask":
         return from_size(map(shape.get, ("left", "top", "width", "height")))
-    angle = math.radians(number(shape.get("rotation", 0)))
-    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
+    degrees = shape.get("rotation", 0)
     if shape.tag == "ellipse":
-        x, y, a, b = corners(map(shape.get, ("cx", "cy", "rx", "ry")))
-        return from_centre(
-            (x, y, 2 * math.hypot(a * cos, b * sin), 2 * math.hypot(a * sin, b * cos))
-        )
-    x0, y0, x1, y1 = corners(map(shape.get, ("xtl", "ytl", "xbr", "ybr")))
-    if not angle:
-        return x0, y0, x1, y1
-    w, h = x1 - x0, y1 - y0
-    return from_centre((x0 + w / 2, y0 + h / 2, w * cos + h * sin, w * sin + h * cos))
+        return from_ellipse(map(shape.get, ("cx", "cy", "rx", "ry")), degrees)
+    return rotated(corners(map(shape.get, ("xtl", "ytl", "xbr", "ybr"))), degrees)

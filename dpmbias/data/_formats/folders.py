@@ -3,10 +3,9 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 
 from dpmbias._errors import InputError
-from dpmbias.data._filenames import is_annotation_folder, is_image_folder, split_folders
+from dpmbias.data._filenames import is_image_folder, split_folders
 from dpmbias.data._formats.record import Record, Source
 from dpmbias.data._parsers import label_or_none
 
@@ -18,19 +17,10 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
 
 
 def read_unlabelled(source: Source, files: list[str]) -> Iterator[Record]:
-    kind = f"images with no annotations{_hint(source.root)}"
+    kind = f"images with no annotations{' that were read' * bool(source.unread)}"
     for image in source.images:
         source.notes.notice(kind, image)
         yield Record(image, image=image)
-
-
-def _hint(root: str) -> str:
-    """Point to the dataset that this folder is the image half of."""
-    for parent in (os.path.dirname(root), os.path.dirname(os.path.dirname(root))):
-        with suppress(OSError):
-            if any(map(is_annotation_folder, os.listdir(parent))):
-                return f" (there may be some in {parent})"
-    return ""
 
 
 def class_of_each(source: Source) -> list[str | None]:
@@ -59,14 +49,18 @@ def _class_folders(source: Source) -> list[list[str]]:
 
 def refuse_several_datasets(source: Source, location: str) -> None:
     """In `<domain>/<class>/<image>`, the top folders would pass for classes."""
-    paths = [path for path in _class_folders(source) if path]
+    images = dict(zip(source.images, _class_folders(source), strict=True))
+    paths = [path for path in images.values() if path]
     parents = defaultdict(set)
     for path in paths:
         parents[path[1] if len(path) > 1 else ""].add(path[0])
     if "" not in parents and any(len(tops) > 1 for tops in parents.values()):
         tops = sorted({path[0] for path in paths})
+        image = next(image for image, path in images.items() if path[:1] == tops[:1])
+        parts = source.relative(image).split("/")
+        example = os.path.join(location, *parts[: parts.index(tops[0]) + 1])
         raise InputError(
             f"{location}: looks like several datasets with the same classes "
-            f"({', '.join(tops[:8])}). Give each, as in {os.path.join(location, tops[0])}; "
+            f"({', '.join(tops[:8])}). Give each, as in {example}; "
             "or, if these are the classes, give the format 'folders'"
         )

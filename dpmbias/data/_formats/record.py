@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dpmbias._errors import InputError
+from dpmbias.data._classes import CheckedClasses
 from dpmbias.data._filenames import image_stem
 from dpmbias.data._formats.coordinates import Corners
 from dpmbias.data._repairs import Notes, StrictError
@@ -22,7 +23,8 @@ class Source:
 
     `candidates` may be read as annotations; `others` are all files but images, among them
     class names and split lists. `whole` is false if the user named only a part of `root`.
-    `never_background` are images whose annotations may be somewhere unread.
+    `never_background` are images whose annotations may be somewhere unread, and `unread` are the
+    files that may hold such annotations. `classes` are the labels in the order of their ids.
     """
 
     root: str
@@ -32,9 +34,11 @@ class Source:
     others: list[str]
     whole: bool
     is_one_file: bool
-    settings_file: str | None = None
+    settings_file: str = ""
     declared_splits: dict[str, set[str]] = field(default_factory=dict)
     never_background: set[str] = field(default_factory=set)
+    unread: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
 
     def relative(self, path: str) -> str:
         """The path from the root, with forward slashes."""
@@ -63,6 +67,7 @@ class Record:
 
     `lost` has the label of each object whose box can't be read, or None if that is unknown too.
     `marked` has the labels of points, lines and tags. `embeds_image`: the file holds the pixels.
+    `checked` is set if the image was searched for only some of the dataset's classes.
     """
 
     source: str
@@ -77,6 +82,7 @@ class Record:
     lost: list[str | None] = field(default_factory=list)
     marked: list[str] = field(default_factory=list)
     embeds_image: bool = False
+    checked: CheckedClasses | None = None
 
     @property
     def place(self) -> str:

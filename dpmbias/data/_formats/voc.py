@@ -4,12 +4,20 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.coordinates import BAD_VALUES, Corners, around, corners, from_inclusive
+from dpmbias.data._formats.coordinates import (
+    BAD_VALUES,
+    Corners,
+    around,
+    corners,
+    from_inclusive,
+    rotated,
+)
 from dpmbias.data._formats.record import Box, Record
 from dpmbias.data._parsers import flag, label_or_none, read_xml, size_or_none
 from dpmbias.data._repairs import Notes
 
 SIDES = ("xmin", "ymin", "xmax", "ymax")
+_FLAGS = ("difficult", "iscrowd")
 
 
 def read_file(path: str, notes: Notes) -> Record:
@@ -24,10 +32,14 @@ def read_file(path: str, notes: Notes) -> Record:
         if flag(item.findtext("deleted")):
             continue
         label = label_or_none(item.findtext("name"))
-        flags = flag(item.findtext("difficult")), flag(item.findtext("iscrowd"))
+        # CVAT writes a rotated box as it was before, and the angle among its attributes.
+        extra = {it.findtext("name"): it.findtext("value") for it in item.iterfind("attributes/*")}
+        flags = [flag(item.findtext(key)) or flag(extra.get(key)) for key in _FLAGS]
         for box in item.findall("bndbox") or [item]:
             try:
-                record.boxes.append(Box(_corners(box), label, *flags))
+                record.boxes.append(
+                    Box(rotated(_corners(box), extra.get("rotation")), label, *flags)
+                )
             except BAD_VALUES as error:
                 record.lose_box(notes, "", error, label)
     return record

@@ -1,6 +1,9 @@
-"""What the numbers of a YOLO row are: a box, a polygon, or a box and then keypoints."""
+"""What the numbers of a YOLO row are: a box, a polygon, or a box and then keypoints.
 
-from collections import defaultdict
+Ultralytics' own outputs add a score, a track id, or both.
+"""
+
+from collections import Counter, defaultdict
 
 from dpmbias.data._formats.coordinates import Corners, around, from_centre
 from dpmbias.data._formats.record import Box, Record
@@ -9,39 +12,62 @@ from dpmbias.data._repairs import Notes
 _LARGEST_FRACTION = 1.5
 _SLACK = 0.05
 _MOSTLY = 0.9
+_SHORTEST_SCORED_POSE = 13
+_NO_SHAPE = "a row is a class and then four numbers, or a polygon's pairs"
 
 
 class Shapes:
-    """Reads one dataset's rows. With no `kpt_shape`, only all rows together tell poses apart."""
+    """Reads one dataset's rows. Where a row has two readings, all rows together decide."""
 
     def __init__(self) -> None:
         self._pose_lengths: set[int] = set()
         self._undecided: dict[int, list[tuple[Record, int, Corners]]] = defaultdict(list)
         self._polygons: dict[int, list[bool]] = defaultdict(list)  # whether each could be a pose
         self._first_polygon = ""
+        self._ending_in_one: list[tuple[Record, int, Corners, int]] = []
+        self._odd_polygons: list[tuple[Record, int, str]] = []
+        self._rows: Counter[str] = Counter()
+        self._scored: dict[str, None] = {}
 
-    def add(self, record: Record, values: list[float], label: str, has_keypoints: bool) -> None:
+    def add(
+        self, record: Record, where: str, values: list[float], label: str, has_keypoints: bool
+    ) -> None:
         """Append a row's box to its record."""
         count, flags = len(values), set(values[6::3])
         has_flags = count > 5 and count % 3 == 1 and flags <= {0, 1, 2}
         is_pose = (has_keypoints and count > 5) or (has_flags and (count % 2 == 1 or 2 in flags))
-        is_box = is_pose or count in (4, 5)  # A fifth is a score.
-        if not is_box and (count < 6 or count % 2):
-            raise ValueError("a row is a class and then four numbers, or a polygon's pairs")
-        if max(values[:4] if is_box else values) > _LARGEST_FRACTION:
+        has_id = not is_pose and count > 5 and values[-1] > 1 and values[-1].is_integer()
+        numbers = values[:-1] if has_id else values
+        is_box = is_pose or len(numbers) in (4, 5)
+        if count < 4:
+            raise ValueError(_NO_SHAPE)
+        if max(numbers[:4] if is_box else numbers) > _LARGEST_FRACTION:
             raise ValueError("the values are not fractions of the image's size")
-        box = from_centre(values[:4])
+        box, index = from_centre(values[:4]), len(record.boxes)
         if is_pose:
             self._pose_lengths.add(count)
         elif not is_box:
             if has_flags:
-                self._undecided[count].append((record, len(record.boxes), box))
-            self._polygons[count].append(_holds(box, values[4:], 3 if has_flags else 2))
+                self._undecided[count].append((record, index, box))
+            steps = (3,) if has_flags else (2, 3) if count >= _SHORTEST_SCORED_POSE else (2,)
+            self._polygons[count].append(any(_holds(box, numbers[4:], step) for step in steps))
             self._first_polygon = self._first_polygon or record.source
-        record.boxes.append(Box(box if is_box else around(values[::2], values[1::2]), label))
+        if is_pose or count == 4:
+            self._rows["box"] += 1
+        elif has_id or is_box:
+            self._rows["tracked" if has_id else "scored"] += 1
+            self._scored[record.source] = None
+        elif count % 2:
+            self._odd_polygons.append((record, index, where))
+        elif values[-1] == 1:  # The image's lower edge, or the first track.
+            self._ending_in_one.append((record, index, _extent(values[:-2]), count))
+        else:
+            self._rows["polygon"] += 1
+        record.boxes.append(Box(box if is_box else _extent(numbers), label))
 
     def settle(self, notes: Notes) -> None:
         """Rows that could be either are poses if others of their length are."""
+        self._settle_track_ids()
         for count in self._pose_lengths & self._undecided.keys():
             for record, index, box in self._undecided[count]:
                 record.boxes[index] = record.boxes[index]._replace(corners=box)
@@ -53,12 +79,39 @@ class Shapes:
                 "give names and kpt_shape in a data.yaml)",
                 self._first_polygon,
             )
+        self._settle_scores(notes)
+
+    def _settle_track_ids(self) -> None:
+        for record, index, box, count in self._ending_in_one:
+            if not self._rows["polygon"] and (self._rows["tracked"] or count == 6):
+                record.boxes[index] = record.boxes[index]._replace(corners=box)
+                self._scored[record.source] = None
+                self._polygons[count].pop()
+
+    def _settle_scores(self, notes: Notes) -> None:
+        """Among rows with no score, a polygon's odd number is no score, but damage."""
+        damaged = self._rows["box"] + self._rows["polygon"] >= len(self._odd_polygons)
+        for record, index, where in reversed(self._odd_polygons):
+            if damaged:
+                record.lose_box(notes, where, _NO_SHAPE, record.boxes.pop(index).label)
+            else:
+                self._scored[record.source] = None
+        for path in sorted(self._scored):
+            notes.notice(
+                "label files with a detector's scores or track ids, which are dropped", path
+            )
+
+
+def _extent(values: list[float]) -> Corners:
+    """Of a box or a polygon, with or without a score after it."""
+    end = len(values) // 2 * 2
+    return from_centre(values[:4]) if end == 4 else around(values[:end:2], values[1:end:2])
 
 
 def _holds(box: Corners, keypoints: list[float], step: int) -> bool:
     """Whether the box is in the image, and holds the keypoints. Missing ones are at 0, 0."""
     x0, y0, x1, y1 = box
-    points = zip(keypoints[::step], keypoints[1::step], strict=True)
+    points = zip(keypoints[::step], keypoints[1::step], strict=False)
     return (
         min(x0, y0) >= -_SLACK
         and max(x1, y1) <= 1 + _SLACK

@@ -111,6 +111,8 @@ def read_header(path: PathLike) -> Header:
 
 
 def has_frames(image: "Image") -> bool:
+    if image.format == "MPO":  # A camera's JPEG file, with a preview or a depth map after it.
+        return False
     with suppress(Exception):  # Damage past the first frame does not spoil it.
         return bool(getattr(image, "is_animated", False))
     return True

@@ -84,6 +84,8 @@ def _sample(record: Record, image: str, boxes: list[Box], source: Source, form: 
     sample = Sample(image, corners, labels, ignore=ignore, name=name)
     sample._crowds = frozenset(index for index, box in enumerate(boxes) if box.crowd)
     sample._dialect = form.dialect
+    if record.checked:
+        sample._checked = record.checked
     if record.lost or record.marked:
         sample._unboxed = record.unboxed()
     return sample

@@ -17,9 +17,13 @@ def find_splits(
 ) -> dict[str, list[int]]:
     """Positions by split. Lists overrule what annotations state, which overrules folders."""
     splits: dict[str, set[int]] = defaultdict(set)
+    declared = {
+        source.relative(path) for paths in source.declared_splits.values() for path in paths
+    }
     for position, by_folder in enumerate(folder_splits(names)):
-        for split in stated[position] or filter(None, [by_folder]):
-            splits[split].add(position)
+        if names[position] not in declared:
+            for split in stated[position] or filter(None, [by_folder]):
+                splits[split].add(position)
     listed = _listed_splits(source, names, splits)
     kinds = set(map(split_kind, listed))
     found = {name: members for name, members in splits.items() if split_kind(name) not in kinds}
@@ -69,7 +73,7 @@ def _list_files(source: Source, names: Sequence[str]) -> Iterator[tuple[str, str
         if "imagesets" in lowered:
             at = lowered.index("imagesets")
             per_class = "_" in stem and split_word(stem.rpartition("_")[2])
-            if lowered[at + 1 :] in ([], ["main"]) and not per_class:
+            if lowered[at + 1 :] in ([], ["main"]) and not per_class and stem != "all":
                 yield stem.lower(), "".join(folder + "/" for folder in folders[:at]), file
         elif len(folders) < 3 and stem not in stems and (split := folder_split(stem)):
             scope = "".join(folder + "/" for folder in folders)

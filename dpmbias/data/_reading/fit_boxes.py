@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import tee
 
 from dpmbias._errors import InputError
+from dpmbias.data._classes import fold
 from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record
 from dpmbias.data._images.header import MAX_PIXELS, Header
 from dpmbias.data._repairs import Notes
@@ -113,7 +114,20 @@ def fit_boxes(record: Record, size: Size | None, notes: Notes, *, turned: bool) 
             if max(-x0, -y0, x1 - width, y1 - height) > _ROUNDING:
                 notes.repair("boxes past the image's edge, clipped", record.place)
             kept.append(box._replace(corners=inside))
-    return kept
+    return _without_repeats(kept, record, notes) if len(kept) > 1 else kept
+
+
+def _without_repeats(boxes: list[Box], record: Record, notes: Notes) -> list[Box]:
+    """No detector could find the second of two boxes that agree to a hundredth of a pixel."""
+    if len({round(box.corners[0], 2) for box in boxes}) == len(boxes):
+        return boxes
+    firsts: dict[tuple, Box] = {}
+    for box in boxes:
+        key = *(round(value, 2) for value in box.corners), fold(box.label or ""), *box[2:]
+        if key in firsts:
+            notes.repair("repeated boxes, kept once", record.place)
+        firsts.setdefault(key, box)
+    return list(firsts.values())
 
 
 def refuse_fractions(records: list[Record]) -> None:

@@ -2,35 +2,33 @@
 
 import os
 import re
-import zlib
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 
 from dpmbias._errors import InputError
-from dpmbias.data._filenames import image_stem, suffix_of
+from dpmbias.data._filenames import (
+    image_stem,
+    is_annotation_folder,
+    is_generic,
+    is_image,
+    suffix_of,
+)
 from dpmbias.data._formats import FORMATS, Format
-from dpmbias.data._formats.csv_header import find_table, read_table
 from dpmbias.data._formats.folders import class_of_each, refuse_several_datasets
 from dpmbias.data._formats.record import Source
-from dpmbias.data._matfile import read_mat
-from dpmbias.data._parsers import decode, read_bytes, read_json, read_xml
+from dpmbias.data._reading.sniff import (
+    SENSOR_FOLDERS,
+    SPREADSHEETS,
+    STRUCTURED,
+    may_hold_annotations,
+    sniff_format,
+    unsupported_format,
+    why_unknown,
+)
 
-_SNIFFED_BYTES = 8192
 _FEW_FILES = 10
-_FIRST_MAT_VARIABLE = 136
-_XML_TAG = re.compile(r"<!--.*?(?:-->|$)|<(\w[\w.:-]*)", re.S)
 _RUN_FOLDER = re.compile(r"(^|/)runs/(detect|segment|pose|obb|val)/")
 _OUTPUT_NAME = re.compile(r"(?<![a-z])(submission|prediction|pred)s?(?![a-z])[^/]*$", re.I)
-_LABELME_XML = re.compile(r"<(pt|imagesize|deleted|segm)>")
-_LABELME_JSON = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
-_COCO = re.compile(r'"(images|annotations|categories|file_name|category_id)"\s*:')
-_NUMBER = r"[-+]?[\d.,]{1,40}(?:[eE][-+]?\d+)?"
-_KITTI_ROW = re.compile(rf"^[ \t]*[^\W\d][\w .-]{{0,40}}?(?:[ \t]+{_NUMBER}){{7}}", re.M)
-_TRACKING_ROW = re.compile(rf"\s*\d{{1,9}} -?\d{{1,9}} [^\W\d]\w{{0,40}}(?: {_NUMBER}){{14}}")
-_YOLO_ROW = re.compile(r"^[ \t]*\w[\w.+-]{0,40}(?:[ \t,;]{1,9}[-+]?[\d.][\d.,eE+-]{0,40}){4}", re.M)
-_STRUCTURED = (".xml", ".json", ".csv", ".tsv", ".mat")
-_SPREADSHEETS = (".xlsx", ".xls", ".ods")
 _SAME_FAMILY = {"voc": "labelme-xml", "labelme-xml": "voc"}
 
 
@@ -38,7 +36,7 @@ def detect_format(source: Source, location: str, wanted: str | None) -> tuple[Fo
     """The format, detected unless `wanted`, and the annotation files to read."""
     seen: dict[str | None, list[str]] = defaultdict(list)
     for file in source.candidates:
-        seen[_sniff_format(file)].append(file)
+        seen[sniff_format(file)].append(file)
     unknown = seen.pop(None, [])
     _drop_predictions(seen, source)
     name = wanted or _likeliest(seen, source, location, unknown)
@@ -48,20 +46,52 @@ def detect_format(source: Source, location: str, wanted: str | None) -> tuple[Fo
         files = _by_extension(form, source, location)
     elif form.has_sidecars:
         files += _odd_sidecars(form, source, files, unknown + seen["kitti"] + seen["yolo"])
-    taken = set(files)
+    _note_unread(source, form, set(files), seen, unknown, advise=not wanted)
     if form.background_notice:
-        _withhold_images_annotated_otherwise(source, seen, taken)
-    if not wanted:
-        for other, its_files in seen.items():
-            kind = f"files in the {other} format, not read (--format {other} reads them)"
-            for file in sorted(set(its_files) - taken):
+        _withhold_images_annotated_otherwise(source)
+    return form, sorted(files)
+
+
+def _note_unread(
+    source: Source,
+    form: Format,
+    taken: set[str],
+    seen: dict[str | None, list[str]],
+    unknown: list[str],
+    *,
+    advise: bool,
+) -> None:
+    """Name every file that may hold annotations and is not among those `taken`."""
+    for other, its_files in seen.items():
+        for file in sorted(set(its_files) - taken):
+            source.unread.append(file)
+            if advise:
+                kind = f"files in the {other} format, not read (--format {other} reads them)"
                 source.notes.notice(kind, file)
     for file in sorted(set(unknown) - taken):
         if suffix_of(file) in set(form.suffixes) - {".txt"} and not os.path.getsize(file):
             source.notes.repair("empty files, skipped", file)
-        elif suffix_of(file) in _STRUCTURED:
+        elif may_hold_annotations(file):
+            source.unread.append(file)
             source.notes.notice("files in no known annotation format, skipped", file)
-    return form, sorted(files)
+    for path in _annotations_around(source.root) if form.name == "images" else ():
+        source.unread.append(path)
+        source.notes.notice("possible annotations outside the folder, not read", path)
+
+
+def _annotations_around(root: str) -> list[str]:
+    """What stands beside a folder such as images/ or images/train/, the half of a dataset."""
+    found: list[str] = []
+    folder, is_half = root, True
+    for _ in range(2):
+        is_half, folder = is_half and is_generic(os.path.basename(folder)), os.path.dirname(folder)
+        with suppress(OSError):
+            for path in sorted(os.path.join(folder, name) for name in os.listdir(folder)):
+                if os.path.isdir(path):
+                    found += [path] if is_annotation_folder(os.path.basename(path)) else []
+                elif is_half and os.path.isfile(path) and not is_image(path) and sniff_format(path):
+                    found.append(path)
+    return found
 
 
 def _drop_predictions(seen: dict[str | None, list[str]], source: Source) -> None:
@@ -81,11 +111,10 @@ def _drop_predictions(seen: dict[str | None, list[str]], source: Source) -> None
                 seen[name] = kept
 
 
-def _withhold_images_annotated_otherwise(
-    source: Source, seen: dict[str | None, list[str]], taken: set[str]
-) -> None:
+def _withhold_images_annotated_otherwise(source: Source) -> None:
     """An image whose boxes are in a file of another format is no background."""
-    unread = (file for files in seen.values() for file in files if file not in taken)
+    # Ultralytics caches each image's pixels as a .npy file.
+    unread = (file for file in source.unread if suffix_of(file) != ".npy")
     if stems := {_stem(os.path.splitext(file)[0]) for file in unread}:
         source.never_background.update(image for image in source.images if _stem(image) in stems)
 
@@ -112,7 +141,7 @@ def _likeliest(
         ]
         return max([first, *rivals], key=lambda name: len(seen[name]))
     if source.is_one_file:
-        raise InputError(_why_unknown(source.candidates[0]))
+        raise InputError(why_unknown(source.candidates[0]))
     return _without_annotations(source, location, unknown)
 
 
@@ -122,35 +151,35 @@ def _has_class_folders(source: Source) -> bool:
 
 def _without_annotations(source: Source, location: str, unknown: list[str]) -> str:
     """Class folders or bare images, unless some file was probably meant as an annotation."""
-    suspects = [file for file in unknown if suffix_of(file) in (*_STRUCTURED, *_SPREADSHEETS)]
+    suspects = [file for file in unknown if suffix_of(file) in (*STRUCTURED, *SPREADSHEETS)]
     texts = _named_after_images(FORMATS["yolo"], source, unknown)
     if texts and not any(map(os.path.getsize, texts)):
         return "yolo"
-    texts += filter(_holds_tracks, unknown)  # Their sequences' folders would pass for classes.
+    # Folders of a video's frames would pass for classes.
+    unsupported = list(filter(unsupported_format, unknown))
+    texts += unsupported
     if source.whole and any(class_of_each(source)) and not texts and len(suspects) < _FEW_FILES:
         refuse_several_datasets(source, location)
         return "folders"
     if suspects or texts:
+        first = min(unsupported, key=_is_detections) if unsupported else (suspects + texts)[0]
         way_out = ". To read only the images, give the format 'folders' or 'images'"
-        raise InputError(_why_unknown((suspects + texts)[0]) + (way_out if source.images else ""))
+        raise InputError(why_unknown(first) + (way_out if source.images else ""))
     if not source.whole or not source.images:
         raise InputError(f"{location}: holds no images and no annotations")
     return "images"
 
 
-def _holds_tracks(path: str) -> bool:
-    with suppress(OSError):
-        if suffix_of(path) == ".txt":
-            with open(path, "rb") as file:
-                return bool(_TRACKING_ROW.match(decode(file.read(_SNIFFED_BYTES))))
-    return False
+def _is_detections(path: str) -> bool:
+    """MOT has a detector's boxes beside the true ones."""
+    return os.path.basename(path) == "det.txt"
 
 
 def _by_extension(form: Format, source: Source, location: str) -> list[str]:
     if source.is_one_file:
         return source.candidates
     files = [file for file in source.candidates if suffix_of(file) in form.suffixes]
-    if form.suffixes == (".txt",):
+    if form.suffixes == (".txt",) and form.has_sidecars:
         files = _named_after_images(form, source, files)
     if not files:
         raise InputError(f"{location}: holds no annotations in the {form.name} format")
@@ -174,102 +203,9 @@ def _named_after_images(form: Format, source: Source, files: list[str]) -> list[
         file
         for file in files
         if _stem(file[: -len(suffix_of(file))]) in stems
-        and file.split(os.sep)[-2].lower() not in ("calib", "planes", "oxts")
+        and file.split(os.sep)[-2].lower() not in SENSOR_FOLDERS
     ]
 
 
 def _stem(path: str) -> str:
     return image_stem(os.path.basename(path))
-
-
-def _sniff_format(path: str) -> str | None:
-    """The format that a file's beginning and end suggest."""
-    suffix = suffix_of(path)
-    if suffix not in (*_STRUCTURED, ".txt", ""):
-        return None
-    try:
-        with open(path, "rb", buffering=0) as file:
-            head = file.read(_SNIFFED_BYTES)
-            if suffix == ".json" and len(head) == _SNIFFED_BYTES:
-                file.seek(-_SNIFFED_BYTES, os.SEEK_END)
-                head += file.read()
-    except OSError:
-        return None
-    if suffix == ".mat":
-        return _mat_format(path, head)
-    text = decode(head)
-    if not suffix:  # Stanford Dogs names its VOC files so.
-        return _xml_format(text) if text.lstrip().startswith("<") else None
-    if suffix == ".xml":
-        return _xml_format(text)
-    if suffix == ".json":
-        return _json_format(path, text, is_whole=len(head) < _SNIFFED_BYTES)
-    if suffix == ".txt" and (found := _text_format(text)):
-        return found
-    return "csv" if find_table(text) else None
-
-
-def _xml_format(text: str) -> str | None:
-    root = next(filter(None, _XML_TAG.findall(text)), "")
-    if root.lower() == "annotation":
-        return "labelme-xml" if "<bndbox" not in text and _LABELME_XML.search(text) else "voc"
-    if root == "dataset" and ("<images" in text or "</dataset>" not in text):
-        return "imglab"
-    return "cvat" if root == "annotations" else None
-
-
-def _json_format(path: str, text: str, *, is_whole: bool) -> str | None:
-    if not text.lstrip().startswith("{"):
-        return None
-    if _LABELME_JSON.search(text):
-        return "labelme-json"
-    keys = set(_COCO.findall(text))
-    if is_whole:
-        return "coco" if keys > {"images"} else None
-    if keys == {"categories"}:  # Label Studio writes such a list beside its YOLO files.
-        with suppress(InputError):
-            return "coco" if b'"images"' in read_bytes(path).replace(b"\0", b"") else None
-    return "coco" if keys else None
-
-
-def _text_format(text: str) -> str | None:
-    if "PASCAL Annotation Version" in text or "Bounding box for object" in text:
-        return "pascal-text"
-    if _YOLO_ROW.match(text.lstrip()) and text.lstrip()[0].isdigit() and ".jp" not in text:
-        return "yolo"
-    return "kitti" if _KITTI_ROW.search(text) else None
-
-
-def _mat_format(path: str, head: bytes) -> str | None:
-    """By the file's name, else by the names at the start of its first variable."""
-    name = os.path.basename(path).lower()
-    with suppress(zlib.error):
-        head = zlib.decompressobj().decompress(head[_FIRST_MAT_VARIABLE:], _SNIFFED_BYTES)
-    if re.search(r"annotation_\d+\.mat$", name) or b"box_coord" in head:
-        return "caltech101"
-    return "sun09" if name == "sun09_groundtruth.mat" or b"annotation\0" in head else None
-
-
-def _why_unknown(path: str) -> str:
-    suffix = suffix_of(path)
-    if suffix in (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"):
-        return f"{path}: is an archive; unpack it and give its folder"
-    if suffix == ".toml":
-        return f"{path}: a TOML file names datasets on the command line; here, give one's folder"
-    if suffix in _SPREADSHEETS:
-        return f"{path}: is a spreadsheet; save it as CSV"
-    if _holds_tracks(path):
-        return f"{path}: holds KITTI tracking labels; only KITTI object labels are read"
-    parsers: dict[str, Callable[[str], object]] = {
-        ".xml": read_xml,
-        ".json": read_json,
-        ".mat": read_mat,
-        ".csv": read_table,
-        ".tsv": read_table,
-    }
-    try:
-        if suffix in parsers:
-            parsers[suffix](path)
-    except InputError as error:
-        return str(error)
-    return f"{path}: is in no known annotation format; the formats are {', '.join(FORMATS)}"

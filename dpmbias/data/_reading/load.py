@@ -14,13 +14,13 @@ from dpmbias.data._dataset import Dataset
 from dpmbias.data._filenames import is_generic, is_image, suffix_of
 from dpmbias.data._formats import FORMATS, Format
 from dpmbias.data._formats.record import Source
-from dpmbias.data._formats.yolo import configured_root
 from dpmbias.data._reading.build_samples import make_samples, samples_without_images
 from dpmbias.data._reading.find_splits import find_splits
 from dpmbias.data._reading.fit_boxes import EXIF_SETTINGS, note_percent, refuse_fractions
 from dpmbias.data._reading.guess_format import detect_format
 from dpmbias.data._reading.pair_images import pair_with_images
 from dpmbias.data._reading.scan import gather
+from dpmbias.data._reading.scan_yaml import gather_from_settings, settings_that_point_away
 from dpmbias.data._sample import Sample
 from dpmbias.data._selection import parse_spec
 
@@ -107,6 +107,7 @@ def _read(location: str, format: str | None, *, strict: bool, exif: str) -> Data
         format = format or "yolo"
     form, files = detect_format(source, location, format)
     records = list(form.read(source, files))
+    source.others = sorted(set(source.others).difference(files))  # They are no split lists.
     refuse_fractions(records)
     orphans = pair_with_images(records, source)
     alone = source.is_one_file and len(orphans) == len(records) > 0
@@ -129,15 +130,19 @@ def _read(location: str, format: str | None, *, strict: bool, exif: str) -> Data
 
 def _gather(location: str, format: str | None, *, strict: bool) -> Source:
     if os.path.isdir(location):
+        if format in (None, "yolo") and (
+            file := settings_that_point_away(os.path.abspath(location))
+        ):
+            source = gather_from_settings(file, strict=strict)
+            source.notes.notice("YAML files that say which images are the dataset, followed", file)
+            return source
         follow_images = format is None or FORMATS[format].has_boxes
         return gather(location, strict=strict, follow_images=follow_images)
     if not os.path.isfile(location) or is_image(location):
         raise InputError(f"{location}: give a dataset's folder or its annotation file")
     if suffix_of(location) not in (".yaml", ".yml", ".names", ".data"):
         return gather(location, strict=strict)
-    source = gather(configured_root(os.path.abspath(location)), strict=strict)
-    source.settings_file = os.path.abspath(location)
-    return source
+    return gather_from_settings(os.path.abspath(location), strict=strict)
 
 
 def _dataset(
@@ -147,6 +152,7 @@ def _dataset(
     splits = find_splits(source, [sample.name for sample in samples], stated)
     dataset = Dataset(samples, name=name, splits=splits, exhaustive=form.exhaustive)
     dataset.format, dataset._root = form.name, Path(source.root)
+    dataset._class_order, dataset._unread = source.classes, next(iter(source.unread), None)
     return dataset
 
 
@@ -154,4 +160,5 @@ def _default_name(location: str, source: Source) -> str:
     stem = Path(location).stem
     if source.is_one_file and not is_generic(stem):
         return stem
-    return os.path.basename(source.root) or "dataset"
+    folder = os.path.abspath(location) if source.settings_file and os.path.isdir(location) else None
+    return os.path.basename(folder or source.root) or "dataset"

@@ -1,9 +1,10 @@
 """Finding the image that an annotation is about."""
 
+import filecmp
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import unquote
 
@@ -11,9 +12,14 @@ from dpmbias._errors import InputError
 from dpmbias.data import _filenames
 from dpmbias.data._formats.record import Record, Source
 from dpmbias.data._images.header import read_header
+from dpmbias.data._reading.places import (
+    Place,
+    StatedFolders,
+    split_of,
+    telling_names,
+    without_roles,
+)
 from dpmbias.data._repairs import Notes
-
-Place = tuple[str, ...]
 
 
 def pair_with_images(records: list[Record], source: Source) -> list[Record]:
@@ -21,8 +27,9 @@ def pair_with_images(records: list[Record], source: Source) -> list[Record]:
     waiting = [record for record in records if record.image is None]
     if not waiting:
         return []
-    index = ImageIndex(source, {record.source for record in waiting})
+    index = ImageIndex(source, waiting)
     matches = [(record, index.find(record)) for record in waiting]
+    matches = _one_of_identical(matches, source)
     owned = {found[0] for record, found in matches if found and _is_named_after(record, found[0])}
     contested = _contested(matches)
     orphans = []
@@ -41,10 +48,26 @@ def pair_with_images(records: list[Record], source: Source) -> list[Record]:
         elif found and (found[0] not in owned or _is_named_after(record, found[0])):
             record.image = found[0]
             _note_other_name(record, source.notes)
+            if index.is_in_another_folder(record, found[0]):
+                where = f"{record.place}: {found[0]}"
+                source.notes.notice("images found in another folder than the stated one", where)
         elif not _take_embedded(record, source.notes):
             orphans.append(record)
     _withhold_lookalikes(orphans, source)
     return orphans
+
+
+def _one_of_identical(
+    matches: list[tuple[Record, list[str]]], source: Source
+) -> list[tuple[Record, list[str]]]:
+    """Of copies of one file, take the one in the folder that has most of the other images."""
+    usual = Counter(os.path.dirname(found[0]) for _, found in matches if len(found) == 1)
+    for at, (record, found) in enumerate(matches):
+        with suppress(OSError):
+            if found[1:] and all(filecmp.cmp(found[0], path, shallow=False) for path in found[1:]):
+                source.never_background.update(found)
+                matches[at] = record, [max(found, key=lambda path: usual[os.path.dirname(path)])]
+    return matches
 
 
 def _stated_folder(record: Record) -> str:
@@ -109,13 +132,9 @@ def _note_other_name(record: Record, notes: Notes) -> None:
 
 
 class ImageIndex:
-    """Images by name and by place.
+    """Images by name and by place."""
 
-    A place is a folder's path without the words for what it holds, so `images/train` and
-    `labels/train` are one place, and so are `JPEGImages` and `Annotations`.
-    """
-
-    def __init__(self, source: Source, annotation_files: Iterable[str]) -> None:
+    def __init__(self, source: Source, records: list[Record]) -> None:
         self._source = source
         self._places: dict[str, Place] = {}
         self._paths = set(source.images)
@@ -129,11 +148,14 @@ class ImageIndex:
             for start in range(len(place) + 1):
                 self._by_ending[stem, place[start:]].append(path)
         self._pictured = {place for _, place in self._by_place}
-        self._annotated = {self._place_of(file) for file in annotation_files}
+        stated = {(self._place_of(record.source), _stated_folder(record)) for record in records}
+        self._annotated = {home for home, _ in stated}
+        self._mirrored = {place[:-1] for place in self._annotated & self._pictured if place}
+        self._stated = StatedFolders(self._pictured, stated)
 
     def _place(self, folder: str) -> Place:
         if folder not in self._places:
-            self._places[folder] = _without_roles(self._source.relative(folder + os.sep))
+            self._places[folder] = without_roles(self._source.relative(folder + os.sep))
         return self._places[folder]
 
     def _place_of(self, path: str) -> Place:
@@ -156,6 +178,14 @@ class ImageIndex:
         outside = (_joined(os.path.dirname(record.source), name) for name in names)
         return [path for path in outside if os.path.isfile(path)][:1]
 
+    def is_in_another_folder(self, record: Record, image: str) -> bool:
+        """Whether the image is in a folder of one name, and the annotation says another."""
+        if record.sidecar or not (folders := _stated_folder(record)):
+            return False
+        places = self._place_of(image), self._place_of(record.source)
+        missing, extra = self._stated.differences(folders, *places)
+        return bool(missing and extra and not split_of(tuple(extra)))
+
     def _by_path(self, record: Record, name: str) -> list[str]:
         if "/" not in name:
             return []
@@ -166,7 +196,7 @@ class ImageIndex:
 
     def _by_name(self, record: Record, name: str, folders: str, spelt: Sequence[str]) -> list[str]:
         stem, home = _filenames.image_stem(name), self._place_of(record.source)
-        stated = _without_roles(folders) if folders else ()
+        stated = without_roles(folders) if folders else ()
         beside = self._by_place.get((stem, home), [])
         found = beside if record.sidecar else []
         found = found or self._by_place.get((stem, home + stated), [])
@@ -176,7 +206,7 @@ class ImageIndex:
         else:
             settled = home + stated in self._pictured
         if not settled:
-            found = self._elsewhere(record, stem, home, stated)
+            found = self._elsewhere(record, stem, home, folders)
         if len(found) > 1:
             exact = {name.rpartition("/")[2] for name in spelt}
             found = [path for path in found if os.path.basename(path) in exact] or found
@@ -185,11 +215,12 @@ class ImageIndex:
             found = [path for path in found if path.split(os.sep)[-2] == folder] or found
         return found
 
-    def _elsewhere(self, record: Record, stem: str, home: Place, stated: Place) -> list[str]:
+    def _elsewhere(self, record: Record, stem: str, home: Place, folders: str) -> list[str]:
         """The closest of the images with this stem, unless they belong to other annotations."""
+        stated = without_roles(folders)
         endings = [place[start:] for place in (stated, home) for start in range(len(place))] + [()]
         candidates = next(filter(None, (self._by_ending.get((stem, end)) for end in endings)), [])
-        split = _filenames.split_kind(record.split) if record.split else _split_of(home)
+        split = _filenames.split_kind(record.split) if record.split else split_of(home)
         own_words = {
             *home,
             *re.split(r"[\W_]+", _filenames.comparable(os.path.basename(record.source))),
@@ -197,8 +228,10 @@ class ImageIndex:
         ranked: dict[tuple[int, ...], list[str]] = defaultdict(list)
         for path in candidates:
             place = self._place_of(path)
-            its_split = _split_of(place)
+            its_split = split_of(place)
             if self._belongs_to_others(place, home, sidecar=record.sidecar):
+                continue
+            if folders and self._stated.rule_out(folders, place, home, may_be_stale=record.sidecar):
                 continue
             if record.sidecar and split and its_split and its_split != split:
                 continue
@@ -211,26 +244,14 @@ class ImageIndex:
         """Whether images at `place` are out of reach for an annotation at `home`."""
         if home[: len(place)] == place:
             return False
-        has_own_images = sidecar and home in self._pictured and place[: len(home)] != home
+        # Where labels/day goes with images/day, labels/dusk does not go with images/night.
+        own, its = telling_names(home), telling_names(place)
+        has_own_images = sidecar and (
+            (home in self._pictured and place[: len(home)] != home)
+            or (home[:-1] in self._mirrored and own[: len(its)] != its and its[: len(own)] != own)
+        )
         return has_own_images or place in self._annotated
 
 
 def _joined(folder: str, name: str) -> str:
     return os.path.normpath(os.path.join(folder, name))
-
-
-def _without_roles(folders: str) -> Place:
-    return tuple(
-        _filenames.comparable(part)
-        for part in folders.split("/")[-32:]
-        if part.strip(".")
-        and not _filenames.is_image_folder(part)
-        and not _filenames.is_annotation_folder(part)
-    )
-
-
-def _split_of(place: Place) -> str | None:
-    return next(
-        (_filenames.split_kind(split) for split in map(_filenames.folder_split, place) if split),
-        None,
-    )

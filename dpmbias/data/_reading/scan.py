@@ -30,7 +30,7 @@ def gather(path: str, *, strict: bool, follow_images: bool = False) -> Source:
     )
     notes = Notes(os.path.join(root, ""), strict=strict)
     if not is_file:
-        _note_passed_over(listing, notes)
+        note_passed_over(listing, notes)
     files = list(dict.fromkeys(listing.files + nearby))
     return Source(
         root=root,
@@ -72,7 +72,7 @@ def _is_mask(path: str) -> bool:
     return _filenames.suffix_of(path) == ".png" and path.split(os.sep)[-2].lower() in _MASK_FOLDERS
 
 
-def _note_passed_over(listing: _filenames.Listing, notes: Notes) -> None:
+def note_passed_over(listing: _filenames.Listing, notes: Notes) -> None:
     for path in listing.stray:
         notes.notice("stray files and folders, skipped", path)
     for path in listing.repeated:

@@ -3,37 +3,54 @@
 import logging
 import os
 import shutil
-import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image
 
 from dpmbias._errors import InputError
-from dpmbias._files import PathLike, check_writable_folder
+from dpmbias._files import PathLike, atomic_folder, check_new_folder
 from dpmbias._progress import progress
-from dpmbias.data._dataset import Dataset
-from dpmbias.data._filenames import comparable, safe_file_name
+from dpmbias.data._classes import is_dont_care
+from dpmbias.data._dataset import Dataset, class_order
+from dpmbias.data._filenames import comparable, safe_file_name, suffix_of
 from dpmbias.data._images.header import embeds_image
 from dpmbias.data._repairs import printable
 from dpmbias.data._sample import Sample, file_header
 from dpmbias.data._validation import as_datasets
 from dpmbias.data._writing.formats import WRITERS, Item
 
+# The extensions of each type of image that Ultralytics looks for; the first is the usual one.
+_YOLO_SUFFIXES = {
+    "JPEG": (".jpg", ".jpeg", ".mpo"),
+    "PNG": (".png",),
+    "BMP": (".bmp",),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+}
 _log = logging.getLogger(__name__)
 
 
 def write_dataset(
-    dataset: Dataset, folder: PathLike, *, format: str, label: str = "object"
-) -> None:
+    dataset: Dataset,
+    folder: PathLike,
+    *,
+    format: str,
+    label: str = "object",
+    classes: Sequence[str] | None = None,
+) -> list[Path]:
     """Write a dataset, with copies of its images.
 
     Parameters
     ----------
     dataset, folder : the folder must be new or empty, and appears only once it is complete.
     format, label : "coco", "voc" or "yolo"; the label for boxes that have none.
+    classes : labels in the order of their ids; any others follow. By default, the source's order.
+
+    Returns
+    -------
+    list of Path : where each sample's image is, from `folder`.
     """
     if format not in WRITERS:
         raise InputError(f"can't write the format {format!r}; choose from {', '.join(WRITERS)}")
@@ -45,49 +62,43 @@ def write_dataset(
         raise InputError(f"{folder}: is inside the dataset, which would then hold its own copy")
     if any(None in sample.labels for sample in dataset):
         _log.info("%s: boxes with no label are written as %r", dataset.name, label)
-    if unboxed := [sample.name for sample in dataset if sample._unboxed]:
+    if unboxed := [sample.name for sample in dataset if _is_incomplete(sample)]:
         _log.warning(
-            "%s: %d images, such as %s, hold objects with no readable box; "
+            "%s: %d images, such as %s, hold objects with no readable box, or may; "
             "in the copy those objects are background",
             *(dataset.name, len(unboxed), printable(unboxed[0])),
         )
-    items = _items(dataset, label)
-    with _new_folder(Path(folder)) as draft:
-        image_folders = WRITERS[format](items, draft)
-        pairs = list(zip(items, image_folders, strict=True))
-        for item, image_folder in progress(pairs, "Copying images", len(pairs)):
-            image_folder.mkdir(parents=True, exist_ok=True)
-            _copy_image(item.sample, image_folder / item.file_name)
+    items = _items(dataset, label, format)
+    if anew := [item for item in items if item.sample.path and not item.is_copy]:
+        _log.warning(
+            "%s: %d images, such as %s, are saved as 8-bit %s files, for the tools that read %s",
+            *(dataset.name, len(anew), printable(anew[0].sample.name), anew[0].suffix, format),
+        )
+    first = (
+        class_order(dataset)
+        if classes is None
+        else [classes]
+        if isinstance(classes, str)
+        else classes
+    )
+    order = dict.fromkeys([*first, *sorted({name for item in items for name in item.labels})])
+    with atomic_folder(folder) as draft:
+        image_folders = WRITERS[format](items, sorted(order, key=is_dont_care), draft)
+        paths = [place / item.file_name for item, place in zip(items, image_folders, strict=True)]
+        for item, path in progress(zip(items, paths, strict=True), "Copying images", len(paths)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _write_image(item, path)
+    return [path.relative_to(draft) for path in paths]
 
 
-def check_new_folder(folder: PathLike) -> None:
-    """Refuse a folder that can't be written, or whose files would mix with the new ones."""
-    check_writable_folder(folder)
-    if os.path.isdir(folder) and os.listdir(folder):
-        raise InputError(f"{folder}: is not empty; give a new or empty folder")
+def _is_incomplete(sample: Sample) -> bool:
+    checked = sample._checked
+    return bool(sample._unboxed or (checked and checked.labels != checked.among))
 
 
-@contextmanager
-def _new_folder(folder: Path) -> Iterator[Path]:
-    try:
-        home = folder if folder.is_dir() else folder.parent
-        home.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".dpmbias-", dir=home) as temporary:
-            draft = Path(temporary, "draft")
-            draft.mkdir()
-            yield draft
-            if home == folder:
-                for entry in draft.iterdir():
-                    entry.rename(folder / entry.name)
-            else:
-                draft.rename(folder)
-    except OSError as error:
-        raise InputError(f"{folder}: can't be written: {error}") from error
-
-
-def _items(dataset: Dataset, label: str) -> list[Item]:
+def _items(dataset: Dataset, label: str, format: str) -> list[Item]:
     splits: list[list[str]] = [[] for _ in dataset]
-    taken: dict[str, int] = {}
+    taken = {"images": 1, "all": 1}  # These would be mistaken for a part of the layout.
     for name, members in sorted(dataset._splits.items(), key=lambda split: len(split[1])):
         safe_name = safe_file_name(name, taken)
         for member in members:
@@ -97,21 +108,37 @@ def _items(dataset: Dataset, label: str) -> list[Item]:
     taken, items = {}, []
     for sample, stem, its_splits in zip(dataset, stems, splits, strict=True):
         long_stem = stem if uses[comparable(stem)] == 1 else os.path.splitext(sample.name)[0]
-        suffix = sample.path.suffix if sample.path and _can_be_copied(sample) else ".png"
+        if format == "voc":  # Its lists of ids are split at spaces.
+            long_stem = "_".join(long_stem.split())
         labels = [label if name is None else name for name in sample.labels]
-        items.append(Item(sample, safe_file_name(long_stem, taken), suffix, labels, its_splits))
+        name, copied = safe_file_name(long_stem, taken), _suffix_of_copy(sample, format)
+        suffix = copied or (".jpg" if format == "voc" else ".png")
+        items.append(Item(sample, name, suffix, bool(copied), labels, its_splits))
     return items
 
 
-def _can_be_copied(sample: Sample) -> bool:
-    """Tools disagree on EXIF rotations, so an image that has one is written without it."""
+def _suffix_of_copy(sample: Sample, format: str) -> str | None:
+    """The extension under which the format's tools read the file as we do, if there is one.
+
+    Tools disagree on EXIF rotations, on 16 bits, and on files with several frames.
+    """
     if sample.path is None or embeds_image(sample.path):
-        return False
-    return file_header(sample).orientation == 1
+        return None
+    header, suffix = file_header(sample), sample.path.suffix
+    if header.orientation != 1 or (format != "coco" and (header.is_deep or header.has_frames)):
+        return None
+    kind = "JPEG" if header.format == "MPO" else header.format
+    if format == "voc":
+        return ".jpg" if kind == "JPEG" else None
+    if format == "yolo":
+        known = _YOLO_SUFFIXES.get(kind, (None,))
+        return suffix if suffix_of(suffix) in known else known[0]
+    return suffix
 
 
-def _copy_image(sample: Sample, target: Path) -> None:
-    if _can_be_copied(sample):
-        shutil.copyfile(str(sample.path), target)
+def _write_image(item: Item, target: Path) -> None:
+    if item.is_copy:
+        shutil.copyfile(str(item.sample.path), target)
     else:
-        Image.fromarray(sample.read()).save(target, compress_level=3)
+        options = {"quality": 95, "subsampling": 0} if item.suffix == ".jpg" else {}
+        Image.fromarray(item.sample.read()).save(target, None, compress_level=3, **options)

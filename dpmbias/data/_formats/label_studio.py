@@ -1,0 +1,151 @@
+"""Label Studio's JSON, JSON-MIN and CSV exports, whose regions are in percent of the image."""
+
+import math
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from dpmbias._errors import InputError
+from dpmbias.data._filenames import is_image, split_word, suffix_of
+from dpmbias.data._formats.coordinates import BAD_VALUES, Corners, around, corners, from_ellipse
+from dpmbias.data._formats.csv_header import read_records
+from dpmbias.data._formats.record import NOT_AN_AREA, Box, Record, Source
+from dpmbias.data._parsers import (
+    is_list_of_objects,
+    label_or_none,
+    number,
+    parse_json,
+    read_json,
+    size_or_none,
+)
+from dpmbias.data._repairs import Notes
+
+_SERVED = re.compile(r"^.*/data/(?:upload/(?:\d+/)?|local-files/\?d=)|^(?:/data/)?upload/(?:\d+/)?")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_GEOMETRY = ("x", "y", "width", "height", "radiusX", "radiusY", "points")
+
+
+def read(source: Source, files: list[str]) -> Iterator[Record]:
+    for path in files:
+        tasks = read_json(path) if suffix_of(path) == ".json" else _table(path)
+        if not is_list_of_objects(tasks):
+            raise InputError(f"{path}: a Label Studio export is a list with one object a task")
+        by_image: dict[str, list[dict]] = defaultdict(list)
+        for position, task in enumerate(tasks, 1):
+            where = f"{path}, task {position}"
+            by_image[_address(task, where)] += _annotations(task, where)
+        for address, annotations in by_image.items():
+            record = Record(path, _names(address), relative=True)
+            record.split = split_word(os.path.basename(path))
+            if not annotations:
+                source.notes.notice("tasks that nobody has annotated, left out", record.place)
+                continue
+            if len(annotations) > 1:
+                kind = "tasks with several annotations, of which the latest is read"
+                source.notes.notice(kind, record.place)
+            latest = max(reversed(annotations), key=lambda it: str(it.get("updated_at") or ""))
+            _add_regions(record, latest["regions"], source.notes)
+            yield record
+
+
+def _table(path: str) -> list[dict]:
+    """The CSV export is the JSON-MIN export, with each list as JSON in a cell."""
+    return [
+        {
+            key: parse_json(cell, f"{path}, line {line}") if "original_width" in cell else cell
+            for key, cell in row.items()
+        }
+        for line, row in read_records(path, "annotation_id")
+    ]
+
+
+def _address(task: dict, where: str) -> str:
+    data = task["data"] if isinstance(task.get("data"), dict) else task
+    texts = [value for value in data.values() if isinstance(value, str)]
+    images = [text for text in texts if any(map(is_image, text.split("?")))]
+    if len(images) > 1 and "image" not in data:
+        raise InputError(f"{where}: has several images, and none is called 'image'")
+    if not (address := label_or_none(data.get("image") or next(iter(images), None))):
+        raise InputError(f"{where}: names no image")
+    return address
+
+
+def _names(address: str) -> list[str]:
+    """The server's own folders are none of the dataset's, and an upload's name gets a prefix."""
+    name = _SERVED.sub("", address)
+    name = unquote(name.partition("?")[0]) if name != address or "://" in name else name
+    if "local-files" in address:  # From the server's root for local files, wherever that was.
+        name = "/" + name.lstrip("/")
+    return list(dict.fromkeys([name, _UPLOAD_PREFIX.sub("", name)]))
+
+
+def _annotations(task: dict, where: str) -> Iterator[dict]:
+    """Those that were submitted, each with its `regions`. Predictions and drafts are not."""
+    if not isinstance(task.get("data"), dict):
+        regions = [it for value in task.values() if is_list_of_objects(value) for it in value]
+        if regions or task.get("annotation_id") not in (None, ""):
+            yield task | {"regions": regions}
+        return
+    annotations = task.get("annotations", task.get("completions", []))
+    if not is_list_of_objects(annotations):
+        raise InputError(f"{where}: 'annotations' must be a list of objects")
+    for annotation in annotations:
+        results = annotation.get("result") or []
+        if not is_list_of_objects(results) or not is_list_of_objects(
+            [result.get("value", {}) for result in results]
+        ):
+            raise InputError(f"{where}: 'result' must be a list of objects with a 'value'")
+        if not annotation.get("was_cancelled") and not annotation.get("skipped"):
+            yield annotation | {"regions": [it | it.get("value", {}) for it in results]}
+
+
+def _add_regions(record: Record, results: list[dict], notes: Notes) -> None:
+    """A region is listed once for each control that describes it: its shape, labels and choices."""
+    regions: dict[str, dict] = {}
+    labels: dict[str, list] = defaultdict(list)
+    for result in results:
+        named = [v for k, v in result.items() if k.endswith("labels") and isinstance(v, list)]
+        if named or any(key in result for key in _GEOMETRY):
+            key = repr([result.get(name) for name in _GEOMETRY])
+            regions[key] = regions.get(key, {}) | result
+            labels[key] += [label for names in named for label in names]
+    for key, region in regions.items():
+        size = size_or_none(region.get("original_width"), region.get("original_height"))
+        record.size = record.size or size
+        for label in dict.fromkeys(map(label_or_none, labels[key] or [None])):
+            if "x" in region and "height" not in region and "radiusX" not in region:
+                record.marked += filter(None, [label])
+                notes.notice(NOT_AN_AREA, record.place)
+                continue
+            try:
+                record.boxes.append(Box(_extent(region, size), label))
+            except BAD_VALUES as error:
+                record.lose_box(notes, f", {record.image_names[0]}", error, label)
+
+
+def _extent(region: dict[str, Any], size: tuple[int, int] | None) -> Corners:
+    """In fractions. A rectangle turns about its top left corner, an ellipse about its centre."""
+    if "points" in region:
+        points = region["points"]
+        return corners(v / 100 for v in around((x for x, _ in points), (y for _, y in points)))
+    if "x" not in region:
+        raise ValueError("a region is no rectangle, polygon or ellipse")
+    degrees = number(region.get("rotation") or 0)
+    if degrees and not (size and min(size) > 0):
+        raise ValueError("a rotated region needs original_width and original_height")
+    aspect = size[0] / size[1] if degrees and size else 1
+    keys = ("x", "y", "radiusX", "radiusY") if "radiusX" in region else _GEOMETRY[:4]
+    x, y, w, h = corners(map(region.get, keys))
+    x, w = x * aspect, w * aspect  # Angles hold only where both axes have one unit.
+    if "radiusX" in region:
+        x0, y0, x1, y1 = from_ellipse((x, y, w, h), degrees)
+    else:
+        cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+        offsets = (0, 0), (w, 0), (w, h), (0, h)
+        x0, y0, x1, y1 = around(
+            (x + a * cos - b * sin for a, b in offsets), (y + a * sin + b * cos for a, b in offsets)
+        )
+    return x0 / aspect / 100, y0 / 100, x1 / aspect / 100, y1 / 100
