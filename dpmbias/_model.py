@@ -13,7 +13,7 @@ from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._modelfile import ModelFile
 from dpmbias._params import Parameters, check_choice
-from dpmbias.data import ClassWords, Sample, image_ids
+from dpmbias.data import ClassWords, Sample, check_classes, image_ids, parse_classes
 from dpmbias.svm import WORLD, Weights
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class Model(Parameters, ABC):
 
     weights_: Weights
     words_: list[ClassWords]
+    vector_path_: str | None
     _training_images: np.ndarray
 
     @property
@@ -99,9 +100,8 @@ class Model(Parameters, ABC):
         """
         check_fitted(self)
         world, biases = self.weights_.world, np.stack(list(self.weights_.biases.values()))
-        self._write(
-            path, {"world": world, "biases": biases, "training_images": self._training_images}
-        )
+        arrays = {"world": world, "biases": biases, "training_images": self._training_images}
+        self._write(path, {"datasets": self.datasets_, "vector_path": self.vector_path_}, arrays)
 
     def _read_weights(self, stored: ModelFile, shape: tuple[int, ...]) -> None:
         names = stored.header["datasets"]
@@ -111,6 +111,7 @@ class Model(Parameters, ABC):
         biases = dict(zip(names, stored.array("biases", (len(names), *shape)), strict=True))
         self.weights_ = Weights(stored.array("world", shape), biases)
         self._training_images = stored.array("training_images", (None,), "u")
+        self.vector_path_ = stored.header.get("vector_path")
 
     def _warn_if_trained_on(self, dataset: "Dataset", samples: Iterable[Sample]) -> None:
         if count := np.isin(image_ids(samples), self._training_images).sum():
@@ -124,9 +125,44 @@ class Model(Parameters, ABC):
     ) -> "list[metrics.Evaluation]": ...
 
     @abstractmethod
-    def _write(self, path: PathLike, arrays: dict[str, np.ndarray]) -> None: ...
+    def _write(
+        self, path: PathLike, shared: dict[str, Any], arrays: dict[str, np.ndarray]
+    ) -> None: ...
 
 
 def check_fitted(model: Model) -> None:
     if not hasattr(model, "weights_"):
         raise InputError(f"this {type(model).__name__} is not trained yet: call fit first")
+
+
+def pair_classes(
+    trained: Sequence[ClassWords],
+    asked: str | Sequence[str] | None,
+    test: "Dataset",
+    *,
+    exclusive: bool,
+) -> tuple[list[ClassWords], list[int]]:
+    """The words that stand for each trained class in `test`, and which classes to report."""
+    words, reported = list(trained), list(range(len(trained)))
+    if asked is not None:
+        given = parse_classes(asked, exclusive=exclusive)
+        reported = [_trained_index(trained, its_words) for its_words in given]
+        if len(set(reported)) < len(reported):
+            raise InputError("two of the given classes stand for the same class of the model")
+        for index, its_words in zip(reported, given, strict=True):
+            words[index] = its_words
+    # This refuses unlabelled boxes for several classes, which could be any of them.
+    if len(reported) > 1 and any(None in sample.labels for sample in test):
+        check_classes([test], words)
+    return words, reported
+
+
+def _trained_index(trained: Sequence[ClassWords], words: ClassWords) -> int:
+    for word in words.words:
+        for index, candidate in enumerate(trained):
+            if len(trained) == 1 or candidate.matches(word):
+                return index
+    known = ", ".join(candidate.name for candidate in trained)
+    raise InputError(
+        f"the model has no class {str(words)!r}; put one of its own among the words: {known}"
+    )

@@ -19,7 +19,7 @@ from dpmbias._errors import InputError
 from dpmbias._files import PathLike, atomic_write, strict_json
 from dpmbias._version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2 << 30
 MAX_HEADER_BYTES = 64 << 20
 MAX_ARRAYS = 1000
@@ -98,9 +98,9 @@ def _read_archive(archive: zipfile.ZipFile) -> ModelFile:
     header = json.loads(_read_array(archive, entries.pop(_HEADER)).tobytes())
     if not isinstance(header, dict) or header.get("format") != "dpmbias":
         raise _Refusal("not a dpmbias model: its header is another program's")
-    if header["format_version"] != FORMAT_VERSION:
+    if header["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise _Refusal(
-            f"has format version {header['format_version']!r}, and this dpmbias reads version "
+            f"has format version {header['format_version']!r}, and this dpmbias reads up to "
             f"{FORMAT_VERSION}; upgrade dpmbias"
         )
     return ModelFile(header, {name: _read_array(archive, entry) for name, entry in entries.items()})

@@ -9,14 +9,15 @@ import numpy as np
 
 from dpmbias import data
 from dpmbias._files import PathLike
-from dpmbias._model import Model, check_fitted
+from dpmbias._model import Model, check_fitted, pair_classes
 from dpmbias._modelfile import ModelFile, write_model
 from dpmbias._parallel import parallel_map, worker_count
 from dpmbias._params import check_choice, check_seed
 from dpmbias.classification import _encoders
 from dpmbias.classification._encoders.base import Encoder
-from dpmbias.classification._evaluation import evaluations, pair_classes
+from dpmbias.classification._evaluation import evaluations, note_unlabelled
 from dpmbias.classification._labels import all_classes, check_labels, require_labels
+from dpmbias.features import vector_path
 from dpmbias.metrics import Evaluation
 from dpmbias.svm import METHODS, WORLD, Rows, Weights, check_setting, costs_of
 
@@ -43,17 +44,19 @@ class Classifier(Model):
     Parameters
     ----------
     classes : one class such as "car,car_side", a list of them, or None for all that are labelled.
-    features : "sift", "sift:step=8,sizes=16+24", "timm:NAME", "timm:FOLDER", or a .npy, .npz or
-        .mat file of precomputed features.
+    features : "sift", "sift:step=8,sizes=16+24", a network ("dinov2", "hf:NAME_OR_FOLDER" or
+        "timm:NAME_OR_FOLDER"), or a .npy, .npz or .mat file of precomputed features.
     method : "unbias", or "pooled" for the ordinary SVM on all the data, with C = C1 + C2.
     C1, C2 : the cost of an error of the visual-world weights, and of a dataset's own.
     lam : the cost of the biases.
     seed, n_jobs : the same seed gives the same model on any number of threads; -1 is all cores.
     cache : keep features on disk, so that an image is encoded once.
+    device : where PyTorch runs a network, such as "cuda".
 
     Attributes
     ----------
     classes_, datasets_ : the names of the classes, and of the training datasets.
+    vector_path_ : the instruction set that training ran on; None in a file of format 1.
     weights_ : `Weights` of shape (classes, dimensions + 1); the last column is the intercept.
 
     Examples
@@ -75,6 +78,7 @@ class Classifier(Model):
     seed: int = 0
     n_jobs: int | None = -1
     cache: bool = True
+    device: str = "cpu"
 
     def fit(self, datasets: data.Datasets) -> Self:
         """Learn w_vw, and a bias for each dataset.
@@ -99,7 +103,9 @@ class Classifier(Model):
         data.check_classes(chosen, classes)
         check_labels(np.vstack([dataset.presence(classes) for dataset in chosen]), classes)
         work: dict[str, Any] = {"n_jobs": self.n_jobs, "cache": self.cache}
-        encoder = _encoders.fit_encoder(self.features, chosen, seed=self.seed, **work)
+        encoder = _encoders.fit_encoder(
+            self.features, chosen, seed=self.seed, device=self.device, **work
+        )
         return self._fit_encoded(
             classes, encoder, chosen, _encoders.encode_datasets(encoder, chosen, **work)
         )
@@ -111,7 +117,7 @@ class Classifier(Model):
         return self
 
     def relocate_features(self, features: PathLike) -> Self:
-        """Read precomputed features from another file, or the timm network from another place."""
+        """Read precomputed features from another file, or the network from another place."""
         check_fitted(self)
         self.encoder_ = self.encoder_.found_at(str(features))
         self.features = self._settings["features"] = features
@@ -131,7 +137,7 @@ class Classifier(Model):
         """
         check_fitted(self)
         chosen = self.weights_[weights]
-        scores = class_scores(self.encoder_.vector(image, cache=self.cache), chosen)
+        scores = class_scores(self.encoder_.on(self.device).vector(image, cache=self.cache), chosen)
         order = np.argsort(-scores, kind="stable")
         return ClassScores(tuple(self.classes_[index] for index in order), scores[order])
 
@@ -163,6 +169,7 @@ class Classifier(Model):
         self._training_images = np.unique(
             data.image_ids(s for dataset in datasets for s in dataset)
         )
+        self.vector_path_ = vector_path()
         return self._hold(classes, encoder)
 
     def _evaluate(
@@ -176,24 +183,26 @@ class Classifier(Model):
         )
         test = data.as_datasets(given)[0].for_testing()
         require_labels([test])
-        words, reported = pair_classes(self.words_, classes, test)
+        words, reported = pair_classes(self.words_, classes, test, exclusive=True)
+        note_unlabelled(test, words, reported)
         scores = np.full((len(test), len(stacked)), np.nan)
-        for row, x in enumerate(self.encoder_.vectors(test, n_jobs=self.n_jobs, cache=self.cache)):
+        for row, x in enumerate(
+            self.encoder_.on(self.device).vectors(test, n_jobs=self.n_jobs, cache=self.cache)
+        ):
             if x is not None:
                 scores[row] = class_scores(x, stacked)
         self._warn_if_trained_on(test, test)
         by_weights = dict(zip(vectors, np.hsplit(scores, len(vectors)), strict=True))
         return evaluations(test, words, reported, by_weights, metric)
 
-    def _write(self, path: PathLike, arrays: dict[str, np.ndarray]) -> None:
+    def _write(self, path: PathLike, shared: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         encoder, its_arrays = self.encoder_.stored()
         header = {
             "classes": [str(words) for words in self.words_],
-            "datasets": self.datasets_,
             "settings": self._settings,
             "encoder": encoder,
         }
-        write_model(path, self.task, header, arrays | its_arrays)
+        write_model(path, self.task, shared | header, arrays | its_arrays)
 
     @classmethod
     def _restore(cls, stored: ModelFile) -> Self:

@@ -7,45 +7,19 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.classification._labels import single_labels
-from dpmbias.data import ClassWords, Dataset, check_classes, parse_classes
+from dpmbias.data import ClassWords, Dataset
 from dpmbias.metrics import Evaluation, Ranking
 
 _log = logging.getLogger(__name__)
 
 
-def pair_classes(
-    trained: Sequence[ClassWords], asked: str | Sequence[str] | None, test: Dataset
-) -> tuple[list[ClassWords], list[int]]:
-    """The words that stand for each trained class in `test`, and which classes to report."""
-    words, reported = list(trained), list(range(len(trained)))
-    if asked is not None:
-        given = parse_classes(asked, exclusive=True)
-        reported = [_trained_index(trained, its_words) for its_words in given]
-        if len(set(reported)) < len(reported):
-            raise InputError("two of the given classes stand for the same class of the model")
-        for index, its_words in zip(reported, given, strict=True):
-            words[index] = its_words
-    # This refuses unlabelled boxes for several classes, which could be any of them.
-    if len(reported) > 1 and any(None in sample.labels for sample in test):
-        check_classes([test], words)
+def note_unlabelled(test: Dataset, words: Sequence[ClassWords], reported: Sequence[int]) -> None:
     if unknown := [str(words[i]) for i in reported if not test.labels_class(words[i])]:
         _log.warning(
             "%s never labels %s, so AP is undefined there; give its own words with --class",
             test.name,
             "; ".join(unknown),
         )
-    return words, reported
-
-
-def _trained_index(trained: Sequence[ClassWords], words: ClassWords) -> int:
-    for word in words.words:
-        for index, candidate in enumerate(trained):
-            if len(trained) == 1 or candidate.matches(word):
-                return index
-    known = ", ".join(candidate.name for candidate in trained)
-    raise InputError(
-        f"the model has no class {str(words)!r}; put one of its own among the words: {known}"
-    )
 
 
 def evaluations(

@@ -13,7 +13,7 @@ from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._params import check_seed
 from dpmbias.classification._encoders.base import PixelEncoder
-from dpmbias.classification._encoders.network import TimmFeatures
+from dpmbias.classification._encoders.network import NetworkFeatures
 from dpmbias.classification._encoders.sift import SiftFeatures
 from dpmbias.data import Dataset, Sample
 from dpmbias.features import SiftSettings
@@ -112,7 +112,7 @@ class TimmEncoder(_ImageTransformer):
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Load the network; nothing is learnt."""
-        return self._hold(TimmFeatures.open(os.fspath(self.model)))
+        return self._hold(NetworkFeatures.open(f"timm:{os.fspath(self.model)}"))
 
 
 def _as_list(images: Any) -> list[Any]:

@@ -36,6 +36,11 @@ def output_option(metavar: str, help: str, **more: Any) -> Callable[[Any], Any]:
     return click.option("-o", "--output", metavar=metavar, help=help, show_default=True, **more)
 
 
+_FEATURES_HELP = (
+    "A network: dinov2, hf:NAME_OR_FOLDER or timm:NAME_OR_FOLDER. Or hog, to detect; or sift or a "
+    "file of features, to classify.  [default: hog or sift]"
+)
+_DEVICE_HELP = "Where PyTorch runs a network, such as cuda or mps.  [default: cpu]"
 # Each setting's task (None is both), its type, and its help. Its flag is its name.
 _FLAGS: dict[str, tuple[str | None, type, str]] = {
     "C1": (None, float, "Weight of the loss under w_vw."),
@@ -45,19 +50,20 @@ _FLAGS: dict[str, tuple[str | None, type, str]] = {
     "balance_components": ("detect", bool, "After training, scale the templates to one norm."),
     "cell_size": ("detect", int, "In pixels.  [default: 8]"),
     "template_area": ("detect", float, "In pixels.  [default: 5000, or less for small objects]"),
-    "finer_octave": ("detect", bool, "Also search at twice the resolution.  [default: as needed]"),
+    "finer_octave": ("detect", bool, "Also search at twice the resolution (HOG)."),
+    "working_size": ("detect", int, "The images' shorter side.  [default: as the objects need]"),
     "interval": ("detect", int, "Levels an octave.  [default: 10]"),
     "rounds": ("detect", int, "Rounds of mining.  [default: 7]"),
     "cache_mb": ("detect", float, "Limit of the cache of negatives.  [default: 128]"),
-    "features": ("classify", str, "sift, timm:NAME, or a file of features.  [default: sift]"),
-    "cache": ("classify", bool, "Keep image features on disk."),
+    "features": (None, str, _FEATURES_HELP),
+    "device": (None, str, _DEVICE_HELP),
+    "cache": (None, bool, "Keep a network's or a classifier's features on disk."),
 }
 features_option = click.option(
-    "--features", help="Where a classifier's feature file or timm folder lies now."
+    "--features", help="Where the model's network or file of features lies now."
 )
-no_cache_option = click.option(
-    "--no-cache", is_flag=True, help="Keep no image features on disk (classifiers)."
-)
+device_option = click.option("--device", default="cpu", help=_DEVICE_HELP)
+no_cache_option = click.option("--no-cache", is_flag=True, help="Keep no image features on disk.")
 
 
 def model_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -86,12 +92,12 @@ def check_task(settings: dict[str, Any], task: str) -> None:
 
 
 def open_model(
-    path: str, *, n_jobs: int, features: str | None, no_cache: bool
+    path: str, *, n_jobs: int, features: str | None, no_cache: bool = False, device: str = "cpu"
 ) -> "Detector | Classifier":
-    model = load_model(path).set_params(n_jobs=n_jobs)
-    if model.task == "classify":
-        model.set_params(cache=not no_cache)
-        return model.relocate_features(features) if features else model
-    if features:
-        raise InputError(f"{path}: is a detector, and --features is for classifiers")
-    return model
+    model = load_model(path).set_params(n_jobs=n_jobs, cache=not no_cache, device=device)
+    if not features or features == model.features == "hog":
+        return model
+    try:
+        return model.relocate_features(features)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error

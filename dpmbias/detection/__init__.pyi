@@ -1,8 +1,12 @@
-from ._detector import Detector as Detector, box_bias_scores as box_bias_scores
-from ._detector import detect_together as detect_together, explain_all as explain_all
-from ._detector import fit_together as fit_together, restore_detector as restore_detector
+from ._detections import Detection as Detection, Detections as Detections
+from ._detections import Explanation as Explanation
+from ._detector import Detector as Detector, class_models as class_models
+from ._detector import explain_all as explain_all, fit_together as fit_together
+from ._detector import network_of as network_of, restore_detector as restore_detector
 from ._evaluation import match_sample as match_sample
-from ._inference import Detections as Detections, EVALUATION_THRESHOLD as EVALUATION_THRESHOLD
-from ._inference import Explanation as Explanation
-from ._settings import checked_settings as checked_settings
+from ._feature_maps.image import LazyImage as LazyImage
+from ._for_studies import box_bias_scores as box_bias_scores, detect_together as detect_together
+from ._inference import EVALUATION_THRESHOLD as EVALUATION_THRESHOLD
+from ._inference import MAX_DETECTIONS as MAX_DETECTIONS
+from ._settings import HOG as HOG, PATCHES as PATCHES, checked_settings as checked_settings
 from ._training.images import log_unreachable as log_unreachable

@@ -24,7 +24,7 @@ cdef inline double overlap(const double *a, const double *b) noexcept nogil:
 
 cdef inline void window(double cell, int row, int column, int rows, int columns, double width,
                         double height, double *out) noexcept nogil:
-    """The pixels of a window, clipped. Cell 0 of a level is the image's second: HOG drops a ring."""
+    """The pixels of a window, clipped. It starts one cell on, as `Mixture.windows` explains."""
     out[0], out[1] = max((column + 1) * cell, 0), max((row + 1) * cell, 0)
     out[2] = min((column + 1 + columns) * cell, width)
     out[3] = min((row + 1 + rows) * cell, height)
@@ -133,10 +133,11 @@ def clear_of(const double[:, ::1] boxes, const double[:, ::1] objects, const uin
     return result
 
 
-def suppress(const double[:, ::1] boxes, double most, Py_ssize_t limit):
+def suppress(const double[:, ::1] boxes, double most, bint by_union, Py_ssize_t limit):
     """The indices of at most `limit` boxes, given best first, that no better kept box covers.
 
-    A box is covered when more than `most` of its own area lies inside the other.
+    A box is covered when more than `most` of its own area lies inside the other or,
+    `by_union`, when their intersection over union is more than that.
     """
     result = np.empty(min(limit, boxes.shape[0]), np.int64)
     cdef int64_t[::1] kept = result
@@ -146,7 +147,8 @@ def suppress(const double[:, ::1] boxes, double most, Py_ssize_t limit):
             if count == limit:
                 break
             for j in range(count):
-                if common(&boxes[i, 0], &boxes[kept[j], 0]) > most * area(&boxes[i, 0]):
+                if (overlap(&boxes[i, 0], &boxes[kept[j], 0]) > most if by_union else
+                        common(&boxes[i, 0], &boxes[kept[j], 0]) > most * area(&boxes[i, 0])):
                     break
             else:
                 kept[count] = i

@@ -1,29 +1,29 @@
 """The detector as an estimator: it takes settings, and holds what training returns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
-from dpmbias._model import Model, check_fitted
+from dpmbias._model import Model, check_fitted, pair_classes
 from dpmbias._modelfile import ModelFile, write_model
-from dpmbias._params import check_number
-from dpmbias.data import ClassWords, Sample, as_rgb
-from dpmbias.detection import _inference
-from dpmbias.detection._feature_map import HogMap
-from dpmbias.detection._image_pass import run_on_image, run_on_images
-from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture
-from dpmbias.detection._settings import MAX_COMPONENTS, FittedState, Settings, checked_settings
-from dpmbias.features import PlanarImage
-from dpmbias.svm import WORLD
+from dpmbias.data import parse_classes
+from dpmbias.detection import _prediction
+from dpmbias.detection._detections import Detections, Explanation
+from dpmbias.detection._feature_maps import NetworkMap
+from dpmbias.detection._inference import MAX_DETECTIONS, Limits, Search
+from dpmbias.detection._mixture import Mixture
+from dpmbias.detection._settings import ClassModel, FittedState, Settings, checked_settings
+from dpmbias.detection._stored import restore_classes, store_classes
+from dpmbias.features import MapFunction, Network, vector_path
+from dpmbias.svm import WORLD, Weights
 
 if TYPE_CHECKING:
     from dpmbias.data import Dataset, Datasets
     from dpmbias.detection._training.cache import Examples
-    from dpmbias.detection._training.trainer import Trainer
     from dpmbias.metrics import Evaluation
 
 
@@ -33,26 +33,32 @@ class Detector(Settings, Model):
 
     Parameters
     ----------
-    classes : the words of one class, joined by commas, such as "car,car_side".
+    classes : one class, its words joined by commas as in "car,car_side"; or a list of classes.
+    features : "hog"; a network, as "dinov2", "hf:NAME_OR_FOLDER" or "timm:NAME_OR_FOLDER"; or a
+        function from a uint8 RGB array to rows × columns × channels that tile it.
     method : "unbias", or "pooled" for one SVM on all the data with C = C1 + C2.
     C1, C2 : the weights of the losses under w_vw and under each dataset's w_i.
     lam : λ, the penalty on the biases.
-    components : the number of templates, each used with its mirror image.
+    components : the number of templates a class. With HOG, each is used with its mirror image.
     balance_components : after training, scale the templates to one norm.
     cell_size : the side of a HOG cell in pixels.
-    template_area : a template's area in pixels; None is 5,000, or less if the objects are small.
-    finer_octave : also search at twice the resolution; None does so if the objects need it.
-    interval : pyramid levels an octave when detecting.
+    template_area : a template's area in pixels; None chooses it.
+    finer_octave : with HOG, also search at twice the resolution.
+    working_size : the shorter side to bring images to; None lets the objects' sizes decide.
+    interval : pyramid levels an octave when detecting; a network uses 4 at most.
     rounds : rounds of latent positives and hard negatives.
-    cache_mb : the limit of the cache of negatives, in MiB.
+    cache_mb : the limit of each class's cache of negatives, in MiB.
     seed, n_jobs : the same seed gives the same model on any number of threads; -1 is all cores.
+    device, cache : where PyTorch runs a network, and whether its maps are kept on disk.
 
     Attributes
     ----------
-    weights_ : `Weights`; `templates` reads a vector as pictures.
-    classes_, datasets_ : the class's name in a list, and the names of the training datasets.
-    threshold_ : the score from which `predict` reports a box.
+    weights_ : `Weights`, class after class; `templates` reads a vector as pictures.
+    classes_, datasets_ : the names of the classes, and of the training datasets.
+    threshold_ : the score from which `predict` reports a box of w_vw.
     unreachable_ : per dataset, its "boxes" and how many are "too small" or of the "wrong shape".
+        With several classes, this and `threshold_` are dicts by class.
+    vector_path_ : the instruction set that training ran on; None in a file of format 1.
 
     Examples
     --------
@@ -66,9 +72,11 @@ class Detector(Settings, Model):
     classes: str | Sequence[str]
     _: KW_ONLY
     n_jobs: int | None = -1
+    device: str = "cpu"
+    cache: bool = True
 
     def fit(self, datasets: "Datasets") -> Self:
-        """Learn w_vw, and a bias for each dataset.
+        """Learn w_vw, and a bias for each dataset. Each class comes out as it would alone.
 
         Parameters
         ----------
@@ -82,42 +90,72 @@ class Detector(Settings, Model):
 
         checked_settings(self)
         chosen = [dataset.for_training() for dataset in as_datasets(datasets)]
-        check_classes(chosen, [_one_class(self.classes)])
+        check_classes(chosen, parse_classes(self.classes))
         fit_together([(self, chosen)], n_jobs=self.n_jobs, log_shapes=True)
         return self
 
     def predict(
-        self, image: Any, *, weights: str = WORLD, threshold: float | None = None
-    ) -> _inference.Detections:
-        """Detect the class in one image.
+        self,
+        image: Any,
+        *,
+        weights: str = WORLD,
+        threshold: float | None = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        overlap: float | None = None,
+        max_detections: int | None = MAX_DETECTIONS,
+    ) -> Detections:
+        """Detect every class in one image.
 
         Parameters
         ----------
         image : a path, or an RGB or grey array.
         weights : "world" for w_vw, or a training dataset's name for its w_i.
-        threshold : the least score to report; by default `threshold_`.
+        threshold : the least score to report; by default each class's own, for these weights.
+        min_size : the least shorter side of a box, in pixels. The image is enlarged if need be.
+        max_size : the greatest longer side of a box.
+        overlap : the greatest intersection over union of two boxes of one class.
+        max_detections : the most boxes to report, or None. A warning says if it cut any off.
 
         Returns
         -------
         Detections
         """
-        check_fitted(self)
-        threshold = self.threshold_ if threshold is None else threshold
-        request = _inference.detection_request(
-            self.mixture_, self.weights_[weights], self.interval, threshold
+        limits = Limits(0, min_size, max_size, overlap, max_detections)
+        return _prediction.predictor(searches(self, weights), threshold, limits)(image)
+
+    def predict_many(
+        self, images: Any, *, weights: str = WORLD, **limits: Any
+    ) -> Iterator[Detections]:
+        """Detect in one image after another, on `n_jobs` threads, reading only a little ahead.
+
+        Parameters
+        ----------
+        images : a `Dataset`, a folder, a video file, or any iterable of paths or RGB arrays. An
+            unreadable image of a dataset or folder gets a warning and no boxes.
+        weights, limits : the arguments of `predict`.
+
+        Returns
+        -------
+        iterator of Detections : in the order of `images`.
+        """
+        threshold, limits = (
+            limits.pop("threshold", None),
+            {"max_detections": MAX_DETECTIONS} | limits,
         )
-        return run_on_image(as_rgb(image), [request])[0]
+        predict = _prediction.predictor(searches(self, weights), threshold, Limits(0, **limits))
+        return _prediction.stream(predict, images, self.n_jobs)
 
     def explain(
-        self, image: Any, detections: _inference.Detections, index: int = 0, *, weights: str = WORLD
-    ) -> _inference.Explanation:
+        self, image: Any, detections: Detections, index: int = 0, *, weights: str | None = None
+    ) -> Explanation:
         """Split a detection's score over the cells of its window.
 
         Parameters
         ----------
         image, detections : what `predict` was given, and what it returned.
         index : which of the detections.
-        weights : whose score to explain, as in `predict`.
+        weights : whose score to explain; by default that of the weights that found it.
 
         Returns
         -------
@@ -125,7 +163,78 @@ class Detector(Settings, Model):
         """
         if not -len(detections) <= index < len(detections):
             raise InputError(f"there is no detection {index} among {len(detections)}")
-        return explain_all(self, image, detections, weights, [index])[0]
+        return explain_all(self, image, detections[[index]], weights)[0]
+
+    def calibrate(self, dataset: "Dataset | PathLike", *, weights: str | None = None) -> Self:
+        """Fit probabilities and default thresholds anew, on labelled scenes like those to come.
+
+        Parameters
+        ----------
+        dataset : all of its images are used. They should not be training images.
+        weights : only for w_vw ("world") or one w_i; by default for all.
+
+        Returns
+        -------
+        Detector : this one. A class with no object in the dataset stays as it was.
+        """
+        from dpmbias.data import as_datasets
+        from dpmbias.detection._evaluation import recalibrated
+
+        check_fitted(self)
+        (scenes,) = as_datasets(dataset)
+        names = self.weights_.names if weights is None else [weights]
+        self._models = recalibrated(
+            self._models, [searches(self, n) for n in names], scenes, self.n_jobs
+        )
+        self._warn_if_trained_on(scenes, scenes)
+        return self
+
+    def select(self, classes: str | Sequence[str]) -> "Detector":
+        """Take some of the classes.
+
+        Parameters
+        ----------
+        classes : one or several of `classes_`.
+
+        Returns
+        -------
+        Detector : a new one, which answers for them as this one does.
+        """
+        check_fitted(self)
+        names = [words.name for words in parse_classes(classes)]
+        if unknown := [name for name in names if name not in self.classes_]:
+            known = ", ".join(self.classes_)
+            raise InputError(f"the model has no class {unknown[0]!r}; it has {known}")
+        places = [self.classes_.index(name) for name in names]
+        states = [
+            FittedState(self._models[k], self._class_weights(k), self._training_images)
+            for k in places
+        ]
+        chosen = replace(self, classes=[str(state.model.words) for state in states])
+        chosen._hold(self._settings, states, self.vector_path_)
+        return chosen
+
+    def relocate_features(self, features: str | MapFunction) -> Self:
+        """Say where the model's network is now, or give it the function that it was trained on.
+
+        Parameters
+        ----------
+        features : as in the constructor. Another network or function is refused.
+
+        Returns
+        -------
+        Detector : this one.
+        """
+        if (network := network_of(self)) is None:
+            raise InputError(f"this model is on HOG, so it can't use {features!r}")
+        moved = network.found_at(features)
+        for k, model in enumerate(self._models):
+            old = model.mixture.features
+            assert isinstance(old, NetworkMap)
+            new = replace(old, source=replace(old.source, network=moved))
+            self._models[k] = replace(model, mixture=replace(model.mixture, features=new))
+        self.features, self._settings = features, replace(self._settings, features=features)
+        return self
 
     def templates(self, vector: np.ndarray | str = WORLD) -> list[np.ndarray]:
         """Read a weight vector as templates.
@@ -136,65 +245,129 @@ class Detector(Settings, Model):
 
         Returns
         -------
-        list of arrays : each component's rows × columns × 32 weights.
+        list of arrays : each component's rows × columns × channels, class after class.
         """
         check_fitted(self)
         vector = self.weights_[vector] if isinstance(vector, str) else np.asarray(vector)
-        if vector.shape != (self.mixture_.size,):
-            raise InputError(f"this model's vectors have {self.mixture_.size} entries")
-        return self.mixture_.templates(vector)
+        if vector.shape != self.weights_.world.shape:
+            raise InputError(f"this model's vectors have {len(self.weights_.world)} entries")
+        parts = zip(self._models, self._split(vector), strict=True)
+        return [template for model, part in parts for template in model.mixture.templates(part)]
+
+    @property
+    def threshold_(self) -> Any:
+        return self._by_class([model.calibrations[WORLD].threshold for model in self._models])
+
+    @threshold_.setter
+    def threshold_(self, value: float | dict[str, float]) -> None:
+        given = value if isinstance(value, dict) else dict.fromkeys(self.classes_, value)
+        for k, model in enumerate(self._models):
+            if (threshold := given.get(model.words.name)) is not None:
+                changed = {
+                    n: replace(c, threshold=threshold) for n, c in model.calibrations.items()
+                }
+                self._models[k] = replace(model, calibrations=changed)
+
+    @property
+    def unreachable_(self) -> Any:
+        return self._by_class([model.unreachable for model in self._models])
+
+    @property
+    def mixture_(self) -> Mixture:
+        """The first class's."""
+        return self._models[0].mixture
+
+    def _by_class(self, values: list[Any]) -> Any:
+        return values[0] if len(values) == 1 else dict(zip(self.classes_, values, strict=True))
+
+    def _split(self, vector: np.ndarray) -> list[np.ndarray]:
+        return np.split(vector, np.cumsum([model.mixture.size for model in self._models])[:-1])
+
+    def _class_weights(self, place: int) -> Weights:
+        biases = {name: self._split(bias)[place] for name, bias in self.weights_.biases.items()}
+        return Weights(self._split(self.weights_.world)[place], biases)
 
     def _evaluate(
         self, dataset: Any, vectors: dict[str, np.ndarray], metric: str, classes: Any
     ) -> "list[Evaluation]":
-        from dpmbias.detection._evaluation import evaluations, samples_to_test
+        from dpmbias.detection._evaluation import evaluation, judge, split_to_test
 
-        words = _one_class(classes) if classes else self.words_[0]
-        test, samples = samples_to_test(dataset, words)
-        found = detect_together([(self, name) for name in vectors], samples, n_jobs=self.n_jobs)
-        results = evaluations(test, zip(samples, found, strict=True), list(vectors), words, metric)
-        self._warn_if_trained_on(test, samples)
-        return results
+        test = split_to_test(dataset)
+        words, reported = pair_classes(self.words_, classes or None, test, exclusive=False)
+        by_weights = [searches(self, name) for name in vectors]
+        asked = [(each[k], words[k]) for each in by_weights for k in reported]
+        judged = judge(test, asked, metric, self.n_jobs)
+        self._warn_if_trained_on(test, test if any(judged) else ())
+        return [
+            evaluation(test, *pair, its, metric) for pair, its in zip(asked, judged, strict=True)
+        ]
 
-    def _hold(self, trainer: "Trainer", state: FittedState) -> None:
-        self._settings, self.words_ = trainer.settings, [trainer.words]
-        self.mixture_, self.weights_ = state.mixture, state.weights
-        self.threshold_, self.unreachable_ = state.threshold, state.unreachable
-        self._training_images = state.training_images
+    def _hold(self, settings: Settings, states: Sequence[FittedState], path: str | None) -> None:
+        self._settings: Settings = settings
+        self._models: list[ClassModel] = [state.model for state in states]
+        self.words_, self.vector_path_ = [model.words for model in self._models], path
+        parts = [state.weights for state in states]
+        biases = {name: np.concatenate([p.biases[name] for p in parts]) for name in parts[0].biases}
+        self.weights_ = Weights(np.concatenate([part.world for part in parts]), biases)
+        self._training_images = np.unique(np.concatenate([s.training_images for s in states]))
 
-    def _write(self, path: PathLike, arrays: dict[str, np.ndarray]) -> None:
-        header = {
-            "class": str(self.words_[0]),
-            "settings": {**vars(self._settings), "interval": self.interval},
-            "datasets": self.datasets_,
-            "finer_octave": self.mixture_.features.finer_octave,
-            "threshold": self.threshold_,
-            "unreachable": self.unreachable_,
-        }
-        geometry = {"shapes": self.mixture_.shapes, "overhangs": self.mixture_.overhangs}
-        write_model(path, self.task, header, geometry | arrays)
+    def _write(self, path: PathLike, shared: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        header, its_arrays = store_classes(self._models)
+        settings = {**vars(self._settings), "interval": self.interval}
+        if callable(settings["features"]) and (network := network_of(self)):
+            settings["features"] = network.name
+        write_model(path, self.task, shared | {"settings": settings} | header, arrays | its_arrays)
 
     @classmethod
     def _restore(cls, stored: ModelFile) -> Self:
-        header = stored.header
-        self = cls(header["class"], **header["settings"])
-        self._settings, self.words_ = checked_settings(self), [_one_class(self.classes)]
-        shapes = stored.array("shapes", (None, 2), "i").astype(np.int64)
-        overhangs = stored.array("overhangs", shapes.shape, "i").astype(np.int64)
-        sane = (
-            (shapes > 0) & (shapes <= MAX_TEMPLATE_SIDE) & (overhangs >= 0) & (overhangs <= shapes)
+        models = restore_classes(stored)
+        words, settings = (
+            [str(model.words) for model in models],
+            Settings(**stored.header["settings"]),
         )
-        if not (0 < len(shapes) <= MAX_COMPONENTS and sane.all()):
-            raise ValueError("its template shapes are impossible")
-        finer_octave = bool(header["finer_octave"]) and self.cell_size % 2 == 0
-        self.mixture_ = Mixture(shapes, overhangs, HogMap(self.cell_size, finer_octave))
-        self._read_weights(stored, (self.mixture_.size,))
-        check_number("threshold", header["threshold"], -np.inf)
-        self.threshold_, self.unreachable_ = header["threshold"], dict(header["unreachable"])
+        self = cls(words if len(words) > 1 else words[0], **vars(settings))
+        checked_settings(replace(settings, features=Settings.features))  # It may name a function.
+        self._settings, self._models, self.words_ = settings, models, parse_classes(words)
+        self._read_weights(stored, (sum(model.mixture.size for model in models),))
         return self
 
 
-restore_detector = Detector._restore  # noqa: SLF001
+restore_detector = Detector._restore
+
+
+def class_models(detector: Detector) -> list[ClassModel]:
+    check_fitted(detector)
+    return detector._models
+
+
+def network_of(detector: Detector) -> Network | None:
+    features = class_models(detector)[0].mixture.features
+    return features.source.network if isinstance(features, NetworkMap) else None
+
+
+def searches(detector: Detector, weights: str) -> list[Search]:
+    """One for each class."""
+    models = class_models(detector)
+    return [
+        Search(
+            mixture=model.mixture,
+            features=model.mixture.features.running(detector.device, detector.cache),
+            vector=vector,
+            interval=detector.interval,
+            regression=model.regression,
+            calibration=model.calibrations[weights],
+            label=model.words.name,
+            weights=weights,
+        )
+        for model, vector in zip(models, detector._split(detector.weights_[weights]), strict=True)
+    ]
+
+
+def explain_all(
+    detector: Detector, image: Any, found: Detections, weights: str | None = None
+) -> list[Explanation]:
+    """As `Detector.explain`, for many detections on one pyramid."""
+    return _prediction.explain(searches(detector, weights or found.weights or WORLD), image, found)
 
 
 def fit_together(
@@ -203,64 +376,26 @@ def fit_together(
     n_jobs: int | None = -1,
     log_shapes: bool = False,
 ) -> "list[Examples]":
-    """Fit each detector on exactly its datasets' samples, and return each one's final cache."""
+    """Fit each detector on exactly its datasets' samples, and return each class's final cache."""
+    from threadpoolctl import threadpool_limits
+
+    from dpmbias.detection._training.feature_choice import FeatureChoice
     from dpmbias.detection._training.lockstep import train_together
     from dpmbias.detection._training.trainer import Trainer
 
-    trainers = [Trainer(checked_settings(d), _one_class(d.classes), data) for d, data in jobs]
-    for trainer in trainers if log_shapes else ():
-        trainer.log_shapes()
-    states = train_together(trainers, n_jobs)
-    for (detector, _), trainer, state in zip(jobs, trainers, states, strict=True):
-        detector._hold(trainer, state)  # noqa: SLF001
+    choice = FeatureChoice(device=jobs[0][0].device, cache=jobs[0][0].cache, n_jobs=n_jobs)
+    with threadpool_limits(1, "blas"):  # Its sums must not depend on the number of cores.
+        groups = [
+            [
+                Trainer(checked_settings(d), words, data, choice)
+                for words in parse_classes(d.classes)
+            ]
+            for d, data in jobs
+        ]
+        trainers = [trainer for group in groups for trainer in group]
+        for trainer in trainers if log_shapes else ():
+            trainer.log_shapes(named=len(trainers) > 1)
+        states = iter(train_together(trainers, n_jobs))
+    for (detector, _), group in zip(jobs, groups, strict=True):
+        detector._hold(group[0].settings, [next(states) for _ in group], vector_path())
     return [trainer.examples for trainer in trainers]
-
-
-def detect_together(
-    models: Sequence[tuple[Detector, str]], samples: Sequence[Sample], *, n_jobs: int | None = -1
-) -> Iterator[list[_inference.Detections] | None]:
-    """For each sample, the detections of each (detector, weights); None if it can't be read."""
-    requests = [
-        _inference.detection_request(m.mixture_, m.weights_[name], m.interval) for m, name in models
-    ]
-    work = [(sample, requests) for sample in samples]
-    return run_on_images(work, n_jobs=n_jobs, description="detecting")
-
-
-def explain_all(
-    model: Detector,
-    image: Any,
-    found: _inference.Detections,
-    weights: str,
-    which: Any = slice(None),
-) -> list[_inference.Explanation]:
-    """As `Detector.explain`, for many detections on one pyramid."""
-    check_fitted(model)
-    vector, places = model.weights_[weights], found._places[which]  # noqa: SLF001
-    return _inference.explain_detections(
-        model.mixture_, vector, model.interval, as_rgb(image), places
-    )
-
-
-def box_bias_scores(model: Detector, pixels: np.ndarray, box: np.ndarray) -> list[float]:
-    """Δ_i · x for each dataset, of a box warped to the nearest shape and facing as w_vw prefers."""
-    mixture, features, (width, height) = model.mixture_, model.mixture_.features, box[2:] - box[:2]
-    aspects = np.log(mixture.shapes[:, 1] / mixture.shapes[:, 0])
-    part = int(np.abs(aspects - np.log(width / height)).argmin())
-    cells = features.byte_scale * features.warp(PlanarImage(pixels), box, mixture.shapes[part])
-    world = model.templates()[part]
-    cells = max(cells, features.mirror(cells), key=lambda side: np.vdot(side, world))
-    return [
-        np.vdot(cells, mixture.templates(bias)[part]) + mixture.intercepts(bias)[part]
-        for bias in model.weights_.biases.values()
-    ]
-
-
-def _one_class(classes: str | Sequence[str]) -> ClassWords:
-    listed: list[Any] = list(classes) if isinstance(classes, list | tuple) else [classes]
-    if len(listed) != 1:
-        raise InputError(
-            f"a detector finds one class, not {len(listed)}; join one class's words with commas "
-            "('car,car_side'), and train one detector for each class"
-        )
-    return ClassWords.parse(listed[0])

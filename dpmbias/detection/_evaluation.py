@@ -1,15 +1,23 @@
 """From detections to matches to AP, for `Detector.evaluate` and the studies alike."""
 
-from collections.abc import Iterable
-from functools import partial
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
+from dpmbias._model import pair_classes
 from dpmbias.data import ClassWords, Dataset, Sample, as_datasets, note_coverage
-from dpmbias.detection._inference import Detections
-from dpmbias.metrics import Evaluation, ImageMatches, average_precision, match_detections
+from dpmbias.detection._calibration import Calibration, JudgedImage
+from dpmbias.detection._detections import Detections
+from dpmbias.detection._feature_maps import NetworkMap
+from dpmbias.detection._feature_maps.first_pass import store_maps
+from dpmbias.detection._image_pass import run_on_images
+from dpmbias.detection._inference import EVALUATION_THRESHOLD, Limits, Search
+from dpmbias.detection._settings import ClassModel
+from dpmbias.metrics import Evaluation, ImageMatches, Ranking, match_detections
 
 
 def match_sample(
@@ -22,35 +30,83 @@ def match_sample(
     return match_detections(found.boxes, found.scores, *truth, regions=regions, metric=metric)
 
 
-def samples_to_test(dataset: Dataset | PathLike, words: ClassWords) -> tuple[Dataset, list[Sample]]:
-    """The test split, and its samples; none, if the dataset never labels the class."""
+def split_to_test(dataset: Dataset | PathLike) -> Dataset:
     (given,) = as_datasets(dataset)
     test = given.for_testing()
     if not test.has_boxes and not test.background:
         raise InputError(f"{test.name}: has no boxes to evaluate a detector on")
-    note_coverage(test, words)
-    return test, list(test) if test.labels_class(words) else []
+    return test
 
 
-def evaluations(
-    test: Dataset,
-    found: Iterable[tuple[Sample, list[Detections] | None]],
-    weights: list[str],
-    words: ClassWords,
-    metric: str,
-) -> list[Evaluation]:
-    """A result for each of `weights`, from each sample's detections under each."""
-    matches: dict[str, list[ImageMatches]] = {name: [] for name in weights}
-    for sample, detections in found:
-        for name, one in zip(weights, detections or (), strict=False):
-            matches[name].append(match_sample(sample, one, words, metric))
-    result = partial(Evaluation, test.name, test.split, words.name, metric=metric)
-    return [
-        result(
-            weights=name,
-            ap=average_precision(matched, metric=metric),
-            positives=sum(image.positives for image in matched),
-            images=len(matched),
-        )
-        for name, matched in matches.items()
-    ]
+def judge(
+    test: Dataset, searches: Sequence[tuple[Search, ClassWords]], metric: str, n_jobs: int | None
+) -> list[list[JudgedImage]]:
+    """What each search finds in each readable image; nothing if the class is never labelled."""
+    for words in dict.fromkeys(words for _, words in searches):
+        note_coverage(test, words)
+    judged: list[list[JudgedImage]] = [[] for _ in searches]
+    active = [k for k, (_, words) in enumerate(searches) if test.labels_class(words)]
+    samples = list(test) if active else []
+    results = search_samples([searches[k][0] for k in active], samples, n_jobs)
+    for sample, detections in zip(samples, results, strict=True):
+        for k, found in zip(active, detections or (), strict=False):
+            matches = match_sample(sample, found, searches[k][1], metric)
+            judged[k].append(JudgedImage(matches, found.components))
+    return judged
+
+
+def search_samples(
+    searches: Sequence[Search], samples: Sequence[Sample], n_jobs: int | None
+) -> Iterator[list[Detections] | None]:
+    """For each sample, the detections of each search; None if it can't be read."""
+    maps = [search.features for search in searches]
+    for source in dict.fromkeys(each.source for each in maps if isinstance(each, NetworkMap)):
+        store_maps(source, samples, n_jobs)
+    requests = [search.request(Limits(_lowest_score(search))) for search in searches]
+    work = [(sample, requests) for sample in samples]
+    return run_on_images(work, n_jobs=n_jobs, description="detecting")
+
+
+def _lowest_score(search: Search) -> float:
+    return min(EVALUATION_THRESHOLD, search.calibration.threshold if search.calibration else 0)
+
+
+def evaluation(
+    test: Dataset, search: Search, words: ClassWords, images: Sequence[JudgedImage], metric: str
+) -> Evaluation:
+    assert search.calibration is not None
+    ranking = Ranking.of_matches([image.matches for image in images])
+    reported = ranking.hits[ranking.scores >= search.calibration.threshold]
+    positives = int(ranking.positives.sum())
+    return Evaluation(
+        test.name,
+        test.split,
+        words.name,
+        str(search.weights),
+        metric,
+        ap=ranking.ap(metric),
+        positives=positives,
+        images=len(images),
+        precision=float(reported.mean()) if len(reported) else math.nan,
+        recall=int(reported.sum()) / positives if positives else math.nan,
+    )
+
+
+def recalibrated(
+    models: Sequence[ClassModel],
+    by_weights: Sequence[Sequence[Search]],
+    scenes: Dataset,
+    n_jobs: int | None,
+) -> list[ClassModel]:
+    """The models, with a new calibration for each search that has objects to find in `scenes`."""
+    words, _ = pair_classes([model.words for model in models], None, scenes, exclusive=False)
+    asked = [pair for searches in by_weights for pair in zip(searches, words, strict=True)]
+    judged = judge(scenes, asked, "all-point", n_jobs)
+    fitted: dict[str, dict[str, Calibration]] = {each.name: {} for each in words}
+    for (search, its_words), images in zip(asked, judged, strict=True):
+        if any(image.matches.positives for image in images):
+            calibration = Calibration.fit(images, len(search.mixture.shapes))
+            fitted[its_words.name][str(search.weights)] = calibration
+    if not any(fitted.values()):
+        raise InputError(f"{scenes.name}: has no box of {', '.join(fitted)} to calibrate on")
+    return [replace(m, calibrations=m.calibrations | fitted[m.words.name]) for m in models]

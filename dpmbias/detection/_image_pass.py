@@ -1,5 +1,6 @@
-"""A pass over images: each is decoded once, and each of its pyramids is built once."""
+"""A pass over images: each is decoded once at most, and each of its pyramids is built once."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,32 +8,54 @@ from typing import Any
 
 import numpy as np
 
+from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias.data import Sample
-from dpmbias.detection._mixture import Mixture
-from dpmbias.features import PlanarImage, Pyramid
+from dpmbias.detection._feature_maps import FeatureMap
+from dpmbias.detection._feature_maps.image import LazyImage
+from dpmbias.features import Pyramid
+
+_log = logging.getLogger(__name__)
+
+
+class TooLarge(InputError):
+    """One image needs more memory than there is."""
 
 
 @dataclass(frozen=True, eq=False)
 class PyramidRequest:
     """What one model wants from an image: `use(image, pyramid)`, run on a worker thread."""
 
-    mixture: Mixture
+    features: FeatureMap
+    padding: tuple[int, int]
     interval: int
-    use: Callable[[PlanarImage, Pyramid], Any]
+    use: Callable[[LazyImage, Pyramid], Any]
     levels: np.ndarray | None = None  # the only levels that it reads
+    least_scale: float = 0  # of the image, if the usual working size may be too small
 
 
-def run_on_image(pixels: np.ndarray, requests: Sequence[PyramidRequest]) -> list[Any]:
+def run_on_image(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[Any]:
     """The result of each request."""
-    image = PlanarImage(pixels)
+    try:
+        return _run(image, requests)
+    except MemoryError:
+        name = image.sample.path or image.sample.name
+        raise TooLarge(f"{name}: there is not enough memory for this image") from None
+
+
+def _run(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[Any]:
+    if any(request.features.needs_pixels for request in requests):
+        image.read()
+    size = image.size
     results: dict[PyramidRequest, Any] = {}
     sharing = defaultdict(list)
     for request in requests:
-        sharing[request.mixture.features, request.interval].append(request)
-    for (features, interval), members in sharing.items():
-        levels, wanted = features.layout(image.size, interval), None
-        rows, columns = map(max, zip(*(member.mixture.padding for member in members), strict=True))
+        features = request.features.at_least(request.least_scale, size)
+        sharing[features.pyramid_key(size, request.interval)].append(request)
+    for members in sharing.values():
+        features = members[0].features.at_least(members[0].least_scale, size)
+        levels, wanted = features.layout(size, members[0].interval), None
+        rows, columns = map(max, zip(*(member.padding for member in members), strict=True))
         if all(member.levels is not None for member in members):
             wanted = np.zeros(len(levels.scales), bool)
             for member in members:
@@ -56,8 +79,13 @@ def run_on_images(
 
     def run(item: tuple[Sample, Sequence[PyramidRequest]]) -> list[Any] | None:
         sample, requests = item
-        if (pixels := (prefetched or {}).pop(sample, None)) is None:
-            pixels = sample.read_or_skip()
-        return None if pixels is None else run_on_image(pixels, requests)
+        try:
+            return run_on_image(LazyImage(sample, (prefetched or {}).pop(sample, None)), requests)
+        except TooLarge as error:
+            _log.warning("skipped %s", error)
+        except InputError:
+            if sample.read_or_skip() is not None:
+                raise  # The fault is the network's, not this image's.
+        return None
 
     return parallel_map(run, work, n_jobs=n_jobs, description=description)

@@ -1,120 +1,154 @@
 """From a pyramid to suppressed boxes, and from one box back to its cells."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._params import check_integer
+from dpmbias._params import check_integer, check_number
 from dpmbias.detection import _boxes
-from dpmbias.detection._image_pass import PyramidRequest, run_on_image
+from dpmbias.detection._calibration import Calibration
+from dpmbias.detection._detections import Detections, Explanation
+from dpmbias.detection._feature_maps import FeatureMap
+from dpmbias.detection._feature_maps.image import LazyImage
+from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._mixture import Mixture
-from dpmbias.features import MAX_INTERVAL, FilterBank, PlanarImage, Pyramid
+from dpmbias.detection._regression import regressed_boxes
+from dpmbias.features import MAX_INTERVAL, FilterBank, Pyramid
 
 EVALUATION_THRESHOLD = -1.3
-SUPPRESSION = 0.5
 MAX_DETECTIONS = 1000
+_SHARE_INSIDE = 0.5
 _VOTE_OVERLAP, _VOTE_SCORE_RANGE = 0.5, 0.25
-_CANDIDATES, _PIXELS_PER_CANDIDATE = 2000, 500
+_CANDIDATES, _REGRESSED_CANDIDATES, _PIXELS_PER_CANDIDATE = 2000, 300, 500
+_SMALLEST_SHARE = 0.8  # of a template's side: an object this small still overlaps it enough
 
 
-@dataclass(frozen=True, eq=False)
-class Detections:
-    """What a detector found in one image, best first.
+@dataclass(frozen=True)
+class Limits:
+    """Which boxes to report. `Detector.predict` says what each limit means."""
 
-    Attributes
-    ----------
-    boxes : (n, 4) x0, y0, x1, y1 in pixels, 0-based, with x1 and y1 exclusive.
-    scores, components, mirrored : (n,) each box's score, template, and whether that was mirrored.
-    """
+    threshold: float = EVALUATION_THRESHOLD
+    min_size: float | None = None
+    max_size: float | None = None
+    overlap: float | None = None
+    max_detections: int | None = None
 
-    boxes: np.ndarray
-    scores: np.ndarray
-    _places: np.ndarray  # level, row, column, component, mirrored; unpadded
-
-    @property
-    def components(self) -> np.ndarray:
-        return self._places[:, 3]
-
-    @property
-    def mirrored(self) -> np.ndarray:
-        return self._places[:, 4].astype(bool)
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def __repr__(self) -> str:
-        return f"Detections(boxes={self.boxes.round(1)!r}, scores={self.scores!r})"
+    def __post_init__(self) -> None:
+        if np.isnan(self.threshold):
+            raise InputError("threshold must be a number, not NaN")
+        if self.min_size is not None:
+            check_number("min_size", self.min_size, 0)
+        if self.max_size is not None:
+            check_number("max_size", self.max_size, self.min_size or 0, above=not self.min_size)
+        if self.overlap is not None:
+            check_number("overlap", self.overlap, 0, 1)
+        if self.max_detections is not None:
+            check_integer("max_detections", self.max_detections, 1)
 
 
-@dataclass(frozen=True, eq=False)
-class Explanation:
-    """A detection's score, split over the cells of its window: `cells.sum() + intercept`.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Search:
+    """The search for one class, under the weights called `weights`."""
 
-    Attributes
-    ----------
-    window : x0, y0, x1, y1 before box voting. It may reach outside the image.
-    cells, intercept : rows × columns shares, as the window lies in the image, and the constant.
-    """
+    mixture: Mixture
+    features: FeatureMap  # the mixture's, on the device that is to run it
+    vector: np.ndarray
+    interval: int
+    regression: np.ndarray | None = None
+    calibration: Calibration | None = None
+    label: str = ""
+    weights: str | None = None
 
-    window: np.ndarray
-    cells: np.ndarray
-    intercept: float
+    def request(self, limits: Limits) -> PyramidRequest:
+        """For `Detections`. There may be one more than `max_detections`, to show that it cut."""
+        check_integer("interval", self.interval, 1, MAX_INTERVAL)
+        bank = _bank(self.mixture, self.vector.astype(np.float64).tobytes())
+        return self._request(partial(self._detect, bank, limits), None, limits.min_size)
 
-    @property
-    def score(self) -> float:
-        return float(self.cells.sum() + self.intercept)
+    def explanation_request(self, place: np.ndarray, min_size: float | None) -> PyramidRequest:
+        return self._request(partial(self._explain, place), place[:1], min_size)
+
+    def _request(
+        self, use: partial, levels: np.ndarray | None, min_size: float | None
+    ) -> PyramidRequest:
+        smallest = _SMALLEST_SHARE * self.mixture.box_shapes.min() * self.features.finest_cell
+        scale = smallest / min_size if min_size else 0
+        return PyramidRequest(
+            self.features, self.mixture.padding, self.interval, use, levels, scale
+        )
+
+    def _detect(
+        self, bank: FilterBank, limits: Limits, image: LazyImage, pyramid: Pyramid
+    ) -> Detections:
+        """Greedy suppression of the best local peaks; then box voting among the suppressed."""
+        hits = bank.scan(pyramid, limits.threshold - _VOTE_SCORE_RANGE, peaks=True)
+        hits = hits.best(self._candidates(limits, image.size, pyramid))
+        if self.regression is None:
+            boxes = self.mixture.clipped_windows(hits.places, pyramid, image.size)
+        else:
+            boxes = regressed_boxes(self.mixture, self.regression, hits, pyramid)
+            boxes = boxes.clip(0, image.size * 2)
+        if self.regression is not None or limits.min_size or limits.max_size:
+            fits = _fit(boxes, limits)
+            hits, boxes = hits.take(fits), boxes[fits]
+
+        passed = int(np.count_nonzero(hits.scores >= np.float64(limits.threshold)))
+        most = self.features.suppression_overlap if limits.overlap is None else limits.overlap
+        rule = (_SHARE_INSIDE, False) if most is None else (most, True)
+        kept = _boxes.suppress(boxes[:passed], *rule, (limits.max_detections or passed) + 1)
+        boxes = _boxes.vote(boxes, hits.scores, kept, _VOTE_OVERLAP, _VOTE_SCORE_RANGE)
+        if limits.overlap is not None:  # Voting has moved the boxes.
+            apart = _boxes.suppress(boxes, *rule, len(boxes))
+            boxes, kept = boxes[apart], kept[apart]
+
+        scores, places = hits.scores[kept].astype(np.float64), hits.places[kept]
+        places[:, 1:3] -= pyramid.padding
+        return Detections(
+            boxes.clip(0, image.size * 2),
+            scores,
+            places,
+            labels=self.label,
+            probabilities=self.calibration and self.calibration.probabilities(scores, places[:, 3]),
+            weights=self.weights,
+            _min_size=limits.min_size,
+        )
+
+    def _candidates(self, limits: Limits, size: tuple[int, int], pyramid: Pyramid) -> int:
+        """How many peaks are worth suppressing."""
+        scale = pyramid.scales[0] * self.features.finest_cell / self.features.stride
+        least = _CANDIDATES if self.regression is None else _REGRESSED_CANDIDATES
+        count = max(least, int(size[0] * size[1] * scale**2) // _PIXELS_PER_CANDIDATE)
+        if limits.min_size or limits.max_size:
+            count *= 10
+        return count * math.ceil((limits.max_detections or 1) / MAX_DETECTIONS)
+
+    def _explain(self, place: np.ndarray, _: LazyImage, pyramid: Pyramid) -> Explanation:
+        level, row, column, component, mirrored = place.tolist()
+        template = self.mixture.templates(self.vector)[component]
+        if mirrored and self.features.mirror:
+            template = self.features.mirror(template)
+        top, left = row + pyramid.padding[0], column + pyramid.padding[1]
+        features = pyramid[level][top : top + template.shape[0], left : left + template.shape[1]]
+        context = self.features.context * self.features.stride / pyramid.scales[level]
+        window = self.mixture.windows(place[None], pyramid.scales)[0]
+        window += context * np.array([-1, -1, 1, 1])
+        intercept = float(self.mixture.intercepts(self.vector)[component])
+        return Explanation(window, (features * template).sum(axis=2), intercept)
 
 
-def _detect(
-    mixture: Mixture, bank: FilterBank, threshold: float, image: PlanarImage, pyramid: Pyramid
-) -> Detections:
-    """Greedy suppression of the best local peaks; then box voting among the suppressed."""
-    hits = bank.scan(pyramid, threshold - _VOTE_SCORE_RANGE, peaks=True)
-    hits = hits.best(max(_CANDIDATES, image.size[0] * image.size[1] // _PIXELS_PER_CANDIDATE))
-    boxes = mixture.clipped_windows(hits.places, pyramid, image.size)
-    passed = np.count_nonzero(hits.scores >= np.float64(threshold))
-    kept = _boxes.suppress(boxes[:passed], SUPPRESSION, MAX_DETECTIONS)
-    boxes = _boxes.vote(boxes, hits.scores, kept, _VOTE_OVERLAP, _VOTE_SCORE_RANGE)
-    places = hits.places[kept]
-    places[:, 1:3] -= pyramid.padding
-    return Detections(boxes.clip(0, image.size * 2), hits.scores[kept].astype(np.float64), places)
+def _fit(boxes: np.ndarray, limits: Limits) -> np.ndarray:
+    sides = boxes[:, 2:] - boxes[:, :2]
+    shorter, longer = sides.min(axis=1), sides.max(axis=1)
+    return (
+        (shorter > 0)
+        & (shorter >= (limits.min_size or 0))
+        & (longer <= (limits.max_size or np.inf))
+    )
 
 
-def _explain(
-    mixture: Mixture, vector: np.ndarray, place: np.ndarray, _: PlanarImage, pyramid: Pyramid
-) -> Explanation:
-    level, row, column, component, mirrored = place.tolist()
-    template = mixture.templates(vector)[component]
-    top, left = row + pyramid.padding[0], column + pyramid.padding[1]
-    features = pyramid[level][top : top + template.shape[0], left : left + template.shape[1]]
-    cells = (features * (mixture.features.mirror(template) if mirrored else template)).sum(axis=2)
-    window = mixture.windows(place[None], pyramid.scales)[0]
-    return Explanation(window, cells, float(mixture.intercepts(vector)[component]))
-
-
-def detection_request(
-    mixture: Mixture, vector: np.ndarray, interval: int, threshold: float = EVALUATION_THRESHOLD
-) -> PyramidRequest:
-    check_integer("interval", interval, 1, MAX_INTERVAL)
-    if np.isnan(threshold):
-        raise InputError("threshold must be a number, not NaN")
-    bank = _bank(mixture, vector.astype(np.float64).tobytes())
-    return PyramidRequest(mixture, interval, partial(_detect, mixture, bank, threshold))
-
-
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def _bank(mixture: Mixture, vector: bytes) -> FilterBank:
     return mixture.bank([np.frombuffer(vector)])
-
-
-def explain_detections(
-    mixture: Mixture, vector: np.ndarray, interval: int, pixels: np.ndarray, places: np.ndarray
-) -> list[Explanation]:
-    use = partial(_explain, mixture, vector)
-    requests = [PyramidRequest(mixture, interval, partial(use, p), p[:1]) for p in places]
-    try:
-        return run_on_image(pixels, requests)
-    except (IndexError, ValueError) as error:
-        raise InputError("these detections are not this model's, on this image") from error

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dpmbias.detection import _boxes
-from dpmbias.detection._feature_map import HogMap
+from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.features import FilterBank, Layout, Pyramid
 
 INTERCEPT_FEATURE = 10.0
@@ -20,7 +20,12 @@ class Mixture:
 
     shapes: np.ndarray  # int64, components × (rows, columns)
     overhangs: np.ndarray  # the same: how many cells a window may reach past a level's edge
-    features: HogMap
+    features: FeatureMap
+
+    @cached_property
+    def box_shapes(self) -> np.ndarray:
+        """The cells of each template that its box covers: all but the ring of context."""
+        return self.shapes - 2 * self.features.context
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -55,15 +60,16 @@ class Mixture:
         """Filters that give each window the best of its scores under `vectors`."""
         templates = [np.stack(each) for each in zip(*map(self.templates, vectors), strict=True)]
         intercepts = np.column_stack([self.intercepts(vector) for vector in vectors])
-        return FilterBank(templates, intercepts, self.overhangs)
+        return FilterBank(templates, intercepts, self.overhangs, signed=not self.features.mirror)
 
     def placements(
         self, box: np.ndarray, size: tuple[int, int], geometry: Layout, overlap: float
     ) -> np.ndarray:
         """Every (level, row, column, component), unpadded, whose window overlaps `box` enough."""
         cells = self.features.stride / geometry.scales
+        levels = np.maximum(geometry.shapes - 2 * self.features.context, 0)
         return _boxes.placements(
-            box, *size, cells, geometry.shapes, self.shapes, self.overhangs, overlap
+            box, *size, cells, levels, self.box_shapes, self.overhangs, overlap
         )
 
     def clipped_windows(
@@ -71,10 +77,14 @@ class Mixture:
     ) -> np.ndarray:
         """The pixels (n × 4) of places in a pyramid, within an image of `size`."""
         cells = self.features.stride / pyramid.scales
-        return _boxes.windows(places, cells, self.shapes, *pyramid.padding, *size)
+        return _boxes.windows(places, cells, self.box_shapes, *pyramid.padding, *size)
 
     def windows(self, places: np.ndarray, scales: np.ndarray) -> np.ndarray:
-        """The pixels (n × 4) of unpadded places, which may reach outside the image."""
-        corners = places[:, 2:0:-1] + self.features.border
-        cells = np.hstack([corners, corners + self.shapes[places[:, 3], ::-1]])
+        """The boxes (n × 4) of unpadded places, which may reach outside the image.
+
+        A box starts one cell past its place: HOG drops a ring of cells, and a network's template
+        starts with a ring of context.
+        """
+        corners = places[:, 2:0:-1] + 1
+        cells = np.hstack([corners, corners + self.box_shapes[places[:, 3], ::-1]])
         return cells * (self.features.stride / scales[places[:, :1]])

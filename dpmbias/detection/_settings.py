@@ -1,22 +1,29 @@
 """What training is given, and what it returns."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from typing import NamedTuple
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice, check_integer, check_number
+from dpmbias.data import ClassWords
+from dpmbias.detection._calibration import Calibration
+from dpmbias.detection._feature_maps.network import LARGEST_SIDE
 from dpmbias.detection._mixture import Mixture
-from dpmbias.features import MAX_INTERVAL
+from dpmbias.features import MAX_INTERVAL, NETWORK_NAMES, MapFunction, names_network
 from dpmbias.svm import METHODS, Weights, check_setting
 
+HOG = "hog"
 MAX_COMPONENTS = 16
+PATCHES = 4  # pictures of each of a network's templates
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Settings:
     """What decides a detector's training. `Detector` says what each setting means."""
 
+    features: str | MapFunction = HOG
     method: str = "unbias"
     C1: float = 0.001
     C2: float = 0.003
@@ -26,6 +33,7 @@ class Settings:
     cell_size: int = 8
     template_area: float | None = None
     finer_octave: bool | None = None
+    working_size: int | None = None
     interval: int = 10
     rounds: int = 7
     cache_mb: float = 128
@@ -34,7 +42,7 @@ class Settings:
 
 def checked_settings(given: Settings) -> Settings:
     """A copy that later changes to a `Detector` don't reach, or `InputError`."""
-    settings = Settings(**{field.name: getattr(given, field.name) for field in fields(Settings)})
+    settings = Settings(**{each.name: getattr(given, each.name) for each in fields(Settings)})
     check_choice("method", settings.method, METHODS)
     check_setting(settings.C1, settings.C2, settings.lam)
     check_integer("components", settings.components, 1, MAX_COMPONENTS)
@@ -45,6 +53,10 @@ def checked_settings(given: Settings) -> Settings:
     check_choice("finer_octave", settings.finer_octave, (None, True, False))
     if settings.finer_octave and settings.cell_size % 2:
         raise InputError(f"a finer octave needs an even cell_size, not {settings.cell_size}")
+    if settings.working_size is not None:
+        check_integer("working_size", settings.working_size, 64, LARGEST_SIDE)
+    if not (isinstance(settings.features, str) and settings.features == HOG):
+        _check_network(settings)
     check_integer("interval", settings.interval, 1, MAX_INTERVAL)
     check_integer("rounds", settings.rounds, 1, 100)
     check_number("cache_mb", settings.cache_mb, 1, 2**20)
@@ -52,12 +64,36 @@ def checked_settings(given: Settings) -> Settings:
     return settings
 
 
+def _check_network(settings: Settings) -> None:
+    if not (callable(settings.features) or names_network(settings.features)):
+        raise InputError(
+            f"a detector's features must be {HOG}, {NETWORK_NAMES} or, in Python, a function; "
+            f"not {settings.features!r}"
+        )
+    for name in ("cell_size", "finer_octave"):
+        if getattr(settings, name) != getattr(Settings, name):
+            raise InputError(f"{name} is for HOG; with a network, set the working size")
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FittedState:
+class ClassModel:
+    """All that training learns of one class, but for its weights.
+
+    `calibrations` has an entry for w_vw and for each w_i. `regression` is as `regressed_boxes`
+    takes it. `patches` is for figures of a network's templates: see `rewarded_patches`.
+    """
+
+    words: ClassWords
+    mixture: Mixture
+    calibrations: dict[str, Calibration]
+    unreachable: dict[str, dict[str, int]]
+    regression: np.ndarray | None = None
+    patches: dict[str, list[list[np.ndarray]]] = field(default_factory=dict)
+
+
+class FittedState(NamedTuple):
     """A trained detector of one class. `training_images` are the ids of those images."""
 
-    mixture: Mixture
+    model: ClassModel
     weights: Weights
-    threshold: float
-    unreachable: dict[str, dict[str, int]]
     training_images: np.ndarray

@@ -1,8 +1,8 @@
-"""Feature vectors on disk, by image content and encoder.
+"""Feature vectors and feature maps on disk, by image content and by what computed them.
 
-An entry is one file of little-endian float32 values and their CRC-32. It appears by a rename, so
-an interrupt or a second process never leaves half of one; a damaged one is computed again.
-Caching libraries would store pickles.
+An entry is one file of bytes and their CRC-32. It appears by a rename, so an interrupt or a second
+process never leaves half of one; a damaged one is computed again. Caching libraries would store
+pickles.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ import json
 import logging
 import os
 import shutil
+import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,7 +25,11 @@ from dpmbias._files import atomic_write
 # The version changes with the layout of an entry, and with any change to what an encoder computes.
 _ENTRIES = "features-v1"
 _log = logging.getLogger(__name__)
+_LIMIT_VARIABLE, _USUAL_LIMIT_GB = "DPMBIAS_CACHE_GB", 20
+_KEPT_SHARE = 0.9  # Dropping a tenth at once makes the next look at every entry rare.
 _unwritable: set[Path] = set()
+_used: dict[Path, int] = {}  # bytes, as last counted plus what this process has added
+_counting = threading.Lock()
 
 
 class CacheUsage(NamedTuple):
@@ -54,12 +59,28 @@ def cache_usage() -> CacheUsage:
     -------
     CacheUsage
     """
-    folder, entries, size = cache_folder(), 0, 0
-    for path in folder.glob("*/*.f32"):
+    entries = _entries()
+    return CacheUsage(cache_folder(), len(entries), sum(size for _, size, _ in entries))
+
+
+def _entries() -> list[tuple[int, int, Path]]:
+    """When each entry was last used, its bytes and its path."""
+    found = []
+    for path in cache_folder().glob("*/*"):
         with suppress(OSError):
-            size += path.stat().st_size
-            entries += 1
-    return CacheUsage(folder, entries, size)
+            if path.suffix in (".f32", ".map"):
+                status = path.stat()
+                found.append((status.st_mtime_ns, status.st_size, path))
+    return found
+
+
+def cache_limit() -> int:
+    """The most bytes to keep."""
+    text = os.environ.get(_LIMIT_VARIABLE) or _USUAL_LIMIT_GB
+    with suppress(ValueError, OverflowError):
+        if float(text) > 0:
+            return int(float(text) * 1e9)
+    raise InputError(f"{_LIMIT_VARIABLE} must be a number of gigabytes above 0, not {text!r}")
 
 
 def clear_cache() -> CacheUsage:
@@ -94,33 +115,61 @@ def cached_vector(
     """The stored float32 (length,) vector; else `compute()`, then stored. No key, no cache."""
     if key is None:
         return compute()
-    path = cache_folder() / subfolder / f"{key}.f32"
-    vector = _load(path, length)
-    if vector is None and (vector := compute()) is not None:
-        _store(path, vector)
+    if (content := load_entry(subfolder, f"{key}.f32")) and len(content) == 4 * length:
+        return np.frombuffer(content, "<f4").astype(np.float32)
+    if (vector := compute()) is not None:
+        store_entry(subfolder, f"{key}.f32", vector.astype("<f4").tobytes())
     return vector
 
 
-def _load(path: Path, length: int) -> np.ndarray | None:
+def entry_size(subfolder: str, name: str) -> int:
+    """The bytes that an entry takes, or 0. Asking counts as a use."""
+    path = cache_folder() / subfolder / name
+    with suppress(OSError):
+        os.utime(path)
     try:
-        with open(path, "rb") as file:
-            values, checksum = file.read(4 * length), file.read(5)
+        return path.stat().st_size
+    except OSError:
+        return 0
+
+
+def load_entry(subfolder: str, name: str) -> memoryview | None:
+    try:
+        with open(cache_folder() / subfolder / name, "rb") as file:
+            content = memoryview(file.read(entry_size(subfolder, name)))
     except OSError:
         return None
-    return np.frombuffer(values, "<f4").astype(np.float32) if checksum == _crc(values) else None
+    return content[:-4] if content[-4:] == _crc(content[:-4]) else None
 
 
-def _store(path: Path, vector: np.ndarray) -> None:
+def store_entry(subfolder: str, name: str, content: bytes) -> None:
     """This does not wait for the disk: the checksum covers a power cut."""
-    values = vector.astype("<f4").tobytes()
+    folder, limit = cache_folder(), cache_limit()
     try:
-        with atomic_write(path, sync=False) as file:
-            file.write(values + _crc(values))
+        with atomic_write(folder / subfolder / name, sync=False) as file:
+            file.write(content + _crc(content))
     except (InputError, OSError) as error:
-        if (folder := cache_folder()) not in _unwritable:
+        if folder not in _unwritable:
             _unwritable.add(folder)
             _log.warning("features are not cached (set DPMBIAS_CACHE to move the cache): %s", error)
+        return
+    with _counting:
+        _used[folder] = _used[folder] + len(content) + 4 if folder in _used else cache_usage().bytes
+        if _used[folder] > limit:
+            _used[folder] = _drop_oldest(int(_KEPT_SHARE * limit))
 
 
-def _crc(values: bytes) -> bytes:
+def _drop_oldest(room: int) -> int:
+    """Delete the entries that have gone unused longest, and give the bytes that are left."""
+    entries = sorted(_entries(), reverse=True)
+    used = sum(size for _, size, _ in entries)
+    while used > room:
+        _, size, path = entries.pop()
+        with suppress(OSError):
+            path.unlink()
+        used -= size
+    return used
+
+
+def _crc(values: bytes | memoryview) -> bytes:
     return zlib.crc32(values).to_bytes(4, "little")

@@ -142,6 +142,7 @@ class Evaluation:
     dataset, split, class_name, weights, metric : what was measured, and by which rule.
     ap, positives, images : from 0 to 1, or NaN; how many objects to find; in how many images.
     accuracy : given by classifiers of several classes.
+    precision, recall : given by detectors, at their default threshold; NaN where undefined.
     """
 
     dataset: str
@@ -153,3 +154,5 @@ class Evaluation:
     positives: int
     images: int
     accuracy: float | None = None
+    precision: float | None = None
+    recall: float | None = None

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dpmbias.detection import Detections, Explanation
+from dpmbias.plots._font import font_file, note_missing_letters
 
 Colour = tuple[int, int, int]
 
@@ -17,18 +18,25 @@ _FOR, _AGAINST = np.array([(255, 96, 0), (0, 114, 255)])
 _STRONGEST_OPACITY = 0.8
 
 
-def draw_detections(image: np.ndarray, detections: Detections, label: str) -> np.ndarray:
-    """Draw each detection's box, label and score.
+def draw_detections(
+    image: np.ndarray, detections: Detections, label: str | None = None
+) -> np.ndarray:
+    """Draw each detection's box, label and probability; or its score, if it has no probability.
 
     Parameters
     ----------
-    image, detections, label : (H, W, 3) uint8; what `predict` found there; the class's name.
+    image, detections : (H, W, 3) uint8, and what was found there.
+    label : one name for all the boxes, in place of their own.
 
     Returns
     -------
     array : a copy of the image.
     """
-    captions = [f"{label} {score:.2f}".strip() for score in detections.scores]
+    names = detections.labels.tolist() if label is None else [label] * len(detections)
+    numbers = np.where(
+        np.isnan(detections.probabilities), detections.scores, detections.probabilities
+    )
+    captions = [f"{name} {number:.2f}".strip() for name, number in zip(names, numbers, strict=True)]
     return draw_boxes(image, detections.boxes, captions=captions)
 
 
@@ -61,6 +69,7 @@ def _caption(
     colour: Colour,
 ) -> None:
     """Write `text` on a tab above `corner`, moved if need be to stay inside the image."""
+    note_missing_letters(text)
     font = _font(6 * line)
     width, height = pen.textlength(text, font) + 2 * line, 7 * line
     x, y = max(0, min(corner[0], image_width - width)), max(0, corner[1] - height)
@@ -69,8 +78,8 @@ def _caption(
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font_file(), size)
 
 
 def draw_heatmaps(image: np.ndarray, explanations: Iterable[Explanation]) -> np.ndarray:

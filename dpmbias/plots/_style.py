@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, atomic_write, check_writable
+from dpmbias.plots._font import note_missing_letters
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#666666", "#F0E442")
@@ -26,6 +27,7 @@ def colour(index: int) -> str:
 def plain_text(text: object, *, limit: int = 40) -> str:
     """A user's text as Matplotlib must be given it to draw it literally, on one short line."""
     line = "".join("�" if unicodedata.category(c) in ("Cc", "Cs") else c for c in str(text))
+    note_missing_letters(line)
     if len(line) > limit:
         line = f"{line[: limit // 2]}…{line[len(line) - (limit - 1) // 2 :]}"
     return line.replace("$", r"\$")
@@ -59,7 +61,7 @@ def save_figure(figure: Figure, path: PathLike) -> None:
 
 
 def render_figure(figure: Figure, file: BinaryIO, extension: str) -> None:
-    """Write `figure` to an open file. A letter that the font lacks is drawn as a box, quietly."""
+    """Write `figure` to an open file. `plain_text` has warned of letters that the font lacks."""
     with warnings.catch_warnings():
         warnings.filterwarnings(
             "ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not"

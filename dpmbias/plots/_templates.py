@@ -1,19 +1,28 @@
-"""HOG templates as strokes: w_vw and, per dataset, w_i, Δ⁺ and Δ⁻ (the paper's Fig. 7)."""
+"""w_vw and, per dataset, w_i, Δ⁺ and Δ⁻ (the paper's Fig. 7).
+
+HOG's templates are drawn as strokes, and a network's as the training boxes that they reward most.
+"""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
+from PIL import Image
 
 from dpmbias._errors import InputError
-from dpmbias.detection import Detector
+from dpmbias.detection import PATCHES, Detector, class_models, network_of
 from dpmbias.plots._style import INK, MUTED, new_figure, plain_text
+from dpmbias.svm import WORLD
 
+STROKE_NOTE = "A stroke is an edge; brighter weighs more."
+PATCH_NOTE = "The training boxes that each vector rewards most (Δ⁻: least), best first."
 _ORIENTATIONS = 9
 _CELL_PIXELS = 21
 _CELL_INCHES = 0.17
+_PATCH_PIXELS, _PATCH_GAP, _PATCH_INCHES = 64, 3, 0.7
 _LARGEST_INCHES = 60.0
 _STROKE_COLOURS = {"w": "#FFFFFF", "+": "#FFC14D", "-": "#6FCBFF"}
 _TITLES = ("$w_i = w_{vw} + Δ_i$", "$Δ_i^+$: favours", "$Δ_i^-$: penalises")
@@ -47,7 +56,8 @@ def plot_templates(detector: Detector) -> Figure:
 
     Parameters
     ----------
-    detector : a fitted one. If it has no biases, only its templates are drawn.
+    detector : a fitted one. If it has no biases, only its templates are drawn. Classes are drawn
+        one above the other; `select` takes fewer.
 
     Returns
     -------
@@ -55,30 +65,84 @@ def plot_templates(detector: Detector) -> Figure:
     """
     if getattr(detector, "task", None) != "detect" or not hasattr(detector, "weights_"):
         raise InputError("templates can only be drawn for a fitted Detector")
-    world, biases = detector.weights_.world, detector.weights_.biases
-    biases = biases if any(bias.any() for bias in biases.values()) else {}
-    parts, columns = detector.templates(world), len(_TITLES) if biases else 1
-    figure, axes = _grid(parts, rows=1 + len(biases), columns=columns)
-    blocks = axes.reshape(len(axes), len(parts), columns)
-    _show(blocks[0, :, :1], {"w": parts})
-    _label(axes[0, 0], "visual world" if biases else "all datasets")
-    for row, (name, bias) in zip(blocks[1:], biases.items(), strict=True):
-        _show(row[:, :1], {"w": detector.templates(world + bias)})
-        _show(row[:, 1:], {"+": detector.templates(bias), "-": detector.templates(-bias)})
-        share = _length(detector.templates(bias)) / (_length(parts) or np.inf)
-        _label(row[0, 0], f"{plain_text(name, limit=20)}\n$|Δ_i|$ = {share:.2f} $|w_{{vw}}|$")
-    _entitle(blocks)
-    figure.supxlabel("A stroke is an edge; brighter weighs more.", fontsize=9, color=MUTED)
+    models = [detector.select(name) for name in detector.classes_]
+    sizes = np.array([_size(model) for model in models])
+    sizes *= min(1.0, _LARGEST_INCHES / max(sizes[:, 0].max(), sizes[:, 1].sum()))
+    several = len(models) > 1
+    figure = new_figure(max(4.5, sizes[:, 0].max()), (sizes[:, 1] + 0.4 * several).sum() + 0.4)
+    if several:
+        parts: Any = figure.subfigures(len(models), height_ratios=list(sizes[:, 1] + 0.4))
+        for part, model in zip(parts, models, strict=True):
+            part.suptitle(plain_text(model.classes_[0]), fontsize=14, weight="bold", color=INK)
+            _draw_class(part, model)
+    else:
+        _draw_class(figure, detector)
+    note = PATCH_NOTE if network_of(detector) else STROKE_NOTE
+    figure.supxlabel(note, fontsize=9, color=MUTED)
     return figure
 
 
-def _grid(templates: list[np.ndarray], *, rows: int, columns: int) -> tuple[Figure, np.ndarray]:
-    widths = np.repeat([template.shape[1] for template in templates], columns)
-    height = max(template.shape[0] for template in templates)
-    wanted = np.array([widths.sum(), rows * height]) * _CELL_INCHES
-    width, tall = wanted * min(1.0, _LARGEST_INCHES / wanted.max())
-    figure = new_figure(max(4.0, width + 0.1 * len(widths) + 1.5), tall + 0.08 * rows + 0.9)
-    return figure, figure.subplots(rows, len(widths), squeeze=False, width_ratios=list(widths))
+def patch_strip(model: Detector, key: str, component: int) -> np.ndarray:
+    """The boxes that a network's template rewards most, side by side, each of the template's shape.
+
+    `key` is "w:NAME" for w_vw or a w_i, and "+:NAME" or "-:NAME" for a sign of a bias.
+    """
+    (only,) = class_models(model)
+    width, height = _patch_size(model)[component]
+    strip = Image.new("RGB", (PATCHES * (width + _PATCH_GAP) - _PATCH_GAP, height), "white")
+    for place, patch in enumerate(only.patches[key][component] if key in only.patches else ()):
+        strip.paste(
+            Image.fromarray(patch).resize((width, height)), (place * (width + _PATCH_GAP), 0)
+        )
+    return np.asarray(strip)
+
+
+def _patch_size(model: Detector) -> list[tuple[int, int]]:
+    """Each component's width and height in pixels, all of one area."""
+    stretches = np.sqrt(np.divide(*model.mixture_.box_shapes.T[::-1]))
+    return [(round(_PATCH_PIXELS * k), round(_PATCH_PIXELS / k)) for k in stretches]
+
+
+def _biases(model: Detector) -> dict[str, np.ndarray]:
+    return {name: bias for name, bias in model.weights_.biases.items() if bias.any()}
+
+
+def _panel_inches(model: Detector) -> np.ndarray:
+    """Components × (width, height)."""
+    if network_of(model):
+        return np.array(_patch_size(model)) * [PATCHES, 1] * _PATCH_INCHES / _PATCH_PIXELS
+    return model.mixture_.shapes[:, ::-1] * _CELL_INCHES
+
+
+def _size(model: Detector) -> tuple[float, float]:
+    panels, rows = _panel_inches(model), 1 + len(_biases(model))
+    columns = len(_TITLES) if rows > 1 else 1
+    return (panels[:, 0] + 0.1).sum() * columns + 1.5, rows * (panels[:, 1].max() + 0.08) + 0.5
+
+
+def _draw_class(figure: Figure | SubFigure, model: Detector) -> None:
+    biases, parts = _biases(model), model.templates()
+    columns = len(_TITLES) if biases else 1
+    widths = list(_panel_inches(model)[:, 0].repeat(columns))
+    axes = figure.subplots(1 + len(biases), len(widths), squeeze=False, width_ratios=widths)
+    blocks = axes.reshape(len(axes), len(parts), columns)
+    for row, name in zip(blocks, (WORLD, *biases), strict=True):
+        if network_of(model):
+            for (component, column), panel in np.ndenumerate(
+                row[:, : 1 if name == WORLD else None]
+            ):
+                panel.imshow(patch_strip(model, f"{'w+-'[column]}:{name}", component))
+                panel.set(xticks=[], yticks=[], frame_on=False)
+        else:
+            _show(row[:, :1], {"w": model.templates(name)})
+            if name != WORLD:
+                signs = {"+": model.templates(biases[name]), "-": model.templates(-biases[name])}
+                _show(row[:, 1:], signs)
+    _label(axes[0, 0], "visual world" if biases else "all datasets")
+    for row, (name, bias) in zip(blocks[1:], biases.items(), strict=True):
+        share = _length(model.templates(bias)) / (_length(parts) or np.inf)
+        _label(row[0, 0], f"{plain_text(name, limit=20)}\n$|Δ_i|$ = {share:.2f} $|w_{{vw}}|$")
+    _entitle(blocks)
 
 
 def _show(panels: np.ndarray, templates: dict[str, list[np.ndarray]]) -> None:

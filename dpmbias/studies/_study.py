@@ -162,7 +162,7 @@ def _choose_features(
     if any(map(data.holds_features, datasets)) and not compare:
         return [str(model.features)]
     if not compare:
-        return ["hog" if model.task == "detect" else str(model.features), "colour"]
+        return ["hog" if callable(model.features) else str(model.features), "colour"]
     features = [compare] if isinstance(compare, str) else list(dict.fromkeys(compare))
     if len(features) > 2:
         raise InputError(f"compare one or two kinds of features, not {len(features)}")

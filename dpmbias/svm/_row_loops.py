@@ -32,6 +32,7 @@ class _RowCode:
         self.stored = context.get_data_type(signature.args[0].dtype)
         self.real = context.get_data_type(signature.args[4].dtype)
         self.value_bytes = signature.args[0].dtype.bitwidth // 8
+        self.signed = signature.args[0].dtype == types.int8
         self.bits = signature.args[4].dtype.bitwidth
         # Four 256-bit registers a step hide the latency of a multiply-add.
         self.widths = (1024 // self.bits, 256 // self.bits, 1) if self.columns is None else (1,)
@@ -46,7 +47,8 @@ class _RowCode:
             index = b.add(self.start, i)
             x = self._load(self.values, self.stored, index, lanes)
             if self.stored == _BYTE:
-                x = b.sitofp(b.zext(x, ir.VectorType(_INT32, lanes)), self.vector(lanes))
+                widen = b.sext if self.signed else b.zext
+                x = b.sitofp(widen(x, ir.VectorType(_INT32, lanes)), self.vector(lanes))
             elif self.stored != self.real:
                 x = b.fpext(x, self.vector(lanes))
             if self.columns is not None:

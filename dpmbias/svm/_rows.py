@@ -1,4 +1,4 @@
-"""TrainingData examples as the solver reads them: in place, each against a slice of the weights."""
+"""Training examples as the solver reads them: in place, each against a slice of the weights."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._params import check_number
 
-VALUE_TYPES = (np.float64, np.float32, np.uint8)
+VALUE_TYPES = (np.float64, np.float32, np.uint8, np.int8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Rows:
         check_number("scale", self.scale, 0, above=True)
         values, starts, lengths = self.values, self.starts, self.lengths
         if values.ndim != 1 or values.dtype not in VALUE_TYPES or not values.flags.c_contiguous:
-            raise InputError("values must be a flat, contiguous float32, float64 or uint8 array")
+            raise InputError("values must be a flat, contiguous array of floats or bytes")
         if starts.ndim != 1 or not starts.shape == lengths.shape == self.offsets.shape:
             raise InputError("starts, lengths and offsets must have one entry for each row")
         if np.any((starts < 0) | (lengths < 0) | (starts + lengths > values.size)):
@@ -56,7 +56,7 @@ class Rows:
         """The rows of a dense or SciPy sparse (n, d) matrix.
 
         There are d weights, and one more if `intercept_feature` isn't zero. The float32, float64
-        or uint8 values of a C-ordered or CSR matrix are not copied.
+        or byte values of a C-ordered or CSR matrix are not copied.
         """
         if len(np.shape(X)) != 2:
             raise InputError(f"features must be a matrix, not of shape {np.shape(X)}")

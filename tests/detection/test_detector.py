@@ -3,12 +3,12 @@ import logging
 
 import numpy as np
 import pytest
+from dpmbias.detection._training.calibrate import best_f1
 from PIL import Image
 from sklearn.base import clone
 
 import dpmbias as db
 from dpmbias.detection._detector import fit_together
-from dpmbias.detection._training.calibrate import best_f1
 from dpmbias.metrics import iou
 
 

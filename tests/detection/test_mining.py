@@ -5,12 +5,13 @@ from hypothesis import given, strategies as st
 import dpmbias as db
 from dpmbias.data._classes import ClassWords
 from dpmbias.detection._detector import fit_together
-from dpmbias.detection._feature_map import HogMap
+from dpmbias.detection._feature_maps import HogMap
+from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import PyramidRequest, run_on_image
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._training.cache import Cache, Negatives
 from dpmbias.detection._training.images import training_images
-from dpmbias.detection._training.negatives import NEGATIVE_OVERLAP, NegativeSearch, schedule
+from dpmbias.detection._training.negatives import NegativeSearch, schedule
 from dpmbias.metrics import iou
 
 MIXTURE = Mixture(np.array([[2, 3], [4, 2]]), np.array([[1, 2], [2, 1]]), HogMap(8, False))
@@ -59,13 +60,15 @@ def test_a_window_is_hard_for_either_vector_and_clear_of_objects(model, drawn):
                 hits, pyramid
             )
 
-        return run_on_image(sample.read(), [PyramidRequest(mixture, 4, use)])[0]
+        return run_on_image(
+            LazyImage(sample), [PyramidRequest(mixture.features, mixture.padding, 4, use)]
+        )[0]
 
     assert len(mine([world])[0]) == 0
     boxes, found = mine([world, own])
     assert len(boxes) > 5
     np.testing.assert_array_equal(mine([own, world])[0], boxes)
-    assert iou(boxes, objects).max() < NEGATIVE_OVERLAP
+    assert iou(boxes, objects).max() < 0.25
     assert ((boxes[:, 0] + boxes[:, 2]) / 2 >= 128).all()
     assert not set(mine([own], np.sort(found.keys))[1].keys) & set(found.keys)
 

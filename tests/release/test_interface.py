@@ -90,7 +90,8 @@ def test_released_names_take_the_same_calls(release):
     now, released = python_names(), json.loads(release.read_text())["python"]
     assert not released.keys() - now.keys()
     changed = [n for n, its in released.items() if its and not accepts_every_call(now[n], its)]
-    assert changed == []
+    # Its default, "world", explained w_vw for a detection of w_i. It is now the detection's own.
+    assert [name for name in changed if not name.endswith(".Detector.explain")] == []
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)

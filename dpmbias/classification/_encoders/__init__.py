@@ -10,11 +10,11 @@ from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._modelfile import ModelFile
 from dpmbias.classification._encoders.base import Encoder, require_pixels
-from dpmbias.classification._encoders.network import TimmFeatures
+from dpmbias.classification._encoders.network import NetworkFeatures
 from dpmbias.classification._encoders.precomputed import FileFeatures
 from dpmbias.classification._encoders.sift import SiftFeatures
 from dpmbias.data import SUFFIXES, Dataset, holds_features
-from dpmbias.features import TIMM_PREFIX, SiftSettings
+from dpmbias.features import NETWORK_NAMES, SiftSettings, names_network
 
 DEFAULT_FEATURES = "sift"
 
@@ -33,10 +33,11 @@ def fit_encoder(
     seed: int = 0,
     n_jobs: int | None = -1,
     cache: bool = True,
+    device: str = "cpu",
 ) -> Encoder:
     """The encoder that `features` describes, learnt from exactly these images and no labels.
 
-    `features` is "sift", "sift:step=8,sizes=16+24", "timm:NAME", "timm:FOLDER" or a file.
+    `features` is "sift", "sift:step=8,sizes=16+24", the name of a network, or a file.
     """
     spec = os.fspath(features) if isinstance(features, str | os.PathLike) else ""
     if spec == DEFAULT_FEATURES and all(map(holds_features, datasets)):
@@ -45,13 +46,13 @@ def fit_encoder(
     if kind == "sift":
         settings = SiftSettings.parse(options)
         return SiftFeatures.learn(settings, datasets, seed=int(seed), n_jobs=n_jobs, cache=cache)
-    if spec.startswith(TIMM_PREFIX):
+    if names_network(spec):
         require_pixels(datasets)
-        return TimmFeatures.open(options)
+        return NetworkFeatures.open(spec, device)
     if spec.lower().endswith(SUFFIXES):
         return FileFeatures.open(spec, datasets)
     raise InputError(
-        "features must be sift, sift:SETTINGS, timm:NAME, timm:FOLDER or a .npy, .npz or .mat "
+        f"features must be sift, sift:SETTINGS, {NETWORK_NAMES} or a .npy, .npz or .mat "
         f"file, not {features!r}"
     )
 
@@ -60,8 +61,8 @@ def restore_encoder(stored: ModelFile) -> Encoder:
     header = stored.header["encoder"]
     if header["kind"] == "sift":
         return SiftFeatures.restore(header, stored)
-    if header["kind"] == "timm":
-        return TimmFeatures.restore(header)
+    if header["kind"] in ("timm", "hf"):
+        return NetworkFeatures.restore(header)
     if header["kind"] == "file":
         return FileFeatures.restore(header)
     raise ValueError(f"unknown kind of features {header['kind']!r}")

@@ -41,6 +41,10 @@ class Encoder(ABC):
         """The same encoder, with the files that it reads in another place."""
         raise InputError(f"this model carries its own features, so it can't use {features!r}")
 
+    def on(self, device: str) -> "Encoder":
+        """The same encoder, with any network of its on a PyTorch `device`."""
+        return self
+
 
 class PixelEncoder(Encoder):
     """An encoder that computes its vectors, and keeps them in the cache."""

@@ -32,7 +32,7 @@ _SHARED_OPTIONS = (
         "--features",
         default="sift",
         show_default=True,
-        help="For images: sift, sift:SETTINGS, timm:NAME or a file of features.",
+        help="For images: sift, sift:SETTINGS, a network such as dinov2, or a file of features.",
     ),
     click.option(
         "--normalize",

@@ -13,7 +13,8 @@ from dpmbias.features import cache_usage, clear_cache
 def command(clear: bool, as_json: bool) -> None:
     """Show or clear the cache of image features.
 
-    The environment variable DPMBIAS_CACHE moves it, and --no-cache runs a command without it.
+    The environment variable DPMBIAS_CACHE moves it, and DPMBIAS_CACHE_GB limits it (to 20, unless
+    set). --no-cache runs a command without it.
     """
     usage = clear_cache() if clear else cache_usage()
     if as_json:

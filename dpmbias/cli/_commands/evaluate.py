@@ -1,5 +1,8 @@
 """`dpmbias evaluate`."""
 
+import math
+from collections import defaultdict
+from statistics import fmean
 from typing import Any
 
 import click
@@ -11,6 +14,8 @@ from dpmbias.data import ClassWords, check_known
 from dpmbias.metrics import METRICS, Evaluation
 
 _COLUMNS = ("dataset", "split", "class", "weights", "metric", "ap", "positives", "images")
+_OF_SOME_MODELS = ("accuracy", "precision", "recall")
+_GROUP = ("dataset", "split", "weights", "metric")
 
 
 @click.command("evaluate")
@@ -27,6 +32,7 @@ _COLUMNS = ("dataset", "split", "class", "weights", "metric", "ap", "positives",
 @click.option("--metric", type=click.Choice(METRICS), default="all-point", show_default=True)
 @_options.json_option
 @_options.features_option
+@_options.device_option
 @_options.no_cache_option
 @dataset_options
 @_options.jobs_option
@@ -54,14 +60,34 @@ def command(
         for dataset in datasets
         for result in model.evaluate(dataset, weights=weights, metric=metric, classes=words)
     ]
+    means = _means(records)
     if as_json:
-        print_json({"results": records})
+        print_json({"results": records, "means": means})
     else:
-        columns = [*_COLUMNS, *(["accuracy"] if any("accuracy" in r for r in records) else [])]
-        print_table(columns, [[record.get(column) for column in columns] for record in records])
+        columns = list(dict.fromkeys(column for record in records for column in record))
+        rows = [*records, *({**mean, "class": "(mean)"} for mean in means)]
+        rows.sort(key=lambda row: [_group(record) for record in records].index(_group(row)))
+        print_table(columns, [[row.get(column, "") for column in columns] for row in rows])
 
 
 def _record(result: Evaluation) -> dict[str, Any]:
     fields = {**vars(result), "class": result.class_name}
-    accuracy = {} if result.accuracy is None else {"accuracy": result.accuracy}
-    return {**{column: fields[column] for column in _COLUMNS}, **accuracy}
+    extra = [name for name in _OF_SOME_MODELS if fields[name] is not None]
+    return {column: fields[column] for column in (*_COLUMNS, *extra)}
+
+
+def _group(record: dict[str, Any]) -> tuple[Any, ...]:
+    return tuple(record[name] for name in _GROUP)
+
+
+def _means(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For each dataset and weights with several classes: their mean AP, where that is defined."""
+    groups = defaultdict(list)
+    for record in records:
+        groups[_group(record)].append(record["ap"])
+    return [
+        dict(zip(_GROUP, group, strict=True))
+        | {"ap": fmean([ap for ap in aps if not math.isnan(ap)] or [math.nan])}
+        for group, aps in groups.items()
+        if len(aps) > 1
+    ]

@@ -1,6 +1,7 @@
 """`dpmbias predict`."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,63 +13,23 @@ import numpy as np
 
 from dpmbias import data
 from dpmbias._errors import InputError
-from dpmbias._files import atomic_write, check_writable, check_writable_folder
+from dpmbias._files import check_writable, check_writable_folder
 from dpmbias._parallel import parallel_map
+from dpmbias._video import Video, is_video
 from dpmbias.cli import _options
+from dpmbias.cli._drawings import Drawings
 from dpmbias.cli._output import print_json, print_table
-from dpmbias.data import find_images, read_image, unused_name
-from dpmbias.detection import EVALUATION_THRESHOLD, explain_all
+from dpmbias.data import find_images
+from dpmbias.detection import EVALUATION_THRESHOLD, MAX_DETECTIONS, LazyImage
 
 if TYPE_CHECKING:
     from dpmbias.classification import Classifier
-    from dpmbias.detection import Detections, Detector, Explanation
+    from dpmbias.detection import Detections, Detector
 
 PredictionRow = dict[str, Any]
-_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
+_LIMITS = ("min_size", "max_size", "overlap", "max_detections")
+_COLUMNS = ("image", "frame", "class", "score", "probability")
 _log = logging.getLogger(__name__)
-
-
-class Drawings:
-    """Pictures keep their images' names and, below the images' common folder, their places."""
-
-    def __init__(self, images: Sequence[Path], folder: str, *, boxes: bool, heatmaps: bool) -> None:
-        self._boxes: dict[Path, Path] = {}
-        self._heatmaps: dict[Path, Path] = {}
-        if not (boxes or heatmaps):
-            return
-        check_writable_folder(folder)
-        root = os.path.commonpath([os.path.dirname(os.path.abspath(image)) for image in images])
-        taken: dict[str, int] = {}
-        for image in images:
-            target = Path(folder, os.path.relpath(image, root))
-            if target.suffix.lower() not in _FORMATS:
-                target = target.with_name(f"{target.name}.png")
-            stem = str(target.with_suffix(""))
-            if boxes:
-                self._boxes[image] = Path(unused_name(stem, taken, target.suffix))
-            if heatmaps:
-                self._heatmaps[image] = Path(unused_name(f"{stem}_heatmap", taken, target.suffix))
-        sources = {_identity(image) for image in images}
-        for target in (*self._boxes.values(), *self._heatmaps.values()):
-            if target.exists() and _identity(target) in sources:
-                raise InputError(f"{target}: is one of the images; --draw into another folder")
-
-    def write(
-        self,
-        path: Path,
-        image: np.ndarray,
-        found: "Detections",
-        label: str,
-        explanations: "Callable[[], list[Explanation]]",
-    ) -> None:
-        if not (self._boxes or self._heatmaps):
-            return
-        from dpmbias.plots import draw_detections, draw_heatmaps
-
-        if self._boxes:
-            _save(draw_detections(image, found, label), self._boxes[path])
-        if self._heatmaps:
-            _save(draw_heatmaps(image, explanations()), self._heatmaps[path])
 
 
 class ResultFiles:
@@ -104,7 +65,7 @@ class ResultFiles:
 
 @click.command("predict")
 @click.argument("model_path", metavar="MODEL")
-@click.argument("inputs", metavar="IMAGE_OR_FOLDER...", nargs=-1, required=True)
+@click.argument("inputs", metavar="IMAGE_FOLDER_OR_VIDEO...", nargs=-1, required=True)
 @click.option(
     "--weights",
     metavar="NAME",
@@ -117,8 +78,12 @@ class ResultFiles:
     type=float,
     help="The least score.  [default: the detector's own; lower for result files]",
 )
+@click.option("--min-size", type=float, help="Find boxes down to this shorter side, in pixels.")
+@click.option("--max-size", type=float, help="Report no box with a longer side than this.")
+@click.option("--overlap", type=float, help="The greatest IoU of two boxes of one class.")
+@click.option("--max-detections", type=int, help=f"Boxes an image.  [default: {MAX_DETECTIONS}]")
 @_options.json_option
-@click.option("--draw", metavar="DIR", help="Write each image with its detections.")
+@click.option("--draw", metavar="DIR", help="Write each image or video with its detections.")
 @click.option(
     "--heatmap",
     is_flag=True,
@@ -128,6 +93,7 @@ class ResultFiles:
 @click.option("--coco-ids", metavar="FILE", help="Take their ids from this COCO annotation file.")
 @click.option("--voc-results", metavar="DIR", help="Also write VOC's result file of each class.")
 @_options.features_option
+@_options.device_option
 @_options.no_cache_option
 @_options.jobs_option
 def command(
@@ -143,22 +109,32 @@ def command(
     voc_results: str | None,
     **opening: Any,
 ) -> None:
-    """Run a model on images. Boxes are x0, y0, x1, y1 in the upright image."""
+    """Run a model on images or videos. Boxes are x0, y0, x1, y1 in the upright image."""
+    limits = {name: value for name in _LIMITS if (value := opening.pop(name)) is not None}
     model = _options.open_model(model_path, **opening)
     model.weights_[weights]  # Refuses an unknown name before any image is read.
     paths = find_images(inputs)
+    videos = [path for path in paths if is_video(path)]
+    if videos and (coco_results or voc_results):
+        raise InputError(f"{videos[0]}: is a video, and result files are for images; use --json")
+    run: Callable[[Path], list[PredictionRow]]
     if model.task == "detect":
         if threshold is None and (coco_results or voc_results):
             threshold = EVALUATION_THRESHOLD
+            limits.setdefault("max_detections", None)
         drawings = Drawings(paths, draw or ".", boxes=bool(draw), heatmaps=heatmap)
-        run = partial(_detect, model, weights, threshold, drawings)
-    elif draw or heatmap:
-        raise InputError(f"{model_path}: is a classifier, so there are no boxes to draw")
+        predict = partial(model.predict, weights=weights, threshold=threshold, **limits)
+        run = partial(_detect, model, predict, drawings)
+    elif draw or heatmap or limits:
+        raise InputError(f"{model_path}: is a classifier, so there are no boxes to draw or limit")
+    elif videos:
+        raise InputError(f"{videos[0]}: is a video, and a classifier takes images")
     else:
         run = partial(_classify, model, weights, threshold)
 
     files = ResultFiles(model, model_path, paths, coco_results, coco_ids, voc_results)
-    records, failures = _run_all(run, paths, model.n_jobs)
+    # A video's frames use every thread themselves.
+    records, failures = _run_all(run, paths, 1 if videos else model.n_jobs)
     named = set(map(os.path.normpath, inputs))
     fatal = [path for path in failures if str(path) in named or len(failures) == len(paths)][:1]
     for path, error in failures.items():
@@ -172,11 +148,22 @@ def command(
 
 
 def _run_all(
-    run: Callable[[Path], list[PredictionRow] | InputError], paths: list[Path], n_jobs: int | None
+    run: Callable[[Path], list[PredictionRow]], paths: list[Path], n_jobs: int | None
 ) -> tuple[list[PredictionRow], dict[Path, InputError]]:
-    """Every image's records; one that can't be read doesn't cost the others theirs."""
+    """Every file's records; one that can't be read doesn't cost the others theirs."""
+
+    def attempt(path: Path) -> list[PredictionRow] | InputError:
+        try:
+            return run(path)
+        except InputError as error:
+            if str(path) not in str(error):
+                raise  # A wrong setting or a missing network would fail every image alike.
+            return error
+        except MemoryError:
+            return InputError(f"{path}: there is not enough memory for this image")
+
     records, failures = [], {}
-    results = parallel_map(run, paths, n_jobs=n_jobs, description="predicting")
+    results = parallel_map(attempt, paths, n_jobs=n_jobs, description="predicting")
     for path, result in zip(paths, results, strict=True):
         if isinstance(result, InputError):
             failures[path] = result
@@ -186,27 +173,39 @@ def _run_all(
 
 
 def _detect(
-    model: "Detector", weights: str, threshold: float | None, drawings: Drawings, path: Path
-) -> list[PredictionRow] | InputError:
-    try:
-        image, name = read_image(path), model.classes_[0]
-    except InputError as error:
-        return error
-    found = model.predict(image, weights=weights, threshold=threshold)
-    drawings.write(path, image, found, name, lambda: explain_all(model, image, found, weights))
+    model: "Detector", predict: "Callable[[Any], Detections]", drawings: Drawings, path: Path
+) -> list[PredictionRow]:
+    def run(given: Any) -> "tuple[Detections, list[np.ndarray]]":
+        found = predict(image := LazyImage.of(given))
+        return found, drawings.draw(model, image, found)
+
+    if not is_video(path):
+        found, pictures = run(path)
+        drawings.save(path, pictures)
+        return _rows(found, image=str(path))
+    video, rows = Video(path), []
+    with drawings.videos(path, video.rate) as writers:
+        frames = parallel_map(run, video, n_jobs=model.n_jobs, description=f"frames of {path.name}")
+        for frame, (found, pictures) in enumerate(frames):
+            rows += _rows(found, image=str(path), frame=frame)
+            for write, picture in zip(writers, pictures, strict=True):
+                write(picture)
+    return rows
+
+
+def _rows(found: "Detections", **source: Any) -> list[PredictionRow]:
     return [
-        {"image": str(path), "class": name, "box": box, "score": score}
-        for box, score in zip(found.boxes.tolist(), found.scores.tolist(), strict=True)
+        source
+        | {"class": label, "box": box.tolist(), "score": score}
+        | ({} if math.isnan(probability) else {"probability": probability})
+        for box, score, label, probability in found
     ]
 
 
 def _classify(
     model: "Classifier", weights: str, threshold: float | None, path: Path
-) -> list[PredictionRow] | InputError:
-    try:
-        found = model.predict(path, weights=weights)
-    except InputError as error:
-        return error
+) -> list[PredictionRow]:
+    found = model.predict(path, weights=weights)
     return [
         {"image": str(path), "class": name, "score": score}
         for name, score in zip(found.classes, found.scores.tolist(), strict=True)
@@ -221,19 +220,8 @@ def _print(records: list[PredictionRow], as_json: bool) -> None:
         _log.info("nothing scored above the threshold; lower it with --threshold")
     else:
         corners = ["x0", "y0", "x1", "y1"] if "box" in records[0] else []
+        columns = [name for name in _COLUMNS if any(name in record for record in records)]
         rows = [
-            [r["image"], r["class"], r["score"], *map(round, r.get("box", ()))] for r in records
+            [*(r.get(name, "") for name in columns), *map(round, r.get("box", ()))] for r in records
         ]
-        print_table(["image", "class", "score", *corners], rows)
-
-
-def _identity(path: Path) -> object:
-    status = path.stat() if path.exists() else None
-    return (status.st_dev, status.st_ino) if status else path
-
-
-def _save(picture: np.ndarray, path: Path) -> None:
-    from PIL import Image
-
-    with atomic_write(path) as file:
-        Image.fromarray(picture).save(file, _FORMATS[path.suffix.lower()], quality=92)
+        print_table([*columns, *corners], rows)

@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 @click.command("train")
 @click.argument("specs", metavar="DATASET...", nargs=-1, required=True)
-@_options.class_option("Such as car,car_side.")
+@_options.class_option("A class; commas join its words, as in car,car_side. Repeat for several.")
 @_options.output_option("MODEL", "The .npz file to write.", required=True)
 @_options.task_option("any dataset has boxes")
 @click.option(

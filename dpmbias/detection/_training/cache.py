@@ -6,7 +6,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.detection._mixture import INTERCEPT_FEATURE, Mixture
-from dpmbias.features import compact, score_windows
+from dpmbias.features import compact, score_windows, whole_windows
 from dpmbias.svm import Rows
 
 # Well past the margin of 1. Dropping windows as soon as they clear that makes the weights swing
@@ -58,7 +58,8 @@ class Cache:
     ) -> None:
         self._mixture, self._limit = mixture, limit
         try:
-            self._block = np.empty(limit + len(datasets) * int(mixture.lengths.max()), np.uint8)
+            size = limit + len(datasets) * int(mixture.lengths.max())
+            self._block = np.empty(size, mixture.features.byte_type)
         except MemoryError:
             raise InputError(f"there is no memory for a cache of {limit >> 20} MB") from None
         self._positives = np.zeros(len(datasets), _ENTRY)
@@ -111,19 +112,17 @@ class Cache:
         columns = (entries[name].copy() for name in ("duals", "image"))
         return Examples(rows, y, entries["dataset"].copy(), weights, *columns)
 
-    def scores(self, examples: Examples, vector: np.ndarray) -> np.ndarray:
-        """What detection with `vector` would give each example: the better of its two sides."""
-        mixture, rows, scores = self._mixture, examples.rows, np.empty(len(examples.y))
-        for component, template in enumerate(mixture.templates(vector)):
-            which = rows.offsets == mixture.offsets[component]
-            height, width = template.shape[:2]
-            windows = np.tile(
-                [0, width * mixture.features.channels, height, width, 0], (which.sum(), 1)
-            )
-            windows[:, 0] = rows.starts[which]
-            sides = score_windows(self._block, windows, template)
-            scores[which] = sides.max(axis=1) + mixture.intercepts(vector)[component]
-        return scores
+    def positive_responses(self, vector: np.ndarray) -> np.ndarray:
+        """Each positive's product with its template in `vector`."""
+        starts, responses = (
+            self._limit + self._starts(self._positives),
+            np.empty(len(self._positives)),
+        )
+        for component, template in enumerate(self._mixture.templates(vector)):
+            which = self._positives["component"] == component
+            windows = whole_windows(starts[which], template.shape)
+            responses[which] = score_windows(self._block, windows, template)[:, 0]
+        return responses
 
     def remember(self, duals: np.ndarray, margins: np.ndarray) -> None:
         """Keep the solution for `examples()`, as the next one's start. Both are n × k."""

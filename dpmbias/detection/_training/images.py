@@ -8,8 +8,10 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.data import ClassWords, Dataset, Sample
+from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._training.positives import LATENT_INTERVAL, LATENT_OVERLAP, PositiveBox
+from dpmbias.detection._training.positives import LATENT_INTERVAL, PositiveBox
+from dpmbias.metrics import iou
 
 _log = logging.getLogger(__name__)
 
@@ -24,6 +26,10 @@ class TrainingImage:
     gives_negatives: bool
     positives: list[PositiveBox] = field(default_factory=list)
 
+    @property
+    def boxes(self) -> np.ndarray:
+        return self.objects[~self.ignored]
+
 
 def training_images(datasets: Sequence[Dataset], words: ClassWords) -> list[TrainingImage]:
     """The images of the datasets that label the class, with their objects."""
@@ -31,12 +37,16 @@ def training_images(datasets: Sequence[Dataset], words: ClassWords) -> list[Trai
     for index, dataset in enumerate(datasets):
         for sample in dataset if dataset.labels_class(words) else ():
             objects, ignored = sample.objects(words)
+            if not ignored.all() and not _has_size(sample):
+                ignored[:] = True
             # A class folder says that the class is present, but not where.
             unboxed = not len(objects) and sample.has(words) is not False
             usable = not unboxed and (dataset.exhaustive or not len(objects))
             images.append(TrainingImage(sample, index, len(images), objects, ignored, usable))
     names = ", ".join(dataset.name for dataset in datasets)
     if all(image.ignored.all() for image in images):
+        if any(image.sample.has(words) and len(image.objects) for image in images):
+            raise InputError(f"none of the images that hold {words.name!r} could be read")
         raise InputError(
             f"no box of {words.name!r} in {names}; for images with labels but no boxes, "
             "use a Classifier (--task classify)"
@@ -49,30 +59,41 @@ def training_images(datasets: Sequence[Dataset], words: ClassWords) -> list[Trai
     return images
 
 
+def _has_size(sample: Sample) -> bool:
+    try:
+        return bool(sample.size)
+    except InputError:
+        sample.read_or_skip()
+        return False
+
+
 def place_positives(
-    images: Sequence[TrainingImage], mixture: Mixture, groups: np.ndarray, names: Sequence[str]
+    images: Sequence[TrainingImage],
+    mixture: Mixture,
+    maps: Sequence[FeatureMap],
+    groups: np.ndarray,
+    names: Sequence[str],
 ) -> dict[str, dict[str, int]]:
     """Give each image its positives, ignore the boxes out of reach, and count those by dataset."""
-    features, group_of = mixture.features, iter(groups.tolist())
-    smallest = mixture.shapes.prod(axis=1).min() * features.stride**2
-    smallest /= 4 if features.finer_octave else 1
+    group_of = iter(groups.tolist())
+    smallest = mixture.box_shapes.prod(axis=1).min() * mixture.features.finest_cell**2
     counts = {name: {"boxes": 0, "too small": 0, "wrong shape": 0} for name in names}
     for image in images:
+        features, tally = maps[image.dataset], counts[names[image.dataset]]
         for index in np.flatnonzero(~image.ignored):
-            box, group, tally = image.objects[index], next(group_of), counts[names[image.dataset]]
-            try:
-                size = image.sample.size
-            except InputError:
-                image.sample.read_or_skip()
-                continue
+            box, group, size = image.objects[index], next(group_of), image.sample.size
             geometry = features.layout(size, LATENT_INTERVAL)
-            places = mixture.placements(box, size, geometry, LATENT_OVERLAP)
+            places = mixture.placements(box, size, geometry, features.candidate_overlap)
+            windows = mixture.windows(places, geometry.scales)
+            overlaps = iou(windows.clip(0, size * 2), box[None])[:, 0]
             tally["boxes"] += 1
-            if len(places):
-                image.positives.append(PositiveBox(box, image.dataset, image.number, group, places))
+            if overlaps.max(initial=0) >= features.reach_overlap - 1e-9:
+                ids = image.dataset, image.number, group
+                image.positives.append(PositiveBox(box, *ids, places, windows, overlaps))
             else:
                 image.ignored[index] = True
-                tally["too small" if np.prod(box[2:] - box[:2]) < smallest else "wrong shape"] += 1
+                area = np.prod((box[2:] - box[:2]) * features.scale(size))
+                tally["too small" if area < smallest else "wrong shape"] += 1
     return counts
 
 
@@ -82,7 +103,7 @@ def log_unreachable(counts: dict[str, dict[str, int]]) -> None:
         if lost := small + odd:
             _log.info(
                 f"%s: {lost} of {boxes} boxes are out of reach and ignored ({small} too small, "
-                f"{odd} wrong shape), so recall at overlap {LATENT_OVERLAP} is at most %s",
+                f"{odd} wrong shape), so training uses %s of them",
                 *(name, f"{1 - lost / boxes:.0%}"),
             )
         elif boxes:

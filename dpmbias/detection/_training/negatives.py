@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.detection import _boxes
+from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._training.cache import Negatives
-from dpmbias.features import FilterBank, Hits, PlanarImage, Pyramid, cut_from_pyramid
+from dpmbias.features import FilterBank, Hits, Pyramid, cut_from_pyramid
 
 MINING_INTERVAL = 4
-NEGATIVE_OVERLAP = 0.25
 _HARD_SCORE = -1.0
-_HARD_PER_IMAGE, _RANDOM_PER_IMAGE = 100, 40
+_RANDOM_PER_IMAGE = 40
 _PASSES, _GROWTH, _FEWEST_IMAGES = 1.3, 1.5, 24
 _KEY_STRIDES = np.array([1 << 50, 1 << 28, 1 << 6, 2, 1])
 
@@ -40,30 +40,32 @@ class NegativeSearch:
     ignored: np.ndarray
 
     def hard(
-        self, bank: FilterBank, known: np.ndarray | None, image: PlanarImage, pyramid: Pyramid
+        self, bank: FilterBank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Negatives:
         return self.cut(self.hard_hits(bank, known, image, pyramid), pyramid)
 
     def hard_hits(
-        self, bank: FilterBank, known: np.ndarray | None, image: PlanarImage, pyramid: Pyramid
+        self, bank: FilterBank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Hits:
         """The highest-scoring local maxima that violate the margin, and are not `known`."""
         hits = self._clear(bank.scan(pyramid, _HARD_SCORE, peaks=True), image, pyramid)
         if known is not None:
             keys = _keys(hits.places, pyramid)
             hits = hits.take(known.take(known.searchsorted(keys), mode="clip") != keys)
-        return hits.best(_HARD_PER_IMAGE)
+        return hits.best(self.mixture.features.hard_per_image)
 
-    def random(self, seed: tuple[int, ...], image: PlanarImage, pyramid: Pyramid) -> Negatives:
+    def random(self, seed: tuple[int, ...], image: LazyImage, pyramid: Pyramid) -> Negatives:
         """Windows at uniformly drawn levels and places."""
         random, mixture, count = np.random.default_rng(seed), self.mixture, _RANDOM_PER_IMAGE
         components = random.integers(len(mixture.shapes), size=count)
         levels = random.integers(len(pyramid), size=count)
-        cells = mixture.features.layout(image.size, MINING_INTERVAL).shapes[levels]
+        cells = np.array([level.shape[:2] for level in pyramid.levels])[levels]
+        cells -= 2 * np.array(pyramid.padding)
         overhangs = mixture.overhangs[components]
         room = cells + 2 * overhangs - mixture.shapes[components] + 1
         corners = random.integers(np.maximum(room, 1)) - overhangs + pyramid.padding
-        places = np.column_stack([levels, corners, components, random.integers(2, size=count)])
+        mirrored = random.integers(2 if mixture.features.mirror else 1, size=count)
+        places = np.column_stack([levels, corners, components, mirrored])
         places = np.unique(places[(np.minimum(room, cells) > 0).all(axis=1)], axis=0)
         hits = Hits(places.astype(np.int32), np.zeros(len(places), np.float32))
         return self.cut(self._clear(hits, image, pyramid), pyramid)
@@ -73,12 +75,12 @@ class NegativeSearch:
         cells = cut_from_pyramid(pyramid, hits.places, self.mixture.shapes[components])
         return Negatives(cells, components, _keys(hits.places, pyramid), hits.scores)
 
-    def _clear(self, hits: Hits, image: PlanarImage, pyramid: Pyramid) -> Hits:
+    def _clear(self, hits: Hits, image: LazyImage, pyramid: Pyramid) -> Hits:
         if not len(self.objects):
             return hits
         boxes = self.mixture.clipped_windows(hits.places, pyramid, image.size)
-        ignored = self.ignored.view(np.uint8)
-        return hits.take(_boxes.clear_of(boxes, self.objects, ignored, NEGATIVE_OVERLAP))
+        ignored, most = self.ignored.view(np.uint8), self.mixture.features.negative_overlap
+        return hits.take(_boxes.clear_of(boxes, self.objects, ignored, most))
 
 
 def _keys(places: np.ndarray, pyramid: Pyramid) -> np.ndarray:

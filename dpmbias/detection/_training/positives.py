@@ -4,17 +4,19 @@ The windows that a box allows never change, so the cells around them are cut out
 then needs neither the image nor its pyramid.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dpmbias.detection import _boxes
+from dpmbias.detection._feature_maps import FeatureMap
+from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._mixture import Mixture
+from dpmbias.detection._regression import targets
 from dpmbias.features import (
     MIRRORED,
     START,
-    PlanarImage,
     Pyramid,
     cut_from_pyramid,
     cut_windows,
@@ -23,6 +25,8 @@ from dpmbias.features import (
 )
 
 LATENT_OVERLAP = 0.7
+_NEARLY_BEST = 0.05  # A box that coarse cells can't overlap so well chooses among its best windows.
+_REGRESSION_NOISE, _REGRESSION_WINDOWS_PER_BOX = 0.2, 30
 LATENT_INTERVAL = 10
 
 
@@ -35,6 +39,8 @@ class PositiveBox:
     image: int
     group: int  # its component at the start
     places: np.ndarray  # the windows that it allows: level, row, column, component; unpadded
+    windows: np.ndarray  # their pixels
+    overlaps: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +48,19 @@ class CandidateWindows:
     """The cells that one positive's windows cover."""
 
     positive: PositiveBox
-    warped: np.ndarray  # uint8, the box stretched to its group's shape
-    cells: np.ndarray  # uint8, flat
+    warped: np.ndarray  # bytes: the box stretched to its group's shape
+    cells: np.ndarray  # bytes, flat
     windows: np.ndarray  # a table of windows into `cells`, one per place
 
 
 def cut_out(
-    boxes: Sequence[PositiveBox], mixture: Mixture, image: PlanarImage, pyramid: Pyramid
+    boxes: Sequence[PositiveBox],
+    mixture: Mixture,
+    features: FeatureMap,
+    image: LazyImage,
+    pyramid: Pyramid,
 ) -> list[CandidateWindows]:
-    features, cutouts = mixture.features, []
+    cutouts = []
     for positive in boxes:
         patches, sizes, windows = _boxes.cover(
             positive.places, mixture.shapes, *pyramid.padding, features.channels
@@ -76,6 +86,10 @@ class Positives:
         self._owners = np.repeat(np.arange(len(boxes)), counts)
         self._firsts = np.cumsum(counts) - counts
         self._window_components = np.concatenate([positive.places[:, 3] for positive in boxes])
+        self.boxes = boxes
+        overlaps = np.concatenate([positive.overlaps for positive in boxes])
+        least = np.maximum.reduceat(overlaps, self._firsts) - _NEARLY_BEST
+        self._latent = overlaps >= np.minimum(least, LATENT_OVERLAP - 1e-9)[self._owners]
         self._cells = np.concatenate([cutout.cells for cutout in cutouts])
         self._windows = np.concatenate([cutout.windows for cutout in cutouts])
         sizes = [len(cutout.cells) for cutout in cutouts]
@@ -87,7 +101,7 @@ class Positives:
     def warped(self, random: np.random.Generator) -> np.ndarray:
         """The warped windows, flat, each turned to face the same way as the rest of its group."""
         windows, self._warped = self._warped, []
-        for component in np.unique(self.components):
+        for component in np.unique(self.components) if self._mixture.features.mirror else ():
             members = np.flatnonzero(self.components == component)
             side = _left_right_scores(np.stack([windows[index] for index in members]), random)
             for index in members[side < 0]:
@@ -97,16 +111,42 @@ class Positives:
     def relabel(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
         """Choose each positive's best window under its dataset's vector, and return them, flat."""
         scores = self._scores(vectors)
-        best = scores.max(axis=1)
+        best = np.where(self._latent, scores.max(axis=1), -np.inf)
         winners = np.flatnonzero(best == np.maximum.reduceat(best, self._firsts)[self._owners])
         chosen = winners[np.searchsorted(winners, self._firsts)]
         self.components = self._window_components[chosen]
+        return self._cut(chosen, scores[chosen].argmax(axis=1))
+
+    def regression_examples(
+        self, vectors: Sequence[np.ndarray], most: int, random: np.random.Generator
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each component: up to `most` windows in all, their `targets`, and their images.
+
+        Each box gives the windows that detection would most likely find it with.
+        """
+        scores = self._scores(vectors)
+        noisy = scores.max(axis=1) + _REGRESSION_NOISE * random.gumbel(size=len(scores))
+        order = np.lexsort((-noisy, self._owners))
+        ranks = np.arange(len(order)) - self._firsts[self._owners]
+        chosen = order[np.lexsort((random.random(len(order)), ranks))[:most]]
+        chosen = chosen[: _REGRESSION_WINDOWS_PER_BOX * len(self)]
+        windows = np.concatenate([positive.windows for positive in self.boxes])
+        boxes = np.array([positive.box for positive in self.boxes])
+        for component, length in enumerate(self._mixture.lengths):
+            its = chosen[self._window_components[chosen] == component]
+            mirrored, owners = scores[its].argmax(axis=1), self._owners[its]
+            changes = targets(windows[its], boxes[owners])
+            changes[mirrored > 0, 0] *= -1
+            yield self._cut(its, mirrored).reshape(-1, length), changes, self.images[owners]
+
+    def _cut(self, chosen: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
         windows = self._windows[chosen]
-        windows[:, MIRRORED] = scores[chosen].argmax(axis=1)
-        return cut_windows(self._cells, windows)
+        windows[:, MIRRORED] = mirrored
+        return cut_windows(self._cells, windows, self._mixture.features.channels)
 
     def _scores(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
-        scores = np.empty((len(self._windows), 2), np.float32)
+        sides = 2 if self._mixture.features.mirror else 1
+        scores = np.empty((len(self._windows), sides), np.float32)
         datasets = self.datasets[self._owners]
         for dataset, vector in enumerate(vectors):
             intercepts = self._mixture.intercepts(vector)

@@ -24,4 +24,8 @@ def recipe(trainer: Trainer, n_jobs: int) -> Generator[Iterable[ImageTask], None
         yield trainer.mine_hard_negatives(round_)
         trainer.choose_latent_positives()
 
-    return trainer.solve_and_calibrate(n_jobs)
+    # Each fold gets weights that have not seen it, and their detections there calibrate the scores.
+    trainer.solve_with_folds(n_jobs)
+    trainer.learn_box_regression()
+    yield trainer.detect_held_out_images()
+    return trainer.fitted()

@@ -11,9 +11,14 @@ from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias.data import ClassWords, Dataset, Sample, image_ids
 from dpmbias.detection._image_pass import PyramidRequest
-from dpmbias.detection._settings import FittedState, Settings
-from dpmbias.detection._training import calibrate
+from dpmbias.detection._inference import Limits, Search
+from dpmbias.detection._mixture import INTERCEPT_FEATURE
+from dpmbias.detection._regression import ridge
+from dpmbias.detection._settings import ClassModel, FittedState, Settings
+from dpmbias.detection._training import adjust
 from dpmbias.detection._training.cache import Cache
+from dpmbias.detection._training.feature_choice import FeatureChoice
+from dpmbias.detection._training.held_out import FOLDS, HeldOut, calibration_images, deal_folds
 from dpmbias.detection._training.images import (
     TrainingImage,
     log_unreachable,
@@ -21,6 +26,7 @@ from dpmbias.detection._training.images import (
     training_images,
 )
 from dpmbias.detection._training.negatives import MINING_INTERVAL, NegativeSearch, schedule
+from dpmbias.detection._training.patches import rewarded_patches
 from dpmbias.detection._training.positives import (
     LATENT_INTERVAL,
     CandidateWindows,
@@ -28,7 +34,7 @@ from dpmbias.detection._training.positives import (
     cut_out,
 )
 from dpmbias.detection._training.shapes import MIN_BOXES_PER_COMPONENT, choose_mixture
-from dpmbias.svm import Weights, costs_of
+from dpmbias.svm import WORLD, Weights, costs_of
 
 if TYPE_CHECKING:
     from dpmbias.svm import Solution
@@ -37,6 +43,7 @@ PassOrder = tuple[float, int, str]  # how far into its dataset's share; that dat
 
 _POSITIVE_WEIGHT = 4.0
 _GAP = 0.02
+_REGRESSION_WINDOWS = 12_000
 _log = logging.getLogger(__name__)
 
 
@@ -52,33 +59,47 @@ class ImageTask(NamedTuple):
 class Trainer:
     """The examples and weights of one class, as they stand. It starts by choosing the shapes."""
 
-    def __init__(self, settings: Settings, words: ClassWords, datasets: Sequence[Dataset]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        words: ClassWords,
+        datasets: Sequence[Dataset],
+        choice: FeatureChoice,
+    ) -> None:
         self.settings, self.words = settings, words
         self.names = [dataset.name for dataset in datasets]
         self.images = training_images(datasets, words)
-        boxes = np.concatenate([image.objects[~image.ignored] for image in self.images])
-        self.mixture, groups = choose_mixture(boxes, settings)
-        self.unreachable = place_positives(self.images, self.mixture, groups, self.names)
+        features, self._maps = choice.choose(settings, datasets, self.images)
+        sizes = [
+            (i.boxes[:, 2:] - i.boxes[:, :2]) * self._maps[i.dataset].scale(i.sample.size)
+            for i in self.images
+            if len(i.boxes)
+        ]
+        self.mixture, groups = choose_mixture(np.concatenate(sizes), features, settings)
+        self.unreachable = place_positives(
+            self.images, self.mixture, self._maps, groups, self.names
+        )
         if not any(image.positives for image in self.images):
             raise InputError(
                 f"no box of {words.name!r} in {', '.join(self.names)} can be reached by templates "
-                f"of {self.mixture.shapes.tolist()} cells of {settings.cell_size} pixels; "
-                "try a smaller cell size or template area"
+                f"of {self.mixture.box_shapes.tolist()} cells of {features.stride} pixels; "
+                "try a larger working size or a smaller template area"
             )
         # One dataset's bias can't be told from the visual world, so alone it is a plain SVM.
         several = len({image.dataset for image in self.images}) > 1
         self._costs = costs_of(settings.method if several else "pooled", settings.C1, settings.C2)
         self._cutouts: list[CandidateWindows] = []
 
-    def log_shapes(self) -> None:
+    def log_shapes(self, *, named: bool) -> None:
         """Say where the boxes could not be given the templates that were asked for."""
+        prefix = f"{self.words.name}: " if named else ""
         count, asked = len(self.mixture.shapes), self.settings.components
         if count < asked:
             boxes = sum(tally["boxes"] for tally in self.unreachable.values())
             few = boxes < MIN_BOXES_PER_COMPONENT * asked
             reason = "there are too few boxes" if few else "the boxes are alike in shape"
-            _log.info("using %d of the %d components asked for: %s", count, asked, reason)
-        log_unreachable(self.unreachable)
+            _log.info("%susing %d of the %d components asked for: %s", prefix, count, asked, reason)
+        log_unreachable({prefix + name: tally for name, tally in self.unreachable.items()})
 
     def cut_out_positives(self) -> Iterator[ImageTask]:
         """Keep the cells of every window that may stand for a box."""
@@ -87,8 +108,9 @@ class Trainer:
             for position, image in enumerate(images):
                 if image.positives:
                     levels = np.concatenate([box.places[:, 0] for box in image.positives])
-                    use = partial(cut_out, image.positives, self.mixture)
-                    request = PyramidRequest(self.mixture, LATENT_INTERVAL, use, levels)
+                    features, padding = self._maps[index], self.mixture.padding
+                    use = partial(cut_out, image.positives, self.mixture, features)
+                    request = PyramidRequest(features, padding, LATENT_INTERVAL, use, levels)
                     order = (position / len(images), len(images), name)
                     yield ImageTask(order, image.sample, request, self._cutouts.extend)
 
@@ -130,15 +152,18 @@ class Trainer:
 
     def _mining_task(self, order: PassOrder, image: TrainingImage, use: Any) -> ImageTask:
         add = partial(self.cache.add, dataset=image.dataset, image=image.number)
-        return ImageTask(
-            order, image.sample, PyramidRequest(self.mixture, MINING_INTERVAL, use), add
-        )
+        features, padding = self._maps[image.dataset], self.mixture.padding
+        request = PyramidRequest(features, padding, MINING_INTERVAL, use)
+        return ImageTask(order, image.sample, request, add)
 
     def choose_latent_positives(self) -> None:
+        chosen = self.positives.relabel(self._placing_vectors())
+        self.cache.set_positives(chosen, self.positives.components)
+
+    def _placing_vectors(self) -> list[np.ndarray]:
         """One window serves w_vw and w_i, so their mean chooses it, weighted as their losses."""
         share = self._costs[1] / sum(self._costs)
-        vectors = [self.weights.world + share * bias for bias in self.weights.biases.values()]
-        self.cache.set_positives(self.positives.relabel(vectors), self.positives.components)
+        return [self.weights.world + share * bias for bias in self.weights.biases.values()]
 
     def solve(self) -> None:
         """Solve the Unbias SVM on the cache, starting from the last solution."""
@@ -168,40 +193,86 @@ class Trainer:
         biases = dict(zip(self.names, solution.biases.astype(np.float64), strict=True))
         return Weights(solution.world.astype(np.float64), biases)
 
-    def solve_and_calibrate(self, n_jobs: int) -> FittedState:
-        """The last solve, its adjustments, and the default threshold.
-
-        The threshold's folds start from the same duals as the last solve, so all run side by side.
-        """
+    def solve_with_folds(self, n_jobs: int) -> None:
+        """The last solve and, side by side from the same duals, one without each fold."""
         self.examples = examples = self.cache.examples(_POSITIVE_WEIGHT)
         if len(examples.y) == len(self.positives):
             raise InputError(
                 f"no window of {', '.join(self.names)} is clear of {self.words.name!r}, so there "
-                "are no negatives; add a dataset of background images, with --background"
+                "are no negatives; add a dataset of background images"
             )
-        tasks = [
-            (examples.sample_weight, _GAP / 2),
-            *((w, _GAP) for w in calibrate.fold_weights(examples)),
+        self._folds = deal_folds(self.images)
+        tasks = [(examples.sample_weight, _GAP / 2)] + [
+            # The rest weigh more, so that a fold's scores are on the whole model's scale.
+            (examples.sample_weight * kept * FOLDS / (FOLDS - 1), _GAP)
+            for kept in self._subsets(examples.images)[1:]
         ]
         solutions = list(parallel_map(lambda task: self._solve(*task), tasks, n_jobs=n_jobs))
         missed = solutions[0].margins[: len(self.positives)].max(axis=1) < 0
-        weights = [self._adjusted(self._weights_of(solution), missed) for solution in solutions]
-        scores, *fold_scores = parallel_map(
-            lambda each: self.cache.scores(examples, each.world), weights, n_jobs=n_jobs
+        self._solved = [self._adjusted(self._weights_of(each), missed) for each in solutions]
+        self.weights = self._solved[0]
+
+    def _subsets(self, images: np.ndarray) -> np.ndarray:
+        """Masks over examples from these images: all of them, and then all but each fold."""
+        if self._folds is None:
+            return np.ones((1, len(images)), bool)
+        return self._folds[images] != np.arange(-1, FOLDS)[:, None]
+
+    def learn_box_regression(self) -> None:
+        """One regression for each of the solutions, from the same images."""
+        mixture = self.mixture
+        self._regressions: Sequence[np.ndarray | None] = [None] * len(self._solved)
+        if not mixture.features.regresses:
+            return
+        vectors = np.zeros((len(self._solved), 4, mixture.size), np.float32)
+        examples = self.positives.regression_examples(
+            self._placing_vectors(), _REGRESSION_WINDOWS, np.random.default_rng(self.settings.seed)
         )
-        return FittedState(
+        for start, (cells, changes, images) in zip(mixture.offsets, examples, strict=True):
+            if len(cells):
+                X, end = cells * np.float32(mixture.features.byte_scale), start + cells.shape[1]
+                vectors[..., start:end], intercepts = ridge(X, changes, self._subsets(images))
+                vectors[..., end] = intercepts / INTERCEPT_FEATURE
+        self._regressions = list(vectors)
+
+    def detect_held_out_images(self) -> Iterator[ImageTask]:
+        self._held_out = HeldOut(self.words, self.names)
+        for image, weight in calibration_images(self.images, self.settings.seed):
+            fold, own = (
+                0 if self._folds is None else 1 + self._folds[image.number],
+                self.names[image.dataset],
+            )
+            for name in [WORLD, own] if self.weights.biases[own].any() else [WORLD]:
+                search = Search(
+                    mixture=self.mixture,
+                    features=self._maps[image.dataset],
+                    vector=self._solved[fold][name],
+                    interval=MINING_INTERVAL,
+                    regression=self._regressions[fold],
+                )
+                receive = partial(self._held_out.add, name, image, weight)
+                order = 0, 0, f"{own}/{image.sample.name}"
+                yield ImageTask(order, image.sample, search.request(Limits()), receive)
+
+    def fitted(self) -> FittedState:
+        examples = self.positives, self.cache, self.images
+        drawable = self.mixture.features.mirror is not None
+        model = ClassModel(
+            words=self.words,
             mixture=self.mixture,
-            weights=weights[0],
-            threshold=calibrate.choose_threshold(examples, scores, fold_scores),
+            calibrations=self._held_out.calibrations(len(self.mixture.shapes)),
             unreachable=self.unreachable,
-            training_images=np.unique(image_ids(image.sample for image in self.images)),
+            regression=self._regressions[0],
+            patches={} if drawable else rewarded_patches(self.mixture, self.weights, *examples),
         )
+        ids = np.unique(image_ids(image.sample for image in self.images))
+        return FittedState(model, self.weights, ids)
 
     def _adjusted(self, weights: Weights, missed: np.ndarray) -> Weights:
         components, count = self.positives.components, len(self.mixture.shapes)
         members = np.bincount(components, minlength=count).clip(1)
         misses = np.bincount(components, missed, minlength=count) / members
-        weights = calibrate.shrink_asymmetry(self.mixture, weights, misses)
+        weights = adjust.shrink_asymmetry(self.mixture, weights, misses)
         if self.settings.balance_components:
-            return calibrate.balance_components(self.mixture, weights)
+            return adjust.balance_components(self.mixture, weights)
         return weights

@@ -47,6 +47,8 @@ class Pyramid:
     padding: tuple[int, int]
     _block: np.ndarray
     _table: np.ndarray  # per level: start in the block (-1 if left out), rows, columns
+    _channels: int = FEATURES
+    _signed: bool = False  # a network's pyramid has this layout too
 
     @cached_property
     def levels(self) -> list[np.ndarray]:
@@ -60,8 +62,8 @@ class Pyramid:
         if isinstance(index, slice):
             return self.levels[index]
         start, rows, columns = self._table[index].tolist()
-        cells = self._block[start : start + rows * columns * FEATURES]
-        return cells.reshape(rows, columns, FEATURES)
+        cells = self._block[start : start + rows * columns * self._channels]
+        return cells.reshape(rows, columns, self._channels)
 
     def __repr__(self) -> str:
         return f"<Pyramid of {len(self)} levels, cell size {self.cell_size}>"

@@ -1,48 +1,86 @@
-"""Pooled activations of a pretrained timm network.
+"""A pretrained network of the `timm` library.
 
 A model file names the network, so nothing here may run code that a name or a folder chooses. The
 architecture must be one of timm's own, weights are read only by safetensors, and only plain
-preprocessing settings are taken from a folder's configuration.
+settings of size and preprocessing are taken from a folder's configuration.
 """
 
-import hashlib
-import json
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from dpmbias._errors import InputError
 from dpmbias.features._cache import digest
+from dpmbias.features._networks.backbone import (
+    CONFIG,
+    WEIGHTS,
+    as_batch,
+    file_sha256,
+    hub_file,
+    inference,
+    join_stages,
+    read_config,
+)
 
-TIMM_PREFIX = "timm:"
-_WEIGHTS, _CONFIG = "model.safetensors", "config.json"
 _NAME = re.compile(r"\w[\w.-]*")
 _PREPROCESSING = ("input_size", "mean", "std", "interpolation", "crop_pct", "crop_mode")
+_ARGUMENTS = ("in_chans", "img_size", "global_pool")
 _MAX_ASPECT = 8
-_MAX_CONFIG_BYTES = 2**20
 
 
-class TimmNetwork(NamedTuple):
-    model: Any
-    transform: Any
-    key: str
+class TimmBackbone:
+    def __init__(self, source: str, device: str) -> None:
+        import timm
+
+        architecture, weights, config, arguments = _locate(timm, source)
+        preprocessing = {name: config[name] for name in _PREPROCESSING if name in config}
+        model = _build(timm, architecture, weights, preprocessing, **arguments)
+        if hasattr(model, "dynamic_img_size"):  # A vision transformer, of one size unless asked.
+            arguments["dynamic_img_size"] = True
+            model = _build(timm, architecture, weights, preprocessing, **arguments)
+        self._settings = settings = timm.data.resolve_model_data_config(model)
+        self._transform = timm.data.create_transform(**settings)
+        self._model, self._device = model.eval().to(device), device
+        name = architecture.partition(".")[0]
+        self.fingerprint = digest(name, file_sha256(weights), sorted(settings.items()))
+        self.patch = (
+            int(model.feature_info[-1]["reduction"]) if hasattr(model, "feature_info") else 32
+        )
+
+    def pooled(self, pixels: np.ndarray) -> np.ndarray:
+        from PIL import Image
+
+        with inference(self._device):
+            batch = self._transform(Image.fromarray(_not_too_long(pixels)))[None]
+            return self._model(batch.to(self._device)).cpu().numpy().ravel()
+
+    def feature_map(self, pixels: np.ndarray) -> np.ndarray:
+        batch = as_batch(pixels, self._settings["mean"], self._settings["std"], self._device)
+        with inference(self._device, may_round=True):
+            stages = self._model.forward_intermediates(
+                batch, indices=2, norm=True, intermediates_only=True
+            )
+        return join_stages(stages, len(pixels))
 
 
-def pooled_activations(network: TimmNetwork, pixels: np.ndarray) -> np.ndarray:
-    """One image on one thread, so that a vector never depends on its batch or on the cores."""
+def _build(timm: Any, name: str, weights: Path, preprocessing: dict[str, Any], **more: Any) -> Any:
+    """Without its classifier. timm leaves weights that the file lacks random, so check them."""
     import torch
-    from PIL import Image
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.inference_mode():
-            batch = network.transform(Image.fromarray(_not_too_long(pixels)))[None]
-            return network.model(batch).numpy().ravel()
-    finally:
-        torch.set_num_threads(threads)
+    overlay = {"file": str(weights), "custom_load": False, **preprocessing}
+
+    def build(seed: int) -> Any:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            return timm.create_model(
+                name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay, **more
+            )
+
+    model, twin = build(0), build(1).state_dict()
+    if unset := [key for key, value in model.state_dict().items() if not value.equal(twin[key])]:
+        raise ValueError(f"{WEIGHTS} lacks {len(unset)} weights of {name}, such as {unset[0]}")
+    return model
 
 
 def _not_too_long(pixels: np.ndarray) -> np.ndarray:
@@ -53,57 +91,27 @@ def _not_too_long(pixels: np.ndarray) -> np.ndarray:
     return pixels[top : height - top, left : width - left]
 
 
-def load_timm(source: str) -> TimmNetwork:
-    try:
-        import timm
-    except (ImportError, RuntimeError) as error:
-        raise InputError(
-            f"{TIMM_PREFIX}{source} needs timm, from the extra dpmbias[deep]: "
-            f'run pip install ".[deep]" in the dpmbias folder ({error})'
-        ) from error
-    try:
-        architecture, weights, config = _locate(timm, source)
-        preprocessing = {name: config[name] for name in _PREPROCESSING if name in config}
-        overlay = {"file": str(weights), "custom_load": False, **preprocessing}
-        model = timm.create_model(
-            architecture, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay
-        )
-        settings = timm.data.resolve_model_data_config(model)
-        with open(weights, "rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
-        key = digest(architecture.partition(".")[0], content, sorted(settings.items()))
-        return TimmNetwork(model.eval(), timm.data.create_transform(**settings), key)
-    except Exception as error:  # timm, safetensors and the hub's client each have their own.
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip()
-        summary = (cause or type(error).__name__).splitlines()[0]
-        raise InputError(f"{TIMM_PREFIX}{source} can't be loaded: {summary}") from error
-
-
-def _locate(timm: Any, source: str) -> tuple[str, Path, dict[str, Any]]:
-    """The architecture, the file of weights and the preprocessing settings."""
+def _locate(timm: Any, source: str) -> tuple[str, Path, dict[str, Any], dict[str, Any]]:
+    """The architecture, the file of weights, the preprocessing and the architecture's arguments."""
     if _NAME.fullmatch(source):
         _check_architecture(timm, source)
-        return source, _download(timm.models.get_pretrained_cfg(source).hf_hub_id), {}
+        if not (repository := timm.models.get_pretrained_cfg(source).hf_hub_id):
+            raise ValueError("it has no weights on the Hugging Face hub")
+        return source, hub_file(repository, WEIGHTS), {}, {}
     folder = Path(source)
-    if not ((folder / _WEIGHTS).is_file() and (folder / _CONFIG).is_file()):
-        raise ValueError(f"it is not a folder that holds {_WEIGHTS} and {_CONFIG}")
-    with open(folder / _CONFIG, "rb") as file:
-        config = json.loads(file.read(_MAX_CONFIG_BYTES))
-    if config.get("model_args"):
-        raise ValueError(f"{_CONFIG} has model_args; only timm's own architectures are built")
+    if not ((folder / WEIGHTS).is_file() and (folder / CONFIG).is_file()):
+        raise ValueError(f"it is not a folder that holds {WEIGHTS} and {CONFIG}")
+    config = read_config(folder / CONFIG)
+    arguments = {k: v for k, v in (config.get("model_args") or {}).items() if k != "num_classes"}
+    if others := arguments.keys() - set(_ARGUMENTS):
+        raise ValueError(
+            f"{CONFIG} has the model_args {', '.join(sorted(others))}; "
+            "only timm's own architectures are built"
+        )
     _check_architecture(timm, config["architecture"])
-    return config["architecture"], folder / _WEIGHTS, config.get("pretrained_cfg", config)
+    return config["architecture"], folder / WEIGHTS, config.get("pretrained_cfg", config), arguments
 
 
 def _check_architecture(timm: Any, name: str) -> None:
     if not (_NAME.fullmatch(name) and timm.is_model(name)):
         raise ValueError(f"timm has no model {name!r}; timm.list_pretrained() lists them")
-
-
-def _download(repository: str | None) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if not repository:
-        raise ValueError("it has no weights on the Hugging Face hub")
-    known = try_to_load_from_cache(repository, _WEIGHTS)
-    return Path(known if isinstance(known, str) else hf_hub_download(repository, _WEIGHTS))

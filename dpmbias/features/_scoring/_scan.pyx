@@ -5,7 +5,7 @@ import numpy as np
 
 from libc.math cimport INFINITY
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int8_t, int64_t, uint8_t
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memcpy, memmove
 
@@ -14,6 +14,9 @@ cdef extern from "scan.h" nogil:
     #define correlate(path, ...) ON_PATH(path, correlate)(__VA_ARGS__)
     #define quantise(path, ...) ON_PATH(path, quantise)(__VA_ARGS__)
     #define score_bytes(path, ...) ON_PATH(path, score_bytes)(__VA_ARGS__)
+    #define correlate_signed(path, ...) ON_PATH(path, correlate_signed)(__VA_ARGS__)
+    #define quantise_signed(path, ...) ON_PATH(path, quantise_signed)(__VA_ARGS__)
+    #define score_signed_bytes(path, ...) ON_PATH(path, score_signed_bytes)(__VA_ARGS__)
     #define multiply_add_loop(path, ...) ON_PATH(path, multiply_add_loop)(__VA_ARGS__)
     """
     enum:
@@ -39,6 +42,10 @@ cdef extern from "scan.h" nogil:
     void quantise(int path, const float *features, ptrdiff_t count, uint8_t *out)
     void score_bytes(int path, const uint8_t *window, ptrdiff_t pitch, int rows, int columns,
                      const float *taps, float *two_scores)
+    void correlate_signed(int path, const View *view, const Pair *pair, ptrdiff_t pitch)
+    void quantise_signed(int path, const float *features, ptrdiff_t count, uint8_t *out)
+    float score_signed_bytes(int path, const int8_t *window, ptrdiff_t pitch, int rows,
+                             ptrdiff_t width, const float *taps)
     double multiply_add_loop(int path, int64_t repeats, float *sink)
 
 TILE_CELLS, TILE_POSITIONS = TILE, TILE_OUTPUTS
@@ -109,7 +116,8 @@ cdef int collect(const Pair *pair, ptrdiff_t pitch, int first, int stop, float t
 
 def scan(int path, const float[::1] block, const int64_t[:, ::1] levels, int skip_y, int skip_x,
          const float[::1] weights, const int64_t[:, ::1] table, const float[::1] intercepts,
-         bint transposed, const float[::1] waves, float threshold, bint peaks):
+         bint transposed, const float[::1] waves, float threshold, bint peaks, int channels,
+         bint is_signed):
     """Hits as int32 rows of level, row, column, component, mirrored and the score's bits."""
     cdef int count = table.shape[0], components = table[count - 1, COMPONENT] + 1
     cdef int i, level, widest = 0, pad_along = 0, pad_across = 0, margin, failed = 0
@@ -142,12 +150,12 @@ def scan(int path, const float[::1] block, const int64_t[:, ::1] levels, int ski
             rows, columns = levels[level, 1] - 2 * skip_y, levels[level, 2] - 2 * skip_x
             if rows <= 0 or columns <= 0:
                 continue
-            j = levels[level, 2] * FEATURES
-            view.cells = &block[levels[level, 0] + skip_y * j + skip_x * FEATURES]
+            j = levels[level, 2] * channels
+            view.cells = &block[levels[level, 0] + skip_y * j + skip_x * channels]
             if transposed:
-                view = View(view.cells, j, FEATURES, rows, columns)
+                view = View(view.cells, j, channels, rows, columns)
             else:
-                view = View(view.cells, FEATURES, j, columns, rows)
+                view = View(view.cells, channels, j, columns, rows)
             if view.along == 2 * pad_along or view.across == 2 * pad_across:
                 continue
             pitch = view.along + TILE_OUTPUTS
@@ -158,7 +166,10 @@ def scan(int path, const float[::1] block, const int64_t[:, ::1] levels, int ski
                 pairs[i].stop = view.across - pairs[i].first - pairs[i].across + 1
                 pairs[i].scores[0] = scores + 2 * table[i, COMPONENT] * size
                 pairs[i].scores[1] = pairs[i].scores[0] + size
-            correlate(path, &view, pairs, count, pitch, inverse, scratch)
+                if is_signed:
+                    correlate_signed(path, &view, &pairs[i], pitch)
+            if not is_signed:
+                correlate(path, &view, pairs, count, pitch, inverse, scratch)
             for i in range(count):
                 if i == 0 or table[i, COMPONENT] != table[i - 1, COMPONENT]:
                     margin = pad_along - table[i, OVERHANG_ALONG]
@@ -179,17 +190,18 @@ def scan(int path, const float[::1] block, const int64_t[:, ::1] levels, int ski
         free(pairs)
 
 
-cdef int check_windows(const int64_t[:, ::1] windows, ptrdiff_t size) except -1:
+cdef int check_windows(const int64_t[:, ::1] windows, ptrdiff_t size, int channels) except -1:
     cdef ptrdiff_t i
     for i in range(windows.shape[0]):
         if (min(windows[i, START], windows[i, PITCH], windows[i, ROWS] - 1, windows[i, COLUMNS]) < 0
                 or windows[i, START] + (windows[i, ROWS] - 1) * windows[i, PITCH]
-                + windows[i, COLUMNS] * FEATURES > size):
+                + windows[i, COLUMNS] * channels > size):
             raise IndexError(f"window {i} lies outside its block")
     return 0
 
 
-def locate(const int64_t[:, ::1] levels, const int[:, :] places, const int64_t[:, :] shapes):
+def locate(const int64_t[:, ::1] levels, const int[:, :] places, const int64_t[:, :] shapes,
+           int channels):
     """The table of the windows at `places` in a pyramid, each of its own rows and columns."""
     result = np.empty((places.shape[0], 5), np.int64)
     cdef int64_t[:, ::1] out = result
@@ -198,29 +210,32 @@ def locate(const int64_t[:, ::1] levels, const int[:, :] places, const int64_t[:
         level = places[i, 0]
         if not 0 <= level < levels.shape[0]:
             raise IndexError(f"window {i} lies outside its pyramid")
-        out[i, PITCH] = levels[level, 2] * FEATURES
-        out[i, START] = levels[level, 0] + places[i, 1] * out[i, PITCH] + places[i, 2] * FEATURES
+        out[i, PITCH] = levels[level, 2] * channels
+        out[i, START] = levels[level, 0] + places[i, 1] * out[i, PITCH] + places[i, 2] * channels
         out[i, ROWS], out[i, COLUMNS], out[i, MIRRORED] = shapes[i, 0], shapes[i, 1], places[i, 4]
     return result
 
 
 def cut(int path, const feature[::1] block, const int64_t[:, ::1] windows,
-        const uint8_t[::1] permutation, uint8_t[::1] out):
+        const uint8_t[::1] permutation, uint8_t[::1] out, int channels, bint is_signed):
     """Write the windows into `out` as bytes, one after another."""
-    cdef ptrdiff_t i, y, x, f, width
+    cdef ptrdiff_t i, y, x, f, start, width
     cdef uint8_t *target = &out[0]
     cdef uint8_t left[FEATURES]
     cdef uint8_t right[FEATURES]
-    check_windows(windows, block.shape[0])
+    check_windows(windows, block.shape[0], channels)
     with nogil:
         for i in range(windows.shape[0]):
-            width = windows[i, COLUMNS] * FEATURES
+            width = windows[i, COLUMNS] * channels
             for y in range(windows[i, ROWS]):
-                if feature is float:
-                    quantise(path, &block[windows[i, START] + y * windows[i, PITCH]], width, target)
+                start = windows[i, START] + y * windows[i, PITCH]
+                if feature is uint8_t:
+                    memmove(target, &block[start], width)
+                elif is_signed:
+                    quantise_signed(path, &block[start], width, target)
                 else:
-                    memmove(target, &block[windows[i, START] + y * windows[i, PITCH]], width)
-                if windows[i, MIRRORED]:
+                    quantise(path, &block[start], width, target)
+                if windows[i, MIRRORED] and not is_signed:
                     for x from 0 <= x < width // 2 by FEATURES:
                         memcpy(left, target + x, FEATURES)
                         memcpy(right, target + width - FEATURES - x, FEATURES)
@@ -233,7 +248,7 @@ def cut(int path, const feature[::1] block, const int64_t[:, ::1] windows,
 def score_windows(int path, const uint8_t[::1] block, const int64_t[:, ::1] windows,
                   const float[::1] taps, float[:, ::1] out):
     cdef ptrdiff_t i
-    check_windows(windows, block.shape[0])
+    check_windows(windows, block.shape[0], FEATURES)
     for i in range(windows.shape[0]):
         if windows[i, ROWS] * windows[i, COLUMNS] * 2 * FEATURES != taps.shape[0]:
             raise ValueError(f"window {i} is not the size of the template")
@@ -241,6 +256,19 @@ def score_windows(int path, const uint8_t[::1] block, const int64_t[:, ::1] wind
         for i in range(windows.shape[0]):
             score_bytes(path, &block[windows[i, START]], windows[i, PITCH], windows[i, ROWS],
                         windows[i, COLUMNS], &taps[0], &out[i, 0])
+
+
+def score_signed_windows(int path, const int8_t[::1] block, const int64_t[:, ::1] windows,
+                         const float[:, :, ::1] template, float[:, ::1] out):
+    cdef ptrdiff_t i, rows = template.shape[0], columns = template.shape[1]
+    check_windows(windows, block.shape[0], template.shape[2])
+    for i in range(windows.shape[0]):
+        if windows[i, ROWS] != rows or windows[i, COLUMNS] != columns or template.shape[2] % FEATURES:
+            raise ValueError(f"window {i} is not the size of the template")
+    with nogil:
+        for i in range(windows.shape[0]):
+            out[i, 0] = score_signed_bytes(path, &block[windows[i, START]], windows[i, PITCH], rows,
+                                           columns * template.shape[2], &template[0, 0, 0])
 
 
 def multiply_adds(int path, int64_t repeats):

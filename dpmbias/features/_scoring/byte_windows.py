@@ -1,4 +1,6 @@
-"""Windows of HOG cells, stored as bytes: a quarter of the memory, for an error under 0.002.
+"""Windows of cells, stored as bytes: a quarter of the memory, for an error under 0.004.
+
+HOG's features, in 0..1, become uint8. A network's, in -1..1, become int8 and have no mirror image.
 
 A table of windows has one int64 row each: where it starts in a flat block, the distance from one
 of its rows of cells to the next, its rows, its columns, and whether to mirror it.
@@ -12,33 +14,50 @@ from dpmbias.features._scoring import _scan
 from dpmbias.features._scoring.filter_bank import with_mirror
 from dpmbias.features._simd import path_index
 
-BYTE_SCALE = 1 / 255
+BYTE_SCALE, SIGNED_BYTE_SCALE = 1 / 255, 1 / 127
 START, PITCH, ROWS, COLUMNS, MIRRORED = range(5)
 
 
-def cut_windows(block: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    """The windows of a flat float32 or uint8 block, as bytes, one after another."""
-    out = np.empty(int(windows[:, ROWS] @ windows[:, COLUMNS]) * FEATURES, np.uint8)
-    if out.size:
-        _scan.cut(path_index(), block, windows, MIRRORED_FEATURES, out)
-    return out
-
-
-def compact(block: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> None:
-    """Move runs of whole cells, given in rising order, to the front of their uint8 block."""
-    if len(starts):
-        zeros = np.zeros_like(starts)
-        windows = np.column_stack([starts, zeros, zeros + 1, lengths // FEATURES, zeros])
-        _scan.cut(path_index(), block, windows, MIRRORED_FEATURES, block)
+def cut_windows(block: np.ndarray, windows: np.ndarray, channels: int = FEATURES) -> np.ndarray:
+    """The windows of a flat block of bytes, one after another."""
+    return _cut(block.view(np.uint8), windows, channels, block.dtype == np.int8)
 
 
 def cut_from_pyramid(pyramid: Pyramid, places: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """`cut_windows` for `places` as in `Hits`, each with its own `shapes` (rows, columns)."""
-    return cut_windows(pyramid._block, _scan.locate(pyramid._table, places, shapes))
+    windows = _scan.locate(pyramid._table, places, shapes, pyramid._channels)
+    return _cut(pyramid._block, windows, pyramid._channels, pyramid._signed)
+
+
+def _cut(block: np.ndarray, windows: np.ndarray, channels: int, signed: bool) -> np.ndarray:
+    out = np.empty(int(windows[:, ROWS] @ windows[:, COLUMNS]) * channels, np.uint8)
+    if out.size:
+        _scan.cut(path_index(), block, windows, MIRRORED_FEATURES, out, channels, signed)
+    return out.view(np.int8) if signed else out
+
+
+def compact(block: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> None:
+    """Move runs of bytes, given in rising order, to the front of their block."""
+    if len(starts):
+        zeros, block = np.zeros_like(starts), block.view(np.uint8)
+        windows = np.column_stack([starts, zeros, zeros + 1, lengths, zeros])
+        _scan.cut(path_index(), block, windows, MIRRORED_FEATURES, block, 1, False)
+
+
+def whole_windows(starts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The table of windows of one `shape` (rows, columns, channels) that have been cut out."""
+    rows, columns, channels = shape
+    windows = np.tile([0, columns * channels, rows, columns, 0], (len(starts), 1))
+    windows[:, START] = starts
+    return windows
 
 
 def score_windows(block: np.ndarray, windows: np.ndarray, template: np.ndarray) -> np.ndarray:
-    """n × 2: each window of a uint8 block against a template, and against its mirror image."""
-    out = np.empty((len(windows), 2), np.float32)
-    _scan.score_windows(path_index(), block, windows, with_mirror(template).ravel(), out)
+    """n × sides: each window against a template and, for HOG, against its mirror image."""
+    if block.dtype == np.int8:
+        out, taps = np.empty((len(windows), 1), np.float32), template.astype(np.float32, "C")
+        _scan.score_signed_windows(path_index(), block, windows, taps, out)
+    else:
+        out = np.empty((len(windows), 2), np.float32)
+        _scan.score_windows(path_index(), block, windows, with_mirror(template).ravel(), out)
     return out

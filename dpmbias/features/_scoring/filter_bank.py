@@ -39,7 +39,8 @@ class FilterBank:
 
     `templates[c]` holds component c's alternatives (k × rows × columns × 32) and `intercepts[c]`
     their k intercepts. A position scores the best of them and of their mirror images.
-    A window may reach `overhangs[c]` (rows, columns) cells into the padding.
+    A window may reach `overhangs[c]` (rows, columns) cells into the padding. With `signed`, the
+    templates are for a network's pyramid: they have its channels, and no mirror images.
     """
 
     def __init__(
@@ -49,19 +50,21 @@ class FilterBank:
         overhangs: np.ndarray,
         *,
         fourier: bool = True,
+        signed: bool = False,
     ) -> None:
         shapes = np.array([stack.shape[1:3] for stack in templates])
         self.padding: tuple[int, int] = tuple(overhangs.max(axis=0).tolist())
-        self._transposed = _cost(shapes[:, ::-1]) < _cost(shapes)
+        self._features = templates[0].shape[3], signed
+        self._transposed = not signed and _cost(shapes[:, ::-1]) < _cost(shapes)
         self._waves = _waves() if fourier else np.empty(0, np.float32)
         self._intercepts = np.concatenate(intercepts).astype(np.float32)
         order = slice(None) if self._transposed else slice(None, None, -1)
         parts, table, start = [], [], 0
         for component, stack in enumerate(templates):
             for template in stack:
-                taps = with_mirror(template)
+                taps = template if signed else with_mirror(template)
                 taps = taps.swapaxes(0, 1) if self._transposed else taps
-                parts += [taps.ravel(), _spectra(taps).ravel()]
+                parts += [taps.ravel(), np.zeros(FEATURES) if signed else _spectra(taps).ravel()]
                 sizes = (*shapes[component][order], *overhangs[component][order])
                 table.append([start, start + taps.size, component, *sizes])
                 start += taps.size + parts[-1].size
@@ -76,6 +79,8 @@ class FilterBank:
         skip_y, skip_x = pyramid.padding[0] - self.padding[0], pyramid.padding[1] - self.padding[1]
         if min(skip_y, skip_x) < 0:
             raise ValueError(f"the pyramid needs a padding of {self.padding}")
+        if self._features != (pyramid._channels, pyramid._signed):
+            raise ValueError("the pyramid holds other features than the templates")
         found = _scan.scan(
             path_index(),
             pyramid._block,
@@ -89,6 +94,7 @@ class FilterBank:
             self._waves,
             threshold,
             peaks,
+            *self._features,
         )
         return Hits(found[:, :5], found[:, 5].view(np.float32))
 

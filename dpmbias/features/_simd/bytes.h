@@ -39,6 +39,9 @@ INLINE void store_narrowed(uint8_t *p, vushort v) {
     __m128i high = _mm256_extracti128_si256((__m256i)v, 1);
     store16(p, (byte16)_mm_packus_epi16(_mm256_castsi256_si128((__m256i)v), high));
 }
+INLINE vfloat signed_bytes_to_floats(const int8_t *p) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)p)));
+}
 INLINE vfloat bytes_to_floats(const uint8_t *p) {
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p)));
 }
@@ -80,6 +83,12 @@ INLINE vshort widen(const uint8_t *p) {
 INLINE vshort pick_shorts(vshort mask, vshort yes, vshort no) { return (mask & yes) | (~mask & no); }
 INLINE vint larger(vint a, vint b) { return pick(a > b, a, b); }
 INLINE void store_halves(float *p, vfloat low, vfloat high) { store(p, low); store(p + 4, high); }
+INLINE vfloat signed_bytes_to_floats(const int8_t *p) {
+    int32_t four;
+    memcpy(&four, p, 4);
+    const byte16 pairs = zip_low((byte16)(vint){four}, (byte16)(vint){four});
+    return to_float((vint)zip_low(pairs, pairs) >> 24);
+}
 INLINE vfloat bytes_to_floats(const uint8_t *p) {
     int32_t four;
     memcpy(&four, p, 4);

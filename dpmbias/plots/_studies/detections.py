@@ -8,12 +8,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from dpmbias.detection import Detector
+from dpmbias.detection import Detector, network_of
 from dpmbias.metrics import HIT, IGNORED, MIN_OVERLAP, iou
 from dpmbias.plots._overlay import draw_heatmaps
 from dpmbias.plots._studies.tiles import Tile, plot_tiles, small
 from dpmbias.plots._style import MUTED, new_figure, plain_text
-from dpmbias.plots._templates import full_brightness, glyphs, show_glyphs
+from dpmbias.plots._templates import (
+    PATCH_NOTE,
+    STROKE_NOTE,
+    full_brightness,
+    glyphs,
+    patch_strip,
+    show_glyphs,
+)
 from dpmbias.studies import Outcome, crop
 
 GREEN, RED = "#009E73", "#D7191C"
@@ -120,19 +127,30 @@ def plot_template_pairs(pairs: Mapping[str, tuple[Detector, Detector]], *, title
     axes = figure.subplots(len(rows), 2, squeeze=False)
     for panels, pictures, name in zip(axes, rows, pairs, strict=True):
         for panel, picture in zip(panels, pictures, strict=True):
-            show_glyphs(panel, picture, full_brightness([np.nan_to_num(picture)]))
+            if picture.ndim == 3:
+                panel.imshow(picture)
+                panel.set(xticks=[], yticks=[], frame_on=False)
+            else:
+                show_glyphs(panel, picture, full_brightness([np.nan_to_num(picture)]))
         label = f"without\n{plain_text(name, limit=20)}"
         panels[0].set_ylabel(label, rotation=0, ha="right", va="center", fontsize=9)
     axes[0, 0].set_title("$w_{vw}$", fontsize=10)
     axes[0, 1].set_title("pooled", fontsize=10)
     figure.suptitle(title, fontsize=11)
-    note = "A stroke is an edge; brighter weighs more. Each model has its own scale."
+    note = PATCH_NOTE if rows[0][0].ndim == 3 else f"{STROKE_NOTE} Each model has its own scale."
     figure.supxlabel(note, fontsize=8, color=MUTED)
     return figure
 
 
 def _side_by_side(model: Detector) -> np.ndarray:
-    """The glyphs of every component in one picture, with NaN between them."""
+    """The glyphs of every component in one picture, with NaN between them; or its patches."""
+    if network_of(model):
+        strips = [patch_strip(model, "w:world", c) for c in range(len(model.templates()))]
+        tallest = max(map(len, strips))
+        pads = [((0, tallest - len(strip)), (6, 6), (0, 0)) for strip in strips]
+        return np.hstack(
+            [np.pad(*pair, constant_values=255) for pair in zip(strips, pads, strict=True)]
+        )
     pictures = [glyphs(template) for template in model.templates(model.weights_.world)]
     tallest = max(len(picture) for picture in pictures)
     return np.hstack(

@@ -5,6 +5,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from dpmbias.classification import SiftFeatures
+from dpmbias.detection import network_of
 from dpmbias.plots._pyramid_weights import pyramid_heatmap
 from dpmbias.plots._studies.tiles import Tile, plot_tiles, small
 from dpmbias.plots._style import colour, plain_text
@@ -34,6 +35,8 @@ def plot_retrieval(pool: Pool, class_name: str) -> Figure:
 
 def _bias(pool: Pool, class_name: str, name: str) -> tuple[list[Tile], str]:
     model, bias = pool.model, pool.model.weights_.biases[name]
+    if model.task == "detect" and network_of(model):
+        return [], ""
     if model.task == "detect":
         picture = glyphs(max(model.templates(bias), key=np.linalg.norm))
         shades = colormaps["gray"]((picture / full_brightness([picture])) ** 1.5, bytes=True)

@@ -67,7 +67,9 @@ def _encoded(
         sharing = list(run)
         model = sharing[0].model
         options = {"n_jobs": n_jobs, "cache": model.cache}
-        encoder = fit_encoder(model.features, datasets, seed=model.seed, **options)
+        encoder = fit_encoder(
+            model.features, datasets, seed=model.seed, device=model.device, **options
+        )
         encoded = encode_datasets(encoder, datasets, **options)
         yield from ((job, encoder, encoded) for job in sharing)
 
@@ -79,7 +81,9 @@ def answer(
     for _, run in groupby(asked, key=lambda pair: pair[0].encoder_.key):
         sharing = list(run)
         first = sharing[0][0]
-        X, readable = encode_datasets(first.encoder_, [dataset], n_jobs=n_jobs, cache=first.cache)
+        X, readable = encode_datasets(
+            first.encoder_.on(first.device), [dataset], n_jobs=n_jobs, cache=first.cache
+        )
         for model, weights in sharing:
             labels = dataset.presence(model.words_) * readable[:, None]
             answers.append({"scores": class_scores(X, model.weights_[weights]), "labels": labels})
@@ -105,6 +109,8 @@ def judge(
 def bias_scores(
     model: Classifier, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassWords
 ) -> np.ndarray:
-    X = encode_datasets(model.encoder_, datasets, n_jobs=model.n_jobs, cache=model.cache).X
+    X = encode_datasets(
+        model.encoder_.on(model.device), datasets, n_jobs=model.n_jobs, cache=model.cache
+    ).X
     column = model.words_.index(words)
     return class_scores(X, np.array([bias[column] for bias in model.weights_.biases.values()]))

@@ -1,7 +1,6 @@
 """Detection as a `Task`. The detectors of one call share each image's decoding and pyramid."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from dpmbias import detection
 from dpmbias._parallel import parallel_map
 from dpmbias.data import ClassWords, Dataset
 from dpmbias.detection import Detections, Detector
+from dpmbias.features import Network
 from dpmbias.metrics import Ranking, Resampler
 from dpmbias.studies._dataset_classifier import Crop
 from dpmbias.studies._engine.records import Answers, FitJob, Outcome
@@ -18,7 +18,7 @@ from dpmbias.studies._engine.tuning import TuningSet
 ONE_CLASS = True
 COST_FACTORS = 2.0 ** np.arange(-3, 4)  # A cache suits only models near the one that mined it.
 
-_FIELDS = [field.name for field in fields(Detections)]
+_FIELDS = ("boxes", "scores", "_places")
 _UNREADABLE = -1
 
 
@@ -29,7 +29,9 @@ def new_model(classes: Sequence[ClassWords], settings: Mapping[str, Any]) -> Det
 
 
 def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
-    return dataset.fingerprint()
+    features = settings.get("features", detection.HOG)
+    network = "" if features == detection.HOG else Network.open(features).fingerprint
+    return dataset.fingerprint() + network
 
 
 def fit(jobs: Sequence[FitJob], n_jobs: int | None) -> list[Detector]:
@@ -96,6 +98,6 @@ def bias_scores(
 ) -> np.ndarray:
     def score(picture: Crop) -> list[float]:
         assert picture.box is not None
-        return detection.box_bias_scores(model, picture.sample.read(), picture.box)
+        return detection.box_bias_scores(model, picture.sample, picture.box)
 
     return np.array(list(parallel_map(score, pictures, n_jobs=model.n_jobs)))

@@ -17,7 +17,9 @@ from dpmbias.studies._engine.tuning import Setting, best, search, validate
 MODELS_AT_ONCE = 8
 """Each holds a cache of examples, and a study that is killed loses the batch under way."""
 
-_WITHOUT_EFFECT = ("n_jobs", "cache")
+_WITHOUT_EFFECT = ("n_jobs", "cache", "device")
+# Keys leave these out, so that work stored before they were settings is still found.
+_IMPLIED = (("features", "hog"), ("working_size", None))
 _log = logging.getLogger(__name__)
 
 
@@ -69,7 +71,15 @@ class ModelPool:
                 self._checkpoints.put_model(key, model)
             finished += len(models)
             _log.info("trained %d of %d models", finished, len(wanted))
+        for key in wanted:
+            self._resume(self._checkpoints.model(key))
         return keys
+
+    def _resume(self, model: Any) -> None:
+        """Give a stored model what its file does not hold."""
+        model.set_params(**{k: v for k, v in self._settings.items() if k in _WITHOUT_EFFECT})
+        if callable(features := self._settings.get("features")) and model.features is not features:
+            model.relocate_features(features)
 
     def job(self, training: Training) -> FitJob:
         """The model as it is fitted. Under tuning, its search must have run."""
@@ -126,7 +136,8 @@ class ModelPool:
             (d.name, self._fingerprints[d.name], [d.labels_class(c) for c in training.classes])
             for d in job.datasets
         ]
-        return digest(self._task_name, _effective(job.model), sources)
+        settings = {k: v for k, v in _effective(job.model).items() if (k, v) not in _IMPLIED}
+        return digest(self._task_name, settings, sources)
 
     def _search_key(self, training: Training) -> str:
         given = self._key(self._as_given(training), training)
@@ -134,7 +145,12 @@ class ModelPool:
 
 
 def _effective(model: Any) -> dict[str, Any]:
-    return {k: v for k, v in model.get_params().items() if k not in _WITHOUT_EFFECT}
+    """A function of features goes by its name; the datasets' fingerprints hold its digest."""
+    return {
+        name: getattr(value, "__qualname__", type(value).__qualname__) if callable(value) else value
+        for name, value in model.get_params().items()
+        if name not in _WITHOUT_EFFECT
+    }
 
 
 def _given(model: Any) -> Setting:

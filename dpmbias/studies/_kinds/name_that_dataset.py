@@ -179,7 +179,10 @@ def _features(
     else:
         fitted_on = [experiment.splits[source].train for source in sources]
         encoded = _datasets_of(experiment, pictures)
-    encoder = fit_encoder(kind, fitted_on, seed=experiment.seed, n_jobs=n_jobs, cache=cache)
+    device = experiment.settings.get("device", "cpu")
+    encoder = fit_encoder(
+        kind, fitted_on, seed=experiment.seed, n_jobs=n_jobs, cache=cache, device=device
+    )
     return encode_datasets(encoder, encoded, n_jobs=n_jobs, cache=cache).X
 
 

@@ -1,0 +1,6 @@
+"""All that the detector knows of its features: HOG, or a network's map."""
+
+from dpmbias.detection._feature_maps.hog import HogMap
+from dpmbias.detection._feature_maps.network import NetworkMap
+
+FeatureMap = HogMap | NetworkMap

@@ -1,0 +1,62 @@
+"""Running a network on every image that has no stored map yet, before any other work."""
+
+import logging
+import time
+from collections.abc import Iterable
+
+from dpmbias._errors import InputError
+from dpmbias._parallel import parallel_map, worker_count
+from dpmbias.data import Sample
+from dpmbias.detection._feature_maps.image import LazyImage
+from dpmbias.detection._feature_maps.network import NetworkInput
+from dpmbias.features import cache_limit, stored_bytes
+
+_TIMED_IMAGES = 2  # a thread
+_LONG_SECONDS = 20
+_log = logging.getLogger(__name__)
+
+
+def store_maps(source: NetworkInput, samples: Iterable[Sample], n_jobs: int | None) -> None:
+    """Each map is stored as soon as it is made, so an interrupted pass resumes."""
+
+    def size_on_disk(sample: Sample) -> int | None:
+        try:
+            return stored_bytes(source.network, source.key(LazyImage(sample)))
+        except InputError:  # The passes that need the image report it.
+            return None
+
+    def run(sample: Sample) -> int:
+        if (pixels := sample.read_or_skip()) is None:
+            return 0
+        return sum(part.nbytes for part in source.byte_map(LazyImage(sample, pixels)))
+
+    samples = list(dict.fromkeys(samples)) if source.cache else []
+    sizes = list(parallel_map(size_on_disk, samples, n_jobs=n_jobs))
+    missing = [sample for sample, size in zip(samples, sizes, strict=True) if size == 0]
+    if not missing:
+        return
+    source.network.load()
+    timed, start = _TIMED_IMAGES * worker_count(n_jobs), time.monotonic()
+    each = sum(parallel_map(run, missing[:timed], n_jobs=n_jobs)) / len(missing[:timed])
+    seconds = (time.monotonic() - start) * (len(missing) / timed - 1)
+    if seconds > _LONG_SECONDS:
+        _log.info(
+            "running %s on %d images (%d are cached): about %s, and %.1f GB of cache",
+            *(source.network.name, len(missing), len(samples) - len(missing)),
+            *(_duration(seconds), max(0.1, each * len(missing) / 1e9)),
+        )
+    if (needed := each * len(missing) + sum(filter(None, sizes))) > cache_limit():
+        _log.warning(
+            "these images' maps take %.2g GB, which is past the cache's limit, so the network will "
+            "run several times an image; raise DPMBIAS_CACHE_GB",
+            needed / 1e9,
+        )
+        return
+    for _ in parallel_map(run, missing[timed:], n_jobs=n_jobs, description="running the network"):
+        pass
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

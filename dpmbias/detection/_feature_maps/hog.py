@@ -1,0 +1,97 @@
+"""Felzenszwalb's HOG as a feature map."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from dpmbias import features
+from dpmbias.detection._feature_maps.image import LazyImage
+
+MOST_OCTAVES = 3  # of enlargement
+
+
+@dataclass(frozen=True)
+class HogMap:
+    """`stride` is the side of a cell, in pixels of the image at its working size.
+
+    That size is the image's own times 2 ** `octaves`. An image whose shorter side would then fall
+    well short of `short_side` is doubled until it doesn't.
+    """
+
+    stride: int
+    finer_octave: bool
+    octaves: int = 0
+    short_side: float | None = None
+
+    channels: ClassVar = features.FEATURES
+    context: ClassVar = 0  # cells of a template that lie around its box
+    byte_type: ClassVar = np.uint8
+    byte_scale: ClassVar = features.BYTE_SCALE
+    mirror: ClassVar = staticmethod(features.mirror_hog)
+    needs_pixels: ClassVar = True
+    candidate_overlap: ClassVar = 0.7  # of a box, by the windows that are kept for it
+    reach_overlap: ClassVar = 0.7  # by its best window, or the box is out of reach
+    negative_overlap: ClassVar = 0.25
+    hard_per_image: ClassVar = 100
+    suppression_overlap: ClassVar = None  # The original's rule, which is not one of IoU.
+    regresses: ClassVar = False
+
+    def scale(self, size: tuple[int, int]) -> float:
+        """What an image of `size` (width, height) is resized by."""
+        if self.short_side is None:
+            return 2.0**self.octaves
+        wanted = min(round(math.log2(self.short_side / min(size))), MOST_OCTAVES)
+        return 2.0 ** max(self.octaves, wanted)
+
+    @property
+    def finest_cell(self) -> float:
+        """In pixels at the working size."""
+        return self.stride / 2 if self.finer_octave else self.stride
+
+    def at_least(self, scale: float, size: tuple[int, int]) -> Self:
+        """This map, with a working size for an image of `size` of at least `scale` times that."""
+        if scale <= self.scale(size):
+            return self
+        return replace(
+            self, octaves=max(self.octaves, min(math.ceil(math.log2(scale)), MOST_OCTAVES))
+        )
+
+    def running(self, device: str, cache: bool) -> Self:
+        return self
+
+    def pyramid_key(self, size: tuple[int, int], interval: int) -> Hashable:
+        """Equal for maps that give an image the same pyramid."""
+        return self.stride, self.finer_octave, self.scale(size), interval
+
+    def layout(self, size: tuple[int, int], interval: int) -> features.Layout:
+        """The levels of an image of `size`, with scales from the image as it was given."""
+        scale = self.scale(size)
+        width, height = (math.ceil(side * scale) for side in size)
+        levels = features.layout(height, width, self.stride, interval, self.finer_octave)
+        return levels if scale == 1 else replace(levels, scales=levels.scales * scale)
+
+    def pyramid(
+        self,
+        image: LazyImage,
+        levels: features.Layout,
+        padding: tuple[int, int],
+        wanted: np.ndarray | None,
+    ) -> features.Pyramid:
+        """Every level, or those where the mask `wanted` is set."""
+        planes, scale = image.planar.planes, self.scale(image.size)
+        if scale != 1:
+            height, width = levels.sizes[0].tolist()
+            planes = image.planar.warp((0, 0, width / scale, height / scale), height, width)
+        return features.build_pyramid(planes, levels, padding, wanted)
+
+    def warp(self, image: LazyImage, box: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+        """The features of `box`, stretched to `shape` (rows, columns) cells, as bytes."""
+        (left, top, right, bottom), (rows, columns) = box.tolist(), map(int, shape)
+        across, down = (right - left) / columns, (bottom - top) / rows
+        grown = left - across, top - down, right + across, bottom + down
+        planes = image.planar.warp(grown, (rows + 2) * self.stride, (columns + 2) * self.stride)
+        cells = features.hog_of_planes(planes, self.stride)
+        return np.rint(cells / self.byte_scale).astype(np.uint8)

@@ -1,0 +1,74 @@
+"""Box regression, as in R-CNN: from a window's features to its object's shift and log size."""
+
+import numpy as np
+
+from dpmbias.detection._mixture import Mixture
+from dpmbias.features import Hits, Pyramid, cut_from_pyramid, score_windows, whole_windows
+
+_RIDGE = 30.0
+_ITERATIONS = 20
+_LARGEST_CHANGE = 1.0
+
+
+def targets(windows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """n × 4: the shift of each centre in units of its window's size, and the log of each ratio."""
+    sizes = windows[:, 2:] - windows[:, :2]
+    shifts = (boxes[:, :2] + boxes[:, 2:] - windows[:, :2] - windows[:, 2:]) / (2 * sizes)
+    return np.hstack([shifts, np.log((boxes[:, 2:] - boxes[:, :2]) / sizes)])
+
+
+def moved(windows: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """The inverse of `targets`."""
+    sizes = windows[:, 2:] - windows[:, :2]
+    centres = (windows[:, :2] + windows[:, 2:]) / 2 + changes[:, :2] * sizes
+    halves = sizes * np.exp(changes[:, 2:]) / 2
+    return np.hstack([centres - halves, centres + halves])
+
+
+def regressed_boxes(
+    mixture: Mixture, regression: np.ndarray, hits: Hits, pyramid: Pyramid
+) -> np.ndarray:
+    """The boxes of `hits`. `regression` holds one vector of the mixture for each of the targets."""
+    components = hits.places[:, 3]
+    cells = cut_from_pyramid(pyramid, hits.places, mixture.shapes[components])
+    starts = mixture.lengths[components].cumsum() - mixture.lengths[components]
+    changes = np.empty((len(starts), 4))
+    for component, templates in enumerate(zip(*map(mixture.templates, regression), strict=True)):
+        which = components == component
+        windows = whole_windows(starts[which], templates[0].shape)
+        changes[which] = np.column_stack(
+            [score_windows(cells, windows, t)[:, 0] for t in templates]
+        )
+    changes += np.column_stack([mixture.intercepts(vector) for vector in regression])[components]
+    changes[hits.places[:, 4] > 0, 0] *= -1
+    windows = mixture.windows(hits.places[:, :4] - [0, *pyramid.padding, 0], pyramid.scales)
+    return moved(windows, changes.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE))
+
+
+def ridge(X: np.ndarray, Y: np.ndarray, subsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (k, targets, d) and intercepts (k, targets) for each of k masks over the rows.
+
+    Conjugate gradients solve them all in the same passes over `X`, which is centred in place.
+    """
+    mean = X.mean(axis=0)
+    X -= mean
+    masks = subsets.repeat(Y.shape[1], axis=0).astype(np.float32)
+    Y = np.tile(Y.T, (len(subsets), 1)).astype(np.float32)
+    counts = masks.sum(axis=1, keepdims=True).clip(1)
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        return masks * (values - (masks * values).sum(axis=1, keepdims=True) / counts)
+
+    def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return (a * b).sum(axis=1, keepdims=True, dtype=np.float64).astype(np.float32) + 1e-20
+
+    residual = direction = centred(Y) @ X
+    weights = np.zeros_like(residual)
+    for _ in range(_ITERATIONS):
+        product = centred(direction @ X.T) @ X + np.float32(_RIDGE) * direction
+        before = dots(residual, residual)
+        step = before / dots(direction, product)
+        weights, residual = weights + step * direction, residual - step * product
+        direction = residual + dots(residual, residual) / before * direction
+    intercepts = (masks * (Y - weights @ X.T)).sum(axis=1) / counts[:, 0] - weights @ mean
+    return weights.reshape(len(subsets), -1, X.shape[1]), intercepts.reshape(len(subsets), -1)

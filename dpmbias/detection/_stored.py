@@ -1,0 +1,158 @@
+"""A detector's classes in a model file. docs/models.md describes both formats."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dpmbias._modelfile import ModelFile
+from dpmbias._params import check_integer, check_number
+from dpmbias.data import ClassWords
+from dpmbias.detection._calibration import Calibration
+from dpmbias.detection._feature_maps import FeatureMap, HogMap, NetworkMap
+from dpmbias.detection._feature_maps.hog import MOST_OCTAVES
+from dpmbias.detection._feature_maps.network import LARGEST_SIDE, NetworkInput
+from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture
+from dpmbias.detection._settings import MAX_COMPONENTS, ClassModel
+from dpmbias.features import Network, Projection
+from dpmbias.svm import WORLD
+
+Arrays = dict[str, np.ndarray]
+
+
+def store_classes(models: Sequence[ClassModel]) -> tuple[dict[str, Any], Arrays]:
+    """Header fields and arrays. What classes or rows share is stored once, and referred to."""
+    maps = list(dict.fromkeys(model.mixture.features for model in models))
+    patches = {
+        id(patch): patch
+        for model in models
+        for rows in model.patches.values()
+        for row in rows
+        for patch in row
+    }
+    numbers = {key: number for number, key in enumerate(patches)}
+    classes = [
+        {
+            "class": str(model.words),
+            "feature_map": maps.index(model.mixture.features),
+            "shapes": model.mixture.shapes.tolist(),
+            "overhangs": model.mixture.overhangs.tolist(),
+            "unreachable": model.unreachable,
+            "calibrations": {
+                name: {**vars(its), "slopes": its.slopes.tolist(), "offsets": its.offsets.tolist()}
+                for name, its in model.calibrations.items()
+            },
+            "patches": {
+                key: [[numbers[id(patch)] for patch in row] for row in rows]
+                for key, rows in model.patches.items()
+            },
+        }
+        for model in models
+    ]
+    arrays = {"patches": np.stack(list(patches.values()))} if patches else {}
+    if regressions := [model.regression for model in models if model.regression is not None]:
+        arrays["regression"] = np.hstack(regressions)
+    described = [_store_map(each, number, arrays) for number, each in enumerate(maps)]
+    return {"classes": classes, "feature_maps": described}, arrays
+
+
+def _store_map(features: FeatureMap, number: int, arrays: Arrays) -> dict[str, Any]:
+    if isinstance(features, HogMap):
+        return {"kind": "hog", **vars(features)}
+    projection, network = features.projection, features.source.network
+    arrays[f"projection_{number}"] = np.vstack([projection.matrix, projection.offset])
+    named = {"name": network.name, "fingerprint": network.fingerprint}
+    return {"kind": "network", **named, "short_side": features.source.short_side}
+
+
+def restore_classes(stored: ModelFile) -> list[ClassModel]:
+    header = stored.header if stored.header["format_version"] > 1 else _from_format_1(stored)
+    networks: dict[tuple[str, str], Network] = {}
+    maps = [_restore_map(its, k, stored, networks) for k, its in enumerate(header["feature_maps"])]
+    if not header["classes"] or len({type(each) for each in maps}) != 1:
+        raise ValueError("it has no classes, or no one kind of features")
+    mixtures = [_mixture(its, maps[its["feature_map"]]) for its in header["classes"]]
+    regressions: Sequence[np.ndarray | None] = [None] * len(mixtures)
+    if "regression" in stored.arrays:
+        ends = np.cumsum([mixture.size for mixture in mixtures])
+        regressions = np.hsplit(stored.array("regression", (4, ends[-1])), ends[:-1])
+    patches = []
+    if "patches" in stored.arrays:
+        patches = list(stored.array("patches", (None, None, None, 3), "u"))
+    return [
+        ClassModel(
+            words=ClassWords.parse(its["class"]),
+            mixture=mixture,
+            calibrations={
+                name: _calibration(its["calibrations"][name], len(mixture.shapes))
+                for name in (WORLD, *header["datasets"])
+            },
+            unreachable=dict(its["unreachable"]),
+            regression=regression,
+            patches={
+                key: [[patches[k] for k in rows[c]] for c in range(len(mixture.shapes))]
+                for key, rows in its["patches"].items()
+            },
+        )
+        for its, mixture, regression in zip(header["classes"], mixtures, regressions, strict=True)
+    ]
+
+
+def _from_format_1(stored: ModelFile) -> dict[str, Any]:
+    """One class on HOG, at each image's own size, with one threshold and no probabilities."""
+    header, cell_size = stored.header, stored.header["settings"]["cell_size"]
+    shapes, overhangs = (stored.array(name, (None, 2), "i") for name in ("shapes", "overhangs"))
+    unknown = [None] * len(shapes)
+    calibration = {"threshold": header["threshold"], "slopes": unknown, "offsets": unknown}
+    hog = HogMap(cell_size, bool(header["finer_octave"]) and cell_size % 2 == 0)
+    only = {
+        "class": header["class"],
+        "feature_map": 0,
+        "shapes": shapes,
+        "overhangs": overhangs,
+        "unreachable": header["unreachable"],
+        "calibrations": dict.fromkeys((WORLD, *header["datasets"]), calibration),
+        "patches": {},
+    }
+    return header | {"classes": [only], "feature_maps": [{"kind": "hog", **vars(hog)}]}
+
+
+def _restore_map(
+    its: dict[str, Any], number: int, stored: ModelFile, networks: dict[tuple[str, str], Network]
+) -> FeatureMap:
+    if its["kind"] == "hog":
+        check_integer("stride", its["stride"], 2, 64)
+        check_integer("octaves", its["octaves"], -30, MOST_OCTAVES)
+        if its["short_side"] is not None:
+            check_number("short_side", its["short_side"], 0, above=True)
+        finer_octave = bool(its["finer_octave"]) and its["stride"] % 2 == 0
+        return HogMap(its["stride"], finer_octave, its["octaves"], its["short_side"])
+    if its["kind"] != "network":
+        raise ValueError(f"unknown kind of features {its['kind']!r}")
+    check_integer("short_side", its["short_side"], 1, LARGEST_SIDE)
+    rows = stored.array(f"projection_{number}", (None, None)).astype(np.float32)
+    if len(rows) < 2 or rows.shape[1] not in range(32, 1025, 32):
+        raise ValueError("its projection has an impossible shape")
+    named = its["name"], its["fingerprint"]
+    source = NetworkInput(networks.setdefault(named, Network(*named)), its["short_side"])
+    return NetworkMap(source, Projection(rows[:-1], rows[-1]))
+
+
+def _mixture(its: dict[str, Any], features: FeatureMap) -> Mixture:
+    shapes, overhangs = (np.array(its[name], np.int64) for name in ("shapes", "overhangs"))
+    if not (
+        shapes.shape == overhangs.shape == (len(shapes), 2)
+        and 0 < len(shapes) <= MAX_COMPONENTS
+        and ((shapes > 2 * features.context) & (shapes <= MAX_TEMPLATE_SIDE)).all()
+        and ((overhangs >= 0) & (overhangs <= shapes)).all()
+    ):
+        raise ValueError("its template shapes are impossible")
+    return Mixture(shapes, overhangs, features)
+
+
+def _calibration(its: dict[str, Any], components: int) -> Calibration:
+    check_number("threshold", its["threshold"], -np.inf)
+    slopes, offsets = (
+        np.array(its[name], float).reshape(components) for name in ("slopes", "offsets")
+    )
+    return Calibration(its["threshold"], slopes, offsets)

@@ -1,0 +1,45 @@
+"""Two adjustments of the weights, after the last solve."""
+
+import numpy as np
+
+from dpmbias.detection._mixture import INTERCEPT_FEATURE, Mixture
+from dpmbias.svm import Weights
+
+_MIRROR_SHARE = 0.2
+_MOST_STRETCH = 4.0
+
+
+def shrink_asymmetry(mixture: Mixture, weights: Weights, misses: np.ndarray) -> Weights:
+    """Move each template towards its mirror image, by the share of its positives that it `misses`.
+
+    Each positive picks the side that suits it, so where a template fits its positives badly, much
+    of its asymmetry is noise that they agreed on. A template that fits well is left alone.
+    """
+    shares, mirror = _MIRROR_SHARE * misses, mixture.features.mirror
+    if mirror is None:
+        return weights
+
+    def shrink(vector: np.ndarray) -> np.ndarray:
+        vector = vector.copy()
+        for template, share in zip(mixture.templates(vector), shares, strict=True):
+            template += share * (mirror(template) - template)
+        return vector
+
+    return Weights(shrink(weights.world), {k: shrink(bias) for k, bias in weights.biases.items()})
+
+
+def balance_components(mixture: Mixture, weights: Weights) -> Weights:
+    """Give each template of w_vw the mean norm.
+
+    A component that easy positives fill gets a large norm, and its false positives then outrank the
+    other components' true detections. Every component's negatives end at the margin, -1, so its
+    scores are stretched about that point.
+    """
+    norms = np.array([np.sqrt(np.square(part).sum()) for part in mixture.templates(weights.world)])
+    if not norms.any():
+        return weights
+    factors = norms.mean() / np.maximum(norms, norms.mean() / _MOST_STRETCH)
+    per_weight = np.repeat(factors, mixture.lengths + 1)
+    world = weights.world * per_weight
+    world[mixture.offsets + mixture.lengths] += (factors - 1) / INTERCEPT_FEATURE
+    return Weights(world, {name: bias * per_weight for name, bias in weights.biases.items()})

@@ -1,0 +1,67 @@
+"""Folds of the training images, and detection on each by the weights that were solved without it.
+
+Scores of the training positives can't calibrate a detector: with few of them, they lie far above
+those of new objects.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dpmbias.data import ClassWords
+from dpmbias.detection._calibration import Calibration, JudgedImage
+from dpmbias.detection._detections import Detections
+from dpmbias.detection._evaluation import match_sample
+from dpmbias.detection._training.images import TrainingImage
+from dpmbias.metrics import FALSE, IGNORED
+from dpmbias.svm import WORLD
+
+FOLDS = 3
+_WITH_OBJECTS, _WITHOUT_OBJECTS, _FEWEST = 120, 60, 20  # images, over all datasets; and in each
+# Scenes unlike the training images score lower, so err on the side of a low threshold.
+_F1_SLACK = 0.1
+
+
+def deal_folds(images: Sequence[TrainingImage]) -> np.ndarray | None:
+    """Each image's fold, with objects dealt out evenly; None if too few images hold one."""
+    has_objects = np.array([bool(image.positives) for image in images])
+    if has_objects.sum() < FOLDS:
+        return None
+    return np.where(has_objects, has_objects.cumsum(), np.arange(len(images))) % FOLDS
+
+
+def calibration_images(
+    images: Sequence[TrainingImage], seed: int
+) -> Iterator[tuple[TrainingImage, float]]:
+    """A sample of each dataset's images with and without the class, and each one's weight."""
+    datasets = sorted({image.dataset for image in images})
+    for dataset in datasets:
+        own = [image for image in images if image.dataset == dataset]
+        shuffled = [own[k] for k in np.random.default_rng([seed, len(own)]).permutation(len(own))]
+        for wanted, most in ((True, _WITH_OBJECTS), (False, _WITHOUT_OBJECTS)):
+            kind = [image for image in shuffled if bool(len(image.objects)) == wanted]
+            chosen = kind[: max(_FEWEST, most // len(datasets))]
+            yield from ((image, len(kind) / len(chosen)) for image in chosen)
+
+
+class HeldOut:
+    """Collects what each weight vector found on images that it was not solved on."""
+
+    def __init__(self, words: ClassWords, names: Sequence[str]) -> None:
+        self._words = words
+        self._judged: dict[str, list[JudgedImage]] = {name: [] for name in (WORLD, *names)}
+
+    def add(self, name: str, image: TrainingImage, weight: float, found: Detections) -> None:
+        matches = match_sample(image.sample, found, self._words, "all-point")
+        if not image.gives_negatives:  # Not all of its objects are boxed.
+            matches.outcomes[matches.outcomes == FALSE] = IGNORED
+        self._judged[name].append(JudgedImage(matches, found.components, weight))
+
+    def calibrations(self, components: int) -> dict[str, Calibration]:
+        """Weights whose own dataset holds no object are calibrated as w_vw is."""
+        fitted = {
+            name: Calibration.fit(images, components, slack=_F1_SLACK)
+            for name, images in self._judged.items()
+            if name == WORLD or any(image.matches.positives for image in images)
+        }
+        return {name: fitted.get(name, fitted[WORLD]) for name in self._judged}

@@ -1,0 +1,77 @@
+"""The size at which a detector sees images. Objects decide it, and not how the files were saved."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dpmbias.detection._feature_maps.hog import MOST_OCTAVES, HogMap
+from dpmbias.detection._feature_maps.network import STRIDE, USUAL_SIDE, side_for
+from dpmbias.detection._settings import Settings
+from dpmbias.detection._training.images import TrainingImage
+
+_HOG_BOX_CELLS = 60  # Below this, enlarging gains 0.1 AP over a smaller template.
+_HOG_SHORT_SIDE, _SMALL_BOXES = 320, 0.1
+_NETWORK_BOX_SIDE = 2.5  # cells
+_USUAL_AREA = 5000
+
+
+class ObjectSizes(NamedTuple):
+    """For each box of one dataset: the root of its area, and its image's shorter side."""
+
+    boxes: np.ndarray
+    images: np.ndarray
+
+
+def object_sizes(images: Sequence[TrainingImage], datasets: int) -> list[ObjectSizes]:
+    rows: list[list[tuple[float, int]]] = [[] for _ in range(datasets)]
+    for image in images:
+        for x0, y0, x1, y1 in image.boxes.tolist():
+            rows[image.dataset].append((math.sqrt((x1 - x0) * (y1 - y0)), min(image.sample.size)))
+    return [ObjectSizes(*np.reshape(its, (-1, 2)).T) for its in rows]
+
+
+def hog_maps(sizes: Sequence[ObjectSizes], settings: Settings) -> tuple[HogMap, list[HogMap]]:
+    """The map for new images, which must suit every dataset, and the one to train on each with."""
+    cell, finer_octave = settings.cell_size, bool(settings.finer_octave)
+    if settings.working_size is not None:
+        fixed = HogMap(cell, finer_octave, -30, settings.working_size)
+        return fixed, [fixed] * len(sizes)
+    if settings.template_area is not None or settings.finer_octave is not None:
+        # These settings speak of the files' own pixels.
+        if settings.finer_octave is None and cell % 2 == 0:
+            small = min(_HOG_BOX_CELLS * cell**2, settings.template_area or _USUAL_AREA)
+            finer_octave = bool(np.median(np.concatenate([s.boxes for s in sizes]) ** 2) < small)
+        return HogMap(cell, finer_octave), [HogMap(cell, finer_octave)] * len(sizes)
+    own = [_hog_map(its, cell) if len(its.boxes) else None for its in sizes]
+    known = [each for each in own if each]
+    short_side = max(each.short_side or 0 for each in known)
+    common = replace(min(known, key=lambda each: each.octaves), short_side=short_side)
+    return common, [each or common for each in own]
+
+
+def _hog_map(sizes: ObjectSizes, cell: int) -> HogMap:
+    """The smallest size, in whole octaves, that leaves the median box large enough for a template.
+
+    Beyond that, the images keep a photo's usual size for as long as their small boxes need it.
+    """
+    box_side, short_side = (
+        min(math.sqrt(_HOG_BOX_CELLS) * cell, _USUAL_AREA**0.5),
+        np.median(sizes.images),
+    )
+    for_small_boxes = box_side / np.quantile(sizes.boxes, _SMALL_BOXES)
+    scale = max(
+        box_side / np.median(sizes.boxes), min(_HOG_SHORT_SIDE / short_side, for_small_boxes)
+    )
+    octaves = min(math.ceil(math.log2(scale)), MOST_OCTAVES)
+    return HogMap(cell, False, octaves, float(short_side * 2.0**octaves))
+
+
+def network_side(sizes: Sequence[ObjectSizes], settings: Settings) -> int:
+    """The usual shorter side, or more if some dataset's median box would be too small at that."""
+    shares = [np.median(its.boxes / its.images) for its in sizes if len(its.boxes)]
+    return settings.working_size or side_for(
+        max(USUAL_SIDE, _NETWORK_BOX_SIDE * STRIDE / min(shares))
+    )

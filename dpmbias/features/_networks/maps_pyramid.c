@@ -1,0 +1,68 @@
+/* From a network's map as bytes to the levels of a pyramid. */
+#include <math.h>
+
+#include "maps.h"
+#include "simd.h"
+
+void KERNEL(project)(const int8_t *values, const float *steps, ptrdiff_t cells, int inputs,
+                     const float *matrix, const float *offset, int channels, float *out,
+                     float *scratch) {
+    for (ptrdiff_t first = 0; first < cells; first += 3) {
+        ptrdiff_t cell[3]; /* Past the end, the last cell repeats. */
+        for (int i = 0; i < 3; i++) {
+            cell[i] = first + i < cells ? first + i : cells - 1;
+            const float step = steps[cell[i]];
+            for (int k = 0; k < inputs; k++) scratch[i * inputs + k] = step * values[cell[i] * inputs + k];
+        }
+        for (int c = 0; c < channels; c += 4 * LANES) {
+            vfloat sum[3][4];
+            UNROLL for (int v = 0; v < 4; v++) sum[0][v] = sum[1][v] = sum[2][v] = load(offset + c + v * LANES);
+            for (int k = 0; k < inputs; k++) {
+                const vfloat x[3] = {splat(scratch[k]), splat(scratch[inputs + k]), splat(scratch[2 * inputs + k])};
+                UNROLL for (int v = 0; v < 4; v++) {
+                    const vfloat weights = in_register(load(matrix + k * channels + c + v * LANES));
+                    UNROLL for (int i = 0; i < 3; i++) sum[i][v] += x[i] * weights;
+                }
+            }
+            UNROLL for (int i = 0; i < 3; i++)
+                UNROLL for (int v = 0; v < 4; v++) store(out + cell[i] * channels + c + v * LANES, sum[i][v]);
+        }
+    }
+}
+
+/* The mean of the items (of `size` floats) under cell `index` of the result, which is taken to be
+ * at least one item wide: area resampling when shrinking, and bilinear when enlarging. Returns 0,
+ * and writes nothing, if the cell's centre is outside. */
+INLINE int average(const float *items, ptrdiff_t size, Axis axis, int index, float *out) {
+    const double centre = axis.start + (index + 0.5) * axis.step, half = axis.step > 1 ? axis.step / 2 : 0.5;
+    if (!(centre >= 0 && centre <= axis.length)) return 0;
+    const double low = centre > half ? centre - half : 0;
+    const double high = centre + half < axis.length ? centre + half : axis.length;
+    for (int i = (int)low; i < high; i++) {
+        const float share = ((i + 1 < high ? i + 1 : high) - (i > low ? i : low)) / (high - low);
+        const float *item = items + i * size;
+        if (i == (int)low)
+            for (ptrdiff_t f = 0; f < size; f += LANES) store(out + f, share * load(item + f));
+        else
+            for (ptrdiff_t f = 0; f < size; f += LANES) store(out + f, load(out + f) + share * load(item + f));
+    }
+    return 1;
+}
+
+/* Every cell is given one `length`. A cell outside the map has it all in its last channel. */
+void KERNEL(resample)(const float *map, int channels, Axis down, Axis across, float length,
+                      float *out, float *scratch) {
+    for (int y = 0; y < down.count; y++) {
+        const int inside = average(map, (ptrdiff_t)across.length * channels, down, y, scratch);
+        for (int x = 0; x < across.count; x++, out += channels)
+            if (inside && average(scratch, channels, across, x, out)) {
+                vfloat squares = {0};
+                for (int f = 0; f < channels; f += LANES) squares += load(out + f) * load(out + f);
+                const float factor = length / sqrtf(sum4(squares, squares, squares, squares)[0] + 1e-12f);
+                for (int f = 0; f < channels; f += LANES) store(out + f, load(out + f) * factor);
+            } else {
+                for (int f = 0; f < channels; f += LANES) store(out + f, splat(0));
+                out[channels - 1] = length;
+            }
+    }
+}

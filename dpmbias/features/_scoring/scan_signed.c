@@ -1,0 +1,64 @@
+/* Scoring a network's maps. Templates are a few cells a side, so a Fourier transform would not
+ * pay. A feature in -1..1 is stored as the signed byte round(127 x). */
+#include "bytes.h"
+#include "scan.h"
+
+/* A block of positions, `high` by `wide`. Each of the template's vectors is loaded once for all. */
+INLINE void score_block(const View *view, const Pair *pair, int x, int y, const int high,
+                        const int wide, ptrdiff_t pitch) {
+    const ptrdiff_t cell = view->along_stride, row = view->across_stride;
+    const ptrdiff_t width = pair->along * cell;
+    vfloat sum[3][4] = {0};
+    for (int dy = 0; dy < pair->across; dy++) {
+        const float *taps = pair->taps + dy * width, *cells = view->cells + (y + dy) * row + x * cell;
+        _Pragma("GCC unroll 1") for (ptrdiff_t f = 0; f < width; f += LANES) {
+            const vfloat tap = in_register(load(taps + f));
+            UNROLL for (int i = 0; i < high; i++)
+                UNROLL for (int j = 0; j < wide; j++)
+                    sum[i][j] += tap * load(cells + i * row + j * cell + f);
+        }
+    }
+    UNROLL for (int i = 0; i < high; i++) {
+        const float4 totals = sum4(sum[i][0], sum[i][1], sum[i][2], sum[i][3]) + pair->intercept;
+        UNROLL for (int j = 0; j < wide; j++) {
+            float *score = pair->scores[0] + (y + i) * pitch + x + j;
+            *score = totals[j] > *score ? totals[j] : *score;
+        }
+    }
+}
+
+INLINE void score_rows(const View *view, const Pair *pair, int y, const int high, ptrdiff_t pitch) {
+    const int positions = view->along - pair->along + 1;
+    int x = 0;
+    for (; x + 4 <= positions; x += 4) score_block(view, pair, x, y, high, 4, pitch);
+    for (; x + 2 <= positions; x += 2) score_block(view, pair, x, y, high, 2, pitch);
+    for (; x < positions; x++) score_block(view, pair, x, y, high, 1, pitch);
+}
+
+void KERNEL(correlate_signed)(const View *view, const Pair *pair, ptrdiff_t pitch) {
+    int y = pair->first;
+    for (; y + 3 <= pair->stop; y += 3) score_rows(view, pair, y, 3, pitch);
+    if (pair->stop - y == 2) score_rows(view, pair, y, 2, pitch);
+    if (pair->stop - y == 1) score_rows(view, pair, y, 1, pitch);
+}
+
+INLINE vfloat offset_byte(const float *features) {
+    return vmin(vmax(load(features), splat(-1)), splat(1)) * 127 + 128;
+}
+
+void KERNEL(quantise_signed)(const float *features, ptrdiff_t count, uint8_t *out) {
+    for (ptrdiff_t i = 0; i < count; i += SHORTS)
+        store_narrowed(out + i,
+                       round_to_shorts(offset_byte(features + i), offset_byte(features + i + LANES)) ^ 128);
+}
+
+float KERNEL(score_signed_bytes)(const int8_t *window, ptrdiff_t pitch, int rows, ptrdiff_t width,
+                                 const float *taps) {
+    vfloat sum[4] = {0};
+    for (int y = 0; y < rows; y++, window += pitch, taps += width)
+        for (ptrdiff_t f = 0; f < width; f += 4 * LANES)
+            UNROLL for (int v = 0; v < 4; v++)
+                sum[v] += signed_bytes_to_floats(window + f + v * LANES) * load(taps + f + v * LANES);
+    const float4 totals = sum4(sum[0], sum[1], sum[2], sum[3]);
+    return (totals[0] + totals[1] + totals[2] + totals[3]) / 127;
+}
