@@ -39,7 +39,7 @@ def check_labels(labels: np.ndarray, classes: Sequence[ClassWords]) -> None:
         if not (column < 0).any():
             raise InputError(
                 f"no negatives of {words.name!r}: it is in every training image that can be used; "
-                "add images without it, or mark a dataset that lacks it with --background"
+                "add images without it"
             )
 
 

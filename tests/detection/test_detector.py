@@ -3,7 +3,6 @@ import logging
 
 import numpy as np
 import pytest
-from dpmbias.detection._training.calibrate import best_f1
 from PIL import Image
 from sklearn.base import clone
 
@@ -84,11 +83,6 @@ def test_balancing_stretches_each_component_about_the_margin():
         assert score == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_threshold_has_the_best_f1():
-    objects, alarms = np.array([1.0, 0.6, 0.2, -0.9]), np.array([0.4, -0.2, -0.5, -0.7])
-    assert best_f1(objects, alarms) == pytest.approx(0.0)  # F1 is 2/5, 4/6, 6/8, then 8/12
-
-
 @pytest.mark.parametrize("weights", ["world", "marked"])
 @pytest.mark.usefixtures("vector_path")
 def test_cells_and_intercept_sum_to_the_score(model, drawn, weights):
@@ -96,7 +90,7 @@ def test_cells_and_intercept_sum_to_the_score(model, drawn, weights):
     found = model.predict(image, weights=weights, threshold=-2)
     assert set(found.mirrored) == {False, True}
     for index in range(len(found)):
-        shares = model.explain(image, found, index, weights=weights)
+        shares = model.explain(image, found, index)
         assert shares.cells.sum() + shares.intercept == pytest.approx(found.scores[index], abs=1e-4)
         assert iou([shares.window.clip(0, [256, 160] * 2)], found.boxes[[index]]) > 0.5
 
@@ -143,7 +137,7 @@ def test_awkward_boxes_are_counted_and_ignored(caplog):
     data = rings([(80, 80)] * 20 + [(40, 150), (6, 6)])
     model = db.Detector("ring", rounds=2).fit(data)
     assert model.unreachable_ == {"rings": {"boxes": 22, "too small": 1, "wrong shape": 1}}
-    assert "at most 91%" in caplog.text
+    assert "uses 91% of them" in caplog.text
     assert "1 of the 2 components" in caplog.text
     assert not data[21].ignore.any()
     assert model.score(data[:20]) > 0.95
@@ -199,7 +193,10 @@ def test_edited_weights_take_effect(model, drawn):
     ("settings", "message"),
     [
         ({"classes": "cra"}, "Near matches: car"),
-        ({"classes": ["car", "dog"]}, "one class"),
+        ({"classes": ["car", "Car"]}, "given twice"),
+        ({"features": "sift"}, "must be hog, dinov2"),
+        ({"features": "dinov2", "cell_size": 4}, "cell_size is for HOG"),
+        ({"working_size": 5}, "working_size"),
         ({"method": "best"}, "unbias, pooled"),
         ({"C1": 0, "C2": 0}, "both be 0"),
         ({"lam": 0}, "lam"),

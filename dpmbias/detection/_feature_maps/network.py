@@ -74,7 +74,7 @@ class NetworkMap:
     reach_overlap: ClassVar = 0.5
     negative_overlap: ClassVar = 0.35
     hard_per_image: ClassVar = 20
-    suppression_overlap: ClassVar = 0.35
+    suppression_overlap: ClassVar = 0.45
     regresses: ClassVar = True
 
     @property
@@ -114,7 +114,7 @@ class NetworkMap:
         cell = (box[2:] - box[:2]) / (np.array([columns, rows]) - 2 * self.context)
         grown = box + self.context * np.r_[-cell, cell]
         cells = features.resampled_box(self._cells(image), image.size, grown, (rows, columns))
-        return np.rint(cells.clip(-1, 1) / self.byte_scale).astype(np.int8)
+        return np.rint(cells / self.byte_scale).astype(np.int8)
 
     def _cells(self, image: LazyImage) -> np.ndarray:
         if self not in image.projected:

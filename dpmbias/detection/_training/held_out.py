@@ -19,7 +19,7 @@ from dpmbias.svm import WORLD
 FOLDS = 3
 _WITH_OBJECTS, _WITHOUT_OBJECTS, _FEWEST = 120, 60, 20  # images, over all datasets; and in each
 # Scenes unlike the training images score lower, so err on the side of a low threshold.
-_F1_SLACK = 0.1
+_F1_SLACK = 0.03
 
 
 def deal_folds(images: Sequence[TrainingImage]) -> np.ndarray | None:

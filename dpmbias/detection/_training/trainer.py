@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +17,7 @@ from dpmbias.detection._mixture import INTERCEPT_FEATURE
 from dpmbias.detection._regression import ridge
 from dpmbias.detection._settings import ClassModel, FittedState, Settings
 from dpmbias.detection._training import adjust
-from dpmbias.detection._training.cache import Cache
+from dpmbias.detection._training.cache import Cache, Examples
 from dpmbias.detection._training.feature_choice import FeatureChoice
 from dpmbias.detection._training.held_out import FOLDS, HeldOut, calibration_images, deal_folds
 from dpmbias.detection._training.images import (
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 PassOrder = tuple[float, int, str]  # how far into its dataset's share; that dataset's size and name
 
 _POSITIVE_WEIGHT = 4.0
+_ENOUGH_POSITIVES, _MOST_WEIGHT = 100, 4.0  # for a component
 _GAP = 0.02
 _REGRESSION_WINDOWS = 12_000
 _log = logging.getLogger(__name__)
@@ -167,10 +169,17 @@ class Trainer:
 
     def solve(self) -> None:
         """Solve the Unbias SVM on the cache, starting from the last solution."""
-        self.examples = self.cache.examples(_POSITIVE_WEIGHT)
+        self.examples = self._examples()
         solution = self._solve(self.examples.sample_weight, _GAP)
         self.cache.remember(solution.duals, solution.margins[:, np.array(self._costs) > 0])
         self.weights = self._weights_of(solution)
+
+    def _examples(self) -> Examples:
+        """With few positives every example weighs more, or a component could not leave zero."""
+        each = len(self.positives) / len(self.mixture.shapes)
+        weight = float(np.clip(_ENOUGH_POSITIVES / each, 1, _MOST_WEIGHT))
+        examples = self.cache.examples(_POSITIVE_WEIGHT)
+        return replace(examples, sample_weight=weight * examples.sample_weight)
 
     def _solve(self, sample_weight: np.ndarray, tol: float) -> "Solution":
         from dpmbias.svm import solve
@@ -195,7 +204,7 @@ class Trainer:
 
     def solve_with_folds(self, n_jobs: int) -> None:
         """The last solve and, side by side from the same duals, one without each fold."""
-        self.examples = examples = self.cache.examples(_POSITIVE_WEIGHT)
+        self.examples = examples = self._examples()
         if len(examples.y) == len(self.positives):
             raise InputError(
                 f"no window of {', '.join(self.names)} is clear of {self.words.name!r}, so there "

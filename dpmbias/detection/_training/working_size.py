@@ -55,16 +55,14 @@ def hog_maps(sizes: Sequence[ObjectSizes], settings: Settings) -> tuple[HogMap, 
 def _hog_map(sizes: ObjectSizes, cell: int) -> HogMap:
     """The smallest size, in whole octaves, that leaves the median box large enough for a template.
 
-    Beyond that, the images keep a photo's usual size for as long as their small boxes need it.
+    Beyond that, large images shrink only to a photo's usual size, and small ones grow to it if
+    their small boxes need that.
     """
-    box_side, short_side = (
-        min(math.sqrt(_HOG_BOX_CELLS) * cell, _USUAL_AREA**0.5),
-        np.median(sizes.images),
-    )
-    for_small_boxes = box_side / np.quantile(sizes.boxes, _SMALL_BOXES)
-    scale = max(
-        box_side / np.median(sizes.boxes), min(_HOG_SHORT_SIDE / short_side, for_small_boxes)
-    )
+    box_side = min(math.sqrt(_HOG_BOX_CELLS) * cell, math.sqrt(_USUAL_AREA))
+    short_side = np.median(sizes.images)
+    for_small_boxes = max(1, box_side / np.quantile(sizes.boxes, _SMALL_BOXES))
+    for_photos = min(_HOG_SHORT_SIDE / short_side, for_small_boxes)
+    scale = max(box_side / np.median(sizes.boxes), for_photos)
     octaves = min(math.ceil(math.log2(scale)), MOST_OCTAVES)
     return HogMap(cell, False, octaves, float(short_side * 2.0**octaves))
 

@@ -1,6 +1,6 @@
-"""Windows of cells, stored as bytes: a quarter of the memory, for an error under 0.004.
+"""Windows of cells, stored as bytes: a quarter of the memory, for an error under 0.01.
 
-HOG's features, in 0..1, become uint8. A network's, in -1..1, become int8 and have no mirror image.
+HOG's features, in 0..1, become uint8. A network's, in -2..2, become int8 and have no mirror image.
 
 A table of windows has one int64 row each: where it starts in a flat block, the distance from one
 of its rows of cells to the next, its rows, its columns, and whether to mirror it.
@@ -14,7 +14,7 @@ from dpmbias.features._scoring import _scan
 from dpmbias.features._scoring.filter_bank import with_mirror
 from dpmbias.features._simd import path_index
 
-BYTE_SCALE, SIGNED_BYTE_SCALE = 1 / 255, 1 / 127
+BYTE_SCALE, SIGNED_BYTE_SCALE = 1 / 255, 2 / 127
 START, PITCH, ROWS, COLUMNS, MIRRORED = range(5)
 
 

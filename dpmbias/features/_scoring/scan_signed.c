@@ -1,5 +1,5 @@
 /* Scoring a network's maps. Templates are a few cells a side, so a Fourier transform would not
- * pay. A feature in -1..1 is stored as the signed byte round(127 x). */
+ * pay. A feature in -2..2 is stored as the signed byte round(63.5 x). */
 #include "bytes.h"
 #include "scan.h"
 
@@ -43,7 +43,7 @@ void KERNEL(correlate_signed)(const View *view, const Pair *pair, ptrdiff_t pitc
 }
 
 INLINE vfloat offset_byte(const float *features) {
-    return vmin(vmax(load(features), splat(-1)), splat(1)) * 127 + 128;
+    return vmin(vmax(load(features), splat(-2)), splat(2)) * 63.5f + 128;
 }
 
 void KERNEL(quantise_signed)(const float *features, ptrdiff_t count, uint8_t *out) {
@@ -60,5 +60,5 @@ float KERNEL(score_signed_bytes)(const int8_t *window, ptrdiff_t pitch, int rows
             UNROLL for (int v = 0; v < 4; v++)
                 sum[v] += signed_bytes_to_floats(window + f + v * LANES) * load(taps + f + v * LANES);
     const float4 totals = sum4(sum[0], sum[1], sum[2], sum[3]);
-    return (totals[0] + totals[1] + totals[2] + totals[3]) / 127;
+    return (totals[0] + totals[1] + totals[2] + totals[3]) / 63.5f;
 }

@@ -1,0 +1,159 @@
+"""Average precision of HOG and DINOv2, and what the network costs. Needs `dpmbias[deep]`.
+
+    python benchmarks/accuracy.py DATA [classes|transfer|sizes|thresholds|cost]...
+    python benchmarks/accuracy.py VOC2007 voc
+
+The first run spends about half a CPU-second an image on the network; later ones use the cache.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from _timing import race
+from PIL import Image
+
+import dpmbias as db
+from dpmbias.detection._feature_maps.first_pass import store_maps
+from dpmbias.detection._feature_maps.network import NetworkInput
+from dpmbias.features import Network
+from dpmbias.metrics import Ranking, match_detections
+
+CLASSES = ["car,car_side", "person", "chair", "dog", "bird", "bus"]
+FEATURES = ("hog", "dinov2")
+Rows = Iterator[list[Any]]
+
+
+@cache
+def on_voc(data: Path, features: str) -> db.Detector:
+    return db.Detector(CLASSES, features=features).fit(data / "voc2007")
+
+
+def resized(dataset: db.Dataset, scale: float, mode: str = "RGB") -> db.Dataset:
+    def one(sample: db.Sample) -> db.Sample:
+        size = [round(side * scale) for side in sample.size]
+        pixels = Image.fromarray(sample.read()).convert(mode).resize(size, Image.LANCZOS)
+        boxes = sample.boxes * scale if len(sample.boxes) or not sample.labels else None
+        return db.Sample(np.asarray(pixels), boxes, sample.labels, ignore=sample.ignore)
+
+    return db.Dataset(map(one, dataset), name=dataset.name, exhaustive=dataset.exhaustive)
+
+
+def classes(data: Path) -> Rows:
+    """Trained on voc2007 trainval, and tested on its test split."""
+    yield ["features", *(words.split(",")[0] for words in CLASSES), "mean"]
+    for features in FEATURES:
+        aps = [result.ap for result in on_voc(data, features).evaluate(data / "voc2007")]
+        yield [features, *aps, np.mean(aps)]
+
+
+def transfer(data: Path) -> Rows:
+    """The voc2007 car model on other datasets."""
+    yield ["dataset", *FEATURES]
+    for name in ("kitti", "roadside", "caltech101"):
+        dataset = db.load_dataset(data / name)
+        for label, test in ((name, dataset), (f"{name}, grey, 1/3", resized(dataset, 1 / 3, "L"))):
+            yield [label, *(on_voc(data, each).select("car").score(test) for each in FEATURES)]
+
+
+def sizes(data: Path) -> Rows:
+    """HOG on a dataset saved at three sizes, alone and merged with another."""
+    yield ["dataset", "trained", "half", "as it is", "twice"]
+    draaslan, voc = db.load_dataset(data / "blood/draaslan"), db.load_dataset(data / "voc2007")
+    cases = [
+        ("rbc", draaslan[:60], draaslan[60:], db.load_dataset(data / "blood/bccd")),
+        ("car", voc.select("train"), voc.select("val"), db.load_dataset(data / "openimages")),
+    ]
+    for words, train, test, other in cases:
+        rows = [[train.name, "alone"], [train.name, f"with {other.name}"]]
+        for scale in (0.5, 1, 2):
+            own, tested = resized(train, scale), resized(test, scale)
+            for row, datasets in zip(rows, ([own], [own, other]), strict=True):
+                row.append(db.Detector(words).fit(datasets).score(tested))
+        yield from rows
+
+
+def thresholds(data: Path) -> Rows:
+    """F1 at the default threshold on new scenes, and the best that any threshold gives."""
+    yield ["trained on", "tested on", "features", "F1", "best F1"]
+    fudan = db.load_dataset(f"{data}/pennfudan@FudanPed*")
+    for features in FEATURES:
+        people = db.Detector("person", features=features).fit(fudan[:40])
+        yield ["Fudan's first 40", "the rest", features, *f1(people, fudan[40:], "person")]
+        for name in ("voc2007@test", "kitti", "roadside"):
+            cars, test = on_voc(data, features).select("car"), db.load_dataset(f"{data}/{name}")
+            yield ["voc2007 cars", name, features, *f1(cars, test, "car")]
+
+
+def f1(model: db.Detector, test: db.Dataset, words: str) -> tuple[float, float]:
+    found = model.predict_many(test, threshold=-1.3)
+    ranking = Ranking.of_matches(
+        [
+            match_detections(
+                f.boxes, f.scores, *sample.objects(words), regions=sample.regions(words)
+            )
+            for sample, f in zip(test, found, strict=True)
+        ]
+    )
+    hits = np.r_[0, ranking.hits.cumsum()]
+    curve = 2 * hits / (np.arange(len(hits)) + ranking.positives.sum())
+    return curve[(ranking.scores >= model.threshold_).sum()], curve.max()
+
+
+def cost(data: Path) -> Rows:
+    """On one thread: training on cached maps against HOG, and a first pass against the network."""
+    yield ["work", "seconds", "against", "seconds", "ratio"]
+    voc = db.load_dataset(data / "voc2007")
+    for words in ("car", "person"):
+        fits = {
+            f: lambda f=f, w=words: db.Detector(w, features=f, n_jobs=1).fit(voc) for f in FEATURES
+        }
+        hog, network = race(fits, 3).values()
+        yield [f"training {words}, maps cached", network, "HOG", hog, network / hog]
+
+    class Timed(Network):
+        seconds = 0.0
+
+        def feature_map(self, pixels: np.ndarray) -> np.ndarray:
+            start = time.perf_counter()
+            cells = self.load().feature_map(pixels)
+            self.seconds += time.perf_counter() - start
+            return cells
+
+    (timed := Timed.open("dinov2")).load()
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, DPMBIAS_CACHE=folder):
+        (whole,) = race({"": lambda: store_maps(NetworkInput(timed, 336), voc[:30], 1)}, 1).values()
+    yield [
+        "first pass, 30 images",
+        whole,
+        "the network in it",
+        timed.seconds,
+        whole / timed.seconds,
+    ]
+
+
+def voc(folder: Path) -> Rows:
+    """The twenty classes of the whole VOC2007, by its own 11-point rule."""
+    dataset = db.load_dataset(folder)
+    model = db.Detector(sorted(dataset.classes), features="dinov2").fit(dataset)
+    results = model.evaluate(dataset, metric="11-point")
+    yield ["class", "AP"]
+    yield from ([result.class_name, result.ap] for result in results)
+    yield ["mean", np.mean([result.ap for result in results])]
+
+
+if __name__ == "__main__":
+    tables: list[Callable[[Path], Rows]] = [classes, transfer, sizes, thresholds, cost]
+    by_name = {table.__name__: table for table in (*tables, voc)}
+    for table in [by_name[name] for name in sys.argv[2:]] or tables:
+        print(f"\n{table.__doc__}\n")
+        for row in table(Path(sys.argv[1])):
+            cells = (f"{cell:.3f}" if isinstance(cell, float) else cell for cell in row)
+            print("|", " | ".join(cells), "|", flush=True)

@@ -1,0 +1,68 @@
+import copy
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+import dpmbias as db
+from dpmbias.detection import _regression
+from dpmbias.detection._calibration import Calibration, JudgedImage
+from dpmbias.metrics import ImageMatches, match_detections
+
+
+def judged(scores, hits, components, positives):
+    return [JudgedImage(ImageMatches(scores, np.asarray(hits, np.int8), positives), components)]
+
+
+def test_each_component_gets_the_curve_that_made_its_hits():
+    random = np.random.default_rng(0)
+    scores, components = random.uniform(-1.5, 1, 20_000), random.integers(2, size=20_000)
+    truth = 1 / (1 + np.exp(-np.where(components, 3 * scores, 7 * scores + 4)))
+    fitted = Calibration.fit(judged(scores, random.random(20_000) < truth, components, 1), 2)
+    np.testing.assert_allclose(fitted.probabilities(scores, components), truth, atol=0.03)
+
+
+def test_the_threshold_has_the_best_f1():
+    scores = np.array([1.0, 0.6, 0.4, 0.2, -0.2, -0.5, -0.7, -0.9])
+    images = judged(scores, [1, 1, 0, 1, 0, 0, 0, 1], np.zeros(8, int), 4)
+    assert Calibration.fit(images, 1).threshold == pytest.approx(0)  # F1 is 2/5, 4/6, 6/8, 8/12
+
+
+def test_calibrating_on_new_scenes_gives_their_best_f1(model, drawn):
+    def f1(threshold):
+        hits = reported = 0
+        for sample, found in zip(scenes, everything, strict=True):
+            found = found[found.scores >= threshold]
+            hits += (match_detections(found.boxes, found.scores, sample.boxes).outcomes > 0).sum()
+            reported += len(found)
+        return 2 * hits / (reported + sum(len(sample.boxes) for sample in scenes))
+
+    scenes, changed = drawn[2].select("test"), copy.deepcopy(model)
+    everything = list(model.predict_many(scenes, threshold=-1.3))
+    changed.threshold_ = 5.0
+    assert changed.evaluate(scenes)[0].recall == 0
+    (result,) = changed.calibrate(scenes, weights="world").evaluate(scenes)
+    best = max(f1(score) for found in everything for score in found.scores)
+    assert 2 / (1 / result.precision + 1 / result.recall) == pytest.approx(best)
+    assert changed.evaluate(scenes, weights="marked")[0].recall == 0
+    with pytest.raises(db.InputError, match="no box of car"):
+        changed.calibrate(db.Dataset.from_arrays([scenes[0].read()], [[[0, 0, 9, 9]]], "dog"))
+
+
+def test_the_regression_is_scikit_learns_ridge_on_each_subset():
+    random = np.random.default_rng(0)
+    X = (1 + random.standard_normal((200, 30))).astype(np.float32)
+    Y = X @ random.standard_normal((30, 4)) + random.standard_normal((200, 4))
+    subsets = np.stack([np.ones(200, bool), np.arange(200) % 3 > 0])
+    weights, intercepts = _regression.ridge(X.copy(), Y, subsets)
+    for subset, its_weights, its_intercepts in zip(subsets, weights, intercepts, strict=True):
+        peer = Ridge(_regression._RIDGE).fit(X[subset], Y[subset])
+        np.testing.assert_allclose(its_weights, peer.coef_, atol=1e-3)
+        np.testing.assert_allclose(its_intercepts, peer.intercept_, atol=1e-2)
+
+
+def test_regression_targets_by_a_worked_example():
+    window, box = np.array([[0.0, 0, 10, 20]]), np.array([[5.0, 0, 25, 10]])
+    changes = _regression.targets(window, box)
+    np.testing.assert_allclose(changes, [[1, -0.25, np.log(2), np.log(0.5)]])
+    np.testing.assert_allclose(_regression.moved(window, changes), box)
