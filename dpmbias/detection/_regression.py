@@ -5,8 +5,8 @@ import numpy as np
 from dpmbias.detection._mixture import Mixture
 from dpmbias.features import Hits, Pyramid, cut_from_pyramid, score_windows, whole_windows
 
-_RIDGE = 400.0
-_ITERATIONS = 20
+_RIDGE = 300.0
+_ITERATIONS = 12
 _LARGEST_CHANGE = 1.0
 
 

@@ -80,7 +80,7 @@ class ClassModel:
     """All that training learns of one class, but for its weights.
 
     `calibrations` has an entry for w_vw and for each w_i. `regression` is as `regressed_boxes`
-    takes it. `patches` is for figures of a network's templates: see `rewarded_patches`.
+    takes it; a model of format 1 has none. `patches` is for figures of a network's templates: see `rewarded_patches`.
     """
 
     words: ClassWords

@@ -1,5 +1,6 @@
 import copy
 import logging
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,7 +96,9 @@ def test_cells_and_intercept_sum_to_the_score(model, drawn, weights):
         assert iou([shares.window.clip(0, [256, 160] * 2)], found.boxes[[index]]) > 0.5
 
 
-def test_no_kept_window_lies_mostly_inside_a_better_one(model, drawn):
+def test_no_kept_window_lies_mostly_inside_a_better_one(drawn):
+    """In a model of format 1, whose windows are not moved before they are suppressed."""
+    model = db.load_model(Path(__file__).with_name("synthetic-format-1.npz"))
     image = drawn[2][0].read()
     found = model.predict(image, threshold=-3)
     windows = [model.explain(image, found, index).window for index in range(len(found))]

@@ -33,7 +33,7 @@ def pyramid_of(cells, scales):
 
 def test_the_projection_spans_the_principal_components():
     random = np.random.default_rng(0)
-    values = (random.standard_normal((11, 23, 100)) * np.linspace(30, 1, 100)).astype(np.int8)
+    values = (random.standard_normal((11, 23, 120)) * np.linspace(30, 1, 120)).astype(np.int8)
     found = f.ByteMap(values, random.uniform(1, 2, (11, 23)).astype(np.float32))
     projected = f.Projection.fit([found])(found).reshape(253, -1)
     peer = PCA(projected.shape[1] - 1, svd_solver="full")

@@ -32,12 +32,11 @@ class HogMap:
     byte_scale: ClassVar = features.BYTE_SCALE
     mirror: ClassVar = staticmethod(features.mirror_hog)
     needs_pixels: ClassVar = True
-    candidate_overlap: ClassVar = 0.7  # of a box, by the windows that are kept for it
+    candidate_overlap: ClassVar = 0.6  # of a box, by the windows that box regression learns from
     reach_overlap: ClassVar = 0.7  # by its best window, or the box is out of reach
     negative_overlap: ClassVar = 0.25
     hard_per_image: ClassVar = 100
     suppression_overlap: ClassVar = None  # The original's rule, which is not one of IoU.
-    regresses: ClassVar = False
 
     def scale(self, size: tuple[int, int]) -> float:
         """What an image of `size` (width, height) is resized by."""

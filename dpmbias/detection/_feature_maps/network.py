@@ -70,12 +70,11 @@ class NetworkMap:
     byte_scale: ClassVar = features.SIGNED_BYTE_SCALE
     mirror: ClassVar = None
     needs_pixels: ClassVar = False
-    candidate_overlap: ClassVar = 0.4  # Box regression learns from the poorer windows.
+    candidate_overlap: ClassVar = 0.4
     reach_overlap: ClassVar = 0.5
-    negative_overlap: ClassVar = 0.35
+    negative_overlap: ClassVar = 0.3
     hard_per_image: ClassVar = 20
     suppression_overlap: ClassVar = 0.45
-    regresses: ClassVar = True
 
     @property
     def channels(self) -> int:

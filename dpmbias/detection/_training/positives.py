@@ -26,7 +26,7 @@ from dpmbias.features import (
 
 LATENT_OVERLAP = 0.7
 _NEARLY_BEST = 0.05  # A box that coarse cells can't overlap so well chooses among its best windows.
-_REGRESSION_NOISE, _REGRESSION_WINDOWS_PER_BOX = 0.2, 30
+_REGRESSION_NOISE, _REGRESSION_WINDOWS_PER_BOX = 0.2, 12
 LATENT_INTERVAL = 10
 
 

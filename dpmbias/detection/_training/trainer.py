@@ -230,9 +230,6 @@ class Trainer:
     def learn_box_regression(self) -> None:
         """One regression for each of the solutions, from the same images."""
         mixture = self.mixture
-        self._regressions: Sequence[np.ndarray | None] = [None] * len(self._solved)
-        if not mixture.features.regresses:
-            return
         vectors = np.zeros((len(self._solved), 4, mixture.size), np.float32)
         examples = self.positives.regression_examples(
             self._placing_vectors(), _REGRESSION_WINDOWS, np.random.default_rng(self.settings.seed)
@@ -242,7 +239,7 @@ class Trainer:
                 X, end = cells * np.float32(mixture.features.byte_scale), start + cells.shape[1]
                 vectors[..., start:end], intercepts = ridge(X, changes, self._subsets(images))
                 vectors[..., end] = intercepts / INTERCEPT_FEATURE
-        self._regressions = list(vectors)
+        self._regressions = vectors
 
     def detect_held_out_images(self) -> Iterator[ImageTask]:
         self._held_out = HeldOut(self.words, self.names)
@@ -271,7 +268,7 @@ class Trainer:
             mixture=self.mixture,
             calibrations=self._held_out.calibrations(len(self.mixture.shapes)),
             unreachable=self.unreachable,
-            regression=self._regressions[0],
+            regression=self._regressions[0].copy(),
             patches={} if drawable else rewarded_patches(self.mixture, self.weights, *examples),
         )
         ids = np.unique(image_ids(image.sample for image in self.images))

@@ -13,7 +13,7 @@ from dpmbias.features._networks import _maps
 from dpmbias.features._networks.stored_maps import ByteMap
 from dpmbias.features._simd import path_index
 
-CHANNELS = 64
+CHANNELS = 96
 CELL_LENGTH = 2.0  # At this length, the C that suits HOG suits a network too.
 _WHITENING = 0.25
 _CELLS_PER_IMAGE = 256

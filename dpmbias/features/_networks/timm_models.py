@@ -5,6 +5,7 @@ architecture must be one of timm's own, weights are read only by safetensors, an
 settings of size and preprocessing are taken from a folder's configuration.
 """
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -67,19 +68,24 @@ class TimmBackbone:
 def _build(timm: Any, name: str, weights: Path, preprocessing: dict[str, Any], **more: Any) -> Any:
     """Without its classifier. timm leaves weights that the file lacks random, so check them."""
     import torch
+    from safetensors import safe_open
 
-    overlay = {"file": str(weights), "custom_load": False, **preprocessing}
-
-    def build(seed: int) -> Any:
+    def build(**source: Any) -> Any:
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            return timm.create_model(
-                name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay, **more
-            )
+            torch.manual_seed(0)
+            return timm.create_model(name, num_classes=0, **source, **more)
 
-    model, twin = build(0), build(1).state_dict()
-    if unset := [key for key, value in model.state_dict().items() if not value.equal(twin[key])]:
-        raise ValueError(f"{WEIGHTS} lacks {len(unset)} weights of {name}, such as {unset[0]}")
+    logging.getLogger("timm").setLevel(logging.ERROR)  # It would list every key that it ignores.
+    overlay = {"file": str(weights), "custom_load": False, **preprocessing}
+    model = build(pretrained=True, pretrained_cfg_overlay=overlay)
+    with safe_open(weights, "pt") as file:
+        stored = set(file.keys())
+    # timm renames the keys of some checkpoints, so one that is absent may still have been set.
+    state = model.state_dict()
+    if absent := [key for key in state if key not in stored and state[key].is_floating_point()]:
+        untrained = build().state_dict()
+        if unset := [key for key in absent if state[key].equal(untrained[key])]:
+            raise ValueError(f"{WEIGHTS} lacks {len(unset)} weights of {name}, such as {unset[0]}")
     return model
 
 
