@@ -15,7 +15,7 @@ from pathlib import Path
 from _timing import Comparison
 
 SUITES = ("detection", "training", "solver", "sift", "alignment", "sharing", "loading")
-REPORTS = ("kernels", "scale")
+REPORTS = ("vector_paths", "scale")
 
 
 def main() -> None:
