@@ -1,12 +1,15 @@
 """Opening a stored model of either task."""
 
+from pathlib import Path
+from zipfile import is_zipfile
+
 from dpmbias import classification, detection
 from dpmbias._files import PathLike
 from dpmbias._modelfile import read_model
 
 
 def load_model(path: PathLike) -> "detection.Detector | classification.Classifier":
-    """Open a file written by `Detector.save` or `Classifier.save`.
+    """Open a file written by `Detector.save` or `Classifier.save`, or a .mat of voc-release5.
 
     Parameters
     ----------
@@ -22,6 +25,8 @@ def load_model(path: PathLike) -> "detection.Detector | classification.Classifie
     >>> db.load_model("car.npz").classes_
     ['car']
     """
+    if Path(path).suffix.lower() == ".mat" and not is_zipfile(path):
+        return detection.read_voc_release5(path)
     with read_model(path) as stored:
         task = stored.header["task"]
         if task == "detect":

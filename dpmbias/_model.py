@@ -99,7 +99,10 @@ class Model(Parameters, ABC):
         path : the file to write, usually NAME.npz.
         """
         check_fitted(self)
-        world, biases = self.weights_.world, np.stack(list(self.weights_.biases.values()))
+        world = self.weights_.world
+        biases = np.array(list(self.weights_.biases.values()), world.dtype).reshape(
+            -1, *world.shape
+        )
         arrays = {"world": world, "biases": biases, "training_images": self._training_images}
         self._write(path, {"datasets": self.datasets_, "vector_path": self.vector_path_}, arrays)
 

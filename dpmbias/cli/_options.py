@@ -47,6 +47,7 @@ _FLAGS: dict[str, tuple[str | None, type, str]] = {
     "C2": (None, float, "Weight of the loss under each dataset's w_i."),
     "lam": (None, float, "λ, the penalty on the biases."),
     "components": ("detect", int, "Templates.  [default: 2]"),
+    "parts": ("detect", int, "Parts on each HOG template; 8 is usual.  [default: 0]"),
     "balance_components": ("detect", bool, "After training, scale the templates to one norm."),
     "cell_size": ("detect", int, "In pixels.  [default: 8]"),
     "template_area": ("detect", float, "In pixels.  [default: 5000, or less for small objects]"),
@@ -63,6 +64,9 @@ features_option = click.option(
     "--features", help="Where the model's network or file of features lies now."
 )
 device_option = click.option("--device", default="cpu", help=_DEVICE_HELP)
+exact_option = click.option(
+    "--exact", is_flag=True, help="Score parts everywhere, with no cascade."
+)
 no_cache_option = click.option("--no-cache", is_flag=True, help="Keep no image features on disk.")
 
 
@@ -92,9 +96,17 @@ def check_task(settings: dict[str, Any], task: str) -> None:
 
 
 def open_model(
-    path: str, *, n_jobs: int, features: str | None, no_cache: bool = False, device: str = "cpu"
+    path: str,
+    *,
+    n_jobs: int,
+    features: str | None,
+    no_cache: bool = False,
+    device: str = "cpu",
+    exact: bool = False,
 ) -> "Detector | Classifier":
     model = load_model(path).set_params(n_jobs=n_jobs, cache=not no_cache, device=device)
+    if model.task == "detect":
+        model.set_params(cascade=not exact)
     if not features or features == model.features == "hog":
         return model
     try:

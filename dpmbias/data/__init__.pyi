@@ -29,3 +29,4 @@ from ._writing.formats import WRITERS as WRITERS
 from ._writing.predictions import find_coco_ids as find_coco_ids, result_ids as result_ids
 from ._writing.predictions import write_coco_results as write_coco_results
 from ._writing.predictions import write_voc_results as write_voc_results
+from ._matfile import read_mat as read_mat

@@ -9,7 +9,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 
-_COLUMNS = ("boxes", "scores", "labels", "probabilities", "_places")
+_COLUMNS = ("boxes", "scores", "labels", "probabilities", "parts", "_places")
 _NOWHERE = -1
 
 
@@ -40,11 +40,12 @@ class Detections:
     scores : (n,); 1 if not given.
     labels : each box's class, or one name for all.
     probabilities : (n,) that each box is right; NaN if unknown.
+    parts : (n, parts, 4) the boxes of each one's parts, which may reach outside the image.
     weights : the name of the weights that found the boxes.
 
     Attributes
     ----------
-    boxes, scores, labels, probabilities, weights : as above, as arrays.
+    boxes, scores, labels, probabilities, parts, weights : as above.
     components, mirrored : (n,) each box's template, and whether that was mirrored.
 
     Examples
@@ -60,6 +61,7 @@ class Detections:
     _: KW_ONLY
     labels: np.ndarray
     probabilities: np.ndarray
+    parts: np.ndarray
     weights: str | None
     _min_size: float | None  # With the places, it tells `explain` where to look.
 
@@ -71,6 +73,7 @@ class Detections:
         *,
         labels: Any = "",
         probabilities: Any = None,
+        parts: Any = None,
         weights: str | None = None,
         _min_size: float | None = None,
     ) -> None:
@@ -84,7 +87,11 @@ class Detections:
                 _places = np.full((count, 5), _NOWHERE)
             elif np.shape(_places) != (count, 5) and count:
                 raise ValueError("give labels by name, as in labels=['car']")
+            parts = np.empty((count, 0, 4)) if parts is None else np.asarray(parts, np.float64)
+            if parts.ndim != 3 or parts.shape[::2] != (count, 4):
+                raise ValueError(f"parts must have the shape ({count}, k, 4), not {parts.shape}")
             columns = {
+                "parts": parts,
                 "scores": _column("scores", 1.0 if scores is None else scores, count, float),
                 "labels": _column("labels", labels, count, str),
                 "probabilities": _column("probabilities", probabilities, count, float),
@@ -163,6 +170,7 @@ class Explanation:
     ----------
     window : x0, y0, x1, y1 of the cells, before the box is refined. It may reach outside the image.
     cells, intercept : rows × columns shares, as the window lies in the image, and the constant.
+        With parts, the cells are half as large, and also hold each part's shares less its cost.
     """
 
     window: np.ndarray

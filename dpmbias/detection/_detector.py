@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False)
 class Detector(Settings, Model):
-    """A root-only deformable part model with visual-world weights and one bias per dataset.
+    """A deformable part model with visual-world weights and one bias per dataset.
 
     Parameters
     ----------
@@ -40,6 +40,7 @@ class Detector(Settings, Model):
     C1, C2 : the weights of the losses under w_vw and under each dataset's w_i.
     lam : λ, the penalty on the biases.
     components : the number of templates a class. With HOG, each is used with its mirror image.
+    parts : parts on each HOG template, at twice its resolution; 0 is a root-only model.
     balance_components : after training, scale the templates to one norm.
     cell_size : the side of a HOG cell in pixels.
     template_area : a template's area in pixels; None chooses it.
@@ -49,6 +50,7 @@ class Detector(Settings, Model):
     rounds : rounds of latent positives and hard negatives.
     cache_mb : the limit of each class's cache of negatives, in MiB.
     seed, n_jobs : the same seed gives the same model on any number of threads; -1 is all cores.
+    cascade : when detecting, score parts only where the root leaves a chance. False is exact.
     device, cache : where PyTorch runs a network, and whether its maps are kept on disk.
 
     Attributes
@@ -72,6 +74,7 @@ class Detector(Settings, Model):
     classes: str | Sequence[str]
     _: KW_ONLY
     n_jobs: int | None = -1
+    cascade: bool = True
     device: str = "cpu"
     cache: bool = True
 
@@ -93,6 +96,15 @@ class Detector(Settings, Model):
         check_classes(chosen, parse_classes(self.classes))
         fit_together([(self, chosen)], n_jobs=self.n_jobs, log_shapes=True)
         return self
+
+    def _hold(self, settings: Settings, states: Sequence[FittedState], path: str | None) -> None:
+        self._settings: Settings = settings
+        self._models: list[ClassModel] = [state.model for state in states]
+        self.words_, self.vector_path_ = [model.words for model in self._models], path
+        parts = [state.weights for state in states]
+        biases = {name: np.concatenate([p.biases[name] for p in parts]) for name in parts[0].biases}
+        self.weights_ = Weights(np.concatenate([part.world for part in parts]), biases)
+        self._training_images = np.unique(np.concatenate([s.training_images for s in states]))
 
     def predict(
         self,
@@ -245,7 +257,7 @@ class Detector(Settings, Model):
 
         Returns
         -------
-        list of arrays : each component's rows × columns × channels, class after class.
+        list of arrays : each root's rows × columns × channels, class after class.
         """
         check_fitted(self)
         vector = self.weights_[vector] if isinstance(vector, str) else np.asarray(vector)
@@ -302,15 +314,6 @@ class Detector(Settings, Model):
             evaluation(test, *pair, its, metric) for pair, its in zip(asked, judged, strict=True)
         ]
 
-    def _hold(self, settings: Settings, states: Sequence[FittedState], path: str | None) -> None:
-        self._settings: Settings = settings
-        self._models: list[ClassModel] = [state.model for state in states]
-        self.words_, self.vector_path_ = [model.words for model in self._models], path
-        parts = [state.weights for state in states]
-        biases = {name: np.concatenate([p.biases[name] for p in parts]) for name in parts[0].biases}
-        self.weights_ = Weights(np.concatenate([part.world for part in parts]), biases)
-        self._training_images = np.unique(np.concatenate([s.training_images for s in states]))
-
     def _write(self, path: PathLike, shared: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         header, its_arrays = store_classes(self._models)
         settings = {**vars(self._settings), "interval": self.interval}
@@ -335,6 +338,15 @@ class Detector(Settings, Model):
 restore_detector = Detector._restore
 
 
+def read_voc_release5(path: PathLike) -> Detector:
+    from dpmbias.detection._voc_release5 import read_star_model
+
+    settings, state = read_star_model(path)
+    detector = Detector(str(state.model.words), **vars(settings))
+    detector._hold(settings, [state], None)
+    return detector
+
+
 def class_models(detector: Detector) -> list[ClassModel]:
     check_fitted(detector)
     return detector._models
@@ -356,6 +368,7 @@ def searches(detector: Detector, weights: str) -> list[Search]:
             interval=detector.interval,
             regression=model.regression,
             calibration=model.calibrations[weights],
+            cascade=detector.cascade,
             label=model.words.name,
             weights=weights,
         )

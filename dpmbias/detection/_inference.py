@@ -14,9 +14,10 @@ from dpmbias.detection._detections import Detections, Explanation
 from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import PyramidRequest
-from dpmbias.detection._mixture import Mixture
+from dpmbias.detection._mixture import Bank, Mixture
+from dpmbias.detection._parts import move_terms, predicted_boxes
 from dpmbias.detection._regression import regressed_boxes
-from dpmbias.features import MAX_INTERVAL, FilterBank, Pyramid
+from dpmbias.features import MAX_INTERVAL, Hits, Pyramid, levels_per_octave, mirror_hog
 
 EVALUATION_THRESHOLD = -1.3
 MAX_DETECTIONS = 1000
@@ -59,17 +60,21 @@ class Search:
     interval: int
     regression: np.ndarray | None = None
     calibration: Calibration | None = None
+    cascade: bool = True
     label: str = ""
     weights: str | None = None
 
     def request(self, limits: Limits) -> PyramidRequest:
         """For `Detections`. There may be one more than `max_detections`, to show that it cut."""
         check_integer("interval", self.interval, 1, MAX_INTERVAL)
-        bank = _bank(self.mixture, self.vector.astype(np.float64).tobytes())
+        bank = _bank(self.mixture, self.vector.astype(np.float64).tobytes(), self.cascade)
         return self._request(partial(self._detect, bank, limits), None, limits.min_size)
 
-    def explanation_request(self, place: np.ndarray, min_size: float | None) -> PyramidRequest:
-        return self._request(partial(self._explain, place), place[:1], min_size)
+    def explanation_request(
+        self, place: np.ndarray, parts: np.ndarray, min_size: float | None
+    ) -> PyramidRequest:
+        levels = place[0] - np.array([0, self.interval] if self.mixture.parts else [0])
+        return self._request(partial(self._explain, place, parts), levels, min_size)
 
     def _request(
         self, use: partial, levels: np.ndarray | None, min_size: float | None
@@ -80,17 +85,11 @@ class Search:
             self.features, self.mixture.padding, self.interval, use, levels, scale
         )
 
-    def _detect(
-        self, bank: FilterBank, limits: Limits, image: LazyImage, pyramid: Pyramid
-    ) -> Detections:
+    def _detect(self, bank: Bank, limits: Limits, image: LazyImage, pyramid: Pyramid) -> Detections:
         """Greedy suppression of the best local peaks; then box voting among the suppressed."""
         hits = bank.scan(pyramid, limits.threshold - _VOTE_SCORE_RANGE, peaks=True)
         hits = hits.best(self._candidates(limits, image.size, pyramid))
-        if self.regression is None:
-            boxes = self.mixture.clipped_windows(hits.places, pyramid, image.size)
-        else:
-            boxes = regressed_boxes(self.mixture, self.regression, hits, pyramid)
-            boxes = boxes.clip(0, image.size * 2)
+        boxes = self._boxes(hits, image.size, pyramid)
         if self.regression is not None or limits.min_size or limits.max_size:
             fits = _fit(boxes, limits)
             hits, boxes = hits.take(fits), boxes[fits]
@@ -112,20 +111,33 @@ class Search:
             places,
             labels=self.label,
             probabilities=self.calibration and self.calibration.probabilities(scores, places[:, 3]),
+            parts=self.mixture.part_boxes(hits.take(kept), pyramid),
             weights=self.weights,
             _min_size=limits.min_size,
         )
 
+    def _boxes(self, hits: Hits, size: tuple[int, int], pyramid: Pyramid) -> np.ndarray:
+        if self.regression is not None and not self.mixture.parts:
+            return regressed_boxes(self.mixture, self.regression, hits, pyramid).clip(0, size * 2)
+        windows = self.mixture.clipped_windows(hits.places, pyramid, size)
+        if self.regression is None:
+            return windows
+        parts = self.mixture.part_boxes(hits, pyramid).clip(0, size * 2)
+        return predicted_boxes(self.regression, hits.places, windows, parts).clip(0, size * 2)
+
     def _candidates(self, limits: Limits, size: tuple[int, int], pyramid: Pyramid) -> int:
         """How many peaks are worth suppressing."""
         scale = pyramid.scales[0] * self.features.finest_cell / self.features.stride
+        scale /= 2 if self.mixture.parts else 1
         least = _CANDIDATES if self.regression is None else _REGRESSED_CANDIDATES
         count = max(least, int(size[0] * size[1] * scale**2) // _PIXELS_PER_CANDIDATE)
         if limits.min_size or limits.max_size:
             count *= 10
         return count * math.ceil((limits.max_detections or 1) / MAX_DETECTIONS)
 
-    def _explain(self, place: np.ndarray, _: LazyImage, pyramid: Pyramid) -> Explanation:
+    def _explain(
+        self, place: np.ndarray, parts: np.ndarray, _: LazyImage, pyramid: Pyramid
+    ) -> Explanation:
         level, row, column, component, mirrored = place.tolist()
         template = self.mixture.templates(self.vector)[component]
         if mirrored and self.features.mirror:
@@ -136,7 +148,29 @@ class Search:
         window = self.mixture.windows(place[None], pyramid.scales)[0]
         window += context * np.array([-1, -1, 1, 1])
         intercept = float(self.mixture.intercepts(self.vector)[component])
-        return Explanation(window, (features * template).sum(axis=2), intercept)
+        whole = Explanation(window, (features * template).sum(axis=2), intercept)
+        return self._with_parts(whole, place, parts, pyramid) if self.mixture.parts else whole
+
+    def _with_parts(
+        self, root: Explanation, place: np.ndarray, boxes: np.ndarray, pyramid: Pyramid
+    ) -> Explanation:
+        """A part's cell that lies outside the window gives its share to the nearest inside."""
+        level, component, mirrored = place[[0, 3, 4]].tolist()
+        star, interval = self.mixture.stars(self.vector)[component], levels_per_octave(pyramid)
+        cell = self.features.stride / pyramid.scales[level - interval]
+        inside = np.rint((boxes[:, :2] - root.window[:2]) / cell).astype(int)[:, ::-1]
+        moves = inside - star.anchors[mirrored]
+        costs = (move_terms(moves[None], place[4:])[0, :, :4] * star.costs).sum(axis=1)
+        cells = np.kron(root.cells, np.full((2, 2), 0.25))
+        for corner, part, cost in zip(inside, star.parts, costs, strict=True):
+            rows, columns = np.indices(part.shape[:2]) + corner[:, None, None]
+            top, left = 2 * place[1:3] + 1 + pyramid.padding
+            features = pyramid[level - interval][top + rows, left + columns]
+            shares = (features * (mirror_hog(part) if mirrored else part)).sum(axis=2)
+            nearest = rows.clip(0, len(cells) - 1), columns.clip(0, cells.shape[1] - 1)
+            np.add.at(cells, nearest, shares - cost / shares.size)
+        offset = star.finest_offset if level < 2 * interval else 0
+        return Explanation(root.window, cells, float(star.intercept + offset))
 
 
 def _fit(boxes: np.ndarray, limits: Limits) -> np.ndarray:
@@ -150,5 +184,5 @@ def _fit(boxes: np.ndarray, limits: Limits) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _bank(mixture: Mixture, vector: bytes) -> FilterBank:
-    return mixture.bank([np.frombuffer(vector)])
+def _bank(mixture: Mixture, vector: bytes, cascade: bool) -> Bank:
+    return mixture.bank([np.frombuffer(vector)], cascade=cascade)

@@ -1,4 +1,4 @@
-"""The geometry of a root-only mixture: its templates' shapes, and how a vector holds them."""
+"""The geometry of a mixture: its templates' shapes, and how a vector holds them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,19 +8,28 @@ import numpy as np
 
 from dpmbias.detection import _boxes
 from dpmbias.detection._feature_maps import FeatureMap
-from dpmbias.features import FilterBank, Layout, Pyramid
+from dpmbias.detection._parts import Parts
+from dpmbias.features import FilterBank, Hits, Layout, Pyramid, Star, StarBank, cut_from_pyramid
+
+Bank = FilterBank | StarBank
 
 INTERCEPT_FEATURE = 10.0
 MAX_TEMPLATE_SIDE = 64
+_OVERHANG = 0.33  # the share of a window that may lie outside the image, for truncated objects
+
+
+def overhangs_for(shapes: np.ndarray) -> np.ndarray:
+    return 1 + (shapes * _OVERHANG).astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """A weight vector holds each component in turn: its cells, then its intercept's weight."""
+    """A weight vector holds each component in turn: its root, any parts, and its intercept."""
 
     shapes: np.ndarray  # int64, components × (rows, columns)
     overhangs: np.ndarray  # the same: how many cells a window may reach past a level's edge
     features: FeatureMap
+    parts: Parts | None = None
 
     @cached_property
     def box_shapes(self) -> np.ndarray:
@@ -28,9 +37,13 @@ class Mixture:
         return self.shapes - 2 * self.features.context
 
     @cached_property
-    def lengths(self) -> np.ndarray:
-        """The number of features of each component's window."""
+    def root_lengths(self) -> np.ndarray:
         return self.shapes.prod(axis=1) * self.features.channels
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The number of features of each component's examples."""
+        return self.root_lengths + (self.parts.length if self.parts else 0)
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -44,23 +57,64 @@ class Mixture:
 
     @cached_property
     def padding(self) -> tuple[int, int]:
-        rows, columns = self.overhangs.max(axis=0).tolist()
+        rows, columns = (self.overhangs.max(axis=0) * (2 if self.parts else 1)).tolist()
         return rows, columns
 
     def templates(self, vector: np.ndarray) -> list[np.ndarray]:
         return [
             vector[start : start + length].reshape(*shape, self.features.channels)
-            for start, length, shape in zip(self.offsets, self.lengths, self.shapes, strict=True)
+            for start, length, shape in zip(
+                self.offsets, self.root_lengths, self.shapes, strict=True
+            )
         ]
+
+    def part_blocks(self, vector: np.ndarray) -> list[np.ndarray]:
+        """Views of what follows each root, for `Parts` to read."""
+        starts, ends = self.offsets + self.root_lengths, self.offsets + self.lengths
+        return [vector[start:end] for start, end in zip(starts, ends, strict=True)]
+
+    def stars(self, vector: np.ndarray) -> list[Star]:
+        assert self.parts is not None
+        stars, roots, intercepts = [], self.templates(vector), self.intercepts(vector)
+        for c, block in enumerate(self.part_blocks(vector)):
+            costs, filters = self.parts.costs(block), self.parts.filters(block)
+            intercept, offset = intercepts[c] - costs[:, 4].sum(), self.parts.finest_offsets[c]
+            stars.append(
+                Star(roots[c], intercept, filters, self.parts.anchors[c], costs[:, :4], offset)
+            )
+        return stars
 
     def intercepts(self, vector: np.ndarray) -> np.ndarray:
         return INTERCEPT_FEATURE * vector[self.offsets + self.lengths]
 
-    def bank(self, vectors: Sequence[np.ndarray]) -> FilterBank:
+    def bank(self, vectors: Sequence[np.ndarray], *, cascade: bool = True) -> Bank:
         """Filters that give each window the best of its scores under `vectors`."""
+        if self.parts:
+            return self.star_bank(vectors, cascade=cascade)
         templates = [np.stack(each) for each in zip(*map(self.templates, vectors), strict=True)]
         intercepts = np.column_stack([self.intercepts(vector) for vector in vectors])
         return FilterBank(templates, intercepts, self.overhangs, signed=not self.features.mirror)
+
+    def star_bank(self, vectors: Sequence[np.ndarray], *, cascade: bool = True) -> StarBank:
+        stars = [self.stars(vector) for vector in vectors]
+        return StarBank(stars, self.overhangs, self.padding, cascade=cascade)
+
+    def cut(self, hits: Hits, pyramid: Pyramid) -> np.ndarray:
+        """The examples at `hits`, as bytes, one after another."""
+        components = hits.places[:, 3]
+        roots = cut_from_pyramid(pyramid, hits.places, self.shapes[components])
+        if self.parts is None or not len(components):
+            return roots
+        each = np.split(roots, self.root_lengths[components].cumsum()[:-1])
+        pairs = zip(each, self.parts.cut(hits, pyramid), strict=True)
+        return np.concatenate([piece for pair in pairs for piece in pair])
+
+    def part_boxes(self, hits: Hits, pyramid: Pyramid) -> np.ndarray:
+        """n × parts × 4, which may reach outside the image."""
+        if self.parts is None or hits.moves is None:
+            return np.empty((len(hits.scores), 0, 4))
+        cells = self.features.stride / pyramid.scales[hits.places[:, 0]]
+        return self.parts.boxes(hits.places - [0, *pyramid.padding, 0, 0], hits.moves, cells)
 
     def placements(
         self, box: np.ndarray, size: tuple[int, int], geometry: Layout, overlap: float

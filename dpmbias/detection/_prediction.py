@@ -77,8 +77,8 @@ def explain(searches: Sequence[Search], image: Any, found: Detections) -> list[E
         if (places[:, 0] < 0).any():
             raise IndexError("no window is known")
         requests = [
-            (by_label[label] if label else searches[0]).explanation_request(place, min_size)
-            for label, place in zip(found.labels.tolist(), places, strict=True)
+            by_label[label or searches[0].label].explanation_request(place, parts, min_size)
+            for label, place, parts in zip(found.labels.tolist(), places, found.parts, strict=True)
         ]
         return run_on_image(LazyImage.of(image), requests) if requests else []
     except InputError:

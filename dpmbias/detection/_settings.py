@@ -11,6 +11,7 @@ from dpmbias.data import ClassWords
 from dpmbias.detection._calibration import Calibration
 from dpmbias.detection._feature_maps.network import LARGEST_SIDE
 from dpmbias.detection._mixture import Mixture
+from dpmbias.detection._parts import MAX_PARTS
 from dpmbias.features import MAX_INTERVAL, NETWORK_NAMES, MapFunction, names_network
 from dpmbias.svm import METHODS, Weights, check_setting
 
@@ -29,6 +30,7 @@ class Settings:
     C2: float = 0.003
     lam: float = 0.5
     components: int = 2
+    parts: int = 0
     balance_components: bool = False
     cell_size: int = 8
     template_area: float | None = None
@@ -47,12 +49,15 @@ def checked_settings(given: Settings) -> Settings:
     check_setting(settings.C1, settings.C2, settings.lam)
     check_integer("components", settings.components, 1, MAX_COMPONENTS)
     check_choice("balance_components", settings.balance_components, (False, True))
+    check_integer("parts", settings.parts, 0, MAX_PARTS)
     check_integer("cell_size", settings.cell_size, 2, 64)
     if settings.template_area is not None:
         check_number("template_area", settings.template_area, 0, above=True)
     check_choice("finer_octave", settings.finer_octave, (None, True, False))
     if settings.finer_octave and settings.cell_size % 2:
         raise InputError(f"a finer octave needs an even cell_size, not {settings.cell_size}")
+    if settings.parts and settings.cell_size % 2:
+        raise InputError(f"parts need an even cell_size, not {settings.cell_size}")
     if settings.working_size is not None:
         check_integer("working_size", settings.working_size, 64, LARGEST_SIDE)
     if not (isinstance(settings.features, str) and settings.features == HOG):
@@ -70,6 +75,8 @@ def _check_network(settings: Settings) -> None:
             f"a detector's features must be {HOG}, {NETWORK_NAMES} or, in Python, a function; "
             f"not {settings.features!r}"
         )
+    if settings.parts:
+        raise InputError("parts are for HOG; a network's map is too coarse to place them on")
     for name in ("cell_size", "finer_octave"):
         if getattr(settings, name) != getattr(Settings, name):
             raise InputError(f"{name} is for HOG; with a network, set the working size")
@@ -80,7 +87,8 @@ class ClassModel:
     """All that training learns of one class, but for its weights.
 
     `calibrations` has an entry for w_vw and for each w_i. `regression` is as `regressed_boxes`
-    takes it; a model of format 1 has none. `patches` is for figures of a network's templates: see `rewarded_patches`.
+    takes it or, with parts, as `predicted_boxes` does; a model of format 1 has none. `patches` is
+    for figures of a network's templates: see `rewarded_patches`.
     """
 
     words: ClassWords

@@ -13,6 +13,7 @@ from dpmbias.detection._feature_maps import FeatureMap, HogMap, NetworkMap
 from dpmbias.detection._feature_maps.hog import MOST_OCTAVES
 from dpmbias.detection._feature_maps.network import LARGEST_SIDE, NetworkInput
 from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture
+from dpmbias.detection._parts import MAX_PARTS, Parts
 from dpmbias.detection._settings import MAX_COMPONENTS, ClassModel
 from dpmbias.features import Network, Projection
 from dpmbias.svm import WORLD
@@ -37,6 +38,7 @@ def store_classes(models: Sequence[ClassModel]) -> tuple[dict[str, Any], Arrays]
             "feature_map": maps.index(model.mixture.features),
             "shapes": model.mixture.shapes.tolist(),
             "overhangs": model.mixture.overhangs.tolist(),
+            "parts": _store_parts(model),
             "unreachable": model.unreachable,
             "calibrations": {
                 name: {**vars(its), "slopes": its.slopes.tolist(), "offsets": its.offsets.tolist()}
@@ -50,10 +52,22 @@ def store_classes(models: Sequence[ClassModel]) -> tuple[dict[str, Any], Arrays]
         for model in models
     ]
     arrays = {"patches": np.stack(list(patches.values()))} if patches else {}
-    if regressions := [model.regression for model in models if model.regression is not None]:
+    roots_only = [model.regression for model in models if not model.mixture.parts]
+    if regressions := [regression for regression in roots_only if regression is not None]:
         arrays["regression"] = np.hstack(regressions)
     described = [_store_map(each, number, arrays) for number, each in enumerate(maps)]
     return {"classes": classes, "feature_maps": described}, arrays
+
+
+def _store_parts(model: ClassModel) -> dict[str, Any] | None:
+    if (parts := model.mixture.parts) is None:
+        return None
+    return {
+        "shape": parts.shape,
+        "anchors": parts.anchors[:, 0].tolist(),
+        "finest_offsets": parts.finest_offsets.tolist(),
+        "box_prediction": None if model.regression is None else model.regression.tolist(),
+    }
 
 
 def _store_map(features: FeatureMap, number: int, arrays: Arrays) -> dict[str, Any]:
@@ -88,7 +102,7 @@ def restore_classes(stored: ModelFile) -> list[ClassModel]:
                 for name in (WORLD, *header["datasets"])
             },
             unreachable=dict(its["unreachable"]),
-            regression=regression,
+            regression=_box_prediction(its["parts"], mixture) if mixture.parts else regression,
             patches={
                 key: [[patches[k] for k in rows[c]] for c in range(len(mixture.shapes))]
                 for key, rows in its["patches"].items()
@@ -112,6 +126,7 @@ def _from_format_1(stored: ModelFile) -> dict[str, Any]:
         "overhangs": overhangs,
         "unreachable": header["unreachable"],
         "calibrations": dict.fromkeys((WORLD, *header["datasets"]), calibration),
+        "parts": None,
         "patches": {},
     }
     return header | {"classes": [only], "feature_maps": [{"kind": "hog", **vars(hog)}]}
@@ -125,8 +140,10 @@ def _restore_map(
         check_integer("octaves", its["octaves"], -30, MOST_OCTAVES)
         if its["short_side"] is not None:
             check_number("short_side", its["short_side"], 0, above=True)
-        finer_octave = bool(its["finer_octave"]) and its["stride"] % 2 == 0
-        return HogMap(its["stride"], finer_octave, its["octaves"], its["short_side"])
+        finer_octave, part_octave = (
+            bool(its[name]) and its["stride"] % 2 == 0 for name in ("finer_octave", "part_octave")
+        )
+        return HogMap(its["stride"], finer_octave, its["octaves"], its["short_side"], part_octave)
     if its["kind"] != "network":
         raise ValueError(f"unknown kind of features {its['kind']!r}")
     check_integer("short_side", its["short_side"], 1, LARGEST_SIDE)
@@ -147,7 +164,31 @@ def _mixture(its: dict[str, Any], features: FeatureMap) -> Mixture:
         and ((overhangs >= 0) & (overhangs <= shapes)).all()
     ):
         raise ValueError("its template shapes are impossible")
-    return Mixture(shapes, overhangs, features)
+    if (its["parts"] is not None) != getattr(features, "part_octave", False):
+        raise ValueError("its parts and its pyramid don't go together")
+    return Mixture(shapes, overhangs, features, its["parts"] and _parts(its["parts"], shapes))
+
+
+def _parts(its: dict[str, Any], roots: np.ndarray) -> Parts:
+    rows, columns = map(int, its["shape"])
+    anchors = np.array(its["anchors"], np.int64).reshape(len(roots), -1, 2)
+    offsets = np.array(its["finest_offsets"], float).reshape(len(roots))
+    inside = (anchors >= 0) & (anchors <= 2 * roots[:, None] - [rows, columns])
+    if not (
+        min(rows, columns) > 0
+        and 0 < anchors.shape[1] <= MAX_PARTS
+        and inside.all()
+        and np.isfinite(offsets).all()
+    ):
+        raise ValueError("its parts are impossible")
+    return Parts.anchored((rows, columns), anchors, roots, offsets)
+
+
+def _box_prediction(its: dict[str, Any], mixture: Mixture) -> np.ndarray | None:
+    if its["box_prediction"] is None or mixture.parts is None:
+        return None
+    shape = len(mixture.shapes), 2, 2 * mixture.parts.count + 3, 4
+    return np.asarray_chkfinite(its["box_prediction"], float).reshape(shape)
 
 
 def _calibration(its: dict[str, Any], components: int) -> Calibration:

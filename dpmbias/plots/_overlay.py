@@ -21,7 +21,7 @@ _STRONGEST_OPACITY = 0.8
 def draw_detections(
     image: np.ndarray, detections: Detections, label: str | None = None
 ) -> np.ndarray:
-    """Draw each detection's box, label and probability; or its score, if it has no probability.
+    """Draw each detection's box, parts, label and probability; or its score, if it has none.
 
     Parameters
     ----------
@@ -37,6 +37,9 @@ def draw_detections(
         np.isnan(detections.probabilities), detections.scores, detections.probabilities
     )
     captions = [f"{name} {number:.2f}".strip() for name, number in zip(names, numbers, strict=True)]
+    if detections.parts.size:
+        line = max(1, round(max(image.shape) / 600))
+        image = draw_boxes(image, detections.parts.reshape(-1, 4), colour=SKY, line=line)
     return draw_boxes(image, detections.boxes, captions=captions)
 
 

@@ -93,6 +93,7 @@ class ResultFiles:
 @click.option("--coco-ids", metavar="FILE", help="Take their ids from this COCO annotation file.")
 @click.option("--voc-results", metavar="DIR", help="Also write VOC's result file of each class.")
 @_options.features_option
+@_options.exact_option
 @_options.device_option
 @_options.no_cache_option
 @_options.jobs_option
@@ -198,7 +199,8 @@ def _rows(found: "Detections", **source: Any) -> list[PredictionRow]:
         source
         | {"class": label, "box": box.tolist(), "score": score}
         | ({} if math.isnan(probability) else {"probability": probability})
-        for box, score, label, probability in found
+        | ({"parts": parts.tolist()} if len(parts) else {})
+        for (box, score, label, probability), parts in zip(found, found.parts, strict=True)
     ]
 
 

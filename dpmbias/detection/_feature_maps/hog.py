@@ -25,6 +25,7 @@ class HogMap:
     finer_octave: bool
     octaves: int = 0
     short_side: float | None = None
+    part_octave: bool = False  # a finer octave that only parts use
 
     channels: ClassVar = features.FEATURES
     context: ClassVar = 0  # cells of a template that lie around its box
@@ -63,13 +64,14 @@ class HogMap:
 
     def pyramid_key(self, size: tuple[int, int], interval: int) -> Hashable:
         """Equal for maps that give an image the same pyramid."""
-        return self.stride, self.finer_octave, self.scale(size), interval
+        return self.stride, self.finer_octave or self.part_octave, self.scale(size), interval
 
     def layout(self, size: tuple[int, int], interval: int) -> features.Layout:
         """The levels of an image of `size`, with scales from the image as it was given."""
         scale = self.scale(size)
         width, height = (math.ceil(side * scale) for side in size)
-        levels = features.layout(height, width, self.stride, interval, self.finer_octave)
+        finer = self.finer_octave or self.part_octave
+        levels = features.layout(height, width, self.stride, interval, finer)
         return levels if scale == 1 else replace(levels, scales=levels.scales * scale)
 
     def pyramid(

@@ -16,7 +16,7 @@ def shrink_asymmetry(mixture: Mixture, weights: Weights, misses: np.ndarray) -> 
     of its asymmetry is noise that they agreed on. A template that fits well is left alone.
     """
     shares, mirror = _MIRROR_SHARE * misses, mixture.features.mirror
-    if mirror is None:
+    if mirror is None or mixture.parts:
         return weights
 
     def shrink(vector: np.ndarray) -> np.ndarray:
@@ -35,7 +35,12 @@ def balance_components(mixture: Mixture, weights: Weights) -> Weights:
     other components' true detections. Every component's negatives end at the margin, -1, so its
     scores are stretched about that point.
     """
-    norms = np.array([np.sqrt(np.square(part).sum()) for part in mixture.templates(weights.world)])
+    norms = np.array(
+        [
+            np.sqrt(np.square(weights.world[start : start + length]).sum())
+            for start, length in zip(mixture.offsets, mixture.lengths, strict=True)
+        ]
+    )
     if not norms.any():
         return weights
     factors = norms.mean() / np.maximum(norms, norms.mean() / _MOST_STRETCH)

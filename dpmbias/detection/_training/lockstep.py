@@ -11,7 +11,7 @@ from dpmbias._parallel import parallel_map, worker_count
 from dpmbias.data import Sample
 from dpmbias.detection._image_pass import run_on_images
 from dpmbias.detection._settings import FittedState
-from dpmbias.detection._training.recipe import recipe
+from dpmbias.detection._training.recipe import passes, recipe
 from dpmbias.detection._training.trainer import ImageTask, Trainer
 
 _PREFETCH_BYTES = 120_000_000
@@ -40,20 +40,17 @@ def train_together(trainers: Sequence[Trainer], n_jobs: int | None) -> list[Fitt
         _decode_into(room, takewhile(lambda _: solving, samples), prefetched)
         return []
 
-    rounds = max(trainer.settings.rounds for trainer in trainers)
-    for round_ in range(-1, rounds + 3):  # Before round 0 come the positives.
+    for description, round_ in max((passes(trainer.settings) for trainer in trainers), key=len):
         active = [trainer for trainer in trainers if trainer not in states]
         solving.update(active)
         steps = [partial(advance, trainer) for trainer in active]
         # A solve is serial, so spare threads decode the coming round's first images meanwhile.
         spare = threads - len(active) if active[0].mixture.features.needs_pixels else 0
-        if spare > 0 and 0 <= round_ <= active[0].settings.rounds:
+        if spare > 0 and round_ is not None and round_ <= active[0].settings.rounds:
             coming = [image.sample for *_, image in sorted(active[0].mining_order(round_))]
             rooms = enumerate(np.array_split(block, spare))
             steps += [partial(prefetch, coming[k::spare], room) for k, room in rooms]
         results = parallel_map(lambda step: step(), steps, n_jobs=n_jobs)
-        stages = {-1: "positives", rounds + 1: "calibrating"}
-        description = stages.get(round_, f"round {round_} of {rounds}")
         _run_pass([task for tasks in results for task in tasks], prefetched, n_jobs, description)
         prefetched.clear()
     return [states[trainer] for trainer in trainers]

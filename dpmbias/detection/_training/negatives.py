@@ -6,9 +6,9 @@ import numpy as np
 
 from dpmbias.detection import _boxes
 from dpmbias.detection._feature_maps.image import LazyImage
-from dpmbias.detection._mixture import Mixture
+from dpmbias.detection._mixture import Bank, Mixture
 from dpmbias.detection._training.cache import Negatives
-from dpmbias.features import FilterBank, Hits, Pyramid, cut_from_pyramid
+from dpmbias.features import Hits, Pyramid
 
 MINING_INTERVAL = 4
 _HARD_SCORE = -1.0
@@ -40,12 +40,12 @@ class NegativeSearch:
     ignored: np.ndarray
 
     def hard(
-        self, bank: FilterBank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
+        self, bank: Bank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Negatives:
         return self.cut(self.hard_hits(bank, known, image, pyramid), pyramid)
 
     def hard_hits(
-        self, bank: FilterBank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
+        self, bank: Bank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Hits:
         """The highest-scoring local maxima that violate the margin, and are not `known`."""
         hits = self._clear(bank.scan(pyramid, _HARD_SCORE, peaks=True), image, pyramid)
@@ -71,8 +71,7 @@ class NegativeSearch:
         return self.cut(self._clear(hits, image, pyramid), pyramid)
 
     def cut(self, hits: Hits, pyramid: Pyramid) -> Negatives:
-        components = hits.places[:, 3]
-        cells = cut_from_pyramid(pyramid, hits.places, self.mixture.shapes[components])
+        cells, components = self.mixture.cut(hits, pyramid), hits.places[:, 3]
         return Negatives(cells, components, _keys(hits.places, pyramid), hits.scores)
 
     def _clear(self, hits: Hits, image: LazyImage, pyramid: Pyramid) -> Hits:

@@ -98,6 +98,10 @@ class Positives:
     def __len__(self) -> int:
         return len(self.datasets)
 
+    def forget_windows(self) -> None:
+        """Free their memory, once parts make them useless."""
+        del self._cells, self._windows
+
     def warped(self, random: np.random.Generator) -> np.ndarray:
         """The warped windows, flat, each turned to face the same way as the rest of its group."""
         windows, self._warped = self._warped, []

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dpmbias.detection._feature_maps import FeatureMap
-from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture
+from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture, overhangs_for
 from dpmbias.detection._settings import Settings
 
 MIN_BOXES_PER_COMPONENT = 5
@@ -11,7 +11,6 @@ MIN_SIDE = 2
 _USUAL_AREA = 5000
 _SMALLEST_CELLS = 20
 _NETWORK_CELLS = 20  # within the ring of context
-_OVERHANG = 0.33  # the share of a window that may lie outside the image, for truncated objects
 
 
 def choose_mixture(
@@ -43,7 +42,7 @@ def choose_mixture(
     for part, shape in zip(parts, wanted, strict=True):
         groups[part] = shapes.index(shape)
     whole = np.minimum(np.array(shapes, np.int64) + 2 * features.context, MAX_TEMPLATE_SIDE)
-    return Mixture(whole, 1 + (whole * _OVERHANG).astype(np.int64), features), groups
+    return Mixture(whole, overhangs_for(whole), features), groups
 
 
 def _shape(log_aspect: float, cells: float, thinnest: int) -> tuple[int, int]:

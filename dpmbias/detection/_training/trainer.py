@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from dpmbias.detection._inference import Limits, Search
 from dpmbias.detection._mixture import INTERCEPT_FEATURE
 from dpmbias.detection._regression import ridge
 from dpmbias.detection._settings import ClassModel, FittedState, Settings
-from dpmbias.detection._training import adjust
+from dpmbias.detection._training import adjust, parts
 from dpmbias.detection._training.cache import Cache, Examples
 from dpmbias.detection._training.feature_choice import FeatureChoice
 from dpmbias.detection._training.held_out import FOLDS, HeldOut, calibration_images, deal_folds
@@ -31,6 +32,7 @@ from dpmbias.detection._training.patches import rewarded_patches
 from dpmbias.detection._training.positives import (
     LATENT_INTERVAL,
     CandidateWindows,
+    PositiveBox,
     Positives,
     cut_out,
 )
@@ -44,6 +46,7 @@ PassOrder = tuple[float, int, str]  # how far into its dataset's share; that dat
 
 _POSITIVE_WEIGHT = 4.0
 _ENOUGH_POSITIVES, _MOST_WEIGHT = 100, 4.0  # for a component
+_WEIGHT_WITH_PARTS, _CACHE_WITH_PARTS = 0.5, 3  # An example is about five times as long.
 _GAP = 0.02
 _REGRESSION_WINDOWS = 12_000
 _log = logging.getLogger(__name__)
@@ -60,6 +63,8 @@ class ImageTask(NamedTuple):
 
 class Trainer:
     """The examples and weights of one class, as they stand. It starts by choosing the shapes."""
+
+    weights: Weights
 
     def __init__(
         self,
@@ -167,6 +172,51 @@ class Trainer:
         share = self._costs[1] / sum(self._costs)
         return [self.weights.world + share * bias for bias in self.weights.biases.values()]
 
+    def add_parts(self) -> None:
+        self.mixture, self.weights = parts.with_parts(
+            self.mixture, self.weights, self.settings.parts
+        )
+        self._maps = [parts.with_part_octave(each) for each in self._maps]
+        self.positives.forget_windows()
+        del self.examples
+        limit = int(_CACHE_WITH_PARTS * self.settings.cache_mb * 2**20)
+        self.cache = Cache(self.mixture, limit, self.positives.datasets, self.positives.images)
+        self._placed: dict[PositiveBox, parts.Placement] = {}
+
+    def place_parts(self, round_: int) -> Iterator[ImageTask]:
+        """The cells around parts are too many to keep, so this reads images, in some rounds."""
+        if round_ > 3 and (self.settings.rounds - round_) % 2:
+            return
+        banks = [self.mixture.star_bank([vector]) for vector in self._placing_vectors()]
+        for image in self.images:
+            if boxes := image.positives:
+                levels = np.concatenate([parts.latent_places(box)[:, 0] for box in boxes])
+                request = PyramidRequest(
+                    self._maps[image.dataset],
+                    self.mixture.padding,
+                    LATENT_INTERVAL,
+                    partial(parts.best_placements, boxes, self.mixture, banks[image.dataset]),
+                    np.r_[levels, levels - LATENT_INTERVAL],
+                )
+                yield ImageTask(
+                    self._order_of(image), image.sample, request, partial(self._keep, boxes)
+                )
+
+    def _keep(self, boxes: list[PositiveBox], placements: list[parts.Placement]) -> None:
+        self._placed.update(zip(boxes, placements, strict=True))
+
+    def _order_of(self, image: TrainingImage) -> PassOrder:
+        """For a pass whose results don't depend on its order."""
+        return 0, 0, f"{self.names[image.dataset]}/{image.sample.name}"
+
+    def keep_placed_positives(self) -> None:
+        if lost := [box.image for box in self.positives.boxes if box not in self._placed]:
+            raise InputError(f"{self.images[lost[0]].sample.name}: could no longer be read")
+        placed = [self._placed[box] for box in self.positives.boxes]
+        self.positives.components = np.array([each.component for each in placed])
+        cells = np.concatenate([each.cells for each in placed])
+        self.cache.set_positives(cells, self.positives.components)
+
     def solve(self) -> None:
         """Solve the Unbias SVM on the cache, starting from the last solution."""
         self.examples = self._examples()
@@ -178,6 +228,7 @@ class Trainer:
         """With few positives every example weighs more, or a component could not leave zero."""
         each = len(self.positives) / len(self.mixture.shapes)
         weight = float(np.clip(_ENOUGH_POSITIVES / each, 1, _MOST_WEIGHT))
+        weight *= _WEIGHT_WITH_PARTS if self.mixture.parts else 1
         examples = self.cache.examples(_POSITIVE_WEIGHT)
         return replace(examples, sample_weight=weight * examples.sample_weight)
 
@@ -200,7 +251,7 @@ class Trainer:
 
     def _weights_of(self, solution: "Solution") -> Weights:
         biases = dict(zip(self.names, solution.biases.astype(np.float64), strict=True))
-        return Weights(solution.world.astype(np.float64), biases)
+        return parts.keep_convex(self.mixture, Weights(solution.world.astype(np.float64), biases))
 
     def solve_with_folds(self, n_jobs: int) -> None:
         """The last solve and, side by side from the same duals, one without each fold."""
@@ -230,6 +281,13 @@ class Trainer:
     def learn_box_regression(self) -> None:
         """One regression for each of the solutions, from the same images."""
         mixture = self.mixture
+        if mixture.parts:
+            placed = [self._placed[box] for box in self.positives.boxes]
+            subsets = [
+                list(compress(placed, kept)) for kept in self._subsets(self.positives.images)
+            ]
+            self._regressions = np.array([parts.box_prediction(mixture, its) for its in subsets])
+            return
         vectors = np.zeros((len(self._solved), 4, mixture.size), np.float32)
         examples = self.positives.regression_examples(
             self._placing_vectors(), _REGRESSION_WINDOWS, np.random.default_rng(self.settings.seed)
@@ -257,8 +315,9 @@ class Trainer:
                     regression=self._regressions[fold],
                 )
                 receive = partial(self._held_out.add, name, image, weight)
-                order = 0, 0, f"{own}/{image.sample.name}"
-                yield ImageTask(order, image.sample, search.request(Limits()), receive)
+                yield ImageTask(
+                    self._order_of(image), image.sample, search.request(Limits()), receive
+                )
 
     def fitted(self) -> FittedState:
         examples = self.positives, self.cache, self.images

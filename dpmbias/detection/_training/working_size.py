@@ -35,6 +35,19 @@ def object_sizes(images: Sequence[TrainingImage], datasets: int) -> list[ObjectS
 
 def hog_maps(sizes: Sequence[ObjectSizes], settings: Settings) -> tuple[HogMap, list[HogMap]]:
     """The map for new images, which must suit every dataset, and the one to train on each with."""
+    common, own = _root_maps(sizes, settings)
+    if settings.parts and common.finer_octave:  # Parts will take that octave, so enlarge instead.
+        common = replace(
+            common,
+            finer_octave=False,
+            octaves=common.octaves + 1,
+            short_side=common.short_side and 2 * common.short_side,
+        )
+        return common, [common] * len(sizes)
+    return common, own
+
+
+def _root_maps(sizes: Sequence[ObjectSizes], settings: Settings) -> tuple[HogMap, list[HogMap]]:
     cell, finer_octave = settings.cell_size, bool(settings.finer_octave)
     if settings.working_size is not None:
         fixed = HogMap(cell, finer_octave, -30, settings.working_size)

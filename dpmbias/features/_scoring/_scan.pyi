@@ -16,9 +16,23 @@ def scan(
     waves: np.ndarray,
     threshold: float,
     peaks: bool,
+    both_sides: bool,
     channels: int,
     is_signed: bool,
 ) -> np.ndarray: ...
+def place_part(
+    path: int,
+    block: np.ndarray,
+    levels: np.ndarray,
+    skip_y: int,
+    skip_x: int,
+    taps: np.ndarray,
+    costs: np.ndarray,
+    level_of: np.ndarray,
+    anchors: np.ndarray,
+    scores: np.ndarray,
+    moves: np.ndarray,
+) -> None: ...
 def locate(
     levels: np.ndarray, places: np.ndarray, shapes: np.ndarray, channels: int
 ) -> np.ndarray: ...

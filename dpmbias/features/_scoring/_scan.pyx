@@ -17,6 +17,7 @@ cdef extern from "scan.h" nogil:
     #define correlate_signed(path, ...) ON_PATH(path, correlate_signed)(__VA_ARGS__)
     #define quantise_signed(path, ...) ON_PATH(path, quantise_signed)(__VA_ARGS__)
     #define score_signed_bytes(path, ...) ON_PATH(path, score_signed_bytes)(__VA_ARGS__)
+    #define place_on_level(path, ...) ON_PATH(path, place_part)(__VA_ARGS__)
     #define multiply_add_loop(path, ...) ON_PATH(path, multiply_add_loop)(__VA_ARGS__)
     """
     enum:
@@ -46,6 +47,10 @@ cdef extern from "scan.h" nogil:
     void quantise_signed(int path, const float *features, ptrdiff_t count, uint8_t *out)
     float score_signed_bytes(int path, const int8_t *window, ptrdiff_t pitch, int rows,
                              ptrdiff_t width, const float *taps)
+    size_t PART_SCRATCH(int rows, int columns)
+    void place_on_level(int path, const View *view, Pair part, const float *costs,
+                        const int *anchors, ptrdiff_t count, float *scores, int8_t *moves,
+                        float *scratch)
     double multiply_add_loop(int path, int64_t repeats, float *sink)
 
 TILE_CELLS, TILE_POSITIONS = TILE, TILE_OUTPUTS
@@ -94,7 +99,7 @@ cdef inline bint is_peak(const Pair *pair, ptrdiff_t pitch, int first, int stop,
 
 
 cdef int collect(const Pair *pair, ptrdiff_t pitch, int first, int stop, float threshold,
-                 bint peaks, bint transposed, Hit corner, Hits *hits) noexcept nogil:
+                 bint peaks, bint both_sides, bint transposed, Hit corner, Hits *hits) noexcept nogil:
     """Append the positions where the better of a template and its mirror passes the threshold."""
     cdef Hit hit = corner
     cdef int x, y
@@ -106,9 +111,14 @@ cdef int collect(const Pair *pair, ptrdiff_t pitch, int first, int stop, float t
             hit.score = max(plain[x], mirrored[x])
             if hit.score >= threshold and (
                     not peaks or is_peak(pair, pitch, first, stop, x, y, hit.score)):
-                hit.mirrored = mirrored[x] > plain[x]
                 hit.row = corner.row + (x if transposed else y)
                 hit.column = corner.column + (y if transposed else x)
+                hit.mirrored = mirrored[x] > plain[x]
+                if both_sides:
+                    hit.mirrored, hit.score = False, plain[x]
+                    if append(hits, hit):
+                        return -1
+                    hit.mirrored, hit.score = True, mirrored[x]
                 if append(hits, hit):
                     return -1
     return 0
@@ -116,8 +126,8 @@ cdef int collect(const Pair *pair, ptrdiff_t pitch, int first, int stop, float t
 
 def scan(int path, const float[::1] block, const int64_t[:, ::1] levels, int skip_y, int skip_x,
          const float[::1] weights, const int64_t[:, ::1] table, const float[::1] intercepts,
-         bint transposed, const float[::1] waves, float threshold, bint peaks, int channels,
-         bint is_signed):
+         bint transposed, const float[::1] waves, float threshold, bint peaks,
+         bint both_sides, int channels, bint is_signed):
     """Hits as int32 rows of level, row, column, component, mirrored and the score's bits."""
     cdef int count = table.shape[0], components = table[count - 1, COMPONENT] + 1
     cdef int i, level, widest = 0, pad_along = 0, pad_across = 0, margin, failed = 0
@@ -175,7 +185,7 @@ def scan(int path, const float[::1] block, const int64_t[:, ::1] levels, int ski
                     margin = pad_along - table[i, OVERHANG_ALONG]
                     failed |= collect(
                         &pairs[i], pitch, margin, view.along - margin - pairs[i].along + 1,
-                        threshold, peaks, transposed,
+                        threshold, peaks, both_sides, transposed,
                         Hit(level, skip_y, skip_x, table[i, COMPONENT], 0, 0), &hits)
     try:
         if failed:
@@ -188,6 +198,38 @@ def scan(int path, const float[::1] block, const int64_t[:, ::1] levels, int ski
     finally:
         free(hits.items)
         free(pairs)
+
+
+def place_part(int path, const float[::1] block, const int64_t[:, ::1] levels, int skip_y,
+               int skip_x, const float[:, :, ::1] taps, const float[::1] costs,
+               const int[::1] level_of, const int[:, ::1] anchors, float[::1] scores,
+               int8_t[:, ::1] moves):
+    """Anchors of one level are adjacent. They count from `skip` cells into the padding."""
+    cdef ptrdiff_t first = 0, stop, level, pitch, count = level_of.shape[0]
+    cdef size_t floats = 0
+    for stop in range(count):
+        level = level_of[stop]
+        if not 0 <= level < levels.shape[0] or levels[level, 0] < 0:
+            raise IndexError(f"the pyramid has no level {level}")
+        floats = max(floats, PART_SCRATCH(levels[level, 1], levels[level, 2]))
+    if not count:
+        return
+    cdef float[::1] scratch = np.empty(floats, np.float32)
+    cdef View view
+    cdef Pair part
+    part.taps, part.intercept = &taps[0, 0, 0], 0
+    part.across, part.along = taps.shape[0], taps.shape[1]
+    with nogil:
+        while first < count:
+            level, stop = level_of[first], first
+            while stop < count and level_of[stop] == level:
+                stop += 1
+            pitch = levels[level, 2] * FEATURES
+            view = View(&block[levels[level, 0] + skip_y * pitch + skip_x * FEATURES], FEATURES,
+                        pitch, levels[level, 2] - 2 * skip_x, levels[level, 1] - 2 * skip_y)
+            place_on_level(path, &view, part, &costs[0], &anchors[first, 0], stop - first,
+                           &scores[first], &moves[first, 0], &scratch[0])
+            first = stop
 
 
 cdef int check_windows(const int64_t[:, ::1] windows, ptrdiff_t size, int channels) except -1:

@@ -22,9 +22,11 @@ class Hits:
 
     places: np.ndarray  # int32, n × 5: level, row, column, component, mirrored
     scores: np.ndarray
+    moves: np.ndarray | None = None  # int8, n × parts × (down, across), from each part's anchor
 
     def take(self, which: np.ndarray) -> "Hits":
-        return Hits(self.places[which], self.scores[which])
+        moves = None if self.moves is None else self.moves[which]
+        return Hits(self.places[which], self.scores[which], moves)
 
     def best(self, count: int) -> "Hits":
         """The `count` highest scores, best first; equal ones stay in their order."""
@@ -71,10 +73,13 @@ class FilterBank:
         self._weights = np.concatenate(parts, out=aligned_floats(start))
         self._table = np.array(table, np.int64)
 
-    def scan(self, pyramid: Pyramid, threshold: float, *, peaks: bool = False) -> Hits:
+    def scan(
+        self, pyramid: Pyramid, threshold: float, *, peaks: bool = False, both_sides: bool = False
+    ) -> Hits:
         """Every position and component that scores at least `threshold`.
 
-        With `peaks`, only those that score no less than their eight neighbours.
+        With `peaks`, only those that score no less than their eight neighbours. With `both_sides`,
+        each such position is reported twice: for the template, and for its mirror image.
         """
         skip_y, skip_x = pyramid.padding[0] - self.padding[0], pyramid.padding[1] - self.padding[1]
         if min(skip_y, skip_x) < 0:
@@ -94,6 +99,7 @@ class FilterBank:
             self._waves,
             threshold,
             peaks,
+            both_sides,
             *self._features,
         )
         return Hits(found[:, :5], found[:, 5].view(np.float32))

@@ -45,6 +45,16 @@ DECLARE_KERNEL(void, correlate_signed, (const View *view, const Pair *pair, ptrd
 DECLARE_KERNEL(void, quantise_signed, (const float *features, ptrdiff_t count, uint8_t *out));
 DECLARE_KERNEL(float, score_signed_bytes, (const int8_t *window, ptrdiff_t pitch, int rows,
                                            ptrdiff_t width, const float *taps));
+
+#define REACH 4 /* cells that a part may move each way */
+/* Floats of scratch that place_part needs for a level. */
+#define PART_SCRATCH(rows, columns) ((size_t)((rows) + 1) * ((columns) + 16) * 5 / 4 + 16)
+
+/* For each of `count` anchors (row, column), add to its score the part's best response less its
+ * cost, and give the move (down, across). `costs` multiply dy^2, dy, dx^2 and dx. */
+DECLARE_KERNEL(void, place_part, (const View *view, Pair part, const float *costs,
+                                  const int *anchors, ptrdiff_t count, float *scores, int8_t *moves,
+                                  float *scratch));
 DECLARE_KERNEL(double, multiply_add_loop, (int64_t repeats, float *sink));
 
 #endif

@@ -18,7 +18,7 @@ from dpmbias.studies._engine.tuning import TuningSet
 ONE_CLASS = True
 COST_FACTORS = 2.0 ** np.arange(-3, 4)  # A cache suits only models near the one that mined it.
 
-_FIELDS = ("boxes", "scores", "_places")
+_FIELDS = ("boxes", "scores", "_places", "parts")
 _UNREADABLE = -1
 
 
@@ -67,9 +67,14 @@ def _flat(images: Sequence[Detections | None]) -> Answers:
 def _by_image(answers: Answers) -> list[Detections | None]:
     counts = answers["counts"]
     ends = np.maximum(counts, 0).cumsum()
-    return [
-        None if n == _UNREADABLE else Detections(*(answers[f][end - n : end] for f in _FIELDS))
+    stored = [name for name in _FIELDS if name in answers]  # Format 1 has no parts.
+    columns: list[Any] = [
+        {name: answers[name][end - n : end] for name in stored}
         for n, end in zip(counts.tolist(), ends.tolist(), strict=True)
+    ]
+    return [
+        None if n == _UNREADABLE else Detections(**its)
+        for n, its in zip(counts, columns, strict=True)
     ]
 
 

@@ -18,8 +18,9 @@ MODELS_AT_ONCE = 8
 """Each holds a cache of examples, and a study that is killed loses the batch under way."""
 
 _WITHOUT_EFFECT = ("n_jobs", "cache", "device")
+_NOT_STORED = (*_WITHOUT_EFFECT, "cascade")
 # Keys leave these out, so that work stored before they were settings is still found.
-_IMPLIED = (("features", "hog"), ("working_size", None))
+_IMPLIED = (("features", "hog"), ("working_size", None), ("parts", 0), ("cascade", True))
 _log = logging.getLogger(__name__)
 
 
@@ -77,7 +78,7 @@ class ModelPool:
 
     def _resume(self, model: Any) -> None:
         """Give a stored model what its file does not hold."""
-        model.set_params(**{k: v for k, v in self._settings.items() if k in _WITHOUT_EFFECT})
+        model.set_params(**{k: v for k, v in self._settings.items() if k in _NOT_STORED})
         if callable(features := self._settings.get("features")) and model.features is not features:
             model.relocate_features(features)
 
