@@ -14,11 +14,13 @@ from PIL import Image
 
 from dpmbias._errors import InputError
 from dpmbias.detection import PATCHES, Detector, class_models, network_of
+from dpmbias.plots._parts import at_anchors, cost_pictures
 from dpmbias.plots._style import INK, MUTED, new_figure, plain_text
 from dpmbias.svm import WORLD
 
 STROKE_NOTE = "A stroke is an edge; brighter weighs more."
 PATCH_NOTE = "The training boxes that each vector rewards most (Δ⁻: least), best first."
+_DEFORMATION_NOTE = "\nDeformation: brighter is a costlier move of the part from its centre."
 _ORIENTATIONS = 9
 _CELL_PIXELS = 21
 _CELL_INCHES = 0.17
@@ -78,6 +80,7 @@ def plot_templates(detector: Detector) -> Figure:
     else:
         _draw_class(figure, detector)
     note = PATCH_NOTE if network_of(detector) else STROKE_NOTE
+    note += _DEFORMATION_NOTE if detector.mixture_.parts else ""
     figure.supxlabel(note, fontsize=9, color=MUTED)
     return figure
 
@@ -111,44 +114,68 @@ def _panel_inches(model: Detector) -> np.ndarray:
     """Components × (width, height)."""
     if network_of(model):
         return np.array(_patch_size(model)) * [PATCHES, 1] * _PATCH_INCHES / _PATCH_PIXELS
-    return model.mixture_.shapes[:, ::-1] * _CELL_INCHES
+    return model.mixture_.shapes[:, ::-1] * _CELL_INCHES * (1.6 if model.mixture_.parts else 1)
 
 
 def _size(model: Detector) -> tuple[float, float]:
     panels, rows = _panel_inches(model), 1 + len(_biases(model))
     columns = len(_TITLES) if rows > 1 else 1
+    rows *= len(_layers(model))
     return (panels[:, 0] + 0.1).sum() * columns + 1.5, rows * (panels[:, 1].max() + 0.08) + 0.5
 
 
+def _layers(model: Detector) -> tuple[str, ...]:
+    return ("root", "parts", "deformation") if model.mixture_.parts else ("root",)
+
+
 def _draw_class(figure: Figure | SubFigure, model: Detector) -> None:
-    biases, parts = _biases(model), model.templates()
+    biases, layers, components = _biases(model), _layers(model), len(model.templates())
     columns = len(_TITLES) if biases else 1
     widths = list(_panel_inches(model)[:, 0].repeat(columns))
-    axes = figure.subplots(1 + len(biases), len(widths), squeeze=False, width_ratios=widths)
-    blocks = axes.reshape(len(axes), len(parts), columns)
-    for row, name in zip(blocks, (WORLD, *biases), strict=True):
-        if network_of(model):
-            for (component, column), panel in np.ndenumerate(
-                row[:, : 1 if name == WORLD else None]
-            ):
-                panel.imshow(patch_strip(model, f"{'w+-'[column]}:{name}", component))
-                panel.set(xticks=[], yticks=[], frame_on=False)
-        else:
-            _show(row[:, :1], {"w": model.templates(name)})
+    rows = (1 + len(biases)) * len(layers)
+    axes = figure.subplots(rows, len(widths), squeeze=False, width_ratios=widths)
+    blocks = axes.reshape(-1, len(layers), components, columns)
+    for block, name in zip(blocks, (WORLD, *biases), strict=True):
+        for row, layer in zip(block, layers, strict=True):
+            if network_of(model):
+                _show_patches(row, model, name)
+                continue
+            _show(row[:, :1], {"w": _pictures(model, model.weights_[name], layer)})
             if name != WORLD:
-                signs = {"+": model.templates(biases[name]), "-": model.templates(-biases[name])}
+                # A bias favours the moves whose cost it lowers.
+                bias = -biases[name] if layer == "deformation" else biases[name]
+                signs = {"+": _pictures(model, bias, layer), "-": _pictures(model, -bias, layer)}
                 _show(row[:, 1:], signs)
+            if layer != "root":
+                _label(row[0, 0], layer)
     _label(axes[0, 0], "visual world" if biases else "all datasets")
-    for row, (name, bias) in zip(blocks[1:], biases.items(), strict=True):
-        share = _length(model.templates(bias)) / (_length(parts) or np.inf)
-        _label(row[0, 0], f"{plain_text(name, limit=20)}\n$|Δ_i|$ = {share:.2f} $|w_{{vw}}|$")
-    _entitle(blocks)
+    for block, (name, bias) in zip(blocks[1:], biases.items(), strict=True):
+        share = _length(model.templates(bias)) / (_length(model.templates()) or np.inf)
+        _label(block[0, 0, 0], f"{plain_text(name, limit=20)}\n$|Δ_i|$ = {share:.2f} $|w_{{vw}}|$")
+    for panel in blocks[0, :, :, 1:].flat:
+        panel.set_axis_off()
+    _entitle(blocks[:, 0], narrow=not biases and min(widths) < 1.5)
 
 
-def _show(panels: np.ndarray, templates: dict[str, list[np.ndarray]]) -> None:
-    """Fill `panels` (components, kinds) with each kind's templates, on one scale."""
-    pictures = {kind: [glyphs(part) for part in parts] for kind, parts in templates.items()}
-    brightest = full_brightness([picture for drawn in pictures.values() for picture in drawn])
+def _show_patches(panels: np.ndarray, model: Detector, name: str) -> None:
+    for (component, column), panel in np.ndenumerate(panels[:, : 1 if name == WORLD else None]):
+        panel.imshow(patch_strip(model, f"{'w+-'[column]}:{name}", component))
+        panel.set(xticks=[], yticks=[], frame_on=False)
+
+
+def _pictures(model: Detector, vector: np.ndarray, layer: str) -> list[np.ndarray]:
+    """One for each component."""
+    if layer == "root":
+        return [glyphs(root) for root in model.templates(vector)]
+    stars = model.mixture_.stars(vector)
+    if layer == "parts":
+        return [at_anchors(star, [glyphs(part) for part in star.parts]) for star in stars]
+    return [at_anchors(star, cost_pictures(star, _CELL_PIXELS)) for star in stars]
+
+
+def _show(panels: np.ndarray, pictures: dict[str, list[np.ndarray]]) -> None:
+    """Fill `panels` (components, kinds) with each kind's pictures, on one scale."""
+    brightest = full_brightness([np.nan_to_num(p) for drawn in pictures.values() for p in drawn])
     for column, (kind, drawn) in zip(panels.T, pictures.items(), strict=True):
         for panel, picture in zip(column, drawn, strict=True):
             show_glyphs(panel, picture, brightest, kind)
@@ -162,13 +189,12 @@ def _label(panel: Axes, text: str) -> None:
     panel.set_ylabel(text, rotation=0, ha="right", va="center", color=INK, linespacing=1.5)
 
 
-def _entitle(blocks: np.ndarray) -> None:
-    """Name the columns of `blocks` (rows, components, kinds), and hide the unused panels."""
-    for component, (first, *unused) in enumerate(blocks[0]):
+def _entitle(blocks: np.ndarray, narrow: bool) -> None:
+    """Name the columns of `blocks` (rows, components, kinds)."""
+    for component, (first, *_) in enumerate(blocks[0]):
         suffix = f", component {component + 1}" if len(blocks[0]) > 1 else ""
+        suffix = suffix.replace(", ", ",\n") if narrow else suffix
         first.set_title(f"$w_{{vw}}${suffix}", fontsize=11, color=INK)
-        for panel in unused:
-            panel.set_axis_off()
     for panels in blocks[1] if len(blocks) > 1 else ():
         for panel, title in zip(panels, _TITLES, strict=True):
             panel.set_title(title, fontsize=11, color=INK)

@@ -16,7 +16,6 @@ def scan(
     waves: np.ndarray,
     threshold: float,
     peaks: bool,
-    both_sides: bool,
     channels: int,
     is_signed: bool,
 ) -> np.ndarray: ...

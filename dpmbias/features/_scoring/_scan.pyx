@@ -18,6 +18,7 @@ cdef extern from "scan.h" nogil:
     #define quantise_signed(path, ...) ON_PATH(path, quantise_signed)(__VA_ARGS__)
     #define score_signed_bytes(path, ...) ON_PATH(path, score_signed_bytes)(__VA_ARGS__)
     #define place_on_level(path, ...) ON_PATH(path, place_part)(__VA_ARGS__)
+    #define score_floats(path, ...) ON_PATH(path, score_floats)(__VA_ARGS__)
     #define multiply_add_loop(path, ...) ON_PATH(path, multiply_add_loop)(__VA_ARGS__)
     """
     enum:
@@ -51,6 +52,8 @@ cdef extern from "scan.h" nogil:
     void place_on_level(int path, const View *view, Pair part, const float *costs,
                         const int *anchors, ptrdiff_t count, float *scores, int8_t *moves,
                         float *scratch)
+    void score_floats(int path, const float *window, ptrdiff_t pitch, int rows, int columns,
+                      const float *taps, float *two_scores)
     double multiply_add_loop(int path, int64_t repeats, float *sink)
 
 TILE_CELLS, TILE_POSITIONS = TILE, TILE_OUTPUTS
@@ -99,7 +102,7 @@ cdef inline bint is_peak(const Pair *pair, ptrdiff_t pitch, int first, int stop,
 
 
 cdef int collect(const Pair *pair, ptrdiff_t pitch, int first, int stop, float threshold,
-                 bint peaks, bint both_sides, bint transposed, Hit corner, Hits *hits) noexcept nogil:
+                 bint peaks, bint transposed, Hit corner, Hits *hits) noexcept nogil:
     """Append the positions where the better of a template and its mirror passes the threshold."""
     cdef Hit hit = corner
     cdef int x, y
@@ -114,11 +117,6 @@ cdef int collect(const Pair *pair, ptrdiff_t pitch, int first, int stop, float t
                 hit.row = corner.row + (x if transposed else y)
                 hit.column = corner.column + (y if transposed else x)
                 hit.mirrored = mirrored[x] > plain[x]
-                if both_sides:
-                    hit.mirrored, hit.score = False, plain[x]
-                    if append(hits, hit):
-                        return -1
-                    hit.mirrored, hit.score = True, mirrored[x]
                 if append(hits, hit):
                     return -1
     return 0
@@ -127,7 +125,7 @@ cdef int collect(const Pair *pair, ptrdiff_t pitch, int first, int stop, float t
 def scan(int path, const float[::1] block, const int64_t[:, ::1] levels, int skip_y, int skip_x,
          const float[::1] weights, const int64_t[:, ::1] table, const float[::1] intercepts,
          bint transposed, const float[::1] waves, float threshold, bint peaks,
-         bint both_sides, int channels, bint is_signed):
+         int channels, bint is_signed):
     """Hits as int32 rows of level, row, column, component, mirrored and the score's bits."""
     cdef int count = table.shape[0], components = table[count - 1, COMPONENT] + 1
     cdef int i, level, widest = 0, pad_along = 0, pad_across = 0, margin, failed = 0
@@ -185,7 +183,7 @@ def scan(int path, const float[::1] block, const int64_t[:, ::1] levels, int ski
                     margin = pad_along - table[i, OVERHANG_ALONG]
                     failed |= collect(
                         &pairs[i], pitch, margin, view.along - margin - pairs[i].along + 1,
-                        threshold, peaks, both_sides, transposed,
+                        threshold, peaks, transposed,
                         Hit(level, skip_y, skip_x, table[i, COMPONENT], 0, 0), &hits)
     try:
         if failed:
@@ -287,7 +285,7 @@ def cut(int path, const feature[::1] block, const int64_t[:, ::1] windows,
                 target += width
 
 
-def score_windows(int path, const uint8_t[::1] block, const int64_t[:, ::1] windows,
+def score_windows(int path, const feature[::1] block, const int64_t[:, ::1] windows,
                   const float[::1] taps, float[:, ::1] out):
     cdef ptrdiff_t i
     check_windows(windows, block.shape[0], FEATURES)
@@ -296,8 +294,12 @@ def score_windows(int path, const uint8_t[::1] block, const int64_t[:, ::1] wind
             raise ValueError(f"window {i} is not the size of the template")
     with nogil:
         for i in range(windows.shape[0]):
-            score_bytes(path, &block[windows[i, START]], windows[i, PITCH], windows[i, ROWS],
-                        windows[i, COLUMNS], &taps[0], &out[i, 0])
+            if feature is float:
+                score_floats(path, &block[windows[i, START]], windows[i, PITCH], windows[i, ROWS],
+                             windows[i, COLUMNS], &taps[0], &out[i, 0])
+            else:
+                score_bytes(path, &block[windows[i, START]], windows[i, PITCH], windows[i, ROWS],
+                            windows[i, COLUMNS], &taps[0], &out[i, 0])
 
 
 def score_signed_windows(int path, const int8_t[::1] block, const int64_t[:, ::1] windows,

@@ -73,13 +73,10 @@ class FilterBank:
         self._weights = np.concatenate(parts, out=aligned_floats(start))
         self._table = np.array(table, np.int64)
 
-    def scan(
-        self, pyramid: Pyramid, threshold: float, *, peaks: bool = False, both_sides: bool = False
-    ) -> Hits:
+    def scan(self, pyramid: Pyramid, threshold: float, *, peaks: bool = False) -> Hits:
         """Every position and component that scores at least `threshold`.
 
-        With `peaks`, only those that score no less than their eight neighbours. With `both_sides`,
-        each such position is reported twice: for the template, and for its mirror image.
+        With `peaks`, only those that score no less than their eight neighbours.
         """
         skip_y, skip_x = pyramid.padding[0] - self.padding[0], pyramid.padding[1] - self.padding[1]
         if min(skip_y, skip_x) < 0:
@@ -99,7 +96,6 @@ class FilterBank:
             self._waves,
             threshold,
             peaks,
-            both_sides,
             *self._features,
         )
         return Hits(found[:, :5], found[:, 5].view(np.float32))

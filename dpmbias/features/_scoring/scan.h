@@ -39,7 +39,9 @@ DECLARE_KERNEL(void, correlate, (const View *view, const Pair *pairs, int count,
 DECLARE_KERNEL(void, quantise, (const float *features, ptrdiff_t count, uint8_t *out));
 DECLARE_KERNEL(void, score_bytes, (const uint8_t *window, ptrdiff_t pitch, int rows, int columns,
                                    const float *taps, float *two_scores));
-/* The same three for a network's maps: any multiple of FEATURES channels, signed, with no mirror.
+DECLARE_KERNEL(void, score_floats, (const float *window, ptrdiff_t pitch, int rows, int columns,
+                                    const float *taps, float *two_scores));
+/* The same for a network's maps: any multiple of FEATURES channels, signed, with no mirror.
  * Along is a row, taps are [across][along][channels], and only scores[0] is written. */
 DECLARE_KERNEL(void, correlate_signed, (const View *view, const Pair *pair, ptrdiff_t pitch));
 DECLARE_KERNEL(void, quantise_signed, (const float *features, ptrdiff_t count, uint8_t *out));

@@ -2,7 +2,8 @@
 
 A root alone says little, so the cascade first ranks every position by the root with its parts
 folded in, at rest and at the root's resolution. Then it scores one part after another, at a
-shrinking share of the best positions so far. Its thresholds are thus quantiles, which need no training images.
+shrinking share of the best positions so far. Its thresholds are thus quantiles, which need no
+training images.
 """
 
 from collections.abc import Sequence
@@ -12,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias.features._hog._hog import aligned_floats
-from dpmbias.features._hog.hog import mirror_hog
+from dpmbias.features._hog.hog import FEATURES, mirror_hog
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.features._scoring import _scan
-from dpmbias.features._scoring.byte_windows import cut_from_pyramid, score_windows, whole_windows
+from dpmbias.features._scoring.byte_windows import score_windows
 from dpmbias.features._scoring.filter_bank import FilterBank, Hits
 from dpmbias.features._simd import path_index
 
@@ -66,13 +67,8 @@ class StarBank:
         cascade: bool = True,
     ) -> None:
         self._stars, self._padding, self._cascade = stars, padding, cascade
-        # The folded roots follow the true ones, so that both share a level's Fourier transform.
-        self._roots = [
-            FilterBank(
-                [s.root[None] for s in its] + [_folded(s)[None] for s in its if cascade],
-                [[s.intercept] for s in its] * (1 + cascade),
-                np.tile(overhangs, (1 + cascade, 1)),
-            )
+        self._folded = [
+            FilterBank([_folded(star)[None] for star in its], [[0.0]] * len(its), overhangs)
             for its in stars
         ]
         self._taps = {id(star): _both_sides(star.parts) for its in stars for star in its}
@@ -82,43 +78,36 @@ class StarBank:
         table = pyramid._table.copy()
         table[: levels_per_octave(pyramid)] = -1, 0, 0
         found = []
-        for stars, bank in zip(self._stars, self._roots, strict=True):
-            roots = bank.scan(replace(pyramid, _table=table), -np.inf, both_sides=True)
+        for stars, bank in zip(self._stars, self._folded, strict=True):
+            ranked = bank.scan(replace(pyramid, _table=table), -np.inf)
             for component, star in enumerate(stars):
-                its = np.flatnonzero(roots.places[:, 3] == component)
-                total = len(its) if self._cascade else None
+                its = np.flatnonzero(ranked.places[:, 3] == component)
+                total = 2 * len(its) if self._cascade else None
                 if total:
-                    folded = roots.scores[roots.places[:, 3] == component + len(stars)]
-                    its = its[_best(folded, _beam(0, total))]
-                hits = self._add_parts(star, roots.take(its), pyramid, total)
+                    its = its[_best(ranked.scores[its], _beam(0, total) // 2)]
+                hits = self._score(star, ranked.places[its], pyramid, total)
                 found.append(hits.take((hits.scores >= threshold) & (hits.scores > -np.inf)))
         return _best_of_each(_joined(found), peaks)
 
     def score(self, pyramid: Pyramid, places: np.ndarray) -> Hits:
         """Both sides of `places` (n × 4, padded and in order of level), under the first vector."""
-        found = []
-        for component, star in enumerate(self._stars[0]):
-            both = np.pad(places[places[:, 3] == component], ((0, 0), (0, 1))).astype(np.int32)
-            cells = cut_from_pyramid(pyramid, both, np.tile(star.root.shape[:2], (len(both), 1)))
-            windows = whole_windows(np.arange(len(both)) * star.root.size, star.root.shape)
-            scores = score_windows(cells, windows, star.root).ravel() + np.float32(star.intercept)
-            both = both.repeat(2, axis=0)
-            both[1::2, 4] = 1
-            found.append(self._add_parts(star, Hits(both, scores), pyramid, None))
-        return _joined(found)
+        places = np.pad(places, ((0, 0), (0, 1))).astype(np.int32)
+        stars = enumerate(self._stars[0])
+        return _joined([self._score(s, places[places[:, 3] == c], pyramid, None) for c, s in stars])
 
-    def _add_parts(self, star: Star, roots: Hits, pyramid: Pyramid, total: int | None) -> Hits:
-        """Prune to shares of `total` positions, if that is given."""
+    def _score(self, star: Star, places: np.ndarray, pyramid: Pyramid, total: int | None) -> Hits:
+        """Both sides of `places`, pruned to shares of `total` if that is given."""
         interval, count = levels_per_octave(pyramid), len(star.parts)
         skip = np.subtract(pyramid.padding, self._padding)
         if skip.min() < 0:
             raise ValueError(f"the pyramid needs a padding of {self._padding}")
-        places, scores = roots.places, roots.scores.copy()
-        if star.finest_offset:
-            scores[places[:, 0] < 2 * interval] += star.finest_offset
+        shapes = np.broadcast_to(star.root.shape[:2], (len(places), 2)).copy()
+        windows = _scan.locate(pyramid._table, places, shapes, FEATURES)
+        scores = score_windows(pyramid._block, windows, star.root).T.ravel()
         # Each side's positions are adjacent and in order of level, and stay so.
-        alive = np.argsort(places[:, 4], kind="stable")
-        places, scores = places[alive], scores[alive]
+        places = np.tile(places, (2, 1))
+        places[:, 4] = np.repeat([0, 1], len(windows))
+        scores += star.intercept + star.finest_offset * (places[:, 0] < 2 * interval)
         moves = np.zeros((count, len(scores), 2), np.int8)
         strongest_first = np.argsort(-np.square(star.parts).sum(axis=(1, 2, 3)), kind="stable")
         for stage, part in enumerate(strongest_first):
