@@ -1,7 +1,7 @@
-"""Average precision of HOG and DINOv2, and what the network costs. Needs `dpmbias[deep]`.
+"""Average precision of HOG, parts and DINOv2, and what they cost. Needs `dpmbias[deep]`.
 
-    python benchmarks/accuracy.py DATA [classes|transfer|sizes|thresholds|cost]...
-    python benchmarks/accuracy.py VOC2007 voc
+    python benchmarks/accuracy.py DATA [classes|transfer|sizes|thresholds|merging|cost|parts]...
+    python benchmarks/accuracy.py VOC2007 voc voc_parts
 
 The first run spends about half a CPU-second an image on the network; later ones use the cache.
 """
@@ -107,6 +107,34 @@ def f1(model: db.Detector, test: db.Dataset, words: str) -> tuple[float, float]:
     return curve[(ranking.scores >= model.threshold_).sum()], curve.max()
 
 
+def merging(data: Path) -> Rows:
+    """HOG on the four car datasets merged: w_vw's boxes ranked by score, and by probability."""
+    yield ["tested on", "by score", "by probability"]
+    names = ("voc2007", "openimages", "caltech101", "roadside")
+    model = db.Detector(CLASSES[0]).fit([data / name for name in names])
+    for name in names[:2]:
+        test = db.load_dataset(data / name).for_testing()
+        pairs = list(zip(test, model.predict_many(test, threshold=-1.3), strict=True))
+        rankings = (
+            [match_detections(f.boxes, getattr(f, by), *s.objects("car")) for s, f in pairs]
+            for by in ("scores", "probabilities")
+        )
+        yield [name, *map(db.metrics.average_precision, rankings)]
+
+
+def parts(data: Path) -> Rows:
+    """On voc2007's test split. The time is that of one photo, over the default car model's."""
+    yield ["model", "AP", "AP, exact", "time"]
+    voc, folder = db.load_dataset(data / "voc2007"), data.parent / "reference/models"
+    usual, photo = db.Detector("car").fit(voc), voc[0].read()
+    models = {name: db.load_model(folder / name) for name in ("car_final.mat", "person_final.mat")}
+    models |= {f"{c}, 8 parts": db.Detector(c, parts=8).fit(voc) for c in ("car", "person")}
+    for name, model in models.items():
+        calls = {m: lambda m=m: m.predict(photo) for m in (model, usual)}
+        own, root_only = race(calls, 20).values()
+        yield [name, model.score(voc), model.set_params(cascade=False).score(voc), own / root_only]
+
+
 def cost(data: Path) -> Rows:
     """On one thread: training on cached maps against HOG, and a first pass against the network."""
     yield ["work", "seconds", "against", "seconds", "ratio"]
@@ -149,9 +177,29 @@ def voc(folder: Path) -> Rows:
     yield ["mean", np.mean([result.ap for result in results])]
 
 
+def voc_parts(folder: Path) -> Rows:
+    """HOG with three components on the whole VOC2007, by the 11-point rule, on one thread."""
+    yield ["class", "parts", "AP", "CPU-seconds of training"]
+    dataset = db.load_dataset(folder)
+    for words in ("car", "person", "bird", "chair", "dog"):
+        for count in (0, 8):
+            start = time.process_time()
+            model = db.Detector(words, components=3, parts=count, n_jobs=1).fit(dataset)
+            seconds = time.process_time() - start
+            yield [words, count, model.score(dataset, metric="11-point"), seconds]
+
+
 if __name__ == "__main__":
-    tables: list[Callable[[Path], Rows]] = [classes, transfer, sizes, thresholds, cost]
-    by_name = {table.__name__: table for table in (*tables, voc)}
+    tables: list[Callable[[Path], Rows]] = [
+        classes,
+        transfer,
+        sizes,
+        thresholds,
+        merging,
+        cost,
+        parts,
+    ]
+    by_name = {table.__name__: table for table in (*tables, voc, voc_parts)}
     for table in [by_name[name] for name in sys.argv[2:]] or tables:
         print(f"\n{table.__doc__}\n")
         for row in table(Path(sys.argv[1])):

@@ -49,10 +49,10 @@ class NetworkInput:
     def byte_map(self, image: LazyImage) -> ByteMap:
         """Each thread also remembers its last map, since `explain` follows `predict`."""
         key, size = self.key(image), self.working_size(image.size)
-        if getattr(_recent, "key", None) != (self.network, key):
+        if getattr(_recent, "key", None) != (self.network.fingerprint, key):
             stored = key if self.cache and image.lasting else None
             _recent.map = features.byte_map(self.network, stored, size, image.read)
-            _recent.key = self.network, key
+            _recent.key = self.network.fingerprint, key
         return _recent.map
 
 
