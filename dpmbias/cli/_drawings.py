@@ -41,7 +41,7 @@ class Drawings:
         sources = {_identity(image) for image in images}
         for target in (*self._boxes.values(), *self._heatmaps.values()):
             if target.exists() and _identity(target) in sources:
-                raise InputError(f"{target}: is one of the inputs; --draw into another folder")
+                raise InputError(f"{target}: is one of the images; --draw into another folder")
 
     def draw(self, model: Detector, image: LazyImage, found: Detections) -> list[np.ndarray]:
         """The pictures that were asked for."""

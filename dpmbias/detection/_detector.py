@@ -14,7 +14,7 @@ from dpmbias.data import parse_classes
 from dpmbias.detection import _prediction
 from dpmbias.detection._detections import Detections, Explanation
 from dpmbias.detection._feature_maps import NetworkMap
-from dpmbias.detection._inference import MAX_DETECTIONS, Limits, Search
+from dpmbias.detection._inference import MAX_DETECTIONS, ClassSearch, Limits
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._settings import ClassModel, FittedState, Settings, checked_settings
 from dpmbias.detection._stored import restore_classes, store_classes
@@ -357,11 +357,11 @@ def network_of(detector: Detector) -> Network | None:
     return features.source.network if isinstance(features, NetworkMap) else None
 
 
-def searches(detector: Detector, weights: str) -> list[Search]:
+def searches(detector: Detector, weights: str) -> list[ClassSearch]:
     """One for each class."""
     models = class_models(detector)
     return [
-        Search(
+        ClassSearch(
             mixture=model.mixture,
             features=model.mixture.features.running(detector.device, detector.cache),
             vector=vector,

@@ -15,7 +15,7 @@ from dpmbias.detection._detections import Detections
 from dpmbias.detection._feature_maps import NetworkMap
 from dpmbias.detection._feature_maps.first_pass import store_maps
 from dpmbias.detection._image_pass import run_on_images
-from dpmbias.detection._inference import EVALUATION_THRESHOLD, Limits, Search
+from dpmbias.detection._inference import EVALUATION_THRESHOLD, ClassSearch, Limits
 from dpmbias.detection._settings import ClassModel
 from dpmbias.metrics import Evaluation, ImageMatches, Ranking, match_detections
 
@@ -39,7 +39,10 @@ def split_to_test(dataset: Dataset | PathLike) -> Dataset:
 
 
 def judge(
-    test: Dataset, searches: Sequence[tuple[Search, ClassWords]], metric: str, n_jobs: int | None
+    test: Dataset,
+    searches: Sequence[tuple[ClassSearch, ClassWords]],
+    metric: str,
+    n_jobs: int | None,
 ) -> list[list[JudgedImage]]:
     """What each search finds in each readable image; nothing if the class is never labelled."""
     for words in dict.fromkeys(words for _, words in searches):
@@ -56,7 +59,7 @@ def judge(
 
 
 def search_samples(
-    searches: Sequence[Search], samples: Sequence[Sample], n_jobs: int | None
+    searches: Sequence[ClassSearch], samples: Sequence[Sample], n_jobs: int | None
 ) -> Iterator[list[Detections] | None]:
     """For each sample, the detections of each search; None if it can't be read."""
     maps = [search.features for search in searches]
@@ -67,12 +70,16 @@ def search_samples(
     return run_on_images(work, n_jobs=n_jobs, description="detecting")
 
 
-def _lowest_score(search: Search) -> float:
+def _lowest_score(search: ClassSearch) -> float:
     return min(EVALUATION_THRESHOLD, search.calibration.threshold if search.calibration else 0)
 
 
 def evaluation(
-    test: Dataset, search: Search, words: ClassWords, images: Sequence[JudgedImage], metric: str
+    test: Dataset,
+    search: ClassSearch,
+    words: ClassWords,
+    images: Sequence[JudgedImage],
+    metric: str,
 ) -> Evaluation:
     assert search.calibration is not None
     ranking = Ranking.of_matches([image.matches for image in images])
@@ -94,7 +101,7 @@ def evaluation(
 
 def recalibrated(
     models: Sequence[ClassModel],
-    by_weights: Sequence[Sequence[Search]],
+    by_weights: Sequence[Sequence[ClassSearch]],
     scenes: Dataset,
     n_jobs: int | None,
 ) -> list[ClassModel]:

@@ -51,7 +51,7 @@ class Limits:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Search:
+class ClassSearch:
     """The search for one class, under the weights called `weights`."""
 
     mixture: Mixture

@@ -15,14 +15,16 @@ from dpmbias.data import Sample, find_images
 from dpmbias.detection._detections import Detections, Explanation, join_classes
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import TooLarge, run_on_image
-from dpmbias.detection._inference import Limits, Search
+from dpmbias.detection._inference import ClassSearch, Limits
 
 Predictor = Callable[[Any], Detections]
 
 _log = logging.getLogger(__name__)
 
 
-def predictor(searches: Sequence[Search], threshold: float | None, limits: Limits) -> Predictor:
+def predictor(
+    searches: Sequence[ClassSearch], threshold: float | None, limits: Limits
+) -> Predictor:
     """A function of one image. With no `threshold`, each search has its calibration's."""
     requests = []
     for search in searches:
@@ -70,7 +72,7 @@ def stream(predict: Predictor, images: Any, n_jobs: int | None) -> Iterator[Dete
     return parallel_map(run, images, n_jobs=n_jobs, description="predicting")
 
 
-def explain(searches: Sequence[Search], image: Any, found: Detections) -> list[Explanation]:
+def explain(searches: Sequence[ClassSearch], image: Any, found: Detections) -> list[Explanation]:
     by_label = {search.label: search for search in searches}
     places, min_size = found._places, found._min_size  # noqa: SLF001
     try:

@@ -32,6 +32,8 @@ def draw_detections(
     -------
     array : a copy of the image.
     """
+    if not isinstance(detections, Detections):  # Anything with boxes and scores will do.
+        detections = Detections(detections.boxes, detections.scores)
     names = detections.labels.tolist() if label is None else [label] * len(detections)
     numbers = np.where(
         np.isnan(detections.probabilities), detections.scores, detections.probabilities

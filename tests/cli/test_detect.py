@@ -56,6 +56,7 @@ def test_predict_gives_the_librarys_boxes_and_draws_them(cli, model, photo, tmp_
         "class": "Car",
         "box": list(found.boxes[0]),
         "score": found.scores[0],
+        "probability": found.probabilities[0],
     }
     assert json.loads(result.stdout)["predictions"][0] == best
     for name in ("test_0000.jpg", "test_0000_heatmap.jpg"):

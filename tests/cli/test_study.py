@@ -39,7 +39,7 @@ def test_classification_needs_no_class_and_no_folder(cli, folders):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["seen", "--class", "car", "--features", "sift"], "--features is for --task classify"),
+        (["seen", "--class", "car", "--features", "sift"], "features must be hog"),
         (["seen"], "name the class"),
         (["cross", "--class", "car", "--no-tune"], "No such option"),
         (["name", "--class", "car", "--compare", "edges"], "features must be"),

@@ -163,7 +163,9 @@ def test_a_video_is_searched_and_drawn(saved, make_shapes, cli, tmp_path):
     for sample in scenes:
         writer.write(sample.read()[..., ::-1].copy())
     writer.release()
-    result = cli("predict", saved / "m.npz", clip, "--json", "--draw", tmp_path / "out")
+    result = cli(
+        "predict", saved / "m.npz", clip, "--json", "--threshold", -0.5, "--draw", tmp_path / "out"
+    )
     rows = json.loads(result.stdout)["predictions"]
     for frame, sample in enumerate(scenes):
         best = next(row for row in rows if (row["frame"], row["class"]) == (frame, "bar"))

@@ -1,10 +1,13 @@
 import io
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import dpmbias as db
+from dpmbias.data import ClassWords
+from dpmbias.detection._feature_maps import HogMap
+from dpmbias.detection._mixture import Mixture
+from dpmbias.detection._settings import ClassModel, FittedState, Settings
 from dpmbias.plots import plot_templates, save_figure
 from dpmbias.plots._style import new_figure, plain_text, render_figure
 from dpmbias.plots._templates import glyphs
@@ -34,9 +37,15 @@ def test_a_weight_is_drawn_in_its_own_cell_and_only_if_positive():
 
 
 def detector_with(world, biases):
-    return SimpleNamespace(
-        task="detect", weights_=db.Weights(world, biases), templates=lambda vector: [vector]
+    """One component of 2 × 3 cells."""
+    mixture = Mixture(np.array([[2, 3]]), np.array([[1, 1]]), HogMap(8, False))
+    model = ClassModel(
+        words=ClassWords.parse("car"), mixture=mixture, calibrations={}, unreachable={}
     )
+    weights = db.Weights(np.append(world, 0), {name: np.append(b, 0) for name, b in biases.items()})
+    detector = db.Detector("car")
+    detector._hold(Settings(), [FittedState(model, weights, np.empty(0, np.uint64))], None)
+    return detector
 
 
 def test_each_sign_of_each_bias_has_its_own_panel():

@@ -155,7 +155,7 @@ def test_a_sentence_says_when_its_interval_includes_zero():
         ({"method": "pooled"}, "takes no method"),
         ({"C1": 0}, "C1 must be above 0"),
         ({"C2": 0}, "C2 must be above 0"),
-        ({"features": "sift"}, "a setting must be one of"),
+        ({"feature": "sift"}, "a setting must be one of"),
         ({"compare": "hog"}, "only the study 'name'"),
         ({"out": __file__}, "is not a folder"),
     ],

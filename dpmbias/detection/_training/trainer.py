@@ -13,7 +13,7 @@ from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias.data import ClassWords, Dataset, Sample, image_ids
 from dpmbias.detection._image_pass import PyramidRequest
-from dpmbias.detection._inference import Limits, Search
+from dpmbias.detection._inference import ClassSearch, Limits
 from dpmbias.detection._mixture import INTERCEPT_FEATURE
 from dpmbias.detection._regression import ridge
 from dpmbias.detection._settings import ClassModel, FittedState, Settings
@@ -307,7 +307,7 @@ class Trainer:
                 self.names[image.dataset],
             )
             for name in [WORLD, own] if self.weights.biases[own].any() else [WORLD]:
-                search = Search(
+                search = ClassSearch(
                     mixture=self.mixture,
                     features=self._maps[image.dataset],
                     vector=self._solved[fold][name],
