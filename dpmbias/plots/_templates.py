@@ -25,6 +25,7 @@ _ORIENTATIONS = 9
 _CELL_PIXELS = 21
 _CELL_INCHES = 0.17
 _PATCH_PIXELS, _PATCH_GAP, _PATCH_INCHES = 64, 3, 0.7
+_PATCH_GRID = PATCHES // 2, 2  # across, down
 _LARGEST_INCHES = 60.0
 _STROKE_COLOURS = {"w": "#FFFFFF", "+": "#FFC14D", "-": "#6FCBFF"}
 _TITLES = ("$w_i = w_{vw} + Δ_i$", "$Δ_i^+$: favours", "$Δ_i^-$: penalises")
@@ -85,19 +86,19 @@ def plot_templates(detector: Detector) -> Figure:
     return figure
 
 
-def patch_strip(model: Detector, key: str, component: int) -> np.ndarray:
-    """The boxes that a network's template rewards most, side by side, each of the template's shape.
+def patch_grid(model: Detector, key: str, component: int) -> np.ndarray:
+    """The boxes that a network's template rewards most, in two rows, each of the template's shape.
 
     `key` is "w:NAME" for w_vw or a w_i, and "+:NAME" or "-:NAME" for a sign of a bias.
     """
     (only,) = class_models(model)
     width, height = _patch_size(model)[component]
-    strip = Image.new("RGB", (PATCHES * (width + _PATCH_GAP) - _PATCH_GAP, height), "white")
+    steps = np.array([width, height]) + _PATCH_GAP
+    grid = Image.new("RGB", tuple((steps * _PATCH_GRID - _PATCH_GAP).tolist()), "white")
     for place, patch in enumerate(only.patches[key][component] if key in only.patches else ()):
-        strip.paste(
-            Image.fromarray(patch).resize((width, height)), (place * (width + _PATCH_GAP), 0)
-        )
-    return np.asarray(strip)
+        x, y = (steps * divmod(place, _PATCH_GRID[0])[::-1]).tolist()
+        grid.paste(Image.fromarray(patch).resize((width, height)), (x, y))
+    return np.asarray(grid)
 
 
 def _patch_size(model: Detector) -> list[tuple[int, int]]:
@@ -113,7 +114,7 @@ def _biases(model: Detector) -> dict[str, np.ndarray]:
 def _panel_inches(model: Detector) -> np.ndarray:
     """Components × (width, height)."""
     if network_of(model):
-        return np.array(_patch_size(model)) * [PATCHES, 1] * _PATCH_INCHES / _PATCH_PIXELS
+        return np.array(_patch_size(model)) * _PATCH_GRID * _PATCH_INCHES / _PATCH_PIXELS
     return model.mixture_.shapes[:, ::-1] * _CELL_INCHES * (1.6 if model.mixture_.parts else 1)
 
 
@@ -159,7 +160,7 @@ def _draw_class(figure: Figure | SubFigure, model: Detector) -> None:
 
 def _show_patches(panels: np.ndarray, model: Detector, name: str) -> None:
     for (component, column), panel in np.ndenumerate(panels[:, : 1 if name == WORLD else None]):
-        panel.imshow(patch_strip(model, f"{'w+-'[column]}:{name}", component))
+        panel.imshow(patch_grid(model, f"{'w+-'[column]}:{name}", component))
         panel.set(xticks=[], yticks=[], frame_on=False)
 
 

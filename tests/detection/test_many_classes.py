@@ -135,7 +135,7 @@ def test_templates_are_drawn_class_by_class(two_classes):
     pictures = [image.get_array() for axes in figure.axes for image in axes.images]
     assert len(pictures) == 7 * len(two_classes.templates())
     if callable(two_classes.features):  # Patches of the red bar.
-        assert np.array(pictures[-1])[:, :20].mean(axis=(0, 1)) == pytest.approx(
+        assert np.array(pictures[-1])[:60, :20].mean(axis=(0, 1)) == pytest.approx(
             [230, 60, 60], abs=15
         )
 

@@ -18,7 +18,7 @@ from dpmbias.plots._templates import (
     STROKE_NOTE,
     full_brightness,
     glyphs,
-    patch_strip,
+    patch_grid,
     show_glyphs,
 )
 from dpmbias.studies import Outcome, crop
@@ -145,11 +145,11 @@ def plot_template_pairs(pairs: Mapping[str, tuple[Detector, Detector]], *, title
 def _side_by_side(model: Detector) -> np.ndarray:
     """The glyphs of every component in one picture, with NaN between them; or its patches."""
     if network_of(model):
-        strips = [patch_strip(model, "w:world", c) for c in range(len(model.templates()))]
-        tallest = max(map(len, strips))
-        pads = [((0, tallest - len(strip)), (6, 6), (0, 0)) for strip in strips]
+        grids = [patch_grid(model, "w:world", c) for c in range(len(model.templates()))]
+        tallest = max(map(len, grids))
+        pads = [((0, tallest - len(grid)), (6, 6), (0, 0)) for grid in grids]
         return np.hstack(
-            [np.pad(*pair, constant_values=255) for pair in zip(strips, pads, strict=True)]
+            [np.pad(*pair, constant_values=255) for pair in zip(grids, pads, strict=True)]
         )
     pictures = [glyphs(template) for template in model.templates(model.weights_.world)]
     tallest = max(len(picture) for picture in pictures)
