@@ -27,9 +27,11 @@ MAIN = [
     "Detector",
     "UnbiasSVM",
     "audit",
+    "check",
     "hog",
     "load_dataset",
     "load_model",
+    "merge",
     "study",
 ]
 

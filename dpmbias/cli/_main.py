@@ -16,11 +16,13 @@ from dpmbias.cli._process import guarded_stdout, stopping_on_ctrl_c
 
 COMMANDS = {
     "demo": "Train on synthetic datasets with planted biases.",
+    "check": "Find copies, leaks and labels that disagree, without training.",
     "audit": "Report what happens if you merge these datasets.",
+    "merge": "Write several datasets as one, with no leak.",
     "inspect": "Show what is read from datasets, and every repair.",
     "train": "Learn visual-world weights and one bias per dataset.",
     "predict": "Run a model on images.",
-    "evaluate": "Measure a model's average precision on datasets.",
+    "evaluate": "Measure the average precision of a model, or of predictions.",
     "plot": "Draw a model's weights and biases.",
     "study": "Run one of the papers' experiments.",
     "adapt": "Adapt a classifier to unlabelled target data.",

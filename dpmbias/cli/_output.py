@@ -10,7 +10,6 @@ from dpmbias._files import strict_json
 from dpmbias.data import printable
 
 if TYPE_CHECKING:
-    from dpmbias.report import Audit
     from dpmbias.studies import StudyResult
 
 _ROWS_SHOWN = {"misnamed": 10}
@@ -51,9 +50,3 @@ def print_study(result: "StudyResult", as_json: bool) -> None:
         click.echo()
     for finding in result.findings:
         click.echo(finding)
-
-
-def print_summary(result: "Audit") -> None:
-    for finding in result.summary:
-        text = printable(finding.text, limit=len(finding.text))
-        click.echo(click.wrap_text(text, 100, initial_indent="- ", subsequent_indent="  "))

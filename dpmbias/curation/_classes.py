@@ -1,53 +1,28 @@
-"""Which classes the datasets label, and which of them they share."""
+"""The classes that several datasets share."""
 
-from collections import Counter
 from collections.abc import Sequence
 
-from dpmbias.data import ClassWords, Dataset, fold, images_per_label
+from dpmbias.curation._vocabulary import Vocabulary
+from dpmbias.data import NO_LABEL, ClassWords, Dataset
 
 _LEAST_IMAGES = 8
-_MOST_CANDIDATES = 300
 
 
-def class_counts(
-    datasets: Sequence[Dataset], chosen: Sequence[ClassWords] = ()
-) -> dict[ClassWords, list[int]]:
-    """Images per dataset of the `chosen` classes, then of the commonest other labels."""
-    counts = [images_per_label(dataset) for dataset in datasets]
-    spelling: dict[str, str] = {}
-    holders: Counter[str] = Counter()
-    for count in counts:
-        labels = {fold(label): label for (label, _), _ in count.most_common() if label}
-        spelling |= {key: label for key, label in labels.items() if key not in spelling}
-        holders.update(list(labels))
-    others = [
-        ClassWords((spelling[key],))
-        for key, _ in holders.most_common(_MOST_CANDIDATES)
-        if not any(words.matches(spelling[key]) for words in chosen)
-    ]
-    return {
-        words: [
-            _images_of(words, count, unlabelled=not chosen or words in chosen) for count in counts
-        ]
-        for words in (*chosen, *others)
+def shared_classes(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -> list[ClassWords]:
+    """Those of `classes` that two datasets hold: by how many do, then by the poorest's count.
+
+    A dataset whose boxes have no labels can serve one class only, so then one is returned.
+    """
+    vocabulary = Vocabulary(datasets, classes, everything=True)
+    counts = {
+        words: [images[number] for images in vocabulary.images.values()]
+        for number, words in enumerate(vocabulary.classes)
     }
-
-
-def _images_of(words: ClassWords, count: Counter, *, unlabelled: bool) -> int:
-    return sum(
-        images
-        for (label, dialect), images in count.items()
-        if (unlabelled or label is not None) and words.matches(label, dialect=dialect)
-    )
-
-
-def shared_classes(datasets: Sequence[Dataset], most: int) -> list[ClassWords]:
-    """Up to `most` of the classes that the most datasets hold, by their count in the poorest."""
-    counts = class_counts(datasets)
-    if any(None in sample.labels for dataset in datasets for sample in dataset):
-        most = 1
-        counts = counts or {ClassWords(("object",)): [len(dataset) for dataset in datasets]}
+    nameless = counts.pop(ClassWords((NO_LABEL,)), None)
+    if nameless:
+        counts = counts or {ClassWords(("object",)): [0] * len(nameless)}
+        counts = {w: [*map(sum, zip(row, nameless, strict=True))] for w, row in counts.items()}
     enough = {words: [n for n in row if n >= _LEAST_IMAGES] for words, row in counts.items()}
-    widest = max([2, *map(len, enough.values())])
-    shared = [words for words, row in enough.items() if len(row) == widest]
-    return sorted(shared, key=lambda words: (-min(enough[words]), -sum(enough[words])))[:most]
+    shared = [words for words, row in enough.items() if len(row) > 1]
+    shared.sort(key=lambda words: (-len(enough[words]), -min(enough[words]), -sum(enough[words])))
+    return shared[: 1 if nameless else None]

@@ -5,26 +5,38 @@ from ._dataset import class_order as class_order
 from ._dataset import images_per_label as images_per_label, knows as knows
 from ._dataset import repair_notes as repair_notes, summarise as summarise
 from ._dataset import with_samples as with_samples
+from ._dataset import images_left_out as images_left_out
 from ._feature_files import FeatureFile as FeatureFile, FeatureRow as FeatureRow
 from ._feature_files import SUFFIXES as SUFFIXES, feature_datasets as feature_datasets
 from ._feature_files import holds_features as holds_features, is_feature_file as is_feature_file
 from ._feature_files import read_feature_file as read_feature_file
 from ._filenames import unused_name as unused_name
+from ._filenames import split_kind as split_kind
 from ._formats import FORMATS as FORMATS
 from ._images.decode import as_rgb as as_rgb, find_images as find_images, read_image as read_image
+from ._parsers import number as number, read_text as read_text
+from ._predictions.class_numbers import Predicted as Predicted
+from ._predictions.files import holds_results as holds_results
+from ._predictions.load import Predictions as Predictions, load_predictions as load_predictions
+from ._predictions.load import predictions_by_dataset as predictions_by_dataset
 from ._reading.fit_boxes import EXIF_SETTINGS as EXIF_SETTINGS
 from ._reading.load import load_dataset as load_dataset, read_dataset as read_dataset
+from ._reading.load import dataset_arguments as dataset_arguments
 from ._reading.toml import read_config as read_config
 from ._repairs import printable as printable
 from ._sample import ResizedSample as ResizedSample, Sample as Sample, file_digest as file_digest
 from ._sample import file_header as file_header, image_ids as image_ids, original as original
 from ._sample import original_box as original_box
+from ._sample import label_dialect as label_dialect, relabelled as relabelled
+from ._sample import pixel_digest as pixel_digest, read_preview as read_preview
+from ._sample import may_have_regions as may_have_regions
 from ._selection import parse_spec as parse_spec
 from ._synthetic import CLASS as CLASS, PLANTED as PLANTED, write_synthetic as write_synthetic
 from ._validation import Datasets as Datasets, as_datasets as as_datasets
 from ._validation import check_classes as check_classes, check_known as check_known
 from ._validation import choose_task as choose_task, note_coverage as note_coverage
 from ._writing.dataset import write_dataset as write_dataset
+from ._writing.dataset import check_outside as check_outside
 from ._writing.formats import WRITERS as WRITERS
 from ._writing.predictions import find_coco_ids as find_coco_ids, result_ids as result_ids
 from ._writing.predictions import write_coco_results as write_coco_results

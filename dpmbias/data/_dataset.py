@@ -72,6 +72,9 @@ class Dataset(Sequence[Sample]):
         self._images_missing: str | None = None
         self._unread: str | None = None
         self._class_order: list[str] = []
+        self._category_ids: dict[int, str] = {}
+        self._left_out: list[str] = []
+        self._origin: tuple[str, str, list[str]] | None = None  # its path, own name and flags
 
     @classmethod
     def from_arrays(
@@ -305,3 +308,8 @@ def first_classes(samples: Iterable[Sample], classes: Sequence[ClassWords]) -> n
 
 def repair_notes(dataset: Dataset) -> list[Note]:
     return dataset._notes
+
+
+def images_left_out(dataset: Dataset) -> list[str]:
+    """The image files in its folder that became no sample, unless only a part of it was chosen."""
+    return dataset._left_out if dataset.split is None else []

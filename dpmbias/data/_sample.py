@@ -1,10 +1,12 @@
 """One image and what is known to be in it."""
 
+import copy
 import hashlib
 import io
 import logging
 import os
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dpmbias._errors import InputError
 from dpmbias.data._classes import CheckedClasses, ClassWords, is_dont_care
-from dpmbias.data._images.decode import Pixels, as_rgb, decode_image
+from dpmbias.data._images.decode import Pixels, as_rgb, decode_image, decode_reduced_grey
 from dpmbias.data._images.header import Header, read_content, read_header
 
 _log = logging.getLogger(__name__)
@@ -55,13 +57,14 @@ class Sample:
 
     # What a reader may add: the header it read, how the boxes relate to the EXIF orientation,
     # the conventions of its labels, which boxes are crowds, the labels of objects with no box,
-    # and the classes that the image was searched for, if not all.
+    # the classes that the image was searched for, if not all, and its id in a COCO file.
     _header: Header | None = None
     _upright = True
     _dialect: str | None = None
     _crowds: frozenset[int] = frozenset()
     _unboxed: frozenset[str | None] = frozenset()
     _checked: CheckedClasses | None = None
+    _coco_id: str | None = None
     _key: str | None = None
     _reported = False
 
@@ -223,6 +226,45 @@ class ResizedSample(Sample):
 
     def read(self) -> Pixels:
         return decode_image(self._content, self.name, upright=False)
+
+
+def relabelled(
+    sample: Sample, name: str, boxes: ArrayLike, labels: list[str], origins: Sequence[int | None]
+) -> Sample:
+    """The same image with other boxes. Each has the flags of the old box at its origin, if any."""
+    new = copy.copy(sample)
+    new.name, new.boxes, new.labels = name, _as_boxes(boxes), tuple(labels)
+    new.ignore = np.array([at is not None and sample.ignore[at] for at in origins], bool)
+    new._crowds = frozenset(index for index, at in enumerate(origins) if at in sample._crowds)
+    return new
+
+
+def read_preview(sample: Sample, least_area: int) -> tuple[Pixels, bytes] | None:
+    """The image, perhaps grey and reduced, and a digest of its bytes; None if unreadable."""
+    if sample._pixels is None and type(sample) is Sample:
+        with suppress(InputError):
+            content = read_content(str(sample.path))
+            is_turned = sample._upright and file_header(sample).orientation != 1
+            if not is_turned and (grey := decode_reduced_grey(content, least_area)) is not None:
+                return grey, hashlib.sha1(content, usedforsecurity=False).digest()
+    pixels = sample.read_or_skip()
+    return None if pixels is None else (pixels, pixel_digest(pixels))
+
+
+def pixel_digest(pixels: Pixels) -> bytes:
+    digest = hashlib.sha1(repr(pixels.shape).encode(), usedforsecurity=False)
+    digest.update(np.ascontiguousarray(pixels).data)
+    return digest.digest()
+
+
+def may_have_regions(sample: Sample) -> bool:
+    """A quick test: if not, `regions` is empty for every class."""
+    return bool(sample._unboxed or sample._checked or sample.ignore.any())
+
+
+def label_dialect(sample: Sample) -> str | None:
+    """The format whose conventions the sample's labels follow."""
+    return sample._dialect
 
 
 def original(sample: Sample) -> Sample:

@@ -27,17 +27,18 @@ class NameIndex:
                 self._by_tail[parts[start:]].append(position)
         self._folders = {folder for parts in self._parts for folder in parts[:-1]}
 
-    def find(self, entry: str) -> list[int]:
+    def find(self, entry: str, *, flags: bool = True) -> list[int]:
         """Positions of the names that share the longest ending with `entry`.
 
         If the entry goes on with one of the dataset's folders, the name must be in that too.
+        With `flags`, a number may follow the name, as in VOC's lists of a class.
         """
         parts = _parts(entry)
         for start in range(len(parts)):
             if found := self._by_tail.get(parts[start:]):
                 folder = next((p for p in reversed(parts[:start]) if not is_image_folder(p)), None)
                 return [i for i in found if folder not in self._folders or folder in self._parts[i]]
-        flagged = _ENTRY_WITH_FLAG.fullmatch(entry[:1024])
+        flagged = _ENTRY_WITH_FLAG.fullmatch(entry[:1024]) if flags else None
         return self._by_tail.get(_parts(flagged[1])[-1:], []) if flagged else []
 
 

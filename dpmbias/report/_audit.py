@@ -2,31 +2,50 @@
 
 import io
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_seed
-from dpmbias.data import Datasets, as_datasets, choose_task, parse_classes
+from dpmbias.curation import Measurements, measure
+from dpmbias.data import (
+    ClassWords,
+    Datasets,
+    Predictions,
+    as_datasets,
+    choose_task,
+    predictions_by_dataset,
+)
+from dpmbias.detection import Detector, checked_settings
 from dpmbias.plots import plot_templates, render_figure
+from dpmbias.report._check import describe, examine, sorted_content, wanted_classes
 from dpmbias.report._checks.boxes import box_statistics, tightness
-from dpmbias.report._checks.classes import class_coverage
-from dpmbias.report._checks.duplicates import duplicates
 from dpmbias.report._checks.merging import merging
 from dpmbias.report._checks.missing_labels import missing_labels
 from dpmbias.report._checks.reach import unreachable
-from dpmbias.report._checks.repairs import repairs
+from dpmbias.report._checks.recommendation import recommend
 from dpmbias.report._checks.separability import separability
-from dpmbias.report._checks.transfer import left_out, transfer
-from dpmbias.report._findings import Content, Evidence, Finding, Picture
+from dpmbias.report._checks.shared_labels import compared_directly
+from dpmbias.report._checks.transfer import left_out, transfer, weak_models
+from dpmbias.report._findings import Content, Evidence, LabelGap, Picture
 from dpmbias.report._models import Comparison, run_comparisons
-from dpmbias.report._plan import Plan, describe_plan, make_plan
+from dpmbias.report._plan import Plan, compared_datasets, describe_plan, make_plan
 from dpmbias.report._result import Audit, check_report_path
+from dpmbias.report._summary import headline
 from dpmbias.studies import versions
 
 _QUICK_SIFT = "sift:step=8,sizes=16+24,words=128,max_side=300"
+_EDGES = (
+    "A detector is a grid of edges that it expects to see. The top row is what the datasets "
+    "agree on. Below it are each dataset's own version (white), the edges that it favours "
+    "more than the rest do (amber), and those that it counts against (blue)."
+)
+_PATCHES = (
+    "Each detector is shown by the training boxes that it rewards most. The top row is what the "
+    "datasets agree on. Below it are each dataset's own version, what it favours more than the "
+    "rest do, and what it counts against."
+)
 _log = logging.getLogger(__name__)
 
 
@@ -37,6 +56,8 @@ def audit(
     out: PathLike | None = None,
     task: str | None = None,
     features: str | None = None,
+    device: str = "cpu",
+    predictions: Predictions | None = None,
     full: bool = False,
     seed: int = 0,
     n_jobs: int | None = -1,
@@ -46,10 +67,12 @@ def audit(
     Parameters
     ----------
     datasets : two to eight datasets or their paths, or one with a training and a test split.
-    classes : "car,car_side", or a list of such. By default, the best-represented shared ones.
+    classes : "car,car_side", or a list of such. By default, those that two datasets share.
     out : an HTML file to write, with the JSON beside it. It is checked before any work starts.
     task : "detect" or "classify". By default "detect", if every dataset has boxes.
-    features : what a classifier sees, as for `Classifier`. By default a coarse dense SIFT.
+    features, device : as for `Detector` or `Classifier`, such as "dinov2" on "cuda". By default
+        HOG to detect, and a coarse dense SIFT to classify.
+    predictions : your own model's detections, as for `check`.
     full : use every image. Otherwise large datasets are sampled, as the report states.
     seed, n_jobs : the same seed gives the same report on any number of threads.
 
@@ -59,36 +82,52 @@ def audit(
 
     Examples
     --------
-    >>> db.audit(["dpmbias-demo/datasets/tilted", "dpmbias-demo/datasets/fenced"]).summary[0].kind
-    'naming'
+    >>> db.audit(["dpmbias-demo/datasets/tilted", "dpmbias-demo/datasets/fenced"]).record["task"]
+    'detect'
     """
     check_seed(seed)
     worker_count(n_jobs)
     if out is not None:
         check_report_path(out)
-    wanted = [classes] if isinstance(classes, str) else dict.fromkeys(classes or ())
-    words = parse_classes(wanted) if wanted else []
+    words = wanted_classes(classes)
     loaded = as_datasets(datasets)
-    task = choose_task(task, loaded, "audit")
-    if features is not None and task == "detect":
-        raise InputError("features can be chosen only for the task classify; a detector uses HOG")
-    shrink = not full and features is None
-    plan = make_plan(loaded, words, task=task, full=full, shrink=shrink, seed=seed, n_jobs=n_jobs)
-    settings = {"features": features or _QUICK_SIFT} if task == "classify" else {}
-    content = list(_examine(plan, settings))
-    record = _record(plan) | {"full": full, "seed": seed, "settings": settings}
+    given, task = compared_datasets(loaded), choose_task(task, loaded, "audit")
+    features = None if (features, task) == ("hog", "detect") else features
+    settings = {"features": features or _QUICK_SIFT} if features or task == "classify" else {}
+    if task == "detect":
+        checked_settings(Detector("object", features=features or "hog", device=device))
+    predicted = predictions_by_dataset(predictions or {}, loaded, words)
+    measured = measure(loaded, words, predicted, seed=seed, n_jobs=n_jobs)
+    plan = make_plan(
+        measured, given, words, task=task, full=full, features=features, seed=seed, n_jobs=n_jobs
+    )
+    comparisons, failures = run_comparisons(plan, settings | {"device": device})
+    content = list(_examine(measured, plan, comparisons, failures))
+    findings, evidence, fixes = sorted_content(content)
+    record: dict[str, Any] = {
+        "headline": headline(findings, plan.one_source),
+        "recommendation": None,
+    }
+    if task == "detect":
+        gaps = [item for item in content if isinstance(item, LabelGap)]
+        advice, keep, command = recommend(plan, comparisons, gaps)
+        findings.append(advice)
+        record["recommendation"] = {"keep": keep, "command": command}
+    record |= describe(measured) | _record(plan) | {"full": full, "seed": seed}
     result = Audit(
-        [item for item in content if isinstance(item, Finding)],
-        record | {"versions": versions()},
-        [item for item in content if isinstance(item, Evidence)],
+        findings, record | {"settings": settings, "versions": versions()}, evidence, fixes
     )
     if out is not None:
         result.save(out)
     return result
 
 
-def _examine(plan: Plan, settings: dict[str, Any]) -> Content:
-    comparisons, failures = run_comparisons(plan, settings)
+def _examine(
+    measured: Measurements,
+    plan: Plan,
+    comparisons: Sequence[Comparison],
+    failures: Mapping[ClassWords, str],
+) -> Content:
     compared = [comparison for comparison in comparisons if len(comparison.names) > 1]
     detecting = plan.task == "detect"
     _log.info("telling the datasets apart")
@@ -100,29 +139,28 @@ def _examine(plan: Plan, settings: dict[str, Any]) -> Content:
         yield from transfer(comparison)
     for comparison in compared:
         yield from merging(comparison, summary=not plan.one_source)
+    yield from weak_models(plan, comparisons)
     yield from left_out(plan, comparisons, failures)
     _log.info("checking the labels")
-    yield from duplicates(plan)
+    yield from examine(measured)
     for comparison in comparisons if detecting else ():
         yield from missing_labels(plan, comparison)
-        yield from tightness(comparison, plan.seed)
+        yield from tightness(
+            comparison, plan.seed, compared_directly(measured, comparison.classes[0])
+        )
         yield from unreachable(comparison)
-    yield from class_coverage(plan.given, plan.classes)
-    yield from repairs(plan)
     yield from describe_plan(plan)
 
 
 def _templates(comparison: Comparison) -> Evidence:
-    file = io.BytesIO()
-    render_figure(plot_templates(comparison.unbias_model), file, "png")
+    file, model = io.BytesIO(), comparison.unbias_model
+    render_figure(plot_templates(model), file, "png")
     return Evidence(
         f"templates{comparison.suffix}",
         2,
         f"What {comparison.subject} looks like to each dataset",
-        "A detector is a grid of edges that it expects to see. The top row is what the datasets "
-        "agree on. Below it are each dataset's own version (white), the edges that it favours "
-        "more than the rest do (amber), and those that it counts against (blue).",
-        figure=Picture(file.getvalue(), f"Edge templates of {comparison.subject}", "png"),
+        _EDGES if model.features == "hog" else _PATCHES,
+        figure=Picture(file.getvalue(), f"Templates of {comparison.subject}", "png"),
     )
 
 
@@ -133,6 +171,7 @@ def _record(plan: Plan) -> dict[str, Any]:
         "images": sum(map(len, plan.given)),
         "train_against_test": plan.one_source,
         "classes": [str(words) for words in plan.classes],
+        "classes_left_out": [str(words) for words in plan.wanted[len(plan.classes) :]],
         "classes_chosen": plan.classes_chosen,
         "sampled": plan.sampled,
         "metric": "all-point",

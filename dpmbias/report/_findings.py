@@ -1,21 +1,22 @@
 """What an audit is made of: findings in plain sentences, and the evidence behind each."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from dpmbias._table import Table
-from dpmbias.data import Sample
+from dpmbias.curation import Fix
+from dpmbias.data import ClassWords, Sample
 from dpmbias.metrics import Interval
 from dpmbias.plots import Colour, draw_boxes
 
 Level = Literal["warning", "unclear", "note", "fine"]
 Style = Literal[
-    "plain", "bars", "counts", "matrix", "scores", "changes", "shares", "ranges", "hidden"
+    "plain", "bars", "counts", "matrix", "scores", "changes", "shares", "ranges", "errors", "hidden"
 ]
 
 _THUMBNAIL = (320, 240)
@@ -34,6 +35,8 @@ class Finding:
     evidence : the name of the table that supports it, and its anchor in the page.
     datasets : the datasets that it singles out.
     summary : whether it is among the sentences that open the report.
+    headline : for a warning, the report's title if this is the worst finding.
+    extent : the share of the data that it touches, by which like findings are ordered.
     """
 
     kind: str
@@ -44,6 +47,8 @@ class Finding:
     evidence: str
     datasets: tuple[str, ...] = ()
     summary: bool = False
+    headline: str = ""
+    extent: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,7 @@ class Evidence:
     """A table, pictures or both, under one of the report's five questions (0 for none).
 
     `style` says how the page draws the table's numbers; "hidden" leaves it to JSON and CSV.
+    `galleries` are drawn only for a page.
     """
 
     name: str
@@ -74,11 +80,20 @@ class Evidence:
     explanation: str
     table: Table | None = None
     style: Style = "plain"
-    galleries: Sequence[Gallery] = ()
+    galleries: Callable[[], Sequence[Gallery]] = tuple
     figure: Picture | None = None
 
 
-Content = Iterator[Finding | Evidence]
+class LabelGap(NamedTuple):
+    """The share of a class's objects that a dataset clearly leaves unlabelled."""
+
+    dataset: str
+    words: ClassWords
+    share: float
+
+
+Item = Finding | Evidence | Fix | LabelGap
+Content = Iterator[Item]
 
 
 def photo(
@@ -87,6 +102,7 @@ def photo(
     *,
     boxes: Sequence[tuple[np.ndarray, Colour]] = (),
     around: np.ndarray | None = None,
+    line: int = 5,
 ) -> Picture:
     """A thumbnail of a readable sample with sets of `boxes` (n, 4), or of the part `around` one."""
     picture = Image.fromarray(sample.read())
@@ -99,7 +115,7 @@ def photo(
     width, height = (max(1, round(side * scale)) for side in picture.size)
     image = np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
     for corners, colour in boxes:
-        image = draw_boxes(image, (corners - np.tile(corner, 2)) * scale, colour=colour, line=5)
+        image = draw_boxes(image, (corners - np.tile(corner, 2)) * scale, colour=colour, line=line)
     file = io.BytesIO()
     Image.fromarray(image).save(file, "JPEG", quality=75)
     return Picture(file.getvalue(), caption)
@@ -130,3 +146,13 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 def listed(items: Iterable[str]) -> str:
     *first, last = items
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def some(items: Iterable[str], most: int = 3) -> str:
+    """As `listed`, but a long list is cut short."""
+    every = list(items)
+    return listed(every if len(every) <= most + 1 else [*every[:most], f"{len(every) - most} more"])
+
+
+def quoted(words: ClassWords) -> str:
+    return f"“{words.name}”"

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -17,6 +18,9 @@ from dpmbias.studies import Experiment, Outcome, Split, Trial
 from dpmbias.svm import WORLD
 
 LEAST_TRAINING, LEAST_TESTING = 5, 3
+USEFUL_AP = 0.2
+
+_MOST_FOR_PAIRS_ON_ALL = 4
 
 _log = logging.getLogger(__name__)
 
@@ -40,6 +44,15 @@ class Comparison:
             return f"the {len(self.classes)} classes"
         return listed(f"“{words.name}”" for words in self.classes)
 
+    @cached_property
+    def strong(self) -> list[str]:
+        """The datasets on which their own model or the merged one is good enough to judge by."""
+        return [
+            name
+            for name in self.names
+            if max(self.ap(sources, name).value for sources in ([name], self.names)) >= USEFUL_AP
+        ]
+
     @property
     def unbias_model(self) -> Any:
         return self.outcome(self.names, self.names[0], WORLD).model
@@ -53,11 +66,17 @@ class Comparison:
         trials = [self._trial(words, sources, test, weights) for words in self.classes]
         return Estimate.mean([self.outcomes[trial].ap for trial in trials])
 
+    def has(self, sources: Sequence[str], test: str) -> bool:
+        """Whether a pooled model of `sources` was trained, and scored on `test`."""
+        return self._trial(self.classes[0], sources, test, None) in self.outcomes
+
     def trials(self) -> list[Trial]:
         names = self.names
         asked: list[tuple[Sequence[str], str, str | None]] = []
         asked += [([source], test, None) for source in names for test in names]
-        asked += [(pair, test, None) for pair in combinations(names, 2) for test in pair]
+        for pair in combinations(names, 2):
+            tests = names if len(names) <= _MOST_FOR_PAIRS_ON_ALL else pair
+            asked += [(pair, test, None) for test in tests]
         if len(names) > 1:
             asked += [(names, test, weights) for test in names for weights in (None, WORLD, test)]
         return [self._trial(words, *question) for words in self.classes for question in asked]

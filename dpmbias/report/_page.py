@@ -35,32 +35,16 @@ def render_page(
     }
     pages.tests["interval"] = lambda cell: isinstance(cell, Interval)
     pages.tests["missing"] = _missing
+    others = [finding for finding in findings if finding.kind != "recommendation"]
     question_of = {item.name: item.question for item in evidence}
     return pages.get_template("page.html").render(
         record=record,
         classes=[ClassWords.parse(words).name for words in record["classes"]],
-        headline=_headline(findings, record["train_against_test"]),
+        advice=next((finding for finding in findings if finding.kind == "recommendation"), None),
         summary=[finding for finding in findings if finding.summary],
-        findings={q: [f for f in findings if question_of[f.evidence] == q] for q in range(6)},
+        findings={q: [f for f in others if question_of[f.evidence] == q] for q in range(6)},
         evidence={q: [item for item in evidence if item.question == q] for q in range(6)},
     )
-
-
-def _headline(findings: Sequence[Finding], one_source: bool) -> str:
-    def levels(*kinds: str) -> set[str]:
-        return {finding.level for finding in findings if finding.kind in kinds}
-
-    differ, merging = "warning" in levels("naming", "cost"), levels("merging")
-    if not differ and "fine" not in levels("naming"):
-        return "There is too little data to tell."
-    if one_source:
-        return f"The test split {'differs from' if differ else 'looks like'} the training split."
-    lead = "These datasets differ" if differ else "These datasets look alike"
-    if "warning" in merging:
-        return f"{lead}, {'and' if differ else 'but'} a plain merge has a cost."
-    if "fine" in merging:
-        return f"{lead}, {'but' if differ else 'and'} merging them helps."
-    return f"{lead}. Merging has no clear effect." if merging else f"{lead}."
 
 
 def _missing(cell: object) -> bool:

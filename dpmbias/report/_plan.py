@@ -9,15 +9,15 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._table import Cell, Table
-from dpmbias.curation import find_duplicates, shared_classes
-from dpmbias.data import ClassWords, Dataset, ResizedSample, Sample, check_classes
-from dpmbias.report._findings import Content, Evidence, listed
+from dpmbias.curation import Measurements, shared_classes
+from dpmbias.data import ClassWords, Dataset, ResizedSample, Sample, check_classes, original
+from dpmbias.report._findings import Content, Evidence, listed, some
 from dpmbias.report._sampling import NAMING_IMAGES, Sampler, shrunk, subset
 from dpmbias.studies import Split, own_split, split_dataset
 
 MOST_DATASETS = 8
 
-_DEFAULT_CLASSES = {"detect": 2, "classify": 10}
+MOST_CLASSES = {"detect": 6, "classify": 20}
 _log = logging.getLogger(__name__)
 
 
@@ -27,7 +27,8 @@ class Plan:
 
     `sources` are as the user gave them. `given` are those compared: the same, or the two splits
     of a single source. `datasets` are the readable part of each that is surveyed.
-    `groups` and `identical` map each surveyed sample to the first of its near and exact copies.
+    `classes` are audited; `wanted` are those and the shared ones beyond the limit. `groups` numbers
+    the surveyed samples so that copies share a number.
     `leaks` counts the training images left out because a test part holds a copy.
     """
 
@@ -36,16 +37,17 @@ class Plan:
     datasets: list[Dataset]
     task: str
     classes: list[ClassWords]
+    wanted: list[ClassWords]
     classes_chosen: bool
     groups: dict[Sample, int]
-    identical: dict[Sample, int]
-    unreadable: set[Sample]
     splits: dict[str, Split]
     leaks: dict[str, int]
     sampled: bool
     naming_limit: float
     seed: int
     n_jobs: int | None
+    stronger: str
+    """What to try where the models are too weak."""
 
     @property
     def one_source(self) -> bool:
@@ -64,50 +66,58 @@ class Plan:
         return np.concatenate([np.empty((0, 4)), *(boxes[~ignore] for boxes, ignore in found)])
 
 
+def compared_datasets(datasets: list[Dataset]) -> list[Dataset]:
+    """The datasets themselves, or the training and test split of a single one."""
+    if len(datasets) > MOST_DATASETS:
+        raise InputError(f"an audit takes at most {MOST_DATASETS} datasets, not {len(datasets)}")
+    return _train_and_test(datasets[0]) if len(datasets) == 1 else datasets
+
+
 def make_plan(
-    datasets: list[Dataset],
+    record: Measurements,
+    given: list[Dataset],
     classes: list[ClassWords],
     *,
     task: str,
     full: bool,
-    shrink: bool,
+    features: str | None,
     seed: int,
     n_jobs: int | None,
 ) -> Plan:
-    if len(datasets) > MOST_DATASETS:
-        raise InputError(f"an audit takes at most {MOST_DATASETS} datasets, not {len(datasets)}")
-    given = _train_and_test(datasets[0]) if len(datasets) == 1 else datasets
-    chosen = not classes
-    classes = classes or shared_classes(given, _DEFAULT_CLASSES[task])
+    chosen, wanted = not classes, classes or shared_classes(given, record.classes)
+    classes = classes or wanted[: MOST_CLASSES[task]]
     check_classes(given, classes)
     if chosen and classes:
-        _log.info("best-represented shared classes: %s", listed(w.name for w in classes))
+        _log.info(
+            "%d of %d shared classes: %s", len(classes), len(wanted), some(map(str, classes), 9)
+        )
     sampler = Sampler(len(given), classes, task, seed, full)
-    surveyed = [sampler.for_survey(dataset) for dataset in given]
-    if shrink:
+    unreadable = record.unreadable
+    surveyed = [sampler.for_survey(_readable(dataset, unreadable)) for dataset in given]
+    if not full and features is None:
         surveyed = [shrunk(dataset, classes, n_jobs) for dataset in surveyed]
-    samples = list(dict.fromkeys(sample for dataset in surveyed for sample in dataset))
-    duplicates = find_duplicates(samples, n_jobs=n_jobs)
-    groups = dict(zip(samples, duplicates.groups.tolist(), strict=True))
-    broken = {sample for sample, ok in zip(samples, duplicates.readable, strict=True) if not ok}
-    readable = [_readable(dataset, broken) for dataset in surveyed]
-    splits, leaks = _without_leaks(_split_each(readable, classes, seed, n_jobs), groups, sampler)
+    samples = (place.sample for place in record.places)
+    numbers = dict(zip(samples, record.duplicates.groups.tolist(), strict=True))
+    groups = {sample: numbers[original(sample)] for dataset in surveyed for sample in dataset}
+    splits, leaks = _without_leaks(_split_each(surveyed, classes, seed, n_jobs), groups, sampler)
+    options = ["--features dinov2"] if features is None else []
+    options += ["your own model's --predictions"] if task == "detect" else []
     return Plan(
-        sources=datasets,
+        sources=list(record.datasets),
         given=given,
-        datasets=readable,
+        datasets=surveyed,
         task=task,
         classes=classes,
+        wanted=wanted,
         classes_chosen=chosen,
         groups=groups,
-        identical=dict(zip(samples, duplicates.identical.tolist(), strict=True)),
-        unreadable=broken,
         splits=splits,
         leaks=leaks,
         sampled=sampler.has_cut,
         naming_limit=math.inf if full else NAMING_IMAGES,
         seed=seed,
         n_jobs=n_jobs,
+        stronger=f"Try {', or '.join(options) or 'more images'}.",
     )
 
 
@@ -169,8 +179,8 @@ def describe_plan(plan: Plan) -> Content:
     columns = ["dataset", "format", "images", "surveyed", "with the class", "split"]
     columns += ["trained on", "tested on", "copies left out"]
     explanation = (
-        "The surveyed images were searched for duplicates and measured. Models were trained and "
-        "tested on separate parts of them: the dataset's own splits, or else a seeded split. "
+        "Every image was searched for copies. Models were trained and tested on separate parts "
+        "of the surveyed ones: the dataset's own splits, or else a seeded split. "
         "A training image with a copy in any test part was left out."
     )
     if plan.sampled:

@@ -1,6 +1,8 @@
-"""What an audit returns, and the files that it writes."""
+"""What a check and an audit return, and the files that they write."""
 
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,8 +10,9 @@ from typing import Any
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, check_writable, json_values, write_text
 from dpmbias._table import Table, table_records, write_csv_files
+from dpmbias.curation import Fix, write_fixes
 from dpmbias.report._findings import Evidence, Finding
-from dpmbias.report._page import render_page
+from dpmbias.report._summary import KINDS, LEVELS
 
 FORMAT_VERSION = 1
 
@@ -18,18 +21,19 @@ _HEAD_BYTES = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Audit:
-    """What `audit` found.
+class Check:
+    """What `check` found.
 
     Attributes
     ----------
-    findings : every `Finding`; `summary` has the first few, and `tables` their evidence.
+    findings : every `Finding`, the worst first; `summary` has a few, and `tables` their evidence.
     record : how it was run: datasets, classes, seed and versions.
     """
 
     findings: list[Finding]
     record: dict[str, Any]
     _evidence: list[Evidence] = field(repr=False)
+    _fixes: Sequence[Fix] = field(default=(), repr=False)
 
     @property
     def summary(self) -> list[Finding]:
@@ -41,15 +45,52 @@ class Audit:
         """The evidence, by the name that a finding gives."""
         return {item.name: item.table for item in self._evidence if item.table is not None}
 
+    def fails(self, *conditions: str) -> bool:
+        """Whether any finding is of one of these levels or worse, or a fault of these kinds."""
+        wanted = parse_conditions(conditions)
+        worst = max((LEVELS.index(level) for level in wanted if level in LEVELS), default=-1)
+        return any(
+            LEVELS.index(f.level) <= worst or (f.kind in wanted and f.level != "fine")
+            for f in self.findings
+        )
+
     def to_dict(self) -> dict[str, Any]:
         """The content of the JSON file."""
         tables = table_records(self.tables)
         findings = [vars(finding) for finding in self.findings]
-        head = {"format_version": FORMAT_VERSION, "kind": _KIND}
+        head = {"format_version": FORMAT_VERSION, "kind": self._kind()}
         return json_values({**head, "findings": findings, **self.record, "tables": tables})
+
+    def _kind(self) -> str:
+        return "check"
+
+    def save_csv(self, folder: PathLike) -> None:
+        """Write one NAME.csv per table."""
+        write_csv_files(self.tables, folder)
+
+    def save_fixes(self, path: PathLike) -> int:
+        """Write the proposed changes as a CSV file for `merge`, and return how many there are."""
+        write_fixes(path, self._fixes)
+        return len(self._fixes)
+
+
+@dataclass(frozen=True, eq=False)
+class Audit(Check):
+    """What `audit` found.
+
+    Attributes
+    ----------
+    findings : every `Finding`, the worst first; `summary` has a few, and `tables` their evidence.
+    record : how it was run, its `headline`, and its `recommendation`.
+    """
+
+    def _kind(self) -> str:
+        return _KIND
 
     def to_html(self) -> str:
         """The report as one page, with its pictures inside it."""
+        from dpmbias.report._page import render_page  # Slow, and not needed by `check`.
+
         return render_page(self.findings, self._evidence, self.record)
 
     def save(self, path: PathLike) -> None:
@@ -58,9 +99,16 @@ class Audit:
         write_text(path, self.to_html())
         write_text(json_path(path), json.dumps(self.to_dict(), indent=2) + "\n")
 
-    def save_csv(self, folder: PathLike) -> None:
-        """Write one NAME.csv per table."""
-        write_csv_files(self.tables, folder)
+
+def parse_conditions(conditions: Sequence[str]) -> set[str]:
+    """Levels and kinds of finding. A hyphen may stand for a space."""
+    wanted = {re.sub(r"[-_]", " ", condition).lower() for condition in conditions}
+    if unknown := sorted(wanted - {*LEVELS[:-1], *KINDS}):
+        raise InputError(
+            f"can't fail on {unknown[0]!r}; the levels are {', '.join(LEVELS[:-1])}, "
+            f"and the kinds are {', '.join(KINDS)}"
+        )
+    return wanted
 
 
 def json_path(page: PathLike) -> Path:

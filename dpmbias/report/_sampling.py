@@ -7,7 +7,6 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
-from dpmbias.curation import remember
 from dpmbias.data import ClassWords, Dataset, ResizedSample, Sample, first_classes, with_samples
 
 ORDINARY_PIXELS = 400_000
@@ -48,9 +47,7 @@ def shrunk(dataset: Dataset, classes: Sequence[ClassWords], n_jobs: int | None) 
         scale = float(max(least, np.sqrt(ORDINARY_PIXELS / max(1, _pixels(sample)))))
         if scale > _WORTH_SHRINKING or (pixels := sample.read_or_skip()) is None:
             return sample
-        small = ResizedSample(sample, pixels, scale)
-        remember(small, pixels)
-        return small
+        return ResizedSample(sample, pixels, scale)
 
     samples = parallel_map(shrink, dataset, n_jobs=n_jobs, description="shrinking")
     return with_samples(dataset, samples)

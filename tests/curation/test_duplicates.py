@@ -5,13 +5,13 @@ import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
 from dpmbias import Sample
-from dpmbias.curation import _duplicates
-from dpmbias.curation._duplicates import find_duplicates, group_thumbnails
+from dpmbias.curation import find_duplicates
+from dpmbias.curation._copies import search, thumbnails
 
 
-def recompressed(picture):
+def recompressed(picture, quality=25):
     file = io.BytesIO()
-    picture.save(file, "JPEG", quality=25)
+    picture.save(file, "JPEG", quality=quality)
     return Image.open(file)
 
 
@@ -20,6 +20,9 @@ EDITS = {
     "stretched": lambda picture: picture.resize((416, 416), Image.Resampling.NEAREST),
     "recompressed": recompressed,
     "mirrored": ImageOps.mirror,
+    "turned": lambda picture: picture.transpose(Image.Transpose.ROTATE_90),
+    "upside down": ImageOps.flip,
+    "channels swapped": lambda picture: Image.merge("RGB", picture.split()[::-1]),
     "grey": ImageOps.grayscale,
     "darker": lambda picture: ImageEnhance.Brightness(picture).enhance(0.6),
 }
@@ -44,7 +47,7 @@ def test_exact_means_the_same_pixels_in_any_file(photos, tmp_path):
     copies = [Sample(tmp_path / "same.png"), Sample(tmp_path / "close.jpg")]
     found = find_duplicates(photos[:2] + copies)
     assert found.identical.tolist() == [0, 1, 1, 3]
-    assert found.groups.tolist() == [0, 1, 1, 1]
+    assert found.copies.tolist() == [0, 1, 1, 1]
 
 
 def test_blank_and_unreadable_images_match_only_when_identical(tmp_path):
@@ -54,31 +57,70 @@ def test_blank_and_unreadable_images_match_only_when_identical(tmp_path):
     assert find_duplicates([]).members() == []
 
 
-def count_comparisons(monkeypatch):
-    counts, compare = [], _duplicates._correlations
+@pytest.mark.parametrize(
+    ("relation", "affine"),
+    [
+        ("near", [[1, 0, 0], [0, 1, 0]]),
+        ("flipped", [[-1, 0, 1], [0, 1, 0]]),
+        ("turned", [[0, 1, 0], [-1, 0, 1]]),
+        ("cropped", [[0.8, 0, 0.15], [0, 0.75, 0.05]]),
+        ("cropped", [[-0.8, 0, 0.9], [0, 0.8, 0.1]]),
+        ("rotated", [[0.866, -0.375, 0.254], [0.667, 0.866, -0.266]]),
+    ],
+)
+def test_a_copy_is_laid_on_its_original_as_it_was_made(photos, relation, affine):
+    originals = [photo for photo in photos if photo.size == (500, 375)][:10]
+    in_pixels = np.diag([500, 375]) @ affine / (400, 300, 1)
+    warp = (400, 300), Image.Transform.AFFINE, in_pixels.ravel(), Image.Resampling.BILINEAR
+    copies = [Sample(Image.fromarray(photo.read()).transform(*warp)) for photo in originals]
+    found = find_duplicates(copies + photos, n_jobs=1)
+    pairs = [[i, 10 + photos.index(photo)] for i, photo in enumerate(originals)]
+    assert len(found.members()) >= 9
+    for pair in found.members():
+        assert pair.tolist() in pairs
+        assert found.relation(*pair) == relation
+        np.testing.assert_allclose(found.mapping(*pair)[:2], affine, atol=0.04)
 
-    def counting(thumbnails, pairs, opposed):
-        counts.append(len(pairs))
-        return compare(thumbnails, pairs, opposed)
 
-    monkeypatch.setattr(_duplicates, "_correlations", counting)
+@pytest.mark.parametrize("side", [10, 40])
+def test_a_fixed_cameras_frames_are_one_scene_but_not_one_picture(photos, side):
+    rng, frames = np.random.default_rng(0), []
+    for number in range(40):
+        frame = photos[2].read() + rng.normal(0, 2, (*photos[2].size[::-1], 1))
+        y, x = 20 + 50 * (number // 8), 20 + 38 * (number % 8)
+        frame[y : y + side, x : x + side] = 255 * (frame[y : y + side, x : x + side].mean() < 128)
+        frames.append(Sample(frame.clip(0, 255).astype(np.uint8)))
+    copy = Sample(recompressed(Image.fromarray(frames[7].read()), 85))
+    found = find_duplicates([*frames, copy], n_jobs=1)
+    assert [group.tolist() for group in found.members()] == [[7, 40]]
+    assert len(set(found.scenes)) == 1
+    assert len(set(found.groups)) > 30
+
+
+def count_calls(monkeypatch, module, name, size=lambda *_: 1):
+    counts, function = [], getattr(module, name)
+
+    def counting(*arguments):
+        counts.append(size(*arguments))
+        return function(*arguments)
+
+    monkeypatch.setattr(module, name, counting)
     return counts
 
 
-def test_copies_among_100_000_are_found_with_few_comparisons(monkeypatch):
-    rng, count = np.random.default_rng(0), 100_000
-    thumbnails = rng.integers(20, 230, (count, 8, 8), np.uint8).repeat(4, axis=1).repeat(4, axis=2)
-    thumbnails[-500:] = thumbnails[:500] + rng.integers(0, 13, (500, 32, 32), np.uint8)
-    comparisons = count_comparisons(monkeypatch)
-    groups = group_thumbnails(thumbnails, np.arange(count))
-    assert groups.tolist() == [*range(count - 500), *range(500)]
-    assert sum(comparisons) < 5 * count
+def test_copies_among_30_000_thumbnails_are_found_with_few_comparisons(monkeypatch):
+    rng, count = np.random.default_rng(0), 30_000
+    small = rng.integers(20, 230, (count, 8, 8), np.uint8).repeat(4, axis=1).repeat(4, axis=2)
+    small[-500:] = np.rot90(small[:500], axes=(1, 2)) + rng.integers(0, 13, (500, 32, 32), np.uint8)
+    compared = count_calls(monkeypatch, thumbnails, "_correlations", lambda _, pairs: len(pairs))
+    pairs = np.unique(np.sort(thumbnails.lookalikes(small)[:, :2]), axis=0)
+    assert pairs.tolist() == [[i, count - 500 + i] for i in range(500)]
+    assert sum(compared) < count
 
 
-def test_thousands_of_copies_of_one_frame_are_not_all_compared(monkeypatch):
-    rng, count = np.random.default_rng(0), 2000
-    frame = rng.integers(20, 230, (8, 8), np.uint8).repeat(4, axis=0).repeat(4, axis=1)
-    comparisons = count_comparisons(monkeypatch)
-    frames = frame + rng.integers(0, 9, (count, 32, 32), np.uint8)
-    assert not group_thumbnails(frames, np.arange(count)).any()
-    assert sum(comparisons) < 5 * count
+def test_hundreds_of_copies_of_one_frame_are_not_all_compared(monkeypatch, picture):
+    rng, count = np.random.default_rng(0), 200
+    frames = [Sample(picture(0) // 2 + rng.integers(0, 5, (120, 160, 1))) for _ in range(count)]
+    confirmed = count_calls(monkeypatch, search, "_confirm")
+    assert not find_duplicates(frames, n_jobs=1).copies.any()
+    assert sum(confirmed) < 2 * count

@@ -79,7 +79,8 @@ def test_one_dataset_is_audited_train_against_test(of_kind):
     assert [finding.value for finding in of_kind(audit, "duplicates across splits")] == [2]
     assert [finding.level for finding in of_kind(audit, "cost")] == ["warning"]
     assert not of_kind(audit, "merging")[0].summary
-    assert "The test split differs from the training split" in audit.to_html()
+    assert audit.record["headline"] == "d has the same pictures in train and test."
+    assert not [f for f in of_kind(audit, "missing labels") if f.level == "warning"]
 
 
 def test_objects_that_one_dataset_never_labels_are_found(of_kind):
@@ -132,7 +133,9 @@ def folders(tmp_path_factory):
         (["--csv", "labels.json"], "is not a folder"),
         (["--class", "cra"], "Near matches: car"),
         (["--class", "car", "--class", "car,auto"], "is given twice"),
-        (["--features", "sift"], "only for the task classify"),
+        (["--features", "sift"], "features"),
+        (["--predictions", "results.json"], "say which dataset"),
+        (["--fixes", "labels.json"], "is not a file of fixes"),
         (["-j", 0], "n_jobs"),
     ],
 )

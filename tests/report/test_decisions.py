@@ -1,15 +1,22 @@
 """What the audit samples, which classes it takes, and what it advises."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import dpmbias as db
-from dpmbias.curation._classes import shared_classes
+from dpmbias.curation import measure, shared_classes
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._sample import original_box
 from dpmbias.metrics._bootstrap import Estimate
-from dpmbias.report._checks.merging import MERGED, OWN, SHARED, TAILORED, UNDECIDED, advice
+from dpmbias.report._checks.merging import MERGED, OWN, SHARED, TAILORED, UNDECIDED, advice, merging
+from dpmbias.report._checks.recommendation import recommend
+from dpmbias.report._checks.transfer import transfer, weak_models
+from dpmbias.report._findings import Finding, LabelGap
+from dpmbias.report._models import Comparison
 from dpmbias.report._plan import make_plan
+from dpmbias.report._summary import headline, worst_first
 
 
 def noise_dataset(name, counts, seed=0):
@@ -19,8 +26,8 @@ def noise_dataset(name, counts, seed=0):
 
 
 def plan_for(datasets, **options):
-    options = {"task": "detect", "full": False, "shrink": True, "seed": 0, "n_jobs": 1} | options
-    return make_plan(datasets, [ClassWords.parse("car")], **options)
+    options = {"task": "detect", "full": False, "features": None, "seed": 0, "n_jobs": 1} | options
+    return make_plan(measure(datasets), datasets, [ClassWords.parse("car")], **options)
 
 
 def test_large_datasets_are_sampled_by_seed_and_keep_their_rare_class():
@@ -54,7 +61,7 @@ def test_the_default_classes_are_shared_most_widely_and_then_best_in_the_poorest
         noise_dataset("b", {"dog": 90, "car": 20, "bus": 10, "cat": 40}),
         noise_dataset("c", {"dog": 2, "CAR": 20, "bus": 50, "cat": 9}),
     ]
-    assert [words.name for words in shared_classes(datasets, 2)] == ["Car", "bus"]
+    assert [words.name for words in shared_classes(datasets, ())] == ["Car", "bus", "cat", "dog"]
 
 
 @pytest.mark.parametrize(
@@ -88,4 +95,74 @@ def test_large_photos_shrink_with_their_boxes_unless_the_objects_are_small():
     )
     np.testing.assert_allclose(original_box(near, near.boxes[0]), [100, 200, 500, 600])
     assert far is datasets[1][0]
-    assert plan.identical[near] == plan.identical[far]
+    assert plan.groups[near] == plan.groups[far]
+
+
+CAR = ClassWords.parse("car")
+DIFFER = Finding("naming", "warning", "", 0.9, "90%", "naming")
+
+
+def comparison_of(names, score):
+    """Outcomes whose AP is `score(sources, test)`, give or take a point."""
+    rng, planned = np.random.default_rng(0), Comparison((CAR,), tuple(names), "", {})
+    aps = {trial: score(trial.sources, trial.test) for trial in planned.trials()}
+    outcomes = {
+        t: SimpleNamespace(ap=Estimate(ap, rng.normal(ap, 0.01, 1000))) for t, ap in aps.items()
+    }
+    return Comparison((CAR,), tuple(names), "", outcomes)
+
+
+def findings_of(comparison):
+    plan = SimpleNamespace(stronger="Try more.")
+    content = *transfer(comparison), *merging(comparison, summary=True)
+    return [f for f in (*content, *weak_models(plan, [comparison])) if isinstance(f, Finding)]
+
+
+@pytest.mark.parametrize(
+    ("own", "merged", "expected"),
+    [
+        ((0.5, 0.5), (0.4, 0.4), "and a plain merge has a cost."),
+        ((0.5, 0.5), (0.6, 0.6), "but merging them helps."),
+        ((0.5, 0.5), (0.72, 0.44), "Merging helps some of them, and hurts others."),
+        ((0.5, 0.5), (0.5, 0.5), "Merging has no clear effect."),
+        ((0.15, 0.1), (0.05, 0.02), "The models are too weak to say what merging does."),
+    ],
+)
+def test_the_headline_follows_from_what_merging_does(own, merged, expected):
+    def score(sources, test):
+        return (merged if sources[1:] else own)["ab".index(test)] * (test in sources)
+
+    findings = worst_first([DIFFER, *findings_of(comparison_of("ab", score))])
+    assert headline(findings, False).endswith(expected)
+    assert headline([DIFFER], False).endswith("What merging does could not be measured.")
+
+
+@pytest.mark.parametrize("away", [0.0, 0.15])
+def test_weak_models_give_no_warning_and_no_fine(away):
+    findings = findings_of(comparison_of("ab", lambda s, test: 0.15 if test in s else away))
+    assert [(f.kind, f.level, f.datasets) for f in findings] == [
+        ("weak model", "unclear", ("a", "b"))
+    ]
+
+
+def test_no_sentence_sets_a_number_against_itself():
+    texts = [finding.text for finding in findings_of(comparison_of("ab", lambda *_: 0.97))]
+    assert len(texts) == 4
+    assert [text.count("97") for text in texts] == [1, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("harmful", "gaps", "keep"),
+    [
+        ("", [], "abc"),
+        ("c", [], "ab"),
+        ("", [LabelGap("b", CAR, 0.5)], "ac"),
+        ("", [LabelGap("b", CAR, 0.12)], "abc"),
+    ],
+)
+def test_a_dataset_is_left_out_if_it_lacks_many_labels_or_lowers_the_score(harmful, gaps, keep):
+    plan = plan_for([noise_dataset(name, {"car": 9}, seed) for seed, name in enumerate("abc")])
+    scores = comparison_of("abc", lambda s, _: 0.4 + 0.1 * len(s) - 0.3 * (harmful in s))
+    advice = recommend(plan, [scores], gaps)
+    assert advice.keep == list(keep)
+    assert advice.command == f"dpmbias merge {' '.join(keep)} --class car --to yolo -o merged"

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shlex
 import sys
 from pathlib import Path
 
@@ -89,7 +90,11 @@ def test_the_audit_finds_the_biases_and_invents_no_faults(demo):
 @pytest.mark.parametrize("width", [1280, 360])
 def test_the_page_shows_the_findings_of_the_json(demo, open_page, width):
     page = open_page(demo[0] / "report.html", width)
-    findings = json.loads((demo[0] / "report.json").read_text())["findings"]
+    report = json.loads((demo[0] / "report.json").read_text())
+    *findings, advice = report["findings"]
+    shown = page.locator(".advice :is(p, pre)").all_inner_texts()
+    assert shown == [advice["text"], report["recommendation"]["command"]]
+    assert page.inner_text("h1") == report["headline"]
     for selector, expected in (
         (".findings p", findings),
         (".summary p", [finding for finding in findings if finding["summary"]]),
@@ -98,11 +103,20 @@ def test_the_page_shows_the_findings_of_the_json(demo, open_page, width):
         assert sorted(shown) == sorted(f"{finding['text']} Evidence" for finding in expected)
 
 
+def test_the_recommended_command_runs(demo, cli, tmp_path, monkeypatch):
+    advice = json.loads((demo[0] / "report.json").read_text())["recommendation"]
+    monkeypatch.chdir(demo[0].parent)
+    cli(*shlex.split(advice["command"])[1:-1], tmp_path / "merged", "--link")
+    names = {sample.path.name.partition("_")[0] for sample in db.load_dataset(tmp_path / "merged")}
+    assert names == set(advice["keep"])
+
+
 def test_the_keyboard_reaches_the_evidence(demo, open_page):
     page = open_page(demo[0] / "report.html", 360)
     for key in ("Tab", "Enter", "Tab", "Enter"):
         page.keyboard.press(key)
-    assert page.evaluate("document.activeElement.id") == "naming"
+    worst = json.loads((demo[0] / "report.json").read_text())["findings"][0]
+    assert page.evaluate("document.activeElement.id") == worst["evidence"]
     page.keyboard.press("Tab")
     assert page.evaluate("getComputedStyle(document.activeElement).outlineStyle") == "solid"
     scrolling = (

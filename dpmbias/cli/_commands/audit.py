@@ -8,7 +8,14 @@ import click
 from dpmbias._files import check_writable_folder
 from dpmbias.cli import _options
 from dpmbias.cli._datasets import DatasetReader, dataset_options
-from dpmbias.cli._output import print_json, print_summary
+from dpmbias.cli._findings import (
+    fixes_option,
+    named_paths,
+    predictions_option,
+    print_summary,
+    save_fixes,
+)
+from dpmbias.cli._output import print_json
 
 _log = logging.getLogger(__name__)
 
@@ -16,13 +23,18 @@ _log = logging.getLogger(__name__)
 @click.command("audit")
 @click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
 @_options.class_option(
-    "A class, such as car,car_side. Repeatable.  [default: the best-represented shared ones]"
+    "A class, such as car,car_side. Repeatable.  [default: the shared ones, up to 6]"
 )
 @_options.output_option(
     "FILE", "The page to write. Its JSON goes beside it.", default="report.html"
 )
 @_options.task_option("every dataset has boxes")
-@click.option("--features", help="What a classifier sees, as for train.  [default: a coarse SIFT]")
+@click.option(
+    "--features", help="As for train, such as dinov2.  [default: hog, or a coarse SIFT to classify]"
+)
+@_options.device_option
+@predictions_option
+@fixes_option
 @click.option("--full", is_flag=True, help="Use every image; large datasets are otherwise sampled.")
 @click.option("--csv", metavar="DIR", help="Also write each table.")
 @_options.json_option
@@ -33,6 +45,8 @@ def command(
     datasets: tuple[str, ...],
     classes: tuple[str, ...],
     output: str,
+    predictions: tuple[str, ...],
+    fixes: str | None,
     csv: str | None,
     as_json: bool,
     reader: DatasetReader,
@@ -43,17 +57,22 @@ def command(
     Can they be told apart, and by what? What does it cost? Does merging help? Can the data be
     trusted? One dataset with splits is audited train against test.
     """
+    from dpmbias.curation import check_fixes_path
     from dpmbias.report import audit, check_report_path, json_path
 
     check_report_path(output)
     if csv:
         check_writable_folder(csv)
+    if fixes:
+        check_fixes_path(fixes)
     loaded = reader.load(datasets)
-    result = audit(loaded, reader.classes(classes), out=output, **options)
+    given = named_paths(predictions, loaded)
+    result = audit(loaded, reader.classes(classes), out=output, predictions=given, **options)
     if csv:
         result.save_csv(csv)
     if as_json:
         print_json(result.to_dict())
     else:
         print_summary(result)
+    save_fixes(result, fixes)
     _log.info("wrote %s and %s", output, json_path(output))

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
+from dpmbias.cli._findings import print_summary
 from dpmbias.cli._options import jobs_option, output_option, seed_option
-from dpmbias.cli._output import print_summary, print_table
+from dpmbias.cli._output import print_table
 
 _PREFACE = """\
 Three synthetic datasets of cars, each with a planted bias:
@@ -31,7 +32,7 @@ def command(output: str, seed: int, n_jobs: int) -> None:
     click.echo(_PREFACE)
     header = ["weights", *(f"on {name}" for name in demo.ap["world"])]
     print_table(header, [[weights, *row.values()] for weights, row in demo.ap.items()])
-    click.echo("\nThe audit says:")
+    click.echo("\nThe audit says: ", nl=False)
     print_summary(demo.audit)
     click.echo()
     print_table(

@@ -7,10 +7,11 @@ from typing import Any
 
 import click
 
+from dpmbias._errors import InputError
 from dpmbias.cli import _options
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._output import print_json, print_table
-from dpmbias.data import ClassWords, check_known
+from dpmbias.data import ClassWords, check_known, holds_results
 from dpmbias.metrics import METRICS, Evaluation
 
 _COLUMNS = ("dataset", "split", "class", "weights", "metric", "ap", "positives", "images")
@@ -19,7 +20,7 @@ _GROUP = ("dataset", "split", "weights", "metric")
 
 
 @click.command("evaluate")
-@click.argument("model_path", metavar="MODEL")
+@click.argument("model_path", metavar="MODEL_OR_PREDICTIONS")
 @click.argument("specs", metavar="DATASET...", nargs=-1, required=True)
 @_options.class_option("[default: the model's own words]")
 @click.option(
@@ -32,6 +33,7 @@ _GROUP = ("dataset", "split", "weights", "metric")
 @click.option("--metric", type=click.Choice(METRICS), default="all-point", show_default=True)
 @_options.json_option
 @_options.features_option
+@_options.exact_option
 @_options.device_option
 @_options.no_cache_option
 @dataset_options
@@ -46,20 +48,30 @@ def command(
     reader: DatasetReader,
     **opening: Any,
 ) -> None:
-    """Measure a model's average precision on datasets.
+    """Measure the average precision of a model, or of any model's predictions, on datasets.
 
+    PREDICTIONS are COCO results, YOLO text with confidences, VOC result files, or predict's JSON.
     DATASET is [NAME=]PATH[@SPLIT], or a .toml file that names several.
     """
-    model = _options.open_model(model_path, **opening)
-    datasets = reader.load(specs, features=True)
-    words = reader.classes(classes) if classes else None
-    for one in words or ():
-        check_known(datasets, ClassWords.parse(one))
-    records = [
-        _record(result)
-        for dataset in datasets
-        for result in model.evaluate(dataset, weights=weights, metric=metric, classes=words)
-    ]
+    if holds_results(model_path):
+        from dpmbias.curation import evaluate_predictions
+
+        if weights != ("world",) or opening["features"]:
+            raise InputError(f"{model_path}: --weights and --features are for a model")
+        datasets = reader.load(specs)
+        results = evaluate_predictions(model_path, datasets, reader.classes(classes), metric)
+    else:
+        model = _options.open_model(model_path, **opening)
+        datasets = reader.load(specs, features=True)
+        words = reader.classes(classes) if classes else None
+        for one in words or ():
+            check_known(datasets, ClassWords.parse(one))
+        results = [
+            result
+            for dataset in datasets
+            for result in model.evaluate(dataset, weights=weights, metric=metric, classes=words)
+        ]
+    records = list(map(_record, results))
     means = _means(records)
     if as_json:
         print_json({"results": records, "means": means})

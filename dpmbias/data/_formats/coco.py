@@ -57,7 +57,7 @@ def _objects(path: str, document: dict, key: str) -> list[dict]:
     return items
 
 
-def _id(value: Any) -> str:
+def plain_id(value: Any) -> str:
     """7, 7.0 and "7" are one id."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
@@ -65,8 +65,10 @@ def _id(value: Any) -> str:
 def _by_id(path: str, document: dict, key: str) -> dict[str, dict]:
     items: dict[str, dict] = {}
     for item in _objects(path, document, key):
-        if items.setdefault(_id(item.get("id")), item) != item:
-            raise InputError(f"{path}: two different {key} have the id {_id(item.get('id')):.40}")
+        if items.setdefault(plain_id(item.get("id")), item) != item:
+            raise InputError(
+                f"{path}: two different {key} have the id {plain_id(item.get('id')):.40}"
+            )
     return items
 
 
@@ -82,25 +84,28 @@ def _records(path: str, document: dict, source: Source) -> list[Record]:
     notes, split = source.notes, split_word(os.path.basename(path))
     labels, images, records = _labels(path, document), _by_id(path, document, "images"), {}
     source.classes += filter(None, labels.values())
+    source.category_ids += [
+        (int(key), name) for key, name in labels.items() if key.isdecimal() and name
+    ]
     for key, item in images.items():
         name = item.get("file_name") or item.get("filename") or item.get("coco_url") or key
         size = size_or_none(item.get("width"), item.get("height"))
-        records[key] = Record(path, [str(name)], size, split=split)
+        records[key] = Record(path, [str(name)], size, split=split, coco_id=key)
     if not labels:
         notes.notice("files with no category names, whose ids serve as labels", path)
     annotations = _objects(path, document, "annotations")
     if not annotations:
         notes.notice("files with no boxes, whose images are taken as background", path)
-    elif not any(_id(item.get("image_id")) in records for item in annotations):
+    elif not any(plain_id(item.get("image_id")) in records for item in annotations):
         raise InputError(f"{path}: no annotation has the 'image_id' of a listed image")
     for item in annotations:
-        record = records.get(_id(item.get("image_id")))
+        record = records.get(plain_id(item.get("image_id")))
         if record is None:
             notes.repair(
                 "annotations of an image id that is not listed, skipped", _place(path, item)
             )
             continue
-        category = _id(item.get("category_id"))
+        category = plain_id(item.get("category_id"))
         label = labels.get(category) if labels else label_or_none(item.get("category_id"))
         if labels and label is None:
             kind = "a category with no name" if category in labels else "an unknown category"
@@ -123,7 +128,7 @@ def _records(path: str, document: dict, source: Source) -> list[Record]:
 
 def _listed(image: dict, key: str, labels: dict[str, str | None]) -> set[str | None]:
     ids = image.get(key)
-    return {labels.get(_id(value)) for value in ids} if isinstance(ids, list) else set()
+    return {labels.get(plain_id(value)) for value in ids} if isinstance(ids, list) else set()
 
 
 def _box(item: dict, label: str | None) -> Box:
@@ -148,4 +153,4 @@ def bbox_corners(bbox: object, *, as_corners: bool = False) -> Corners:
 
 
 def _place(path: str, item: dict) -> str:
-    return f"{path}, annotation {_id(item.get('id')):.40}"
+    return f"{path}, annotation {plain_id(item.get('id')):.40}"

@@ -39,6 +39,7 @@ class Source:
     never_background: set[str] = field(default_factory=set)
     unread: list[str] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
+    category_ids: list[tuple[int, str]] = field(default_factory=list)
 
     def relative(self, path: str) -> str:
         """The path from the root, with forward slashes."""
@@ -83,6 +84,7 @@ class Record:
     marked: list[str] = field(default_factory=list)
     embeds_image: bool = False
     checked: CheckedClasses | None = None
+    coco_id: str | None = None
 
     @property
     def place(self) -> str:

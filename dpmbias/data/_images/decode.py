@@ -49,6 +49,22 @@ def decode_image(content: bytes, path: PathLike, *, upright: bool) -> Pixels:
     return _turn(pixels, orientation) if upright else pixels
 
 
+def decode_reduced_grey(content: bytes, least_area: int) -> Pixels | None:
+    """A plain JPEG file as grey (height, width), halved up to three times as it is decoded.
+
+    That takes a third of the time of decoding and shrinking. Any other file gives None.
+    """
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
+        if height * width > header.MAX_PIXELS or colours in ("CMYK", "YCCK"):
+            return None
+        factor = next((f for f in (8, 4, 2) if height * width >= least_area * f * f), 1)
+        least = {"min_height": -(-height // factor), "min_width": -(-width // factor)}
+        return simplejpeg.decode_jpeg(content, colorspace="GRAY", **least)[..., 0]
+    except (ValueError, KeyError):
+        return None
+
+
 def _decode(content: bytes, name: str) -> tuple[Pixels, int]:
     """Pillow takes a tenth of `predict` to import, so a JPEG file without EXIF does without it."""
     try:

@@ -84,6 +84,8 @@ def _sample(record: Record, image: str, boxes: list[Box], source: Source, form: 
     sample = Sample(image, corners, labels, ignore=ignore, name=name)
     sample._crowds = frozenset(index for index, box in enumerate(boxes) if box.crowd)
     sample._dialect = form.dialect
+    if record.coco_id is not None:
+        sample._coco_id = record.coco_id
     if record.checked:
         sample._checked = record.checked
     if record.lost or record.marked:

@@ -3,7 +3,7 @@
 import gc
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -81,12 +81,28 @@ def read_dataset(
     given_name, location, given_split = parse_spec(os.fspath(path))
     with _collector_paused():
         dataset = _read(location, format, strict=given.get("strict", False), exif=exif)
+    flags = ["--format", format] if format else []
+    dataset._origin = location, dataset.name, flags + (["--exif", exif] if exif != "auto" else [])
     dataset.name = given.get("name") or given_name or dataset.name
     dataset.background = given.get("background", False)
     if given.get("exhaustive") is not None:
         dataset.exhaustive = given["exhaustive"]
     split = given.get("split") or given_split
     return dataset.select(split) if split else dataset
+
+
+def dataset_arguments(datasets: Sequence[Dataset]) -> list[str]:
+    """The arguments with which a command reads these datasets. One in memory has only a name."""
+    arguments, flags = [], []
+    for dataset in datasets:
+        path, own_name, its_flags = dataset._origin or (dataset.name, dataset.name, [])
+        named = path if dataset.name == own_name else f"{dataset.name}={path}"
+        named = named if dataset.split in (None, "subset") else f"{named}@{dataset.split}"
+        arguments.append(named)
+        flags.append(its_flags)
+    shared = flags[0] if all(each == flags[0] for each in flags) else []
+    backgrounds = [part for d in datasets if d.background for part in ("--background", d.name)]
+    return [*arguments, *shared, *backgrounds]
 
 
 @contextmanager
@@ -153,6 +169,10 @@ def _dataset(
     dataset = Dataset(samples, name=name, splits=splits, exhaustive=form.exhaustive)
     dataset.format, dataset._root = form.name, Path(source.root)
     dataset._class_order, dataset._unread = source.classes, next(iter(source.unread), None)
+    if len(ids := dict(source.category_ids)) == len(set(source.category_ids)):
+        dataset._category_ids = ids  # The files of its splits agree on them.
+    if source.whole and len(source.images) > len(samples):
+        dataset._left_out = sorted(set(source.images).difference(str(s.path) for s in samples))
     return dataset
 
 

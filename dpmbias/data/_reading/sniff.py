@@ -21,6 +21,7 @@ SPREADSHEETS = (".xlsx", ".xls", ".ods")
 SENSOR_FOLDERS = ("calib", "planes", "oxts", "velodyne")
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
+_OUR_TABLES = re.compile("dataset,path,source_split,")  # The manifest that `merge` writes.
 _DATA_FILES = re.compile(
     r"\.(jsonl|ndjson|geojson|parquet|arrow|feather|(tf)?records?|pkl|pickle|h5|hdf5|np[yz]|db"
     r"|sqlite3?)"
@@ -161,7 +162,8 @@ def may_hold_annotations(path: str) -> bool:
     *_, folder, name = path.split(os.sep)
     suffix = suffix_of(name)
     if suffix in (*STRUCTURED, *SPREADSHEETS, *_ARCHIVES) or _DATA_FILES.fullmatch(suffix):
-        return not (suffix == ".csv" and OPEN_IMAGES_NAME.match(read_head(path)))
+        head = read_head(path) if suffix == ".csv" else ""
+        return not (OPEN_IMAGES_NAME.match(head) or _OUR_TABLES.match(head))
     if _NO_DATA.fullmatch(name) or folder.lower() in SENSOR_FOLDERS:
         return False
     if "annotation" in name.lower():

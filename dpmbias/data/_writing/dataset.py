@@ -39,6 +39,7 @@ def write_dataset(
     format: str,
     label: str = "object",
     classes: Sequence[str] | None = None,
+    link: bool = False,
 ) -> list[Path]:
     """Write a dataset, with copies of its images.
 
@@ -47,6 +48,7 @@ def write_dataset(
     dataset, folder : the folder must be new or empty, and appears only once it is complete.
     format, label : "coco", "voc" or "yolo"; the label for boxes that have none.
     classes : labels in the order of their ids; any others follow. By default, the source's order.
+    link : make symbolic links in place of copies, but for images that must be encoded anew.
 
     Returns
     -------
@@ -58,8 +60,7 @@ def write_dataset(
     (dataset,) = as_datasets(dataset, distinct=False)
     if not dataset.has_boxes:
         raise InputError(f"{dataset.name}: has no boxes to convert")
-    if dataset._root and Path(folder).resolve().is_relative_to(dataset._root.resolve()):
-        raise InputError(f"{folder}: is inside the dataset, which would then hold its own copy")
+    check_outside(folder, dataset)
     if any(None in sample.labels for sample in dataset):
         _log.info("%s: boxes with no label are written as %r", dataset.name, label)
     if unboxed := [sample.name for sample in dataset if _is_incomplete(sample)]:
@@ -87,8 +88,13 @@ def write_dataset(
         paths = [place / item.file_name for item, place in zip(items, image_folders, strict=True)]
         for item, path in progress(zip(items, paths, strict=True), "Copying images", len(paths)):
             path.parent.mkdir(parents=True, exist_ok=True)
-            _write_image(item, path)
+            _write_image(item, path, link)
     return [path.relative_to(draft) for path in paths]
+
+
+def check_outside(folder: PathLike, dataset: Dataset) -> None:
+    if dataset._root and Path(folder).resolve().is_relative_to(dataset._root.resolve()):
+        raise InputError(f"{folder}: is inside the dataset, which would then hold its own copy")
 
 
 def _is_incomplete(sample: Sample) -> bool:
@@ -136,8 +142,10 @@ def _suffix_of_copy(sample: Sample, format: str) -> str | None:
     return suffix
 
 
-def _write_image(item: Item, target: Path) -> None:
-    if item.is_copy:
+def _write_image(item: Item, target: Path, link: bool) -> None:
+    if item.is_copy and link:
+        target.symlink_to(os.path.abspath(str(item.sample.path)))
+    elif item.is_copy:
         shutil.copyfile(str(item.sample.path), target)
     else:
         options = {"quality": 95, "subsampling": 0} if item.suffix == ".jpg" else {}

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from dpmbias._table import Cell, Table
+from dpmbias.curation import SAME_OBJECT
 from dpmbias.data import ClassWords, Sample
 from dpmbias.metrics import Estimate, Interval, Resampler, iou
 from dpmbias.report._findings import Content, Evidence, Finding, points, span
@@ -13,14 +14,11 @@ from dpmbias.report._models import Comparison
 from dpmbias.report._plan import Plan
 from dpmbias.studies import Outcome
 
-SAME_OBJECT = 0.25
-"""The overlap from which two boxes, however drawn, are taken to be around one object."""
-
 BOX_MEASURES = ("size", "aspect", "across", "down", "count")
 
 _LEAST_IMAGES = 8
 _FALSE_ALARMS = 0.01
-_LEAST_SEPARATION = 0.65
+_LEAST_SEPARATION, _LEAST_RATIO = 0.65, 1.1
 _LEAST_LOOSENESS = 0.1
 
 _COLUMNS = ("size", "width ÷ height", "from the left", "from the top", "per image")
@@ -70,20 +68,25 @@ def _widest_gap(measure: str, values: dict[str, np.ndarray]) -> Content:
     test = mannwhitneyu(values[high], values[low], alternative="greater")
     separation = test.statistic / len(values[high]) / len(values[low])
     comparisons = len(BOX_MEASURES) * len(values) * (len(values) - 1)
-    if test.pvalue < _FALSE_ALARMS / comparisons and separation >= _LEAST_SEPARATION:
-        claim, numbers = _SENTENCES[measure]
-        text = f"{claim} in {high} than in {low}: {numbers.format(typical[high], typical[low])}."
-        ratio = typical[high] / typical[low]
+    (claim, numbers), ratio = _SENTENCES[measure], typical[high] / typical[low]
+    sentence = numbers.format(typical[high], typical[low])
+    # Thousands of boxes can confirm a gap that is too small to matter, or even to print.
+    shows = ratio >= _LEAST_RATIO and sentence != numbers.format(typical[low], typical[high])
+    if shows and test.pvalue < _FALSE_ALARMS / comparisons and separation >= _LEAST_SEPARATION:
+        text = f"{claim} in {high} than in {low}: {sentence}."
         yield Finding(f"box {measure}", "note", text, ratio, f"{ratio:.1f}×", "boxes", (high, low))
 
 
-def tightness(comparison: Comparison, seed: int) -> Content:
-    """Whether two datasets draw boxes of different sizes around the same object."""
+def tightness(comparison: Comparison, seed: int, known: set[tuple[str, str]]) -> Content:
+    """Whether two datasets draw boxes of different sizes around the same object.
+
+    The pairs that are `known` from shared pictures are passed over.
+    """
     name = f"tightness{comparison.suffix}"
     rows: list[tuple[str, str, Interval]] = []
-    for pair in combinations(comparison.names, 2):
+    for pair in combinations(comparison.strong, 2):
         log = _log_size_gap(comparison, pair, seed)
-        if np.isfinite(log.value):
+        if np.isfinite(log.value) and pair not in known:
             side, (looser, tighter) = (1, pair) if log.value >= 0 else (-1, pair[::-1])
             larger = Estimate(np.expm1(side * log.value), np.expm1(side * log.draws))
             rows.append((looser, tighter, larger.interval))
@@ -107,12 +110,12 @@ def tightness(comparison: Comparison, seed: int) -> Content:
             f"{looser} seems to draw its boxes around {comparison.subject} {figure} larger than "
             f"{tighter} does ({span(gap, '%')}). A merged model has to compromise between the two."
         )
-        yield Finding(
-            "loose boxes", "warning", text, gap.value, figure, name, (looser, tighter), True
-        )
+        headline, pair = f"{looser} seems to draw looser boxes than {tighter}.", (looser, tighter)
+        yield Finding("loose boxes", "warning", text, gap.value, figure, name, pair, True, headline)
     else:
+        fit = "fit about equally tightly" if gap.value < _LEAST_LOOSENESS else "may differ a little"
         text = (
-            f"Boxes around {comparison.subject} fit about equally tightly: the clearest gap "
+            f"Boxes around {comparison.subject} {fit}: the clearest gap "
             f"between two datasets is {figure} ({span(gap, '%')})."
         )
         yield Finding("loose boxes", "fine", text, gap.value, figure, name)

@@ -1,22 +1,68 @@
-"""Classes that only some of the datasets label."""
+"""Names that are probably one class, and classes that only some of the datasets label."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterable
 
-from dpmbias._table import Table
-from dpmbias.curation import class_counts
-from dpmbias.data import ClassWords, Dataset
-from dpmbias.report._findings import Content, Evidence, Finding, counted, listed
+from dpmbias._table import Cell, Table
+from dpmbias.curation import Measurements
+from dpmbias.data import NO_LABEL, ClassWords
+from dpmbias.report._findings import Content, Evidence, Finding, counted, listed, quoted, some
 
 _NAMED = 3
 
 
-def class_coverage(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -> Content:
+def class_options(classes: Iterable[ClassWords]) -> list[str]:
+    return [part for words in classes for part in ("--class", str(words))]
+
+
+def class_names(record: Measurements) -> Content:
+    if not record.same_classes:
+        return
+    before = record.as_labelled
+
+    def described(number: int) -> tuple[str, str]:
+        return before.classes[number].name, ", ".join(before.holders(number))
+
+    rows: list[list[Cell]] = [
+        [*described(one), *described(other), reason] for one, other, reason in record.same_classes
+    ]
+    every = shlex.join(class_options(w for w in record.classes if w.name != NO_LABEL))
+    yield Evidence(
+        "class-names",
+        5,
+        "Names that are probably one class",
+        f"The other checks take them as one. To merge them so, give: {every}",
+        Table(
+            "Probably one class", ["name", "used by", "other name", "other used by", "why"], rows
+        ),
+    )
+    wanted = [words for words in record.classes if words not in before.classes]
+    if not wanted:
+        return
+    pairs = [row for row in rows if any(words.matches(str(row[0])) for words in wanted)]
+    examples = some(f"“{one}” and “{other}” ({reason})" for one, _, other, _, reason in pairs)
+    yield Finding(
+        kind="class names",
+        level="warning",
+        text=(
+            f"{'These are' if pairs[1:] else 'This is'} probably one class under two names: "
+            f"{examples}. Join them with {shlex.join(class_options(wanted))}"
+        ),
+        value=len(wanted),
+        figure=str(len(wanted)),
+        evidence="class-names",
+        summary=True,
+        headline="One class goes by two names.",
+    )
+
+
+def class_coverage(record: Measurements) -> Content:
     """Classes that one dataset labels and another doesn't."""
-    names = [dataset.name for dataset in datasets]
-    counts = class_counts(datasets, classes)
-    ordered = sorted(counts, key=lambda words: (words not in classes, -sum(counts[words])))
-    partial = [words for words in ordered if not all(counts[words])]
-    rows = [[words.name, *(count or None for count in counts[words])] for words in ordered]
+    vocabulary = record.vocabulary
+    classes, images = vocabulary.classes, vocabulary.images
+    totals = [sum(counts[n] for counts in images.values()) for n in range(len(classes))]
+    ordered = sorted(range(len(classes)), key=lambda n: (n >= vocabulary.chosen, -totals[n]))
+    rows = [[classes[n].name, *(counts[n] or None for counts in images.values())] for n in ordered]
     yield Evidence(
         "classes",
         5,
@@ -24,26 +70,46 @@ def class_coverage(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -
         "Images with each label. A dash means that the dataset never labels it. If the "
         "objects are there all the same, a merged model is taught that they are background. "
         "If two datasets use different words for one class, join them: --class car,automobile.",
-        Table("Images per class", ["class", *(f"in {name}" for name in names)], rows),
+        Table("Images per class", ["class", *(f"in {name}" for name in images)], rows),
     )
-    if not partial:
+    nameless = [
+        name for n in ordered if classes[n].name == NO_LABEL for name in vocabulary.holders(n)
+    ]
+    if nameless and len(classes) > 1:
+        text = (
+            f"The boxes of {listed(nameless)} have no class. They can be merged as one class, "
+            "which a single --class must name."
+        )
+        yield Finding("classes", "note", text, len(nameless), "?", "classes", tuple(nameless), True)
+    expected = [d.name for d in record.datasets if not d.background and d.name not in nameless]
+    real = [n for n in ordered if classes[n].name != NO_LABEL]
+    lacking = {n: its for n in real if (its := [d for d in expected if not images[d][n]])}
+    if not lacking:
         text = "No class is labelled in one dataset and not in another."
         yield Finding("classes", "fine", text, 0, "0", "classes")
         return
-    lacking = {
-        words: [n for n, c in zip(names, counts[words], strict=True) if not c] for words in partial
-    }
-    examples = "; ".join(f"no “{w.name}” in {listed(lacking[w])}" for w in partial[:_NAMED])
-    matters = partial[0] in classes
+    wanted = [number for number in lacking if number in vocabulary.wanted]
+    # An image in a class folder is not taken to be without the other classes' objects.
+    matters = bool(wanted and (vocabulary.chosen or all(d.has_boxes for d in record.datasets)))
+    named = wanted or list(lacking)
+    examples = "; ".join(f"no {quoted(classes[n])} in {listed(lacking[n])}" for n in named[:_NAMED])
+    total = len(vocabulary.wanted) if wanted and vocabulary.chosen else len(real)
+    text = (
+        f"{len(named)} of {counted(total, 'class', 'classes')} "
+        f"{'are' if named[1:] else 'is'} labelled in only some of the datasets: "
+        f"{examples}{'; and more' if named[_NAMED:] else ''}."
+    )
+    if matters:
+        text += " If such objects are there, a merged model learns to take them for background."
+    first = lacking[named[0]]
     yield Finding(
-        "classes",
-        "warning" if matters else "note",
-        f"{len(partial)} of {counted(len(counts), 'class', 'classes')} "
-        f"{'is' if len(partial) == 1 else 'are'} labelled in only some of the datasets: "
-        f"{examples}{'; and more' if len(partial) > _NAMED else ''}.",
-        len(partial),
-        str(len(partial)),
-        "classes",
-        tuple(lacking[partial[0]]),
+        kind="classes",
+        level="warning" if matters else "note",
+        text=text,
+        value=len(named),
+        figure=str(len(named)),
+        evidence="classes",
+        datasets=tuple(first),
         summary=matters,
+        headline="These datasets don't label the same classes.",
     )

@@ -1,127 +1,235 @@
 """Copies of one picture: within a split, across splits, and across datasets."""
 
-from collections import Counter
-from itertools import combinations
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import permutations
 from typing import NamedTuple
 
+import numpy as np
+
 from dpmbias._table import Cell, Table
-from dpmbias.data import Dataset, Sample, original
-from dpmbias.report import _findings
-from dpmbias.report._plan import Plan
+from dpmbias.curation import Fix, Measurements, repeated, role
+from dpmbias.report._findings import Content, Evidence, Finding, Gallery, counted, listed, photo
 
 _GROUPS_SHOWN, _COPIES_SHOWN = 6, 3
+_LARGELY = 0.5
 
 
 class Copy(NamedTuple):
-    """An image, and the place where it is: a dataset and, if it has its own, a split."""
+    """An image, by its position among all, in a dataset and, if that has its own, a split."""
 
+    position: int
     dataset: str
     split: str | None
-    sample: Sample
+
+    @property
+    def is_held_out(self) -> bool:
+        return self.split is not None and role(self.split) != "train"
 
 
-def duplicates(plan: Plan) -> _findings.Content:
-    groups = sorted(_groups(plan), key=lambda group: -_scope(plan, group))
-    rows: list[list[Cell]] = []
-    for number, group in enumerate(groups, 1):
-        pixels = Counter(plan.identical[copy.sample] for copy in group)
-        for dataset, split, sample in group:
-            match = "exact" if pixels[plan.identical[sample]] > 1 else "near"
-            rows.append([number, dataset, split, sample.name, match])
-    yield _findings.Evidence(
-        "duplicates",
-        5,
-        "Duplicates",
-        "An exact copy has the same pixels. A near copy is the same picture resized, recompressed, "
-        "recoloured or mirrored; cropped and rotated copies are not found."
-        + (" The JSON file lists them all." if len(groups) > _GROUPS_SHOWN else ""),
-        Table("Duplicate images", ["group", "dataset", "split", "image", "match"], rows),
-        "hidden",
-        galleries=[_gallery(plan, group) for group in groups[:_GROUPS_SHOWN]],
+Group = list[Copy]
+
+
+def duplicates(record: Measurements) -> Content:
+    every = [_copies_at(record, [position]) for position in range(len(record.places))]
+    copied = record.duplicates.members()
+    alone = set(range(len(every))).difference(*(group.tolist() for group in copied))
+    groups = [_copies_at(record, group.tolist()) for group in copied]
+    groups += [every[position] for position in sorted(alone) if len(every[position]) > 1]
+    across = [group for group in groups if len(_holders(group)) > 1]
+    leaks, within = (
+        _by_dataset(groups, across_splits=True),
+        _by_dataset(groups, across_splits=False),
     )
-    within, across_splits, across = (
-        [group for group in groups if _scope(plan, group) == scope] for scope in range(3)
-    )
-    searched = _findings.counted(len(plan.groups), "image")
-    if any(len(a) < len(b) for a, b in zip(plan.datasets, plan.given, strict=True)):
-        searched += f" searched, of {sum(map(len, plan.given)):,}"
+    yield _evidence(record, groups, [across, leaks, within])
     if not groups:
-        text = f"There are no duplicates among the {searched}."
-        yield _findings.Finding("duplicates", "fine", text, 0, "0", "duplicates", summary=True)
+        text = f"There are no duplicates among the {counted(len(record.places), 'image')}."
+        yield Finding("duplicates", "fine", text, 0, "0", "duplicates", summary=True)
     if across:
-        pairs = Counter(pair for group in across for pair in combinations(_holders(group), 2))
-        pair, most = pairs.most_common(1)[0]
-        where = (
-            f"both {_findings.listed(pair)}"
-            if len(pairs) == 1
-            else f"several datasets, {most} in both {_findings.listed(pair)}"
-        )
-        effect = "A merge would count them twice, or test on what it trained on."
-        yield _copies("duplicates across datasets", across, f"in {where}. {effect}")
-    if across_splits:
-        where = _findings.listed(_holders([copy for group in across_splits for copy in group]))
-        where = "the dataset" if plan.one_source else where
-        effect = "Scores on such a split flatter the model."
-        yield _copies(
-            "duplicates across splits", across_splits, f"in two splits of {where}. {effect}"
-        )
+        yield _across_datasets(record, across)
+    if leaks:
+        yield _across_splits(leaks, Counter(copy[1:] for copies in every for copy in copies))
     if within:
-        where = _findings.listed(_holders([copy for group in within for copy in group]))
-        yield _copies("duplicates", within, f"more than once inside one dataset ({where}).")
+        yield from _within_splits(record, within)
+    yield from _similar(record)
 
 
-def _groups(plan: Plan) -> list[list[Copy]]:
-    groups: dict[int, list[Copy]] = {}
-    places = {sample: own for d in plan.sources for sample, own in _splits_of(d).items()}
-    for dataset in plan.datasets:
-        for sample in dataset:
-            copies = [
-                Copy(dataset.name, split, sample) for split in places.get(original(sample), [None])
-            ]
-            groups.setdefault(plan.groups[sample], []).extend(copies)
-    return [group for group in groups.values() if len(group) > 1]
+def _copies_at(record: Measurements, positions: Iterable[int]) -> Group:
+    return [
+        Copy(position, record.places[position].dataset, split)
+        for position in positions
+        for split in record.places[position].splits or [None]
+    ]
 
 
-def _splits_of(dataset: Dataset) -> dict[Sample, list[str | None]]:
-    """Each sample's split, or two if it is listed both for training and for something else.
-
-    A split that is made of others, such as "trainval", gives way to them.
-    """
-    members = {name: set(dataset.select(name)) for name in dataset.splits}
-    sides: dict[Sample, dict[bool, str]] = {}
-    for name, own in members.items():
-        for sample in own.difference(*(other for other in members.values() if other < own)):
-            sides.setdefault(sample, {}).setdefault(name.startswith("train"), name)
-    return {sample: list(names.values()) for sample, names in sides.items()}
-
-
-def _holders(copies: list[Copy]) -> tuple[str, ...]:
+def _holders(copies: Iterable[Copy]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(copy.dataset for copy in copies))
 
 
-def _scope(plan: Plan, group: list[Copy]) -> int:
-    """2 if the copies are in several datasets, 1 if in several splits, else 0."""
-    if len(_holders(group)) > 1:
-        return 1 if plan.one_source else 2
-    return int(len({copy.split for copy in group} - {None}) > 1)
+def _by_dataset(groups: list[Group], *, across_splits: bool) -> list[Group]:
+    """Each dataset's part of a group, if it is in two splits; or each split's, if it repeats."""
+    parts: dict[tuple, Group] = defaultdict(list)
+    for number, group in enumerate(groups):
+        for copy in group:
+            parts[number, copy.dataset, None if across_splits else copy.split].append(copy)
+    if across_splits:
+        return [part for part in parts.values() if len({c.split for c in part} - {None}) > 1]
+    return [part for part in parts.values() if len(part) > 1]
 
 
-def _copies(kind: str, groups: list[list[Copy]], where: str) -> _findings.Finding:
-    count, leaks = len(groups), kind != "duplicates"
-    text = f"{_findings.counted(count, 'picture appears', 'pictures appear')} {where}"
-    holders = _holders([copy for group in groups for copy in group])
-    level: _findings.Level = "warning" if leaks else "note"
-    return _findings.Finding(
-        kind, level, text, count, f"{count:,}", "duplicates", holders, summary=True
+def _pictures_appear(groups: list[Group]) -> str:
+    return counted(len(groups), "picture appears", "pictures appear")
+
+
+def _finding(kind: str, groups: list[Group], text: str, headline: str, extent: float) -> Finding:
+    return Finding(
+        kind=kind,
+        level="warning" if headline else "note",
+        text=text,
+        value=len(groups),
+        figure=f"{len(groups):,}",
+        evidence="duplicates",
+        datasets=_holders(copy for group in groups for copy in group),
+        summary=True,
+        headline=headline,
+        extent=extent,
     )
 
 
-def _gallery(plan: Plan, group: list[Copy]) -> _findings.Gallery:
-    exact = len({plan.identical[copy.sample] for copy in group}) == 1
-    one_per_place = {copy[:2]: copy for copy in group}
-    shown = list(dict.fromkeys([*one_per_place.values(), *group]))[:_COPIES_SHOWN]
-    pictures = [
-        _findings.photo(sample, f"{dataset}{f' ({split})' if split else ''}: {sample.name}")
-        for dataset, split, sample in shown
+def _across_datasets(record: Measurements, groups: list[Group]) -> Finding:
+    sizes = {dataset.name: len(dataset) for dataset in record.datasets}
+    shared: Counter[tuple[str, str]] = Counter()
+    for group in groups:
+        images = Counter(dataset for _, dataset in dict.fromkeys(copy[:2] for copy in group))
+        shared.update({(one, other): images[one] for one, other in permutations(images, 2)})
+    one, other = max(shared, key=lambda pair: shared[pair] / sizes[pair[0]])
+    share = shared[one, other] / sizes[one]
+    headline = f"{one} and {other} share pictures."
+    text = f"{_pictures_appear(groups)} in more than one dataset"
+    if share >= _LARGELY:
+        headline = f"{one} is largely a copy of {other}."
+        text = f"{headline} {text}"
+    text += f": {other} holds {shared[one, other]:,} of the {sizes[one]:,} images of {one}. "
+    if tested := sum(map(_is_tested_elsewhere, groups)):
+        text += f"A plain merge would count them twice, and both train and test on {tested:,}."
+    else:
+        text += "A plain merge would count them twice, or test on what it trained on."
+    return _finding("duplicates across datasets", groups, text, headline, share)
+
+
+def _is_tested_elsewhere(group: Group) -> bool:
+    return len({copy.is_held_out for copy in group}) > 1
+
+
+def _across_splits(groups: list[Group], sizes: Counter) -> Finding:
+    """The images of each split that an earlier one holds, in the order train, val, test."""
+    leaked: Counter[tuple[str, str | None, str | None]] = Counter()
+    for group in groups:
+        splits = {copy.split for copy in group if copy.split is not None}
+        first = min(splits, key=lambda name: (["train", "val", "test"].index(role(name)), name))
+        leaked.update((c.dataset, c.split, first) for c in group if c.split in splits - {first})
+    worst = sorted(leaked, key=lambda k: (role(str(k[2])) != "train", -leaked[k] / sizes[k[:2]]))
+    parts = [
+        f"{key[0]}'s {key[2]} holds {leaked[key]:,} of its {sizes[key[:2]]:,} {key[1]} images"
+        for key in worst[:3]
     ]
-    return _findings.Gallery(f"{len(group)} {'exact' if exact else 'near'} copies", pictures)
+    (dataset, split, source), share = worst[0], leaked[worst[0]] / sizes[worst[0][:2]]
+    headline = f"{dataset} has the same pictures in {source} and {split}."
+    text = f"{_pictures_appear(groups)} in two splits of one dataset: {'; '.join(parts)}"
+    text += f"{'; and more' if worst[3:] else ''}. Scores on such a split flatter the model."
+    if share >= _LARGELY:
+        extent = "wholly" if share == 1 else "largely"
+        headline = f"The {split} split of {dataset} is {extent} copied from {source}."
+        text = f"{headline} {text}"
+    return _finding("duplicates across splits", groups, text, headline, share)
+
+
+def _within_splits(record: Measurements, groups: list[Group]) -> Content:
+    counts = Counter(group[0].dataset for group in groups)
+    where = listed(f"{count:,} in {dataset}" for dataset, count in counts.items())
+    text = f"{_pictures_appear(groups)} more than once inside one split or dataset: {where}."
+    yield _finding("duplicates", groups, text, "", 0)
+    for group in groups:
+        # `merge` drops unchanged copies by itself. The others may be meant as augmentation.
+        places = {copy.position: record.places[copy.position] for copy in group}
+        best = max(places, key=lambda position: len(places[position].sample.boxes))
+        for position, place in places.items():
+            if (relation := record.duplicates.relation(position, best)) not in ("exact", "near"):
+                reason = f"{relation} copy of {places[best].sample.name}"
+                yield Fix("drop", place.dataset, place.sample, reason, "copies")
+
+
+def _similar(record: Measurements) -> Content:
+    """Images that are no copies, but too alike to be on two sides of a split."""
+    found = record.duplicates
+    scenes = [
+        _copies_at(record, scene.tolist())
+        for scene in repeated(found.scenes)
+        if len(np.unique(found.copies[scene])) > 1
+    ]
+    if not scenes:
+        return
+    rows: list[list[Cell]] = [
+        [number, dataset, split, record.places[position].sample.name]
+        for number, scene in enumerate(scenes, 1)
+        for position, dataset, split in scene
+    ]
+    distinct = [list({found.copies[c.position]: c for c in scene}.values()) for scene in scenes]
+    yield Evidence(
+        "similar",
+        5,
+        "Similar images",
+        "Not copies, but views of one scene: frames of a video, overlapping fields, or a picture "
+        "with something drawn on it. A merge keeps them all.",
+        Table("Images of one scene", ["group", "dataset", "split", "image"], rows),
+        "hidden",
+        galleries=lambda: [_gallery(record, "One scene", scene) for scene in distinct[:2]],
+    )
+    count, split = sum(map(len, distinct)), sum(map(_is_tested_elsewhere, scenes))
+    holders = _holders(copy for scene in scenes for copy in scene)
+    text = (
+        f"{count:,} pictures of {listed(holders)} are no copies, but show only "
+        f"{counted(len(scenes), 'scene')}, as frames of a video do."
+    )
+    if split:
+        text += f" For {split:,} of those, some are for training and some held out."
+    yield Finding("similar images", "note", text, count, f"{count:,}", "similar", holders)
+
+
+def _evidence(record: Measurements, groups: list[Group], kinds: list[list[Group]]) -> Evidence:
+    found = record.duplicates
+    rows: list[list[Cell]] = []
+    for number, group in enumerate(groups, 1):
+        pixels = Counter(found.identical[copy.position] for copy in group)
+        for position, dataset, split in group:
+            match = "exact" if pixels[found.identical[position]] > 1 else "near"
+            change = found.relation(position, group[0].position)
+            name = record.places[position].sample.name
+            rows.append([number, dataset, split, name, match, change])
+    titles = "In two datasets", "In two splits", "In one split"
+    each = _GROUPS_SHOWN // max(1, sum(map(bool, kinds)))
+    return Evidence(
+        "duplicates",
+        5,
+        "Duplicates",
+        "An exact copy has the same pixels. Others are the same picture resized, recompressed, "
+        "recoloured, flipped, turned, cropped or rotated."
+        + (" The JSON file lists them all." if len(groups) > each else ""),
+        Table("Duplicate images", ["group", "dataset", "split", "image", "match", "change"], rows),
+        "hidden",
+        galleries=lambda: [
+            _gallery(record, title, group)
+            for title, of_kind in zip(titles, kinds, strict=True)
+            for group in of_kind[:each]
+        ],
+    )
+
+
+def _gallery(record: Measurements, title: str, group: Group) -> Gallery:
+    by_dataset, by_split = ({c[1:end]: c for c in reversed(group)} for end in (2, 3))
+    shown = list(dict.fromkeys([*by_dataset.values(), *by_split.values(), *group]))[:_COPIES_SHOWN]
+    pictures = []
+    for position, dataset, split in sorted(shown, key=lambda copy: copy.position):
+        sample = record.places[position].sample
+        pictures.append(photo(sample, f"{dataset}{f' ({split})' if split else ''}: {sample.name}"))
+    return Gallery(f"{title}: {len(group)} images", pictures)

@@ -1,6 +1,7 @@
 """Does merging help? Each dataset's own model against merged ones, and what each other adds."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from dpmbias._table import Cell, Table
 from dpmbias.metrics import Estimate
@@ -41,11 +42,14 @@ def merging(comparison: Comparison, *, summary: bool) -> Content:
         }
         for test in names
     }
-    yield _overall(scores, comparison.subject, name, summary)
-    for test, row in scores.items():
+    judged = {test: scores[test] for test in comparison.strong}
+    if judged:
+        among = "" if len(judged) == len(names) else f" in {listed(judged)}"
+        yield _overall(judged, comparison.subject + among, name, summary)
+    for test, row in judged.items():
         yield _for_dataset(test, row, comparison.subject, name)
     rows: list[list[Cell]] = [
-        [test, *(score.interval for score in row.values()), advice(row)]
+        [test, *(s.interval for s in row.values()), advice(row) if test in judged else UNDECIDED]
         for test, row in scores.items()
     ]
     yield Evidence(
@@ -83,8 +87,10 @@ def _overall(
         if tests
     ]
     mean = Estimate.mean(list(gains.values()))
-    level: Level = "warning" if hurt else "fine" if helped else "unclear"
-    if not effects:
+    level: Level = "fine" if helped or clear(mean) > 0 else "unclear"
+    if hurt or clear(mean) < 0:
+        level = "warning" if mean.value < 0 else "note"
+    if level == "unclear":
         text = (
             f"The data can't tell whether merging helps with {subject}: it moves the average "
             f"score by {signed(mean.value)} points ({span(mean.interval)}), and no dataset "
@@ -93,8 +99,9 @@ def _overall(
     else:
         text = (
             f"Merging everything moves the average score for {subject} by {signed(mean.value)} "
-            f"points. It {', and '.join(effects)}."
+            f"points ({span(mean.interval)})."
         )
+        text += f" It {', and '.join(effects)}." if effects else ""
     if hurt:
         back = Estimate.mean([scores[test][TAILORED] - scores[test][MERGED] for test in hurt])
         lost = -Estimate.mean([gains[test] for test in hurt]).value
@@ -104,9 +111,8 @@ def _overall(
                 f" Where it hurts, it costs {points(lost)} points on average, and tailoring the "
                 f"merged model to each dataset wins {share} back."
             )
-    return Finding(
-        "merging", level, text, mean.value, signed(mean.value), evidence, tuple(hurt), summary
-    )
+    finding = partial(Finding, "merging", level, text, mean.value, signed(mean.value), evidence)
+    return finding(tuple(hurt), summary, extent=abs(mean.value) / 2)
 
 
 def _for_dataset(test: str, row: Mapping[str, Estimate], subject: str, evidence: str) -> Finding:
@@ -117,10 +123,11 @@ def _for_dataset(test: str, row: Mapping[str, Estimate], subject: str, evidence:
     gain = row[compared] - row[OWN]
     scorer = "It" if compared == choice else f"The {compared}"
     verdicts = {UNDECIDED: "the data can't tell which is best", OWN: "train on its own data"}
+    score, own = points(row[compared].value), points(row[OWN].value)
+    against = "as does its own data" if score == own else f"against {own} from its own data"
     text = (
         f"For {subject} in {test}, {verdicts.get(choice, f'use the {choice}')}. {scorer} "
-        f"scores {points(row[compared].value)} against {points(row[OWN].value)} from its own data "
-        f"(a change of {span(gain.interval)})."
+        f"scores {score}, {against} (a change of {span(gain.interval)})."
     )
     if choice == OWN and not clear(row[TAILORED] - row[OWN]):
         text += f" The tailored model, at {points(row[TAILORED].value)}, may do as well."
@@ -151,7 +158,8 @@ def _contributions(comparison: Comparison) -> Content:
         ),
         "changes",
     )
-    ordered = sorted(gains, key=lambda pair: gains[pair].value) if len(names) > 2 else []
+    judged = [pair for pair in gains if pair[0] in comparison.strong and len(names) > 2]
+    ordered = sorted(judged, key=lambda pair: gains[pair].value)
     for side, effect in ((1, "helps most"), (-1, "hurts most")):
         if pairs := [pair for pair in ordered[::-side] if clear(gains[pair]) == side]:
             (test, added), gain = pairs[0], gains[pairs[0]]

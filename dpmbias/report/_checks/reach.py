@@ -33,6 +33,6 @@ def unreachable(comparison: Comparison) -> Content:
             f"reach: {count['too small']} too small and {count['wrong shape']} the wrong shape."
         )
     level: Level = "note" if share >= _MANY_UNREACHABLE else "fine"
-    yield Finding(
-        "unreachable boxes", level, text, share, f"{share:.0%}", name, (worst,) if share else ()
-    )
+    if level != "fine" or comparison.strong:
+        where = (worst,) if share else ()
+        yield Finding("unreachable boxes", level, text, share, f"{share:.0%}", name, where)

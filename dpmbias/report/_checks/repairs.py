@@ -3,19 +3,20 @@
 from collections import Counter
 
 from dpmbias._table import Cell, Table
+from dpmbias.curation import Measurements
 from dpmbias.data import repair_notes
 from dpmbias.report._findings import Content, Evidence, Finding, counted, listed
-from dpmbias.report._plan import Plan
 
 
-def repairs(plan: Plan) -> Content:
+def repairs(record: Measurements) -> Content:
     rows: list[list[Cell]] = []
     repaired: Counter[str] = Counter()
-    for dataset in plan.sources:
+    unreadable = record.unreadable
+    for dataset in record.datasets:
         for note in repair_notes(dataset):
             rows.append([dataset.name, note.kind, note.count, "; ".join(note.examples)])
             repaired[dataset.name] += note.count * note.is_repair
-        if files := [sample.name for sample in dataset if sample in plan.unreadable]:
+        if files := [sample.name for sample in dataset if sample in unreadable]:
             rows.append(
                 [dataset.name, "images that can't be decoded", len(files), "; ".join(files[:3])]
             )

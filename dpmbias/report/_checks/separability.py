@@ -271,7 +271,7 @@ def _typical(naming: Naming, samples: Sequence[Sample]) -> Evidence:
         + ("" if told_apart(naming) else " The datasets look alike, so this choice means little."),
         Table("Most and least typical images", ["dataset", "typical", "image", "named"], rows),
         "hidden",
-        galleries=galleries,
+        galleries=lambda: galleries,
     )
 
 

@@ -1,16 +1,15 @@
 """What does it cost? A model trained on one dataset, tested on each."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from dpmbias._table import Cell, Table
 from dpmbias.data import ClassWords
 from dpmbias.metrics import Estimate
-from dpmbias.report._findings import Content, Evidence, Finding, Level, listed, points, signed, span
-from dpmbias.report._models import LEAST_TESTING, LEAST_TRAINING, Comparison, clear
+from dpmbias.report._findings import Content, Evidence, Finding, listed, points, signed, span
+from dpmbias.report._models import LEAST_TESTING, LEAST_TRAINING, USEFUL_AP, Comparison, clear
 from dpmbias.report._plan import Plan
 from dpmbias.studies import without
-
-_USEFUL_AP = 0.1
 
 
 def transfer(comparison: Comparison) -> Content:
@@ -29,38 +28,78 @@ def transfer(comparison: Comparison) -> Content:
         Table(f"AP for {comparison.subject}", ["trained on", *(f"on {n}" for n in names)], rows),
         "matrix",
     )
+    judged = [test for test in names if ap[test, test].value >= USEFUL_AP]
+    if len(judged) > 1:
+        among = "" if len(judged) == len(names) else f" in {listed(judged)}"
+        pairs = {pair: score for pair, score in ap.items() if set(pair) <= set(judged)}
+        yield from _cost(pairs, judged, comparison.subject + among, name)
+
+
+def _cost(
+    ap: dict[tuple[str, str], Estimate], names: Sequence[str], subject: str, evidence: str
+) -> Content:
     home = Estimate.mean([ap[test, test] for test in names])
     away = Estimate.mean([ap[source, test] for test in names for source in without(names, test)])
-    drop = home - away
+    drop, shown = home - away, round(home.value, 2) - round(away.value, 2)
+    others = "the other" if len(names) == 2 else "the others"
     scores = (
-        f"For {comparison.subject}, models score {points(home.value)} out of 100 on the dataset "
-        f"they were trained on and {points(away.value)} on "
-        f"{'the other' if len(names) == 2 else 'the others'}"
+        f"For {subject}, models score {points(home.value)} out of 100 on the dataset they were "
+        f"trained on and {points(away.value) if shown else 'the same'} on {others}"
     )
-    shown = round(home.value, 2) - round(away.value, 2)
-    figure = signed(-shown)
+    finding = partial(Finding, "cost", value=drop.value, figure=signed(-shown), evidence=evidence)
     if clear(drop) > 0:
         text = f"{scores}: a loss of {points(shown)} points ({span(drop.interval)})."
-        yield Finding("cost", "warning", text, drop.value, figure, name, summary=True)
-        yield _worst_transfer(ap, name)
+        yield finding("warning", text, summary=True, extent=drop.value / 10)
+        yield _worst_transfer(ap, subject, evidence)
     else:
         text = f"{scores}: no loss that the data can show ({span(drop.interval)} points)."
-        level: Level = "fine" if home.value >= _USEFUL_AP else "unclear"
-        yield Finding("cost", level, text, drop.value, figure, name, summary=True)
-    if weak := [test for test in names if ap[test, test].value < _USEFUL_AP]:
-        text = (
-            f"Even its own model scores under {points(_USEFUL_AP)} on {listed(weak)}, so "
-            "differences there say little: the class is too hard for these models, or too rare."
+        yield finding("fine", text, summary=True)
+
+
+def weak_models(plan: Plan, comparisons: Sequence[Comparison]) -> Content:
+    """One finding for every class and dataset whose own model is too weak to judge by."""
+    weak = {
+        comparison: scores
+        for comparison in comparisons
+        if (
+            scores := {
+                name: ap
+                for name in comparison.names
+                if (ap := comparison.ap([name], name).value) < USEFUL_AP
+            }
         )
-        lowest = min(ap[test, test].value for test in weak)
-        yield Finding("weak model", "unclear", text, lowest, points(lowest), name, tuple(weak))
+    }
+    if not weak:
+        return
+    where = "; ".join(
+        f"{comparison.subject} in {listed(f'{name} ({points(ap)})' for name, ap in scores.items())}"
+        for comparison, scores in weak.items()
+    )
+    text = (
+        f"The models are too weak to judge {where}: trained on that dataset, they score under "
+        f"{points(USEFUL_AP)}. No cost is drawn from them. {plan.stronger}"
+    )
+    lowest = min(ap for scores in weak.values() for ap in scores.values())
+    first, names = next(iter(weak)), {name: None for scores in weak.values() for name in scores}
+    evidence = f"cost{first.suffix}" if len(first.names) > 1 else "datasets"
+    yield Finding(
+        "weak model",
+        "unclear",
+        text,
+        lowest,
+        points(lowest),
+        evidence,
+        tuple(names),
+        True,
+        extent=1,
+    )
 
 
-def _worst_transfer(ap: dict[tuple[str, str], Estimate], evidence: str) -> Finding:
+def _worst_transfer(ap: dict[tuple[str, str], Estimate], subject: str, evidence: str) -> Finding:
     losses = {pair: ap[pair[1], pair[1]].value - score.value for pair, score in ap.items()}
     source, test = max(losses, key=losses.__getitem__)
     text = (
-        f"The worst move is from {source} to {test}: that model scores "
+        f"For {subject}, the worst move is from {source} to {test}: that model scores "
         f"{points(ap[source, test].value)}, where one trained on {test} scores "
         f"{points(ap[test, test].value)}."
     )
@@ -85,7 +124,9 @@ def left_out(
         )
         yield Finding("not compared", "unclear", text, 0, "0", "classes", summary=True)
     for words in plan.classes:
-        if absent := [name for name in plan.names if name not in compared.get(words, ())]:
+        # That a dataset never labels a class is said with the classes.
+        holders = [d.name for d in plan.datasets if words not in compared or d.labels_class(words)]
+        if absent := [name for name in holders if name not in compared.get(words, ())]:
             who = (
                 f"{listed(absent)} could not be"
                 if words in compared

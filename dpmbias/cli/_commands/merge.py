@@ -1,0 +1,65 @@
+"""`dpmbias merge`."""
+
+import os
+from collections import Counter
+from typing import Any
+
+import click
+
+from dpmbias._files import check_new_folder
+from dpmbias.cli import _options
+from dpmbias.cli._datasets import DatasetReader, dataset_options
+from dpmbias.cli._output import print_table
+from dpmbias.data import WRITERS
+
+_FATES = ("train", "val", "test", "dropped")
+
+
+@click.command("merge")
+@click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
+@click.option(
+    "--to",
+    type=click.Choice(list(WRITERS), case_sensitive=False),
+    required=True,
+    help="The format to write.",
+)
+@_options.output_option("DIR", "A new or empty folder.", required=True)
+@_options.class_option(
+    "A class, such as car,car_side. Repeat it in the order of the ids.  "
+    "[default: every class, in the order of the alphabet]"
+)
+@click.option(
+    "--prefer",
+    metavar="NAME",
+    multiple=True,
+    help="Keep this dataset's copy of a picture. Repeatable.  [default: the one with most boxes]",
+)
+@click.option("--fixes", metavar="FILE", help="Apply the changes that check or audit proposed.")
+@click.option("--link", is_flag=True, help="Make symbolic links to the images, not copies.")
+@_options.seed_option
+@_options.jobs_option
+@dataset_options
+def command(
+    datasets: tuple[str, ...],
+    classes: tuple[str, ...],
+    output: str,
+    reader: DatasetReader,
+    **options: Any,
+) -> None:
+    """Write one dataset, with no picture on two sides of a split.
+
+    manifest.csv says what became of every image.
+    """
+    from dpmbias.curation import merge
+
+    check_new_folder(output)
+    loaded = reader.load(datasets)
+    names, manifest = merge(loaded, reader.classes(classes), out=output, **options)
+    counts = Counter((row["dataset"], row["split"] or "dropped") for row in manifest.records())
+    rows = [[d.name, *(counts[d.name, fate] for fate in _FATES)] for d in loaded]
+    if len(rows) > 1:
+        rows.append(["(all)", *(sum(counts[d.name, fate] for d in loaded) for fate in _FATES)])
+    print_table(["images", *_FATES], rows)
+    click.echo()
+    print_table(["id", "class"], list(enumerate(names, 1 if options["to"] == "coco" else 0)))
+    click.echo(f"\nwrote {output}; {os.path.join(output, 'manifest.csv')} accounts for every image")

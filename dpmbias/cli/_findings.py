@@ -1,0 +1,78 @@
+"""What `check` and `audit` share: their options for predictions and fixes, and their output."""
+
+import logging
+import os
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from dpmbias._errors import InputError
+from dpmbias.data import Dataset, printable
+
+if TYPE_CHECKING:
+    from dpmbias.report import Audit, Check, Finding
+
+_WIDTH, _INDENT = 100, 9
+_log = logging.getLogger(__name__)
+
+predictions_option = click.option(
+    "--predictions",
+    metavar="NAME=PATH",
+    multiple=True,
+    help="Your model's detections on the dataset NAME: COCO results, YOLO text with confidences, "
+    "VOC result files, or the JSON of predict. Repeatable.",
+)
+fixes_option = click.option(
+    "--fixes", metavar="FILE", help="Write the proposed changes as CSV, to prune and give to merge."
+)
+
+
+def named_paths(values: Iterable[str], datasets: Sequence[Dataset]) -> dict[str, str]:
+    """Each NAME=PATH. A single dataset needs no name."""
+    paths = {}
+    for value in values:
+        name, _, path = value.partition("=")
+        if not path or (os.path.exists(value) and name not in [d.name for d in datasets]):
+            if len(datasets) > 1:
+                example = f"--predictions {datasets[0].name}={value}"
+                raise InputError(f"{value}: say which dataset these are for, as in {example}")
+            name, path = datasets[0].name, value
+        if name in paths:
+            raise InputError(f"--predictions is given twice for {name!r}")
+        paths[name] = path
+    return paths
+
+
+def save_fixes(result: "Check", path: str | None) -> None:
+    if path:
+        _log.info("wrote %d proposed fixes to %s", result.save_fixes(path), path)
+
+
+def print_findings(findings: Iterable["Finding"]) -> None:
+    for finding in findings:
+        # Options stay on one line, so that they can be copied.
+        text, start, options = _safe(finding.text).partition(" Join them with ")
+        click.echo(_wrapped(text + start, f"{finding.level}:"))
+        if options:
+            click.echo(" " * _INDENT + options)
+
+
+def print_summary(result: "Audit") -> None:
+    click.echo(_safe(result.record["headline"]) + "\n")
+    print_findings(result.summary)
+    if advice := result.record["recommendation"]:
+        click.echo("\n" + textwrap.fill(_safe(result.findings[-1].text), _WIDTH))
+        click.echo("\n    " + _safe(advice["command"]))
+
+
+def _safe(text: str) -> str:
+    return printable(text, limit=len(text))
+
+
+def _wrapped(text: str, label: str) -> str:
+    first, rest = label.ljust(_INDENT), " " * _INDENT
+    return textwrap.fill(
+        text, _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    )

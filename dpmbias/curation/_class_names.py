@@ -1,0 +1,109 @@
+"""Labels that are probably names of one class."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from dpmbias.curation._shared_labels import SharedPicture
+from dpmbias.curation._vocabulary import Vocabulary
+from dpmbias.data import NO_LABEL, ClassWords, fold
+
+_SYNONYMS = """
+aeroplane airplane plane aircraft, motorbike motorcycle, bicycle bike, sofa couch,
+tvmonitor tv television, person pedestrian people human, car automobile auto, truck lorry,
+cellphone mobilephone smartphone, trafficlight trafficsignal, trafficsign roadsign,
+pottedplant houseplant, refrigerator fridge, donut doughnut, hairdrier hairdryer,
+licenseplate licenceplate numberplate, helmet hardhat, cow cattle, drone uav,
+rbc redbloodcell erythrocyte, wbc whitebloodcell leukocyte, platelet thrombocyte
+"""
+_MEANINGS = {word: words.split()[0] for words in _SYNONYMS.split(",") for word in words.split()}
+_LEAST_COINCIDING, _LEAST_SHARE = 3, 0.8
+_LEAST_LETTERS_FOR_A_TYPO = 7
+
+
+class SameClass(NamedTuple):
+    """Two classes of a `Vocabulary` that are probably one, and the evidence."""
+
+    first: int
+    second: int
+    reason: str
+
+
+def same_classes(vocabulary: Vocabulary, pictures: Sequence[SharedPicture]) -> list[SameClass]:
+    """A dataset that uses both of two words tells them apart, unless only spaces differ."""
+    holders = [set(vocabulary.holders(number)) for number in range(len(vocabulary.classes))]
+    found: dict[tuple[int, int], SameClass] = {}
+    for one, other, reason in (*_by_boxes(vocabulary, pictures), *_by_words(vocabulary.classes)):
+        first, second = sorted((one, other))
+        names = [vocabulary.classes[number].name for number in (first, second)]
+        apart = holders[first] & holders[second] and _letters(names[0]) != _letters(names[1])
+        if second >= vocabulary.chosen and not apart and NO_LABEL not in names:
+            found.setdefault((first, second), SameClass(first, second, reason))
+    return [found[pair] for pair in sorted(found)]
+
+
+def joined(vocabulary: Vocabulary, same: Sequence[SameClass]) -> list[ClassWords]:
+    """The chosen classes, or all, each with the words of those that are probably the same."""
+    groups = {number: [number] for number in range(len(vocabulary.classes))}
+    for first, second, _ in same:
+        both = sorted({*groups[first], *groups[second]})
+        if sum(number < vocabulary.chosen for number in both) < 2:
+            groups |= dict.fromkeys(both, both)
+    classes = []
+    for number in vocabulary.wanted:
+        if (group := groups[number])[0] == number:
+            # The name is the chosen one, else that of the first dataset to label the class.
+            ordered = sorted(group, key=lambda n: (n >= vocabulary.chosen, _first(vocabulary, n)))
+            classes.append(ClassWords(sum((vocabulary.classes[n].words for n in ordered), ())))
+    return classes
+
+
+def _first(vocabulary: Vocabulary, number: int) -> list[bool]:
+    return [not counts[number] for counts in vocabulary.images.values()]
+
+
+def _letters(word: str) -> str:
+    return re.sub(r"[ _]|(?<=\w)-(?=\w)", "", fold(word))
+
+
+def _by_words(classes: Sequence[ClassWords]) -> Iterator[SameClass]:
+    sharing: dict[tuple[str, str], set[int]] = defaultdict(set)
+    for number, words in enumerate(classes):
+        for letters in map(_letters, words.words):
+            singulars = {letters}
+            if len(letters) > 3:
+                singulars |= {letters.removesuffix("s"), re.sub(r"(?<=[sxh])es$", "", letters)}
+            for singular in singulars:
+                sharing["spelling", singular].add(number)
+                if singular in _MEANINGS:
+                    sharing["synonyms", _MEANINGS[singular]].add(number)
+            if len(letters) >= _LEAST_LETTERS_FOR_A_TYPO and letters.isalpha():
+                for at in range(2, len(letters) - 1):
+                    sharing["spelling", letters[:at] + letters[at + 1 :]].add(number)
+    for (reason, _), numbers in sorted(sharing.items()):
+        for pair in combinations(sorted(numbers), 2):
+            yield SameClass(*pair, reason)
+    plain = {fold(word): number for number, words in enumerate(classes) for word in words.words}
+    for label, number in plain.items():  # "car_side" is a car, as it would be in LabelMe.
+        for word in label.split():
+            other = plain.get(word, number)
+            if other != number and ClassWords((word,)).matches(label, dialect="labelme"):
+                yield SameClass(other, number, "spelling")
+
+
+def _by_boxes(vocabulary: Vocabulary, pictures: Sequence[SharedPicture]) -> Iterator[SameClass]:
+    pairs: Counter[tuple[str, str, int, int]] = Counter()
+    totals: Counter[tuple[str, str, int]] = Counter()
+    for one, other in pictures:
+        names, matched = (one.place.dataset, other.place.dataset), one.partners >= 0
+        ours = vocabulary.of(one.place.sample)[: len(matched)][matched].tolist()
+        theirs = vocabulary.of(other.place.sample)[one.partners[matched]].tolist()
+        pairs.update((*names, *pair) for pair in zip(ours, theirs, strict=True))
+        totals.update((names[0], names[1], number) for number in ours)
+        totals.update((names[1], names[0], number) for number in theirs)
+    for (name, other_name, first, second), count in pairs.items():
+        most = max(totals[name, other_name, first], totals[other_name, name, second])
+        if first != second and count >= max(_LEAST_COINCIDING, _LEAST_SHARE * most):
+            yield SameClass(first, second, f"{count:,} boxes coincide")

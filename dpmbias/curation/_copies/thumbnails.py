@@ -1,0 +1,106 @@
+"""Images whose 32 × 32 thumbnails have the same edges, under any flip or quarter turn.
+
+That survives resizing, stretching, recompression and changes of brightness or colour. The hash is
+our own, since `imagehash.phash` finds no mirrored copy.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from dpmbias.curation._copies.hashing import near_hashes
+
+SIDE = 32
+
+_FREQUENCIES = 8
+_BIT_ORDERS, _NEIGHBOURS = 24, 6
+_MOST_DIFFERENT_BITS = 12
+_LEAST_CORRELATION = 0.9
+_LEAST_EDGE_STRENGTH = 0.75
+_PAIRS_PER_IMAGE = 8
+# Symmetric and plain pictures have many frequencies near zero, whose signs mean nothing.
+_NOISE = 0.01
+_CHUNK = 4096
+
+_TURNS = list(product((False, True), (1, -1), (1, -1)))
+"""Whether to transpose an image, and then the direction of its rows and of its columns."""
+
+
+def turn_map(turn: int) -> np.ndarray:
+    """The map (3, 3) from a turned unit square back to the square as it was."""
+    transposed, down, across = _TURNS[turn]
+    flip = np.array([[across, 0, across < 0], [0, down, down < 0], [0, 0, 1]], float)
+    return flip[[1, 0, 2]] if transposed else flip
+
+
+def lookalikes(thumbnails: np.ndarray) -> np.ndarray:
+    """Rows (k, 3), the best first: two of the (n, 32, 32), and the turn of the second that fits."""
+    count = len(thumbnails)
+    spectra = _spectra(thumbnails)
+    # Equal hashes stay in this order, which puts a frame's copy beside it among a camera's frames.
+    order = np.argsort(spectra @ np.random.default_rng(0).normal(size=64).astype(np.float32))
+    hashes = np.packbits(spectra > _NOISE).view(np.uint64)[order]
+    shape = count, count, len(_TURNS)
+    codes, scores = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+    for places in near_hashes(hashes, _BIT_ORDERS, _NEIGHBOURS, _MOST_DIFFERENT_BITS):
+        rows = np.sort(order[places], axis=1)
+        rows = rows[(rows[:, 0] < count) & (rows[:, 0] != rows[:, 1] % count)]
+        alike = np.einsum("ij,ij->i", *spectra[rows.T])
+        first, second = rows[alike >= _LEAST_CORRELATION].T
+        codes.append(np.ravel_multi_index((first, second % count, second // count), shape))
+        scores.append(alike[alike >= _LEAST_CORRELATION])
+        if sum(map(len, codes)) > 4 * _PAIRS_PER_IMAGE * count:
+            codes, scores = ([kept] for kept in _best_of_each(codes, scores, shape))
+    pairs = np.column_stack(np.unravel_index(_best_of_each(codes, scores, shape)[0], shape))
+    agreement = _correlations(thumbnails, pairs)
+    return pairs[np.argsort(-agreement, kind="stable")[: (agreement >= _LEAST_CORRELATION).sum()]]
+
+
+def _best_of_each(
+    codes: list[np.ndarray], scores: list[np.ndarray], shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best few pairs that each image comes first in, however many images look like it."""
+    distinct, places = np.unique(np.concatenate(codes), return_index=True)
+    alike, first = np.concatenate(scores)[places], np.unravel_index(distinct, shape)[0]
+    order = np.lexsort((-alike, first))
+    kept = order[np.arange(len(order)) - np.searchsorted(first, first) < _PAIRS_PER_IMAGE]
+    return distinct[kept], alike[kept]
+
+
+def _spectra(thumbnails: np.ndarray) -> np.ndarray:
+    """Unit rows (8n, 64): the low cosine frequencies of each image's edges, turn by turn."""
+    frequencies = np.arange(1, _FREQUENCIES + 1, dtype=np.float32)
+    positions = np.arange(SIDE, dtype=np.float32) + 0.5
+    basis = np.cos(np.pi * np.outer(frequencies, positions) / SIDE)
+    chunks = np.split(thumbnails, range(_CHUNK, len(thumbnails), _CHUNK))
+    spectra = np.concatenate([basis @ chunk.astype(np.float32) @ basis.T for chunk in chunks])
+    spectra *= np.hypot(frequencies, frequencies[:, None])
+    spectra /= np.maximum(np.linalg.norm(spectra, axis=(1, 2), keepdims=True), 1)
+    turned = [
+        (spectra.mT if transposed else spectra) * np.outer(down**frequencies, across**frequencies)
+        for transposed, down, across in _TURNS
+    ]
+    return np.concatenate(turned).reshape(-1, _FREQUENCIES**2)
+
+
+def _correlations(thumbnails: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """How well the edges of each pair agree, the second turned."""
+    result = np.empty(len(pairs), np.float32)
+    for turn, (transposed, down, across) in enumerate(_TURNS):
+        rows = np.flatnonzero(pairs[:, 2] == turn)
+        for start in range(0, len(rows), _CHUNK):
+            chunk = rows[start : start + _CHUNK]
+            first, second = thumbnails[pairs[chunk, :2].T]
+            second = (second.mT if transposed else second)[:, ::down, ::across]
+            result[chunk] = np.einsum("ij,ij->i", _edges(first), _edges(second))
+    return result
+
+
+def _edges(thumbnails: np.ndarray) -> np.ndarray:
+    """Unit rows of centred differences across and down; zeros for a nearly blank picture."""
+    grey = thumbnails.astype(np.float32)
+    steps = [np.diff(grey, axis=axis).reshape(len(grey), -1) for axis in (1, 2)]
+    edges = np.hstack([step - step.mean(axis=1, keepdims=True) for step in steps])
+    length = np.linalg.norm(edges, axis=1, keepdims=True)
+    blank = length < _LEAST_EDGE_STRENGTH * np.sqrt(edges.shape[1])
+    return edges / np.where(blank, np.inf, length)

@@ -1,0 +1,87 @@
+"""The average precision of predictions that were made elsewhere."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from dpmbias._errors import InputError
+from dpmbias._files import PathLike
+from dpmbias.data import (
+    ClassWords,
+    Dataset,
+    Predicted,
+    Sample,
+    as_datasets,
+    check_known,
+    fold,
+    knows,
+    load_predictions,
+    note_coverage,
+    parse_classes,
+)
+from dpmbias.metrics import Evaluation, average_precision, match_detections
+
+_log = logging.getLogger(__name__)
+
+
+def evaluate_predictions(
+    path: PathLike, datasets: Sequence[Dataset], classes: Sequence[str], metric: str
+) -> list[Evaluation]:
+    """On each dataset's test split. By default, for the predicted classes that it labels."""
+    tests = [dataset.for_testing() for dataset in as_datasets(datasets)]
+    wanted = parse_classes(classes) if classes else []
+    for words in wanted:
+        check_known(tests, words)
+    results = []
+    for test, found in zip(tests, load_predictions(path, tests, wanted), strict=True):
+        if not test.has_boxes:
+            raise InputError(f"{test.name}: has no boxes to evaluate predictions on")
+        rows: dict[str, dict[Sample, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for sample, predicted in found.items():
+            for row, label in enumerate(predicted.labels):
+                rows[label][sample].append(row)
+        for words in wanted or _predicted_classes(path, test, list(rows)):
+            note_coverage(test, words)
+            its = [images for label, images in rows.items() if words.matches(label)]
+            results.append(_evaluation(test, found, its, words, metric))
+    return results
+
+
+def _predicted_classes(path: PathLike, test: Dataset, labels: list[str]) -> list[ClassWords]:
+    named = {fold(label): ClassWords((label,)) for label in labels}
+    classes = [named[key] for key in sorted(named) if knows(test, named[key])]
+    if not classes:
+        raise InputError(
+            f"{path}: {test.name} labels none of its classes ({', '.join(labels[:5])}); "
+            "join their names, as in --class car,automobile"
+        )
+    if rest := [label for label in test.classes if not any(w.matches(label) for w in classes)]:
+        text = "%s: %d of its classes, such as %r, are never predicted; --class would score them"
+        _log.info(text, test.name, len(rest), rest[0])
+    return classes
+
+
+def _evaluation(
+    test: Dataset,
+    found: Mapping[Sample, Predicted],
+    rows: Sequence[Mapping[Sample, list[int]]],
+    words: ClassWords,
+    metric: str,
+) -> Evaluation:
+    samples, matches = list(test) if test.labels_class(words) else [], []
+    for sample in samples:
+        chosen = [row for images in rows for row in images.get(sample, ())]
+        if chosen or sample.has(words):
+            boxes, scores = (a[chosen] for a in found[sample][:2]) if chosen else ((), ())
+            truth, regions = sample.objects(words), sample.regions(words)
+            matches.append(match_detections(boxes, scores, *truth, regions=regions, metric=metric))
+    return Evaluation(
+        dataset=test.name,
+        split=test.split,
+        class_name=words.name,
+        weights="predictions",
+        metric=metric,
+        ap=average_precision(matches, metric=metric),
+        positives=sum(image.positives for image in matches),
+        images=len(samples),
+    )

@@ -1,0 +1,75 @@
+"""Everything that can be measured without training, as one record."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dpmbias.curation._class_names import SameClass, joined, same_classes
+from dpmbias.curation._copies.search import Duplicates, find_duplicates
+from dpmbias.curation._places import Place, find_places
+from dpmbias.curation._predictions import PredictionReview, review_predictions
+from dpmbias.curation._shared_labels import LabelComparison, compare_labels, shared_pictures
+from dpmbias.curation._vocabulary import Vocabulary
+from dpmbias.data import ClassWords, Dataset, Predicted, Sample, check_known
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """What `measure` found. `duplicates` names the images by their positions in `places`.
+
+    `same_classes` are pairs of the classes `as_labelled`. In `vocabulary` they are joined, and all
+    the rest counts by its classes.
+    """
+
+    datasets: Sequence[Dataset]
+    places: list[Place]
+    duplicates: Duplicates
+    as_labelled: Vocabulary
+    same_classes: list[SameClass]
+    vocabulary: Vocabulary
+    comparisons: dict[tuple[str, str, int], LabelComparison]
+    reviews: list[PredictionReview] = field(default_factory=list)
+
+    @property
+    def unreadable(self) -> set[Sample]:
+        pairs = zip(self.places, self.duplicates.readable, strict=True)
+        return {place.sample for place, readable in pairs if not readable}
+
+    @property
+    def classes(self) -> list[ClassWords]:
+        """The chosen classes, or all, with every word that seems to name them."""
+        return self.vocabulary.classes[: len(self.vocabulary.wanted)]
+
+
+def measure(
+    datasets: Sequence[Dataset],
+    classes: Sequence[ClassWords] = (),
+    predictions: Mapping[str, Mapping[Sample, Predicted]] | None = None,
+    *,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> Measurements:
+    """Look at every image and label; only at the labels of `classes`, if any are given."""
+    for words in classes:
+        check_known(datasets, words)
+    places = find_places(datasets)
+    duplicates = find_duplicates([place.sample for place in places], n_jobs=n_jobs)
+    as_labelled = vocabulary = Vocabulary(datasets, classes)
+    boxed = {dataset.name for dataset in datasets if dataset.has_boxes}
+    pictures = shared_pictures(places, duplicates, vocabulary, boxed)
+    if same := same_classes(vocabulary, pictures):
+        vocabulary = Vocabulary(datasets, joined(vocabulary, same), everything=not classes)
+        pictures = shared_pictures(places, duplicates, vocabulary, boxed)
+    return Measurements(
+        datasets=datasets,
+        places=places,
+        duplicates=duplicates,
+        as_labelled=as_labelled,
+        same_classes=same,
+        vocabulary=vocabulary,
+        comparisons=compare_labels(pictures, vocabulary),
+        reviews=[
+            review_predictions(dataset, predictions[dataset.name], vocabulary, seed)
+            for dataset in datasets
+            if predictions and dataset.name in predictions
+        ],
+    )

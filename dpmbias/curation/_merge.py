@@ -1,0 +1,233 @@
+"""`merge`: several datasets as one, with no leak, and an account of every image."""
+
+import logging
+import os
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dpmbias._errors import InputError
+from dpmbias._files import PathLike, atomic_folder, check_new_folder
+from dpmbias._parallel import worker_count
+from dpmbias._params import check_choice, check_seed
+from dpmbias._table import Cell, Table
+from dpmbias.curation._fixes import Fix, read_fixes
+from dpmbias.curation._measure import Measurements, measure
+from dpmbias.curation._merge_labels import NewLabels, new_labels
+from dpmbias.curation._merge_plan import SPLITS, Entry, keep_own_splits, settle
+from dpmbias.curation._vocabulary import Vocabulary
+from dpmbias.data import (
+    NO_LABEL,
+    WRITERS,
+    ClassWords,
+    Dataset,
+    Datasets,
+    Sample,
+    as_datasets,
+    check_outside,
+    images_left_out,
+    parse_classes,
+    write_dataset,
+)
+
+FORMAT_VERSION = 1
+
+_COLUMNS = (
+    *("dataset", "path", "source_split", "status", "split", "output", "reason"),
+    *("boxes", "model_boxes", "format_version"),
+)
+_LEAST_YOLO_SIDE = 10
+_log = logging.getLogger(__name__)
+
+
+class Merged(NamedTuple):
+    """What `merge` wrote.
+
+    Attributes
+    ----------
+    classes : their names, in the order of their ids.
+    manifest : the `Table` of manifest.csv, with a row for every input image.
+    """
+
+    classes: list[str]
+    manifest: Table
+
+
+def merge(
+    datasets: Datasets,
+    classes: str | Sequence[str] | None = None,
+    *,
+    out: PathLike,
+    to: str = "yolo",
+    prefer: str | Sequence[str] = (),
+    fixes: PathLike | None = None,
+    link: bool = False,
+    seed: int = 0,
+    n_jobs: int | None = -1,
+) -> Merged:
+    """Write one dataset, in which a picture comes from one source and is in one split.
+
+    Parameters
+    ----------
+    datasets : one or more datasets with boxes, or their paths.
+    classes : such as ["WBC", "Platelets,PC"], in the order of their ids. By default every class,
+        in the order of the alphabet.
+    out, to : a new or empty folder, which appears once complete; "yolo", "coco" or "voc".
+    prefer : names of datasets whose copy of a picture is kept. Otherwise, the one with most boxes.
+    fixes : a CSV file of changes, as `check` and `audit` propose them.
+    link : make symbolic links to the images, in place of copies.
+    seed, n_jobs : the seed that splits a dataset without splits; threads, which change no result.
+
+    Returns
+    -------
+    Merged
+
+    Examples
+    --------
+    >>> folders = ["dpmbias-demo/datasets/tilted", "dpmbias-demo/datasets/fenced"]
+    >>> db.merge(folders, out="merged").classes
+    ['car']
+    """
+    check_choice("to", to, tuple(WRITERS))
+    check_seed(seed)
+    worker_count(n_jobs)
+    check_new_folder(out)
+    words = parse_classes(classes, exclusive=True) if classes else []
+    loaded, prefer = as_datasets(datasets), [prefer] if isinstance(prefer, str) else list(prefer)
+    words = _checked(loaded, words, prefer, out)
+    changes = _fixes_by_image(fixes, loaded, words)
+    record = measure(loaded, words, n_jobs=n_jobs)
+    vocabulary = record.as_labelled
+    _warn_of_classes(record)
+    entries = _entries(record, changes, to)
+    keep_own_splits(entries, loaded)
+    settle(entries, prefer, seed, n_jobs)
+    kept = {
+        entry: new_labels(entry.place, changes[entry.place.dataset, entry.place.sample], vocabulary)
+        for entry in entries
+        if entry.is_kept
+    }
+    if fixes is not None:
+        applied = sum(labels.applied for labels in kept.values())
+        applied += sum(fix.action == "drop" for its in changes.values() for fix in its)
+        total = sum(map(len, changes.values()))
+        rest = "; the rest are of other classes, repeats, or images that were dropped"
+        _log.info("applied %d of %d fixes%s", applied, total, rest if applied < total else "")
+    names = [vocabulary.classes[number].name for number in vocabulary.wanted]
+    splits = {name: [i for i, e in enumerate(kept) if e.split == name] for name in SPLITS}
+    samples = [labels.sample for labels in kept.values()]
+    merged = Dataset(samples, name="merged", splits={n: its for n, its in splits.items() if its})
+    if not merged.has_boxes:
+        raise InputError(f"no box of {', '.join(names)} is left to write")
+    with atomic_folder(out) as draft:
+        paths = write_dataset(merged, draft, format=to, classes=names, link=link)
+        manifest = _manifest(entries, kept, dict(zip(kept, paths, strict=True)), loaded)
+        (draft / "manifest.csv").write_bytes(manifest.to_csv().encode(errors="backslashreplace"))
+    return Merged(names, manifest)
+
+
+def _checked(
+    datasets: Sequence[Dataset], classes: list[ClassWords], prefer: Sequence[str], out: PathLike
+) -> list[ClassWords]:
+    """Refuse what can't be merged. Boxes with no labels anywhere become the class "object"."""
+    names = [dataset.name for dataset in datasets]
+    if unknown := [name for name in prefer if name not in names]:
+        raise InputError(f"can't prefer {unknown[0]!r}; the datasets are named {', '.join(names)}")
+    for dataset in datasets:
+        check_outside(out, dataset)
+        if not dataset.has_boxes and not dataset.background:
+            raise InputError(
+                f"{dataset.name}: has no boxes; if its images show none of the classes, "
+                f"say so with --background {dataset.name}"
+            )
+    labels = {dataset.name: dataset.classes.keys() for dataset in datasets}
+    if not classes and all(its <= {NO_LABEL} for its in labels.values()):
+        return [ClassWords(("object",))]
+    if len(classes) != 1 and (
+        nameless := [name for name, its in labels.items() if NO_LABEL in its]
+    ):
+        raise InputError(f"{nameless[0]}: its boxes have no labels, so give exactly one --class")
+    return classes
+
+
+def _fixes_by_image(
+    path: PathLike | None, datasets: Sequence[Dataset], classes: Sequence[ClassWords]
+) -> dict[tuple[str, Sample], list[Fix]]:
+    by_image = defaultdict(list)
+    if path is not None:
+        fixes, others = read_fixes(path, datasets)
+        if others:
+            _log.warning("%s: the fixes of %s are skipped", path, ", ".join(sorted(others)))
+        names = sorted({fix.new.name for fix in fixes if fix.new})
+        for name, number in zip(names, Vocabulary(datasets, classes).named(names), strict=True):
+            if number is None:
+                _log.warning("%s: no dataset has the class %r; its fixes are skipped", path, name)
+        for fix in fixes:
+            by_image[fix.dataset, fix.sample].append(fix)
+    return by_image
+
+
+def _warn_of_classes(record: Measurements) -> None:
+    vocabulary = record.as_labelled
+    for words in record.classes:
+        if words not in vocabulary.classes:
+            text = "these are probably one class, but are not merged as one; give --class %s"
+            _log.warning(text, shlex.quote(str(words)))
+    for dataset in record.datasets:
+        never = [n for n in vocabulary.wanted if not vocabulary.images[dataset.name][n]]
+        if never and not dataset.background:
+            names = ", ".join(repr(vocabulary.classes[number].name) for number in never[:5])
+            effect = "a model will take any such objects there for background"
+            if not _labels_any(dataset, vocabulary):
+                effect = f"its images are left out, unless you give --background {dataset.name}"
+            more = f" and {len(never) - 5} more" if never[5:] else ""
+            _log.warning("%s never labels %s%s: %s", dataset.name, names, more, effect)
+
+
+def _labels_any(dataset: Dataset, vocabulary: Vocabulary) -> bool:
+    return any(dataset.labels_class(vocabulary.classes[number]) for number in vocabulary.wanted)
+
+
+def _entries(
+    record: Measurements, fixes: dict[tuple[str, Sample], list[Fix]], format: str
+) -> list[Entry]:
+    vocabulary, entries = record.as_labelled, []
+    useful = {dataset.name for dataset in record.datasets if _labels_any(dataset, vocabulary)}
+    for place, is_readable in zip(record.places, record.duplicates.readable, strict=True):
+        numbers = vocabulary.of(place.sample)[: len(place.sample.boxes)].tolist()
+        entries.append(entry := Entry(place, [n for n in numbers if n in vocabulary.wanted]))
+        if not is_readable:
+            entry.drop("can't be decoded")
+        elif place.dataset not in useful:
+            entry.drop("its dataset labels none of the classes")
+        elif format == "yolo" and min(place.sample.size) < _LEAST_YOLO_SIDE:
+            entry.drop(f"under {_LEAST_YOLO_SIDE} pixels, which Ultralytics refuses")
+        elif drops := [fix for fix in fixes[place.dataset, place.sample] if fix.action == "drop"]:
+            entry.drop(f"dropped by a fix: {drops[0].reason or 'no reason given'}")
+    return entries
+
+
+def _manifest(
+    entries: Sequence[Entry],
+    kept: dict[Entry, NewLabels],
+    paths: dict[Entry, Path],
+    datasets: Sequence[Dataset],
+) -> Table:
+    rows: list[list[Cell]] = []
+    for entry in entries:
+        (dataset, splits, sample), fate = entry.place, list[Cell]()
+        source = os.path.abspath(sample.path) if sample.path else sample.name
+        if labels := kept.get(entry):
+            reason = "; ".join([*entry.reasons, *labels.changes])
+            fate += ["kept", entry.split, paths[entry].as_posix(), reason]
+            fate += [len(labels.sample.boxes), " ".join(map(str, labels.from_model))]
+        else:
+            fate += ["dropped", None, None, entry.reasons[0], None, None]
+        rows.append([dataset, source, "+".join(splits), *fate, FORMAT_VERSION])
+    unread: list[Cell] = ["dropped", None, None, "unreadable, or has no usable annotation"]
+    for each in datasets:
+        for path in images_left_out(each):
+            rows.append([each.name, path, "", *unread, None, None, FORMAT_VERSION])
+    return Table("Every input image", _COLUMNS, rows)

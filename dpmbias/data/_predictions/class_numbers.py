@@ -1,0 +1,121 @@
+"""Which class each number of a results file means.
+
+The file does not say. The likely numberings are tried in turn, and the labels on which the
+detections lie refute a wrong one, so that classes are never shifted silently.
+"""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dpmbias._errors import InputError
+from dpmbias.data._classes import ClassWords, fold
+from dpmbias.data._dataset import Dataset, class_order, knows
+from dpmbias.data._predictions.files import Results
+from dpmbias.data._sample import Sample
+
+_IMAGES_TRIED = 2000
+_LEAST_BOXES, _MOSTLY = 5, 0.8
+_log = logging.getLogger(__name__)
+
+
+class Predicted(NamedTuple):
+    """One image's detections: boxes (n, 4) in pixels, scores (n,), and n names of classes."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: list
+
+
+class Numbering(NamedTuple):
+    """`is_stated` if a file gives these numbers; otherwise they are a guess."""
+
+    names: Mapping[int, str]
+    source: str
+    is_stated: bool
+
+
+def name_classes(
+    found: Mapping[Sample, Predicted],
+    results: Results,
+    dataset: Dataset,
+    classes: Sequence[ClassWords],
+) -> Mapping[int, str]:
+    """The name of each number among the labels of `found`."""
+    used = {label for one in found.values() for label in one.labels if isinstance(label, int)}
+    if not used:
+        return {}
+    fitting = [each for each in _numberings(results, dataset, classes) if used <= each.names.keys()]
+    if not fitting:
+        raise InputError(
+            f"{results.path}: has class numbers up to {max(used)}, which {dataset.name} does not "
+            "name; give a --class for each of the model's classes, in its order"
+        )
+    lies_on = _labels_under(found)
+    doubts = [_refuted(each, lies_on, dataset, classes) for each in fitting]
+    chosen = doubts.index(None) if None in doubts else 0
+    if doubts[chosen] and not fitting[chosen].is_stated:
+        raise InputError(
+            f"{results.path}: {doubts[0]}; give a --class for each of the model's classes, "
+            "in its order"
+        )
+    if doubts[0] and fitting[0].is_stated:
+        _log.warning("%s: %s", results.path, doubts[0])
+    _log.info("%s: class numbers follow %s", results.path, fitting[chosen].source)
+    return fitting[chosen].names
+
+
+def _numberings(
+    results: Results, dataset: Dataset, classes: Sequence[ClassWords]
+) -> Iterator[Numbering]:
+    if results.names:
+        yield Numbering(results.names, "the names beside them", True)
+        return
+    is_coco = results.format.startswith("coco")
+    if is_coco and dataset._category_ids:
+        yield Numbering(dataset._category_ids, f"the category ids of {dataset.name}", True)
+    own = class_order(dataset), f"the classes of {dataset.name}", bool(dataset._class_order)
+    given = [words.name for words in classes], "--class", False
+    for names, source, is_stated in (own, given) if own[2] else (given, own):
+        for start in (1, 0) if is_coco else (0,):
+            numbers = dict(enumerate(names, start))
+            yield Numbering(
+                numbers, f"the order of {source}, from {start}", is_stated and not is_coco
+            )
+
+
+def _labels_under(found: Mapping[Sample, Predicted]) -> dict[int, Counter[str]]:
+    """For each number, the labels whose best detection has it."""
+    lies_on: dict[int, Counter[str]] = defaultdict(Counter)
+    for sample in list(found)[:: 1 + len(found) // _IMAGES_TRIED]:
+        boxes, scores, numbers = found[sample]
+        for box, label in zip(sample.boxes, sample.labels, strict=False):
+            sides = np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])
+            around = np.maximum(boxes[:, 2:], box[2:]) - np.minimum(boxes[:, :2], box[:2])
+            close = np.flatnonzero((sides > 0.7 * around).all(axis=1))
+            if label is not None and len(close):
+                lies_on[numbers[close[scores[close].argmax()]]][label] += 1
+    return lies_on
+
+
+def _refuted(
+    numbering: Numbering,
+    lies_on: Mapping[int, Counter[str]],
+    dataset: Dataset,
+    classes: Sequence[ClassWords],
+) -> str | None:
+    for number, labels in lies_on.items():
+        name, ((label, count),) = numbering.names.get(number), labels.most_common(1)
+        if name is None or count < max(_LEAST_BOXES, _MOSTLY * labels.total()):
+            continue
+        words = next((w for w in classes if w.matches(name)), ClassWords((name,)))
+        has_own_number = fold(label) in map(fold, numbering.names.values())
+        if not words.matches(label) and (knows(dataset, words) or has_own_number):
+            return (
+                f"by {numbering.source}, class {number} is {name!r}, "
+                f"but {count} of its detections lie on {label!r}"
+            )
+    return None

@@ -1,0 +1,98 @@
+"""`check`: the part of the audit that trains nothing."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from dpmbias._parallel import worker_count
+from dpmbias._params import check_seed
+from dpmbias._version import __version__
+from dpmbias.curation import Fix, Measurements, measure
+from dpmbias.data import (
+    ClassWords,
+    Datasets,
+    Predictions,
+    as_datasets,
+    parse_classes,
+    predictions_by_dataset,
+)
+from dpmbias.report._checks.classes import class_coverage, class_names, class_options
+from dpmbias.report._checks.duplicates import duplicates
+from dpmbias.report._checks.predictions import predictions as model_findings
+from dpmbias.report._checks.repairs import repairs
+from dpmbias.report._checks.shared_labels import shared_labels
+from dpmbias.report._findings import Content, Evidence, Finding, Item
+from dpmbias.report._result import Check
+from dpmbias.report._summary import worst_first
+
+
+def check(
+    datasets: Datasets,
+    classes: str | Sequence[str] | None = None,
+    *,
+    predictions: Predictions | None = None,
+    seed: int = 0,
+    n_jobs: int | None = -1,
+) -> Check:
+    """Find copies, leaks, and labels that disagree, in every image and without training.
+
+    Parameters
+    ----------
+    datasets : one or more datasets, or their paths.
+    classes : "car,car_side", or a list of such. By default, every class.
+    predictions : your model's detections, by the name of a dataset: a file or folder of results,
+        or for each of its images a tuple of boxes (n, 4), scores (n,) and labels (n,).
+    seed, n_jobs : the seed of the intervals; threads, which never change a result.
+
+    Returns
+    -------
+    Check
+
+    Examples
+    --------
+    >>> db.check(["dpmbias-demo/datasets/tilted", "dpmbias-demo/datasets/fenced"]).fails("warning")
+    False
+    """
+    check_seed(seed)
+    worker_count(n_jobs)
+    words = wanted_classes(classes)
+    loaded = as_datasets(datasets)
+    predicted = predictions_by_dataset(predictions or {}, loaded, words)
+    record = measure(loaded, words, predicted, seed=seed, n_jobs=n_jobs)
+    findings, evidence, fixes = sorted_content(examine(record))
+    details = describe(record) | {"seed": seed, "versions": {"dpmbias": __version__}}
+    return Check(findings, details, evidence, fixes)
+
+
+def wanted_classes(classes: str | Sequence[str] | None) -> list[ClassWords]:
+    wanted = [classes] if isinstance(classes, str) else dict.fromkeys(classes or ())
+    return parse_classes(wanted) if wanted else []
+
+
+def examine(record: Measurements) -> Content:
+    for question in (
+        duplicates,
+        shared_labels,
+        model_findings,
+        class_names,
+        class_coverage,
+        repairs,
+    ):
+        yield from question(record)
+
+
+def describe(record: Measurements) -> dict[str, Any]:
+    return {
+        "datasets": [dataset.name for dataset in record.datasets],
+        "images": len(record.places),
+        "classes": [str(words) for words in record.classes],
+        "class_options": class_options(record.classes) if record.same_classes else [],
+    }
+
+
+def sorted_content(content: Iterable[Item]) -> tuple[list[Finding], list[Evidence], list[Fix]]:
+    items = list(content)
+    return (
+        worst_first(item for item in items if isinstance(item, Finding)),
+        [item for item in items if isinstance(item, Evidence)],
+        [item for item in items if isinstance(item, Fix)],
+    )
