@@ -1,0 +1,208 @@
+"""How fast `check` is, and how often it and the audit are right about copies and missing labels.
+
+    python benchmarks/checking.py DATA speed|growth|copies
+    python benchmarks/checking.py DATA missing [--features dinov2] [--seeds 3]
+
+Times are CPU seconds on one thread.
+"""
+
+import argparse
+import io
+import logging
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from _timing import require
+from PIL import Image, ImageEnhance, ImageOps
+
+import dpmbias as db
+from dpmbias.metrics import iou
+
+BLOOD = ("bccd", "draaslan", "txl")
+PHOTOS_PER_EDIT = 30
+REMOVED = 0.3
+SIDES = ("x0", "y0", "x1", "y1")
+
+Truth = dict[str, np.ndarray]
+"""By an image's name, the boxes that it lacks."""
+
+
+def cpu_seconds(call: Callable[[], object]) -> float:
+    start = time.process_time()
+    call()
+    return time.process_time() - start
+
+
+def speed(data: Path) -> None:
+    """Reading the annotations counts towards `check`."""
+    folders = [data / "blood" / name for name in BLOOD]
+    paths = [sample.path for folder in folders for sample in db.load_dataset(folder)]
+    calls = (
+        lambda: require(db.check(folders, n_jobs=1).record["images"] == len(paths), "images lost"),
+        lambda: [Image.open(path).convert("RGB").size for path in paths],
+    )
+    ours, theirs = np.min([[cpu_seconds(call) for call in calls] for _ in range(3)], axis=0)
+    print(f"{len(paths)} images: check {ours:.1f} s, Pillow {theirs:.1f} s: {ours / theirs:.1f}×")
+
+
+def growth(data: Path) -> None:
+    """Synthetic 160×120 JPEG files; one in a hundred is a mirrored crop of the one before."""
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        paths, image = [f"{folder}/{number}.jpg" for number in range(100_000)], np.empty(0)
+        for number, path in enumerate(paths):
+            fresh = rng.integers(0, 256, (15, 20, 3), np.uint8)
+            source = image[10:110, 140:10:-1] if number % 100 == 99 else fresh
+            image = cv2.resize(source, (160, 120), interpolation=cv2.INTER_CUBIC)
+            cv2.imwrite(path, image)
+        for count in (10_000, 100_000):
+            dataset = db.Dataset.from_arrays(paths[:count], [[9, 9, 50, 50]] * count, "thing")
+            start = time.process_time()
+            groups = copy_groups(db.check(dataset, n_jobs=1))
+            each = 1000 * (time.process_time() - start) / count
+            print(
+                f"{count} images: {each:.2f} ms each; {len(groups)} of {count // 100} crops found"
+            )
+
+
+def copy_groups(result: db.report.Check) -> list[list[str]]:
+    groups: dict[int, list[str]] = {}
+    for row in result.tables["duplicates"].records():
+        groups.setdefault(row["group"], []).append(row["image"])
+    return list(groups.values())
+
+
+def edits(rng: np.random.Generator) -> dict[str, Callable[[Image.Image], Image.Image]]:
+    def crop(picture: Image.Image, least: float, most: float) -> Image.Image:
+        size = rng.uniform(least, most, 2) * picture.size
+        corner = rng.uniform(0, picture.size - size)
+        return picture.crop((*corner, *(corner + size)))
+
+    def recolour(picture: Image.Image) -> Image.Image:
+        hue, *rest = picture.convert("HSV").split()
+        shift = int(rng.integers(20, 236))
+        shifted = Image.merge("HSV", [hue.point(lambda value: (value + shift) % 256), *rest])
+        return ImageEnhance.Brightness(shifted.convert("RGB")).enhance(rng.uniform(0.6, 1.4))
+
+    def turn(picture: Image.Image) -> Image.Image:
+        return picture.transpose(Image.Transpose(rng.integers(7)))
+
+    return {
+        "a third of the size": lambda p: p.reduce(3),
+        "flipped or turned, and stretched": lambda p: turn(p.resize((416, 416))),
+        "recoloured": recolour,
+        "cropped to 75–95% a side": lambda p: crop(p, 0.75, 0.95),
+        "cropped to 55–75% a side": lambda p: crop(p, 0.55, 0.75),
+        "cropped and mirrored": lambda p: ImageOps.mirror(crop(p, 0.75, 0.95)),
+        "cropped and stretched": lambda p: crop(p, 0.85, 1).resize((416, 416)),
+        "rotated by up to 45°": lambda p: p.rotate(rng.uniform(-45, 45), Image.Resampling.BILINEAR),
+        "rotated, on a larger canvas": lambda p: p.rotate(rng.uniform(0, 360), expand=True),
+    }
+
+
+def copies(data: Path) -> None:
+    """Edited photos of voc2007's test split, among all its photos and the frames of a video."""
+    voc, changes = db.load_dataset(data / "voc2007"), edits(np.random.default_rng(0))
+    kinds = [kind for kind in changes for _ in range(PHOTOS_PER_EDIT)]
+    planted, samples = {}, [*voc, *db.load_dataset(data / "roadside")]
+    for sample, kind in zip(voc.select("test"), kinds, strict=False):
+        file = io.BytesIO()
+        changes[kind](Image.fromarray(sample.read())).save(file, "JPEG", quality=75)
+        samples.append(db.Sample(Image.open(file), name=f"copy of {sample.name}"))
+        planted[sample.name, samples[-1].name] = kind
+    groups = copy_groups(db.check(db.Dataset(samples), n_jobs=1))
+    found = Counter(planted[tuple(group)] for group in groups if tuple(group) in planted)
+    for kind in changes:
+        print(f"{kind}: {found[kind]} of {PHOTOS_PER_EDIT}")
+    others = [group for group in groups if tuple(group) not in planted]
+    print(f"{found.total()} of {len(groups)} groups are planted pairs; the others: {others}")
+
+
+def without_some(dataset: db.Dataset, label: str, seed: int) -> tuple[db.Dataset, Truth]:
+    rng, samples, removed = np.random.default_rng(seed), [], {}
+    for sample in dataset:
+        labels = np.array(sample.labels)
+        gone = (labels == label) & ~sample.ignore & (rng.random(len(labels)) < REMOVED)
+        kept = sample.boxes[~gone], labels[~gone].tolist()
+        samples.append(db.Sample(sample.path, *kept, ignore=sample.ignore[~gone], name=sample.name))
+        removed[sample.name] = sample.boxes[gone]
+    return db.Dataset(samples, name=dataset.name), removed
+
+
+def bccd_as_txl_labels_it(data: Path) -> tuple[db.Dataset, dict[str, Truth]]:
+    """The files of bccd that txl holds too, and by class the boxes that only txl has."""
+    bccd, txl = (db.load_dataset(data / "blood" / name) for name in ("bccd", "txl"))
+    by_content = {sample.path.read_bytes(): sample for sample in txl}
+    shared = bccd.select(lambda sample: sample.path.read_bytes() in by_content)
+    truths: dict[str, Truth] = {"RBC": {}, "WBC": {}}
+    for label, truth in truths.items():
+        for sample in shared:
+            theirs = by_content[sample.path.read_bytes()].objects(label)[0]
+            truth[sample.name] = theirs[
+                iou(theirs, sample.objects(label)[0]).max(1, initial=0) < 0.5
+            ]
+    return db.Dataset(shared, name="bccd"), truths
+
+
+def cases(data: Path, seeds: int) -> Iterator[tuple[str, list[db.Dataset], str, Truth]]:
+    """The first dataset lacks the boxes of the truth. The second is as it was published."""
+    bccd, truths = bccd_as_txl_labels_it(data)
+    for label, truth in truths.items():
+        yield "by txl's boxes", [bccd, db.load_dataset(data / "blood/draaslan")], label, truth
+    voc = db.load_dataset(data / "voc2007", split="trainval")
+    others = {
+        "car": db.Dataset(db.load_dataset(data / "voc2007", split="test"), name="voc2007 test"),
+        "person": db.load_dataset(data / "pennfudan"),
+    }
+    for label, other in others.items():
+        yield "unchanged", [db.Dataset(voc, name=voc.name), other], label, {}
+        for seed in range(seeds):
+            damaged, truth = without_some(voc, label, seed)
+            yield f"{REMOVED:.0%} removed, seed {seed}", [damaged, other], label, truth
+
+
+def score(result: db.report.Check, table: str, name: str, truth: Truth) -> str:
+    """A suspect is right if it overlaps a missing box by half."""
+    rows = [row for row in result.tables[table].records() if row["dataset"] == name]
+    right = sum(
+        iou([[row[side] for side in SIDES]], truth.get(row["image"], [])).max(initial=0) >= 0.5
+        for row in rows
+    )
+    raised = [
+        f"{finding.level} for {finding.datasets[0]}"
+        for finding in result.findings
+        if finding.evidence == table and finding.level != "fine"
+    ]
+    lacking = sum(map(len, truth.values()))
+    return f"{', '.join(raised) or 'nothing'} | {len(rows)} | {right} | {lacking} |"
+
+
+def missing(data: Path, features: str | None, seeds: int) -> None:
+    print("| dataset, class | case | raised | suspects | right | missing |")
+    for title, datasets, label, truth in cases(data, seeds):
+        result, name = db.audit(datasets, label, features=features, n_jobs=1), datasets[0].name
+        print(
+            f"| {name}, {label} | {title} |",
+            score(result, "missing-labels", name, truth),
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, help="the folder of datasets")
+    parser.add_argument("what", choices=["speed", "growth", "copies", "missing"])
+    parser.add_argument("--features", help="for missing; HOG by default")
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    cv2.setNumThreads(1)
+    logging.disable(logging.WARNING)
+    if arguments.what == "missing":
+        missing(arguments.data, arguments.features, arguments.seeds)
+    else:
+        {"speed": speed, "growth": growth, "copies": copies}[arguments.what](arguments.data)
