@@ -8,7 +8,7 @@ import pytest
 from dpmbias import InputError, load_dataset
 from dpmbias.data import write_dataset
 from dpmbias.detection._boxes import clear_of
-from dpmbias.detection._training.negatives import NEGATIVE_OVERLAP
+from dpmbias.detection._feature_maps import HogMap
 from dpmbias.metrics import match_detections
 
 ELSEWHERE = (70.0, 5.0, 95.0, 30.0)
@@ -20,7 +20,7 @@ def judge(sample, words, found):
     matches = match_detections(
         found, np.ones(len(found)), truth, ignore, regions=sample.regions(words)
     )
-    negatives = clear_of(found, truth, ignore.view(np.uint8), NEGATIVE_OVERLAP)
+    negatives = clear_of(found, truth, ignore.view(np.uint8), HogMap.negative_overlap)
     return negatives.tolist(), matches.outcomes.tolist()
 
 

@@ -9,10 +9,9 @@ from dpmbias.metrics import match_detections
 
 def test_voc2007(data):
     voc = db.load_dataset(data / "voc2007")
-    car, person = db.Detector("car"), db.Detector("person")
-    fit_together([(car, [voc]), (person, [voc])])
-    assert car.score(voc) >= 0.39
-    assert person.score(voc) >= 0.20
+    car, person = db.Detector(["car", "person"]).fit(voc).evaluate(voc)
+    assert car.ap >= 0.39
+    assert person.ap >= 0.20
 
 
 def test_penn_fudan(data):
@@ -33,7 +32,8 @@ def test_a_datasets_own_weights_undo_the_damage_of_merging(data):
     names = ("voc2007", "openimages", "caltech101", "roadside")
     datasets = [db.load_dataset(data / name) for name in names]
     unbias, pooled = (db.Detector("car,car_side", method=m) for m in ("unbias", "pooled"))
-    fit_together([(unbias, datasets), (pooled, datasets)])
+    training = [dataset.for_training() for dataset in datasets]
+    fit_together([(unbias, training), (pooled, training)])
     own = unbias.score(datasets[0], weights="voc2007")
     assert own >= 0.37
     assert own > pooled.score(datasets[0])
