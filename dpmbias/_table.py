@@ -1,35 +1,30 @@
-"""A result table, and its JSON, CSV, Markdown and LaTeX forms.
+"""A result table, and its JSON, CSV, Markdown, LaTeX and HTML forms.
 
 Users' text stays text in each, which `tabulate` does not see to for `|` or `Δ`.
 """
 
 import csv
+import html
 import io
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import groupby
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from dpmbias._files import PathLike, check_writable_folder, json_values, write_text
+from dpmbias._latex import TableEntry, latex_table
+from dpmbias._notation import Phrase, column_phrase, title_phrase, typeset
 from dpmbias.metrics import Interval
 
 Cell = str | int | float | Interval | None
 
-_LATEX = {
-    **{sign: "\\" + sign for sign in "&%$#_{}"},
-    **{sign: "{" + sign + "}" for sign in "[]*"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "Δ": r"$\Delta$",
-    "λ": r"$\lambda$",
-    "−": "$-$",
-}
+_MEAN = "(mean)"
+_HTML_ROWS = 20
+_NO_MATHS = "tex2jax_ignore mathjax_ignore"  # A notebook would read a name's $ as mathematics.
 
 
 @dataclass(frozen=True)
@@ -40,15 +35,29 @@ class Table:
     ----------
     title, columns : its caption, and the name of each column.
     rows : cells of text, numbers and `Interval`s. None is an empty cell.
+    best : where the highest score is set in bold: in each "row", or in each "column" among
+        the rows that differ only in their last text cell. Counts are not scores.
     """
 
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    best: Literal["row", "column"] | None = field(default=None, kw_only=True)
 
-    def records(self) -> list[dict[str, Any]]:
-        """One dict per row. An interval has "value", "low" and "high"; NaN becomes None."""
-        return [json_values(dict(zip(self.columns, row, strict=True))) for row in self.rows]
+    def records(self, *, flat: bool = False) -> list[dict[str, Any]]:
+        """One dict per row. An interval has "value", "low" and "high"; NaN becomes None.
+
+        Parameters
+        ----------
+        flat : give an interval the three columns that it has in `to_csv`, as
+            `pandas.DataFrame` needs.
+
+        Returns
+        -------
+        list of dict
+        """
+        header, *rows = self._flat() if flat else (self.columns, *self.rows)
+        return [json_values(dict(zip(header, row, strict=True))) for row in rows]
 
     def text_rows(self) -> list[list[str]]:
         """The rows as a reader sees them: three decimals, and intervals in brackets."""
@@ -56,21 +65,8 @@ class Table:
 
     def to_csv(self) -> str:
         """Full precision. A column of intervals becomes three: the value, "low" and "high"."""
-        wide = [
-            any(isinstance(row[index], Interval) for row in self.rows)
-            for index in range(len(self.columns))
-        ]
-        header = [
-            (name, f"{name} low", f"{name} high") if spread else name
-            for name, spread in zip(self.columns, wide, strict=True)
-        ]
         text = io.StringIO()
-        for row in (header, *self.rows):
-            csv.writer(text).writerow(
-                _csv_field(part)
-                for cell, spread in zip(row, wide, strict=True)
-                for part in (cell if isinstance(cell, tuple) else (cell, *[None] * 2 * spread))
-            )
+        csv.writer(text).writerows(map(_csv_field, row) for row in self._flat())
         return text.getvalue()
 
     def to_markdown(self) -> str:
@@ -82,15 +78,91 @@ class Table:
         lines = (f"| {' | '.join(row)} |\n" for row in rows)
         return f"{escape_markdown(self.title)}\n\n{''.join(lines)}"
 
-    def to_latex(self) -> str:
-        """A `table` environment that needs no package."""
-        header, *rows = (
-            " & ".join(map(_latex, row)) + r" \\" for row in (self.columns, *self.text_rows())
+    def to_latex(self, *, label: str | None = None) -> str:
+        """A `table` environment in the paper's notation, which needs no package.
+
+        With `graphicx`, one that is too wide shrinks to fit.
+
+        Parameters
+        ----------
+        label : for `\\ref`; by default "tab:" and the words of the title.
+
+        Returns
+        -------
+        str
+        """
+        entries = self._entries()
+        blocks = [list(rows) for _, rows in groupby(entries, lambda row: TableEntry(_MEAN) in row)]
+        caption, header = self._phrases()
+        label = label or f"tab:{self.title.lower()}"
+        return latex_table(caption, label, header, self._numeric(), blocks)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the first rows."""
+        caption, header = self._phrases()
+        sides = [f' style="text-align: {"right" if n else "left"}"' for n in self._numeric()]
+        lines = [("th", [_html(phrase) for phrase in header])]
+        lines += [("td", list(map(_html_entry, row))) for row in self._entries()[:_HTML_ROWS]]
+        rows = [
+            "".join(f"<{tag}{side}>{cell}</{tag}>" for side, cell in zip(sides, row, strict=True))
+            for tag, row in lines
+        ]
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        more = len(self.rows) - _HTML_ROWS
+        return f'<table class="{_NO_MATHS}"><caption>{_html(caption)}</caption>{body}</table>' + (
+            f"<p>and {more} more, which <code>records()</code> gives</p>" if more > 0 else ""
         )
-        start = [r"\begin{table}", r"\centering\small", rf"\caption{{{_latex(self.title)}}}"]
-        start.append(rf"\begin{{tabular}}{{{'l' * len(self.columns)}}}")
-        body = [r"\hline", header, r"\hline", *rows, r"\hline"]
-        return "\n".join([*start, *body, r"\end{tabular}", r"\end{table}", ""])
+
+    def _phrases(self) -> tuple[Phrase, list[Phrase]]:
+        return title_phrase(self.title, self.columns), list(map(column_phrase, self.columns))
+
+    def _holds(self, *kinds: type) -> list[bool]:
+        """For each column, whether it has such a cell."""
+        places = range(len(self.columns))
+        return [any(isinstance(row[place], kinds) for row in self.rows) for place in places]
+
+    def _numeric(self) -> list[bool]:
+        return self._holds(Real, Interval)
+
+    def _flat(self) -> list[Sequence[Any]]:
+        """The header and the rows, with three cells wherever a column has intervals."""
+        wide = self._holds(Interval)
+        header = [
+            (name, f"{name} low", f"{name} high") if spread else name
+            for name, spread in zip(self.columns, wide, strict=True)
+        ]
+        return [
+            [
+                part
+                for cell, spread in zip(row, wide, strict=True)
+                for part in (cell if isinstance(cell, tuple) else (cell, *[None] * 2 * spread))
+            ]
+            for row in (header, *self.rows)
+        ]
+
+    def _entries(self) -> list[list[TableEntry]]:
+        best = self._best_cells()
+        return [
+            [TableEntry(*_value_and_interval(cell), (r, c) in best) for c, cell in enumerate(row)]
+            for r, row in enumerate(self.rows)
+        ]
+
+    def _best_cells(self) -> set[tuple[int, int]]:
+        """Scores that read the same are equal, and one with no worse rival is not the best."""
+        contests: dict[object, dict[tuple[int, int], float]] = {}
+        for r, row in enumerate(self.rows if self.best else ()):
+            group = tuple(cell for cell in row if isinstance(cell, str))[:-1]
+            for c, cell in enumerate(row):
+                score = cell.value if isinstance(cell, Interval) else cell
+                if isinstance(score, float) and math.isfinite(score):
+                    contest = r if self.best == "row" else (group, c)
+                    contests.setdefault(contest, {})[r, c] = float(_text(score))
+        return {
+            place
+            for scores in contests.values()
+            for place, score in scores.items()
+            if min(scores.values()) < score == max(scores.values())
+        }
 
 
 def table_records(tables: Mapping[str, Table]) -> dict[str, Any]:
@@ -116,14 +188,25 @@ def _line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
-def _latex(text: str) -> str:
-    return _line(text).translate(str.maketrans(_LATEX))
+def _html(phrase: Phrase) -> str:
+    return typeset(phrase, html.escape, lambda s: f"{s.base}<sub>{html.escape(s.subscript)}</sub>")
+
+
+def _html_entry(entry: TableEntry) -> str:
+    text = f"<b>{entry.text}</b>" if entry.best else html.escape(entry.text)
+    return text + (entry.interval and f" <small>{entry.interval}</small>")
+
+
+def _value_and_interval(cell: Cell) -> tuple[str, str]:
+    if not isinstance(cell, Interval):
+        return _text(cell), ""
+    known = math.isfinite(cell.value + cell.low + cell.high)
+    return _text(cell.value), f"[{cell.low:.3f}, {cell.high:.3f}]" if known else ""
 
 
 def _text(cell: Cell) -> str:
     if isinstance(cell, Interval):
-        known = math.isfinite(cell.value + cell.low + cell.high)
-        return _text(cell.value) + (f" [{cell.low:.3f}, {cell.high:.3f}]" if known else "")
+        return " ".join(_value_and_interval(cell)).rstrip()
     if isinstance(cell, float):
         return f"{cell:.3f}" if math.isfinite(cell) else "undefined"
     return "" if cell is None else _line(str(cell))

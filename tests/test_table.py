@@ -1,6 +1,9 @@
 import csv
 import io
 import json
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -52,3 +55,53 @@ def test_a_saved_result_is_strict_json_with_a_version(tmp_path):
     rows = saved["tables"]["gain"]["rows"]
     assert rows[0]["gain"] == {"value": -0.25, "low": -0.5, "high": 0.125}
     assert rows[4]["gain"]["value"] is None
+
+
+SCORES = Table(
+    "AP of w_vw; single is alone",
+    ["class", "tested on", "w[a_<b>]", "w_vw", "single", "on pooled", "images"],
+    [
+        ["car", "a", 0.5, 0.7001, 0.7002, np.nan, 9],
+        ["car", "b", -0.25, -0.5, None, Interval(0.75, -0.5, 1.0), 9],
+        ["cow", "b", 0.1, 0.1, 0.1, 0.1, 9],
+    ],
+    best="row",
+)
+
+
+@pytest.mark.parametrize(
+    ("best", "bold"),
+    [("row", ["0.700", "0.700", "0.750"]), ("column", ["0.500", "0.700"]), (None, [])],
+)
+def test_the_best_scores_are_bold_with_their_ties(best, bold):
+    table = replace(SCORES, best=best)
+    assert re.findall(r"\\selectfont (.*?)}", table.to_latex()) == bold
+    assert [b.text for b in ElementTree.fromstring(table._repr_html_()).iter("b")] == bold
+
+
+def test_latex_has_the_papers_symbols_aligned_numbers_and_a_label():
+    latex = SCORES.to_latex(label="tab:seen ap}%")
+    assert r"\label{tab:seen-ap}" in latex
+    assert r"\label{tab:ap-of-w-vw-single-is-alone}" in SCORES.to_latex()
+    assert r"\begin{tabular}{llrrrrr}" in latex
+    assert r"$\mathbf{w}_{\mbox{\scriptsize a\_\textless{}b\textgreater{}}}$ & " in latex
+    assert r"$\mathrm{SVM}_{\mbox{\scriptsize one}}$ & on pooled & " in latex
+    assert "car & b & $-$0.250 & $-$0.500 &  & " in latex
+    assert r" &  &  &  &  & {\scriptsize $[-0.500, 1.000]$} &  \\" in latex
+
+
+def test_html_is_short_and_keeps_names_as_text():
+    page = ElementTree.fromstring(f"<div>{replace(TABLE, rows=TABLE.rows * 5)._repr_html_()}</div>")
+    rows = [["".join(cell.itertext()) for cell in row] for row in page.iter("tr")]
+    assert len(rows) == 1 + 20
+    assert rows[2] == ["a|b <i>", "-0.250 [-0.500, 0.125]", "3"]
+    assert page.find("p").text.startswith("and 10 more")
+    header = ElementTree.fromstring(SCORES._repr_html_()).find("tr")
+    assert [sub.text for sub in header.iter("sub")] == ["a_<b>", "vw", "one"]
+
+
+def test_flat_records_have_the_csvs_columns_and_plain_values():
+    first, *_, undefined, empty = TABLE.records(flat=True)
+    assert first == {"name": "=1+1", "gain": -0.25, "gain low": -0.5, "gain high": 0.125, "n": 3}
+    assert list(undefined.values()) == ["undefined", None, None, None, 0]
+    assert list(empty) == list(first)

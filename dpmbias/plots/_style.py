@@ -1,14 +1,18 @@
-"""What every figure shares: colours, users' text, and saving."""
+"""What every figure shares: colours, symbols, users' text, and saving."""
 
+import io
+import re
 import unicodedata
 import warnings
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, atomic_write, check_writable
+from dpmbias._notation import column_phrase, typeset
 from dpmbias.plots._font import note_missing_letters
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -17,6 +21,26 @@ INK, MUTED, GRID = "#1C2430", "#5B6675", "#DDE1E7"
 FIGURE_FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
 
 _DPI = 150
+_TRUE_TYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # Publishers refuse Type 3, the default.
+_BASES = {"w": r"\mathbf{w}", "Δ": r"\Delta", "C": r"\mathrm{C}", "SVM": r"\mathrm{SVM}"}
+_LONGEST_SUBSCRIPT = 18
+
+
+class PaperFigure(Figure):
+    """A figure that a notebook shows without pyplot, and whose PDF has no Type 3 font."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with rc_context(_TRUE_TYPE), warnings.catch_warnings():
+            # `plain_text` has warned of the letters that the font lacks.
+            warnings.filterwarnings(
+                "ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not"
+            )
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png", dpi=min(self.dpi, 100))
+        return file.getvalue()
 
 
 def colour(index: int) -> str:
@@ -33,9 +57,22 @@ def plain_text(text: object, *, limit: int = 40) -> str:
     return line.replace("$", r"\$")
 
 
+def symbol(base: str, subscript: str) -> str:
+    """The paper's w, Δ or SVM with a subscript, which may be a user's name for a dataset."""
+    if len(subscript) <= _LONGEST_SUBSCRIPT and re.fullmatch(r"[\w .,+-]+", subscript, re.ASCII):
+        index = "i" if subscript == "i" else rf"\text{{{subscript}}}"
+        return f"${_BASES[base]}_{{{index}}}$"
+    return f"${_BASES[base]}_i$ of {plain_text(subscript, limit=_LONGEST_SUBSCRIPT)}"
+
+
+def column_label(name: str) -> str:
+    """A table's name for a model or a column, in the paper's symbols."""
+    return typeset(column_phrase(name), lambda t: plain_text(t, limit=24), lambda s: symbol(*s))
+
+
 def new_figure(width: float, height: float) -> Figure:
     """An empty figure of that size in inches, which pyplot does not know of."""
-    return Figure(figsize=(width, height), dpi=_DPI, layout="constrained", facecolor="white")
+    return PaperFigure(figsize=(width, height), dpi=_DPI, layout="constrained", facecolor="white")
 
 
 def check_figure_path(path: PathLike) -> str:
@@ -61,9 +98,6 @@ def save_figure(figure: Figure, path: PathLike) -> None:
 
 
 def render_figure(figure: Figure, file: BinaryIO, extension: str) -> None:
-    """Write `figure` to an open file. `plain_text` has warned of letters that the font lacks."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not"
-        )
-        figure.savefig(file, format=extension, dpi="figure")
+    """Write `figure` to an open file. A PDF has no date, so that it is the same each time."""
+    undated = {"metadata": {"CreationDate": None}} if extension == "pdf" else {}
+    figure.savefig(file, format=extension, dpi="figure", **undated)

@@ -1,0 +1,99 @@
+"""A table's text as LaTeX that needs no package."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dpmbias._notation import Phrase, Symbol, typeset
+
+_SIGNS = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    **{sign: "{" + sign + "}" for sign in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "Δ": r"$\Delta$",
+    "λ": r"$\lambda$",
+    "−": "$-$",
+}
+_ESCAPES = str.maketrans(_SIGNS | dict.fromkeys(map(chr, [*range(32), *range(127, 160)]), " "))
+_BASES = {"w": r"\mathbf{w}", "Δ": r"\Delta", "C": r"\mathrm{C}", "SVM": r"\mathrm{SVM}"}
+_SHRINK_TO_FIT = [
+    r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
+    r"\centerline{\usebox0}",
+]
+
+
+class TableEntry(NamedTuple):
+    """A cell as it is read. Only a number has an `interval`, such as "[0.1, 0.2]"."""
+
+    text: str
+    interval: str = ""
+    best: bool = False
+
+
+def latex_table(
+    caption: Phrase,
+    label: str,
+    header: Sequence[Phrase],
+    numeric: Sequence[bool],
+    blocks: Sequence[Sequence[Sequence[TableEntry]]],
+) -> str:
+    """`blocks` of rows are ruled apart. An interval stands under its value, to save width."""
+    lines = [
+        r"\begin{table}",
+        r"\small\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.15}",
+        rf"\caption{{{_phrase(caption)}}}",
+        rf"\label{{{re.sub(r'[^A-Za-z0-9:.]+', '-', label).strip('-')}}}\smallskip",
+        rf"\sbox0{{\begin{{tabular}}{{{''.join('lr'[right] for right in numeric)}}}",
+        r"\hline",
+        *_header(header),
+    ]
+    for block in blocks:
+        lines.append(r"\hline")
+        for row in block:
+            cells = zip(row, numeric, strict=True)
+            lines.append(_row([_number(e) if right else _escape(e.text) for e, right in cells]))
+            if any(entry.interval for entry in row):
+                lines[-1] += "[-3pt]"
+                lines.append(_row([_interval(entry.interval) for entry in row]))
+    return "\n".join([*lines, r"\hline", r"\end{tabular}}", *_SHRINK_TO_FIT, r"\end{table}", ""])
+
+
+def _header(header: Sequence[Phrase]) -> list[str]:
+    """The name of a gain takes two lines."""
+    cuts = [phrase.index("over ") + 1 if "over " in phrase[1:] else 0 for phrase in header]
+    upper = [_phrase(phrase[:cut]).strip() for phrase, cut in zip(header, cuts, strict=True)]
+    lower = [_phrase(phrase[cut:]) for phrase, cut in zip(header, cuts, strict=True)]
+    return [_row(line) for line in (upper, lower) if any(line)]
+
+
+def _row(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _number(entry: TableEntry) -> str:
+    # The digits of \textbf are wider than the rest, which would move the decimal point.
+    text = _escape(re.sub("^-", "−", entry.text))
+    return rf"{{\fontseries{{b}}\selectfont {text}}}" if entry.best else text
+
+
+def _interval(text: str) -> str:
+    return text and rf"{{\scriptsize ${text}$}}"
+
+
+def _phrase(phrase: Phrase) -> str:
+    return typeset(phrase, _escape, _symbol)
+
+
+def _symbol(symbol: Symbol) -> str:
+    plain = symbol.subscript == "i"
+    subscript = "i" if plain else rf"\mbox{{\scriptsize {_escape(symbol.subscript)}}}"
+    return f"${_BASES[symbol.base]}_{{{subscript}}}$"
+
+
+def _escape(text: str) -> str:
+    return text.translate(_ESCAPES)
