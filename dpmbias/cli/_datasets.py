@@ -37,6 +37,14 @@ _OPTIONS = (
         metavar="NAME",
         help="This dataset boxes only the main object of an image.",
     ),
+    *(
+        click.option(data.OWN_FLAGS[key], f"own_{key}", multiple=True, metavar=metavar, help=help)
+        for key, metavar, help in (
+            ("train", "NAME=FILE", "The images of this dataset to train on; also a pattern."),
+            ("test", "NAME=FILE", "Those to test on."),
+            ("label", "NAME=WORD", "The label of this dataset's boxes that have none."),
+        )
+    ),
 )
 
 
@@ -48,6 +56,8 @@ class DatasetReader:
     background: tuple[str, ...] = ()
     main_object_only: tuple[str, ...] = ()
     read: Callable[..., data.Dataset] = data.load_dataset
+    own: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By a dataset's name, the arguments of `load_dataset` that are for it alone."""
     _classes: list[str] = field(default_factory=list)
 
     def load(self, specs: Iterable[str], *, features: bool = False) -> list[data.Dataset]:
@@ -57,7 +67,7 @@ class DatasetReader:
         """
         datasets = [dataset for spec in specs for dataset in self._load(spec, features)]
         names = [dataset.name for dataset in datasets]
-        for name in (*self.background, *self.main_object_only):
+        for name in (*self.background, *self.main_object_only, *self.own):
             if name not in names:
                 raise InputError(f"no dataset is named {name!r}; there are {', '.join(names)}")
         for dataset in datasets:
@@ -67,15 +77,24 @@ class DatasetReader:
 
     def _load(self, spec: str, features: bool) -> list[data.Dataset]:
         if features and data.is_feature_file(spec):
-            return data.feature_datasets(spec)
+            return [self._with_own(dataset) for dataset in data.feature_datasets(spec)]
         name, path, split = data.parse_spec(spec)
         if not (path.lower().endswith(".toml") and os.path.isfile(path)):
-            return [self.read(spec, **self.settings)]
+            named = data.dataset_name(spec, self.settings.get("format")) if self.own else ""
+            return [self.read(spec, **self.settings, **self.own.get(named, {}))]
         if name:
             raise InputError(f"{path}: names its own datasets, so it takes no NAME=")
         config = data.read_config(path)
         self._classes += [words for words in config.classes if words not in self._classes]
+        for named, settings in config.datasets.items():
+            settings.update(self.own.get(named, {}))
         return config.load(self.read, **self.settings, **({"split": split} if split else {}))
+
+    def _with_own(self, rows: data.Dataset) -> data.Dataset:
+        own = self.own.get(rows.name, {})
+        if "label" in own:
+            raise InputError(f"{rows.name}: a file of features has no boxes to label")
+        return data.with_splits(rows, **own)
 
     def classes(self, given: Iterable[str]) -> list[str]:
         """The --class values, else the classes of the loaded .toml files.
@@ -100,7 +119,23 @@ def dataset_options(command: Callable[..., None]) -> Callable[..., None]:
             {key: value for key, value in settings.items() if value},
             arguments.pop("background"),
             arguments.pop("main_object_only"),
+            own=_by_dataset({key: arguments.pop(f"own_{key}") for key in data.OWN_FLAGS}),
         )
         command(reader=reader, **arguments)
 
     return functools.reduce(lambda wrapped, add: add(wrapped), reversed(_OPTIONS), with_reader)
+
+
+def _by_dataset(given: dict[str, tuple[str, ...]]) -> dict[str, dict[str, str]]:
+    """From each argument's NAME=VALUE texts to each dataset's arguments."""
+    own: dict[str, dict[str, str]] = {}
+    for key, texts in given.items():
+        for text in texts:
+            name, _, value = text.partition("=")
+            if not (name and value):
+                raise InputError(
+                    f"{data.OWN_FLAGS[key]} takes a dataset's NAME=VALUE, not {text!r}"
+                )
+            if own.setdefault(name, {}).setdefault(key, value) != value:
+                raise InputError(f"{data.OWN_FLAGS[key]} is given twice for {name!r}")
+    return own

@@ -9,7 +9,7 @@ from ._dataset import images_left_out as images_left_out
 from ._feature_files import FeatureFile as FeatureFile, FeatureRow as FeatureRow
 from ._feature_files import SUFFIXES as SUFFIXES, feature_datasets as feature_datasets
 from ._feature_files import holds_features as holds_features, is_feature_file as is_feature_file
-from ._feature_files import read_feature_file as read_feature_file
+from ._feature_files import array_dataset as array_dataset, read_feature_file as read_feature_file
 from ._filenames import unused_name as unused_name
 from ._filenames import split_kind as split_kind
 from ._formats import FORMATS as FORMATS
@@ -22,6 +22,8 @@ from ._predictions.load import predictions_by_dataset as predictions_by_dataset
 from ._reading.fit_boxes import EXIF_SETTINGS as EXIF_SETTINGS
 from ._reading.load import load_dataset as load_dataset, read_dataset as read_dataset
 from ._reading.load import dataset_arguments as dataset_arguments
+from ._reading.load import OWN_FLAGS as OWN_FLAGS, dataset_name as dataset_name
+from ._reading.given_splits import with_splits as with_splits
 from ._reading.toml import read_config as read_config
 from ._repairs import printable as printable
 from ._sample import ResizedSample as ResizedSample, Sample as Sample, file_digest as file_digest

@@ -4,6 +4,7 @@ import hashlib
 import os
 import zipfile
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeGuard
 
@@ -156,6 +157,24 @@ def feature_datasets(spec: PathLike, *, divide: bool = True) -> list[Dataset]:
     for part in parts:
         part.format, part.split = "features", "all"
     return [part.select(split) for part in parts] if split else parts
+
+
+def array_dataset(name: str, X: Any, y: Any) -> Dataset:
+    """Rows of features `X` (n, d) in memory, with a label each in `y` (n,)."""
+    try:
+        matrix, labels = np.asarray(X.toarray() if hasattr(X, "toarray") else X), np.asarray(y)
+        if labels.dtype == object:  # pandas holds text so.
+            if not all(isinstance(label, str | Integral) for label in labels.flat):
+                raise ValueError("'y' must hold text or whole numbers, with none missing")
+            labels = labels.astype(str)
+        features = _matrix({"x": matrix.astype(float) if matrix.dtype == object else matrix})
+        column: Any = _column({"y": labels}, _LABELS, len(features))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name}: can't be taken as features (X, y): {error}") from error
+    rows = (f"row {row}" for row in range(len(features)))
+    dataset = Dataset(map(FeatureRow, features, map(str, column), rows), name=name)
+    dataset.format, dataset.split = "features", "all"
+    return dataset
 
 
 def holds_features(dataset: Dataset) -> bool:

@@ -145,6 +145,14 @@ def _merged(records: list[Record], notes: Notes) -> Record:
     return first
 
 
+def label_boxes(records: list[Record], label: str) -> bool:
+    """Give `label` to the boxes that have none, and say whether there were any."""
+    nameless = [record for record in records if any(box.label is None for box in record.boxes)]
+    for record in nameless:
+        record.boxes = [b._replace(label=label) if b.label is None else b for b in record.boxes]
+    return bool(nameless)
+
+
 def _ignore_nameless_boxes(records: list[Record], notes: Notes) -> None:
     """Among labelled boxes, one with no label may be of any class."""
     named = {box.label is not None for r in records for box in r.boxes if box.label != DONT_CARE}

@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,19 @@ from dpmbias.data._dataset import Dataset
 from dpmbias.data._filenames import is_generic, is_image, suffix_of
 from dpmbias.data._formats import FORMATS, Format
 from dpmbias.data._formats.record import Source
-from dpmbias.data._reading.build_samples import make_samples, samples_without_images
+from dpmbias.data._reading.build_samples import label_boxes, make_samples, samples_without_images
 from dpmbias.data._reading.find_splits import find_splits
 from dpmbias.data._reading.fit_boxes import EXIF_SETTINGS, note_percent, refuse_fractions
+from dpmbias.data._reading.given_splits import GIVEN_SPLITS, with_splits
 from dpmbias.data._reading.guess_format import detect_format
 from dpmbias.data._reading.pair_images import pair_with_images
 from dpmbias.data._reading.scan import gather
 from dpmbias.data._reading.scan_yaml import gather_from_settings, settings_that_point_away
 from dpmbias.data._sample import Sample
 from dpmbias.data._selection import parse_spec
+
+OWN_FLAGS = {"train": "--train-list", "test": "--test-list", "label": "--label"}
+"""Arguments whose flag takes the name of one dataset, as in `--label NAME=WORD`."""
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +42,9 @@ def load_dataset(
     exif: str = "auto",
     background: bool = False,
     exhaustive: bool | None = None,
+    train: PathLike | None = None,
+    test: PathLike | None = None,
+    label: str | None = None,
 ) -> Dataset:
     """Read a dataset from its folder or its annotation file. Repairs are logged as warnings.
 
@@ -51,6 +59,9 @@ def load_dataset(
         "auto" decides from declared sizes and from whether the boxes fit.
     background : a class that this dataset never labels is absent from it.
     exhaustive : every object of a labelled class has a box. By default true, but for Caltech101.
+    train, test : the images to train and to test on, in any form that `split` takes. They replace
+        the dataset's splits.
+    label : the label of the boxes that have none.
 
     Returns
     -------
@@ -62,6 +73,7 @@ def load_dataset(
     dict_keys(['car'])
     """
     options: dict[str, Any] = {"name": name, "split": split, "format": format, "strict": strict}
+    options |= {"train": train, "test": test, "label": label}
     dataset = read_dataset(path, exif=exif, background=background, exhaustive=exhaustive, **options)
     for warning in dataset.warnings:
         _log.warning("%s: %s", dataset.name, warning)
@@ -78,31 +90,50 @@ def read_dataset(
         raise InputError(f"exif must be one of {', '.join(EXIF_SETTINGS)}, not {exif!r}")
     if format is not None and format not in FORMATS:
         raise InputError(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}")
+    own = {key: given[key] for key in OWN_FLAGS if given.get(key) is not None}
+    for key, value in own.items():
+        if not isinstance(value, str if key == "label" else str | os.PathLike):
+            raise InputError(f"{key} must be text, not {type(value).__name__}")
+        if not os.fspath(value).strip():
+            raise InputError(f"{key} is empty")
     given_name, location, given_split = parse_spec(os.fspath(path))
     with _collector_paused():
-        dataset = _read(location, format, strict=given.get("strict", False), exif=exif)
+        strict, label = given.get("strict", False), own.get("label")
+        dataset = _read(location, format, strict=strict, exif=exif, label=label)
     flags = ["--format", format] if format else []
-    dataset._origin = location, dataset.name, flags + (["--exif", exif] if exif != "auto" else [])
+    flags += ["--exif", exif] if exif != "auto" else []
+    flags += [part for key, value in own.items() for part in (OWN_FLAGS[key], os.fspath(value))]
+    dataset._origin = location, dataset.name, flags
     dataset.name = given.get("name") or given_name or dataset.name
     dataset.background = given.get("background", False)
     if given.get("exhaustive") is not None:
         dataset.exhaustive = given["exhaustive"]
-    split = given.get("split") or given_split
-    return dataset.select(split) if split else dataset
+    split, lists = given.get("split") or given_split, (own.get("train"), own.get("test"))
+    if split in GIVEN_SPLITS:
+        return with_splits(dataset, *lists).select(split)
+    return with_splits(dataset.select(split) if split else dataset, *lists)
+
+
+def dataset_name(spec: str, format: str | None = None) -> str:
+    """What `[NAME=]PATH[@SPLIT]` will be called, without reading its annotations."""
+    name, location, _ = parse_spec(spec)
+    return name or _default_name(location, _gather(location, format, strict=False))
 
 
 def dataset_arguments(datasets: Sequence[Dataset]) -> list[str]:
     """The arguments with which a command reads these datasets. One in memory has only a name."""
-    arguments, flags = [], []
+    arguments, flags, own = [], [], []
     for dataset in datasets:
         path, own_name, its_flags = dataset._origin or (dataset.name, dataset.name, [])
         named = path if dataset.name == own_name else f"{dataset.name}={path}"
         named = named if dataset.split in (None, "subset") else f"{named}@{dataset.split}"
         arguments.append(named)
-        flags.append(its_flags)
+        pairs = list(zip(its_flags[::2], its_flags[1::2], strict=True))
+        flags.append([pair for pair in pairs if pair[0] not in OWN_FLAGS.values()])
+        own += [(f, f"{dataset.name}={value}") for f, value in pairs if f in OWN_FLAGS.values()]
     shared = flags[0] if all(each == flags[0] for each in flags) else []
     backgrounds = [part for d in datasets if d.background for part in ("--background", d.name)]
-    return [*arguments, *shared, *backgrounds]
+    return [*arguments, *chain(*shared, *own), *backgrounds]
 
 
 @contextmanager
@@ -117,7 +148,9 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _read(location: str, format: str | None, *, strict: bool, exif: str) -> Dataset:
+def _read(
+    location: str, format: str | None, *, strict: bool, exif: str, label: str | None
+) -> Dataset:
     source = _gather(location, format, strict=strict)
     if source.settings_file:
         format = format or "yolo"
@@ -125,6 +158,8 @@ def _read(location: str, format: str | None, *, strict: bool, exif: str) -> Data
     records = list(form.read(source, files))
     source.others = sorted(set(source.others).difference(files))  # They are no split lists.
     refuse_fractions(records)
+    if label is not None and not label_boxes(records, label):
+        _log.warning("%s: no box lacks a label, so none becomes %r", location, label)
     orphans = pair_with_images(records, source)
     alone = source.is_one_file and len(orphans) == len(records) > 0
     for record in orphans:

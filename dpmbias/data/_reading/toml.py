@@ -18,6 +18,9 @@ _TOP_LEVEL = {"version": int, "classes": list, "datasets": dict}
 _PER_DATASET = {
     "path": str,
     "split": str,
+    "train": str,
+    "test": str,
+    "label": str,
     "format": str,
     "exif": str,
     "strict": bool,
@@ -70,8 +73,9 @@ def _dataset(name: str, table: Any, path: str) -> dict[str, Any]:
     folder = os.path.dirname(os.path.abspath(path))
     location = os.path.expanduser(table["path"].replace("\\", "/").replace("\0", ""))
     settings = table | {"path": os.path.join(folder, location)}
-    if os.path.isfile(listed := os.path.join(folder, table.get("split", ""))):
-        settings["split"] = listed
+    for key in ("split", "train", "test"):
+        if os.path.isfile(listed := os.path.join(folder, table.get(key, ""))):
+            settings[key] = listed
     return settings
 
 
