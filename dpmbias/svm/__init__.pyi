@@ -1,8 +1,9 @@
 from ._cv import UnbiasSVMCV as UnbiasSVMCV
-from ._dual import solve as solve
 from ._estimator import UnbiasSVM as UnbiasSVM
 from ._folds import stratified_folds as stratified_folds
 from ._problem import Solution as Solution
 from ._rows import Rows as Rows
-from ._weights import METHODS as METHODS, WORLD as WORLD, Weights as Weights
+from ._solve import solve as solve
+from ._weights import METHODS as METHODS, SOLVERS as SOLVERS, WORLD as WORLD, Weights as Weights
 from ._weights import check_setting as check_setting, costs_of as costs_of
+from ._weights import SOURCES_GRID as SOURCES_GRID

@@ -125,25 +125,26 @@ class LinearUnbias(ClassifierMixin, BaseEstimator):
     ) -> list[np.ndarray]:
         """Fit each class with the C1, C2 and lam of `setting`. Returns each one's duals."""
         # Imported here so that a fitted estimator predicts without Numba.
-        from dpmbias.svm._dual import ascend
-        from dpmbias.svm._problem import Problem, Solution
-        from dpmbias.svm._sgd import descend
+        from dpmbias.svm._problem import Solution
+        from dpmbias.svm._solve import solve
 
         positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
 
         def fit_class(k: int) -> Solution:
-            problem = Problem(
+            return solve(
                 training.rows,
                 np.where(training.labels == positives[k], 1, -1),
                 training.sources,
                 n_datasets=len(self.datasets_),
                 sample_weight=training.weights,
+                duals=None if duals is None else duals[k],
+                solver=solver,
+                tol=self.tol,
+                max_epochs=self.max_iter,
+                seed=seed,
+                warn=False,
                 **setting,
             )
-            stop = {"tol": self.tol, "max_epochs": self.max_iter, "seed": seed}
-            if solver == "sgd":
-                return descend(problem, **stop)
-            return ascend(problem, duals=None if duals is None else duals[k], **stop)
 
         n_jobs = 1 if self.n_jobs is None else self.n_jobs
         solutions = list(parallel_map(fit_class, range(len(positives)), n_jobs=n_jobs))

@@ -16,7 +16,7 @@ from dpmbias._params import check_choice, check_integer
 from dpmbias.svm._base import LinearUnbias, TrainingData
 from dpmbias.svm._estimator import UnbiasSVM
 from dpmbias.svm._folds import stratified_folds
-from dpmbias.svm._weights import check_setting
+from dpmbias.svm._weights import SOURCES_GRID, check_setting
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +26,7 @@ _GRIDS = {
         {"C1": [C1], "C2": [0.0, C1 / 2, C1 * 2], "lam": [0.5, 5.0]}
         for C1 in (0.001, 0.01, 0.1, 1.0, 10.0)
     ],
-    # Tommasi et al., "A Deeper Look at Dataset Bias", section 1 of the supplement.
-    "sources": {"C1": [1e2, 1e3, 1e4], "C2": [10, 20, 40, 60, 80, 100], "lam": [0.5, 1, 5, 10]},
+    "sources": SOURCES_GRID,
 }
 
 Fold = tuple[np.ndarray, np.ndarray]

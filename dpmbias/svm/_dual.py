@@ -1,6 +1,5 @@
 """Dual coordinate ascent for the Unbias SVM. docs/method.md derives it."""
 
-import logging
 import math
 from typing import Any
 
@@ -8,15 +7,10 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import stop_if_cancelled
-from dpmbias._params import check_integer, check_number
 from dpmbias.svm import _kernels
 from dpmbias.svm._kernels import LabelledRows, Vectors
 from dpmbias.svm._problem import MEAN, WORLD, Problem, Solution, check_finite, relative_gap
-from dpmbias.svm._rows import Rows
 
-logger = logging.getLogger(__name__)
-
-MAX_EPOCHS = 1000
 # Rows that a mean direction is estimated from.
 _MEAN_SAMPLE = 128
 # The curvature that steps feel along that direction, as a share of the rest.
@@ -35,50 +29,11 @@ _VALUES_PER_CALL = 20_000_000
 _SINGLE_PRECISION_TOL = 1e-5
 
 
-def solve(
-    rows: Rows,
-    y: Any,
-    datasets: Any,
-    *,
-    n_datasets: int,
-    C1: float,
-    C2: float,
-    lam: Any,
-    sample_weight: Any = None,
-    duals: np.ndarray | None = None,
-    tol: float = 1e-3,
-    max_epochs: int = MAX_EPOCHS,
-    seed: int = 0,
-    warn: bool = True,
-) -> Solution:
-    """Minimise ½‖w‖² + (λ/2) Σ ‖Δ_i‖² + C1 Σ hinge(y w·x) + C2 Σ hinge(y (w + Δ_i)·x).
-
-    `y` (n,) holds ±1, `datasets` (n,) numbers below `n_datasets`, and `lam` is one number or one
-    for each dataset. `sample_weight` (n,) multiplies an example's C1 and C2. `duals` (n, 2), from
-    an earlier solution and zero for new rows, is a warm start. Stops when the relative duality
-    gap is at most `tol`, or after the work of `max_epochs` passes over all rows; with `warn`, the
-    latter is logged.
-    """
-    check_number("tol", tol, 0, above=True)
-    check_integer("max_epochs", max_epochs, 1)
-    problem = Problem(
-        rows, y, datasets, n_datasets=n_datasets, C1=C1, C2=C2, lam=lam, sample_weight=sample_weight
-    )
-    solution = ascend(problem, duals=duals, tol=tol, max_epochs=max_epochs, seed=seed)
-    if warn and solution.gap > tol:
-        logger.warning(
-            "the solver stopped after %d epochs with a duality gap of %.3g, above the tolerance "
-            "%.3g; lower C1 and C2",
-            *(solution.epochs, solution.gap, tol),
-        )
-    return solution
-
-
 @np.errstate(over="ignore", invalid="ignore")
 def ascend(
     problem: Problem, *, duals: np.ndarray | None, tol: float, max_epochs: int, seed: int
 ) -> Solution:
-    """`solve` on a `Problem`: sweeps over the rows that can move, between checks of all rows."""
+    """Minimise a `Problem`: sweeps over the rows that can move, between checks of all rows."""
     n = max(len(problem.rows), 1)
     single = problem.rows.values.dtype != np.float64 and tol >= _SINGLE_PRECISION_TOL
     state = _Ascent(problem, clipped(duals, problem), np.float32 if single else np.float64, seed)
@@ -146,6 +101,8 @@ class _Ascent:
         problem.table(result)[:] = table + lags * table[:, MEAN, None]
         means = np.repeat(v.intercepts[MEAN :: problem.per_slice], problem.per_slice)
         result.intercepts[:] = v.intercepts + v.lags * means
+        if not problem.examples.caps[:, 0].any():
+            problem.settle_world(result)
         return result
 
     def unshrink(self, margins: np.ndarray) -> None:

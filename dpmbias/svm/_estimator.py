@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from dpmbias._params import check_choice
 from dpmbias.svm._base import LinearUnbias
-from dpmbias.svm._weights import check_setting
+from dpmbias.svm._weights import SOLVERS, check_setting
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -21,7 +21,8 @@ class UnbiasSVM(LinearUnbias):
         The weights of the loss under w_vw and under each dataset's own w_i = w_vw + Δ_i.
         `C2=0` is the ordinary SVM on the pooled data, and `C1=0` the multitask SVM.
     lam : float
-        λ, above 0. The larger it is, the smaller the biases.
+        λ. The larger it is, the smaller the biases. With 0, each w_i is its dataset's own SVM
+        with C = C2, and w_vw the pooled one with C = C1.
     fit_intercept : bool
         Whether to add a constant feature. It is regularised like the others.
     intercept_scaling : float
@@ -84,7 +85,7 @@ class UnbiasSVM(LinearUnbias):
         -------
         UnbiasSVM : this one.
         """
-        check_choice("solver", self.solver, ("dual", "sgd"))
+        check_choice("solver", self.solver, SOLVERS)
         setting = {"C1": self.C1, "C2": self.C2, "lam": self.lam}
         check_setting(**setting)
         _, _, training = self._prepare(X, y, sample_weight, datasets)

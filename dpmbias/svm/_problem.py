@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._params import check_integer
+from dpmbias._params import check_integer, check_number
 from dpmbias.svm import _kernels
 from dpmbias.svm._kernels import LabelledRows, Vectors
 from dpmbias.svm._row_loops import CACHE_LINE
@@ -56,6 +56,7 @@ class Problem:
             raise InputError(f"lam has {len(lams)} values for {n_datasets} datasets")
         for value in lams:
             check_setting(C1, C2, value)
+            check_number("each dataset's lam", value, 0, above=True)
         self.lam = np.array(lams, dtype=np.float64)
         y, datasets, sample_weight = _checked_labels(len(rows), y, datasets, sample_weight)
         if np.any((datasets < 0) | (datasets >= n_datasets)):
@@ -102,6 +103,22 @@ class Problem:
         steps = np.column_stack([total * e.y, duals[:, 1] * e.y * e.inverse_lam])
         _kernels.add_rows(e, vectors, support, steps[support])
         return vectors
+
+    def settle_world(self, vectors: Vectors) -> None:
+        """Keep each w + Δ_i, and give w the share of them that the regulariser prefers, in place.
+
+        Without C1 no loss holds w, and an error that shifts all its scores hardly shows in the gap.
+        A dataset with no loss in a slice keeps its Δ of zero there.
+        """
+        e, present = self.examples, np.zeros(len(self._penalties))
+        present[e.bias[e.caps[:, 1] > 0]] = 1
+        present = present.reshape(-1, self.per_slice, 1)[:, FIRST_BIAS:]
+        lams = present * self.lam[:, None]
+        for part in (self.table(vectors), vectors.intercepts.reshape(-1, self.per_slice, 1)):
+            pull = (lams * part[:, FIRST_BIAS:]).sum(axis=1)
+            shift = (pull - part[:, WORLD]) / (1 + lams.sum(axis=1))
+            part[:, WORLD] += shift
+            part[:, FIRST_BIAS:] -= present * shift[:, None]
 
     def regulariser(self, vectors: Vectors) -> float:
         """½‖w‖² + (λ/2) Σ ‖Δ_i‖², lags aside."""

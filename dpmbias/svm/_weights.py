@@ -5,10 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._params import check_number
+from dpmbias._params import check_choice, check_number
 
 WORLD = "world"
-METHODS = ("unbias", "pooled")
+METHODS = ("unbias", "pooled", "multitask")
+SOLVERS = ("dual", "sgd")
+# Tommasi et al., "A Deeper Look at Dataset Bias", section 1 of the supplement.
+SOURCES_GRID: dict[str, list[float]] = {
+    "C1": [1e2, 1e3, 1e4],
+    "C2": [10, 20, 40, 60, 80, 100],
+    "lam": [0.5, 1, 5, 10],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,19 +36,22 @@ class Weights:
         return (WORLD, *self.biases)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self.names:
+        if not isinstance(name, str) or name not in self.names:
             raise InputError(f"the model has no weights {name!r}; it has {', '.join(self.names)}")
         return self.world if name == WORLD else self.world + self.biases[name]
 
 
-def check_setting(C1: float, C2: float, lam: float) -> None:
+def check_setting(C1: float, C2: float, lam: float, method: str = "unbias") -> None:
+    check_choice("method", method, METHODS)
     check_number("C1", C1, 0)
     check_number("C2", C2, 0)
-    check_number("lam", lam, 0, above=True)
+    check_number("lam", lam, 0)
     if C1 + C2 == 0:
         raise InputError("C1 and C2 can't both be 0")
+    if lam == 0 and costs_of(method, C1, C2)[0] == 0:
+        raise InputError("with lam = 0, the multitask SVM (C1 = 0) would learn no shared weights")
 
 
 def costs_of(method: str, C1: float, C2: float) -> tuple[float, float]:
     """The weights of the losses under w_vw and under w_i that one of `METHODS` trains with."""
-    return (C1, C2) if method == "unbias" else (C1 + C2, 0.0)
+    return {"unbias": (C1, C2), "pooled": (C1 + C2, 0.0), "multitask": (0.0, C1 + C2)}[method]

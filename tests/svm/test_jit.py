@@ -15,7 +15,7 @@ SOLVE = """
 import json, sys
 import numpy as np
 from dpmbias.svm import _kernels
-from dpmbias.svm._dual import Rows, solve
+from dpmbias.svm._solve import Rows, solve
 
 random = np.random.default_rng(0)
 rows = Rows.from_matrix(random.integers(4, size=(90, 77), dtype=np.uint8), intercept_feature=1)

@@ -9,8 +9,8 @@ import pytest
 from scipy import sparse
 
 from dpmbias import InputError
-from dpmbias.svm._dual import solve
 from dpmbias.svm._rows import Rows
+from dpmbias.svm._solve import solve
 
 SETTING = {"C1": 0.5, "C2": 0.25, "lam": 2.0}
 
@@ -175,7 +175,9 @@ def test_features_that_are_not_finite_are_refused(biased, value):
     [
         ({"C1": 0, "C2": 0}, "both be 0"),
         ({"C2": -1}, "C2"),
-        ({"lam": 0}, "lam"),
+        ({"lam": -1}, "lam"),
+        ({"lam": [1, 0, 1]}, "each dataset's lam"),
+        ({"lam": 0, "C1": 0}, "no shared weights"),
         ({"lam": [1, 2]}, "2 values for 3 datasets"),
         ({"tol": 0}, "tol"),
         ({"sample_weight": -np.ones(150)}, "negative"),
