@@ -2,9 +2,11 @@
 
 import logging
 import math
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,13 +14,18 @@ from dpmbias import metrics
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._modelfile import ModelFile
-from dpmbias._params import Parameters, check_choice
-from dpmbias.data import ClassWords, Sample, check_classes, image_ids, parse_classes
+from dpmbias._parallel import worker_count
+from dpmbias._params import Parameters, check_choice, check_path
+from dpmbias.data import (
+    ClassWords,
+    Dataset,
+    Datasets,
+    Sample,
+    check_classes,
+    image_ids,
+    parse_classes,
+)
 from dpmbias.svm import WORLD, Weights
-
-if TYPE_CHECKING:
-    from dpmbias.data import Dataset
-
 
 _log = logging.getLogger(__name__)
 
@@ -30,6 +37,61 @@ class Model(Parameters, ABC):
     words_: list[ClassWords]
     vector_path_: str | None
     _training_images: np.ndarray
+    # Settings that need no training: those that can't change an answer, and those that can.
+    _RESOURCES: ClassVar = ("n_jobs", "device", "cache")
+    _AT_ONCE: ClassVar[tuple[str, ...]] = ()
+
+    def set_params(self, **params: Any) -> Self:
+        """Change constructor arguments.
+
+        On a trained model, a call applies whole or not at all. If it changes how a model is
+        trained, it waits for the next `fit`, and until then the model answers and saves as before.
+        Otherwise it takes effect at once. A wrong name or value changes nothing.
+
+        Parameters
+        ----------
+        params : by name; a transformer's as `features__NAME`.
+
+        Returns
+        -------
+        Detector or Classifier : this one.
+        """
+        params = self._with_nested(params)
+        if self.__sklearn_is_fitted__():
+            changed_copy = type(self)(**self.get_params(deep=False) | params)
+            changed_copy._check_settings(params)  # noqa: SLF001
+            changed = {n for n, value in params.items() if not _same(value, self._in_effect(n))}
+            changed -= {*self._RESOURCES}
+            waiting = {n: v for n, v in self._waiting.items() if n not in params}
+            if changed - {*self._AT_ONCE}:
+                waiting |= {name: self._in_effect(name) for name in sorted(changed)}
+            self._waiting, self._warned = waiting, False
+        return super().set_params(**params)
+
+    # The values in effect of the settings whose new ones wait for `fit`. Replaced, never changed.
+    _waiting: Mapping[str, Any] = MappingProxyType({})
+    _warned = False
+
+    def _in_effect(self, name: str) -> Any:
+        return self._waiting.get(name, getattr(self, name))
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise InputError(f"this {type(self).__name__} is not trained yet: call fit first")
+        if self._waiting and not self._warned:
+            self._warned = True
+            text = (
+                "set_params changed %s after training; until the next fit, the model is as it was"
+            )
+            _log.warning(text, ", ".join(self._waiting))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "weights_")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        return Tags(None, TargetTags(required=False), input_tags=InputTags(two_d_array=False))
 
     @property
     def classes_(self) -> list[str]:
@@ -43,7 +105,7 @@ class Model(Parameters, ABC):
 
     def evaluate(
         self,
-        dataset: "Dataset | PathLike",
+        dataset: Dataset | PathLike,
         *,
         weights: str | Sequence[str] = WORLD,
         metric: str = "all-point",
@@ -64,14 +126,19 @@ class Model(Parameters, ABC):
         """
         check_fitted(self)
         check_choice("metric", metric, metrics.METRICS)
-        names = [weights] if isinstance(weights, str) else list(weights)
+        one = isinstance(weights, str) or not isinstance(weights, Iterable)
+        names: list[Any] = [weights] if one else list(weights)
         if not names:
             raise InputError(f"name some weights; the model has {', '.join(self.weights_.names)}")
-        return self._evaluate(dataset, {n: self.weights_[n] for n in names}, metric, classes)
+        if isinstance(dataset, list | tuple) and len(dataset) > 1:
+            raise InputError("evaluate takes one dataset or its path; score takes several")
+        vectors = [self.weights_[name] for name in names]
+        return self._evaluate(dataset, dict(zip(names, vectors, strict=True)), metric, classes)
 
     def score(
         self,
-        dataset: "Dataset | PathLike",
+        dataset: Datasets,
+        y: Any = None,
         *,
         weights: str = WORLD,
         metric: str = "all-point",
@@ -81,14 +148,21 @@ class Model(Parameters, ABC):
 
         Parameters
         ----------
-        dataset, weights, metric, classes : as in `evaluate`.
+        dataset, weights, metric, classes : as in `evaluate`, but `dataset` may be a list.
+        y : not used, as datasets hold their labels. scikit-learn passes it.
 
         Returns
         -------
-        float : the mean over the classes for which AP is defined; NaN if there is none.
+        float : the mean over the datasets and classes for which AP is defined; NaN if none is.
         """
-        results = self.evaluate(dataset, weights=weights, metric=metric, classes=classes)
-        defined = [result.ap for result in results if not math.isnan(result.ap)]
+        check_unused_y(y)
+        given: Any = [dataset] if _is_one(dataset) else dataset
+        aps = [
+            result.ap
+            for each in given
+            for result in self.evaluate(each, weights=weights, metric=metric, classes=classes)
+        ]
+        defined = [ap for ap in aps if not math.isnan(ap)]
         return sum(defined) / len(defined) if defined else math.nan
 
     def save(self, path: PathLike) -> None:
@@ -99,6 +173,7 @@ class Model(Parameters, ABC):
         path : the file to write, usually NAME.npz.
         """
         check_fitted(self)
+        check_path("path", path)
         world = self.weights_.world
         biases = np.array(list(self.weights_.biases.values()), world.dtype).reshape(
             -1, *world.shape
@@ -116,11 +191,15 @@ class Model(Parameters, ABC):
         self._training_images = stored.array("training_images", (None,), "u")
         self.vector_path_ = stored.header.get("vector_path")
 
-    def _warn_if_trained_on(self, dataset: "Dataset", samples: Iterable[Sample]) -> None:
+    def _warn_if_trained_on(self, dataset: Dataset, samples: Iterable[Sample]) -> None:
         if count := np.isin(image_ids(samples), self._training_images).sum():
             _log.warning(
                 "%s: the model trained on %d of these %d images", dataset.name, count, len(dataset)
             )
+
+    @abstractmethod
+    def _check_settings(self, given: Collection[str]) -> None:
+        """Refuse wrong settings. A loaded model's features may be a mere name, unless `given`."""
 
     @abstractmethod
     def _evaluate(
@@ -133,15 +212,40 @@ class Model(Parameters, ABC):
     ) -> None: ...
 
 
-def check_fitted(model: Model) -> None:
-    if not hasattr(model, "weights_"):
-        raise InputError(f"this {type(model).__name__} is not trained yet: call fit first")
+check_fitted = Model._check_fitted  # noqa: SLF001
+
+
+def check_resources(n_jobs: Any, device: Any, cache: Any) -> None:
+    worker_count(n_jobs)
+    check_choice("cache", cache, (True, False))
+    if not isinstance(device, str) and not type(device).__module__.startswith("torch"):
+        raise InputError(f"device must be a name such as 'cpu' or 'cuda', not {device!r}")
+
+
+def check_unused_y(y: Any) -> None:
+    """scikit-learn's second argument must not swallow a second dataset, or a name of weights."""
+    if isinstance(y, list | tuple) and y and isinstance(y[0], Dataset | os.PathLike):
+        y = y[0]
+    if isinstance(y, Dataset | str | os.PathLike):
+        raise InputError(
+            "the second argument is scikit-learn's y; give several datasets as one list, "
+            "and weights by name, as in weights='world'"
+        )
+
+
+def _is_one(given: Any) -> bool:
+    return isinstance(given, Dataset | str | np.ndarray) or not isinstance(given, Iterable)
+
+
+def _same(a: Any, b: Any) -> bool:
+    """Whether two settings are equal. Functions and transformers are only if they are one."""
+    return a is b or (not callable(a) and not hasattr(a, "fit") and np.array_equal(a, b))
 
 
 def pair_classes(
     trained: Sequence[ClassWords],
     asked: str | Sequence[str] | None,
-    test: "Dataset",
+    test: Dataset,
     *,
     exclusive: bool,
 ) -> tuple[list[ClassWords], list[int]]:

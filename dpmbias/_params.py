@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Collection
+import os
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -17,29 +18,61 @@ class Parameters:
         return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments by name."""
-        return {name: getattr(self, name) for name in self._defaults()}
+        """The constructor's arguments by name; with `deep`, an estimator's too, as NAME__ITS."""
+        params = {name: getattr(self, name) for name in self._defaults()}
+        for name, value in list(params.items()) if deep else ():
+            if hasattr(value, "get_params") and not isinstance(value, type):
+                params |= {f"{name}__{key}": its for key, its in value.get_params().items()}
+        return params
 
     def set_params(self, **params: Any) -> Self:
-        """Change constructor arguments. They take effect at the next `fit`."""
-        for name in params:
-            check_choice("a setting", name, self._defaults())
-        vars(self).update(params)
+        """Change constructor arguments: all of these, or none if a name is wrong."""
+        vars(self).update(self._with_nested(params))
         return self
+
+    def _with_nested(self, params: dict[str, Any]) -> dict[str, Any]:
+        """`params`, with each NAME__ITS set in a copy of the estimator NAME."""
+        own: dict[str, Any] = {}
+        nested: dict[str, dict[str, Any]] = {}
+        for key, value in params.items():
+            name, _, its = key.partition("__")
+            check_choice("a setting", name, self._defaults())
+            (nested.setdefault(name, {}) if its else own)[its or name] = value
+        for name, values in nested.items():
+            from sklearn.base import clone
+
+            try:
+                own[name] = clone(own.get(name, getattr(self, name))).set_params(**values)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"{name} has no setting {', '.join(values)}") from error
+        return own
 
     def __repr__(self) -> str:
         defaults = self._defaults()
         changed = (
             f"{name}={value!r}"
-            for name, value in self.get_params().items()
+            for name, value in self.get_params(deep=False).items()
             if repr(value) != repr(defaults[name])
         )
         return f"{type(self).__name__}({', '.join(changed)})"
 
 
 def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
-    if value not in list(choices):
+    if getattr(value, "ndim", 0) or value not in list(choices):
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
+
+
+def check_keywords(function: Callable[..., Any], given: Collection[str]) -> None:
+    """Refuse a keyword that is being passed on to a function which does not take it."""
+    parameters = inspect.signature(function).parameters.values()
+    known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+    for name in given:
+        check_choice("a setting", name, known)
+
+
+def check_path(name: str, value: object) -> None:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a file's name, not {type(value).__name__}")
 
 
 def check_integer(name: str, value: Any, low: int, high: float = math.inf) -> None:

@@ -6,6 +6,7 @@ from ._classifier import fit_encoded as fit_encoded, restore_classifier as resto
 from ._encoders import DEFAULT_FEATURES as DEFAULT_FEATURES, Encoded as Encoded
 from ._encoders import encode_datasets as encode_datasets, fit_encoder as fit_encoder
 from ._encoders.base import Encoder as Encoder
+from ._encoders.custom import is_transformer as is_transformer
 from ._encoders.sift import SiftFeatures as SiftFeatures
 from ._evaluation import class_ranking as class_ranking, right_answers as right_answers
 from ._labels import all_classes as all_classes, single_labels as single_labels

@@ -1,6 +1,7 @@
 """Whole-image classification with one visual-world weight vector and one bias per dataset."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -9,20 +10,21 @@ import numpy as np
 
 from dpmbias import data
 from dpmbias._files import PathLike
-from dpmbias._model import Model, check_fitted, pair_classes
+from dpmbias._model import Model, check_fitted, check_resources, check_unused_y, pair_classes
 from dpmbias._modelfile import ModelFile, write_model
-from dpmbias._parallel import parallel_map, worker_count
+from dpmbias._parallel import parallel_map
 from dpmbias._params import check_choice, check_seed
 from dpmbias.classification import _encoders
-from dpmbias.classification._encoders.base import Encoder
+from dpmbias.classification._encoders.base import Encoder, as_list
+from dpmbias.classification._encoders.custom import CustomFeatures
 from dpmbias.classification._evaluation import evaluations, note_unlabelled
 from dpmbias.classification._labels import all_classes, check_labels, require_labels
 from dpmbias.features import vector_path
 from dpmbias.metrics import Evaluation
-from dpmbias.svm import METHODS, WORLD, Rows, Weights, check_setting, costs_of
+from dpmbias.svm import SOLVERS, WORLD, Rows, Weights, check_setting, costs_of
 
 INTERCEPT_FEATURE = 1.0
-_STORED_SETTINGS = ("features", "method", "C1", "C2", "lam", "seed")
+_STORED_SETTINGS = ("features", "method", "C1", "C2", "lam", "solver", "seed")
 
 
 class ClassScores(NamedTuple):
@@ -45,10 +47,14 @@ class Classifier(Model):
     ----------
     classes : one class such as "car,car_side", a list of them, or None for all that are labelled.
     features : "sift", "sift:step=8,sizes=16+24", a network ("dinov2", "hf:NAME_OR_FOLDER" or
-        "timm:NAME_OR_FOLDER"), or a .npy, .npz or .mat file of precomputed features.
-    method : "unbias", or "pooled" for the ordinary SVM on all the data, with C = C1 + C2.
+        "timm:NAME_OR_FOLDER"), or a .npy, .npz or .mat file of precomputed features. Or your own:
+        a function from a uint8 RGB array to a vector, or a scikit-learn transformer of a list of
+        such arrays. On datasets of precomputed features, they get vectors and a matrix.
+    method : "unbias", or a baseline with C = C1 + C2: "pooled", the ordinary SVM on all the data,
+        or "multitask", which has no loss under w_vw.
     C1, C2 : the cost of an error of the visual-world weights, and of a dataset's own.
-    lam : the cost of the biases.
+    lam : the cost of the biases. With 0, w_vw and each w_i are independent SVMs.
+    solver : "dual", or "sgd" for the paper's subgradient descent, which is far slower.
     seed, n_jobs : the same seed gives the same model on any number of threads; -1 is all cores.
     cache : keep features on disk, so that an image is encoded once.
     device : where PyTorch runs a network, such as "cuda".
@@ -56,6 +62,7 @@ class Classifier(Model):
     Attributes
     ----------
     classes_, datasets_ : the names of the classes, and of the training datasets.
+    transformer_ : the fitted copy of a transformer given as `features`, which `save` leaves out.
     vector_path_ : the instruction set that training ran on; None in a file of format 1.
     weights_ : `Weights` of shape (classes, dimensions + 1); the last column is the intercept.
 
@@ -70,28 +77,31 @@ class Classifier(Model):
 
     classes: str | Sequence[str] | None = None
     _: KW_ONLY
-    features: PathLike = _encoders.DEFAULT_FEATURES
+    features: _encoders.Features = _encoders.DEFAULT_FEATURES
     method: str = "unbias"
     C1: float = 5.0
     C2: float = 5.0
     lam: float = 1.0
+    solver: str = "dual"
     seed: int = 0
     n_jobs: int | None = -1
     cache: bool = True
     device: str = "cpu"
 
-    def fit(self, datasets: data.Datasets) -> Self:
+    def fit(self, datasets: data.Datasets, y: Any = None) -> Self:
         """Learn w_vw, and a bias for each dataset.
 
         Parameters
         ----------
         datasets : one or several, their paths, or labelled files of features. Each gives its
             training split, unless one was chosen.
+        y : not used, as datasets hold their labels. scikit-learn stratifies its folds by it.
 
         Returns
         -------
         Classifier : this one.
         """
+        check_unused_y(y)
         check_classifier(self)
         chosen = [dataset.for_training() for dataset in data.as_datasets(datasets, features=True)]
         require_labels(chosen)
@@ -110,18 +120,80 @@ class Classifier(Model):
             classes, encoder, chosen, _encoders.encode_datasets(encoder, chosen, **work)
         )
 
+    def _check_settings(self, given: Collection[str] = ()) -> None:
+        check_setting(self.C1, self.C2, self.lam, self.method)
+        check_choice("solver", self.solver, SOLVERS)
+        check_seed(self.seed)
+        check_resources(self.n_jobs, self.device, self.cache)
+        _encoders.check_features(self.features)
+        if self.classes is not None:
+            data.parse_classes(self.classes)
+
     def _hold(self, classes: list[data.ClassWords], encoder: Encoder) -> Self:
-        self.words_ = classes
+        self.words_, self._waiting = classes, {}
         self.encoder_: Encoder = encoder
         self._settings: dict[str, Any] = {name: getattr(self, name) for name in _STORED_SETTINGS}
         return self
 
-    def relocate_features(self, features: PathLike) -> Self:
-        """Read precomputed features from another file, or the network from another place."""
+    @property
+    def transformer_(self) -> Any:
+        if not (isinstance(self.encoder_, CustomFeatures) and self.encoder_.is_transformer):
+            raise AttributeError("this model's features are not a transformer")
+        return self.encoder_.given
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags
+
+    def relocate_features(self, features: _encoders.Features) -> Self:
+        """Say where the model's features are now.
+
+        Parameters
+        ----------
+        features : another file of precomputed features; its network in another place; or the
+            function or fitted transformer that it was trained with.
+
+        Returns
+        -------
+        Classifier : this one.
+        """
         check_fitted(self)
-        self.encoder_ = self.encoder_.found_at(str(features))
+        _encoders.check_features(features)
+        self.encoder_ = self.encoder_.found_at(
+            features if isinstance(self.encoder_, CustomFeatures) else _encoders.name_of(features)
+        )
         self.features = self._settings["features"] = features
         return self
+
+    def transform(self, images: Any) -> np.ndarray:
+        """Compute the vectors that the weights score.
+
+        Parameters
+        ----------
+        images : a `Dataset` or its path, whole; or a list of what `predict` takes.
+
+        Returns
+        -------
+        float32 (images, dimensions) : rows of unit length. An unreadable image of a dataset gets a
+            warning and zeros.
+        """
+        check_fitted(self)
+        encoder = self.encoder_.on(self.device)
+        if isinstance(images, data.Dataset | str | os.PathLike):
+            return _encoders.encode_datasets(
+                encoder, [_one_dataset(images)], n_jobs=self.n_jobs, cache=self.cache
+            ).X
+        images = as_list(images)
+        vectors = parallel_map(
+            partial(encoder.vector, cache=self.cache),
+            images,
+            n_jobs=self.n_jobs,
+            description="encoding",
+        )
+        return np.fromiter(vectors, (np.float32, (encoder.dimensions,)), len(images))
 
     def predict(self, image: Any, *, weights: str = WORLD) -> ClassScores:
         """Score one image.
@@ -160,7 +232,7 @@ class Classifier(Model):
 
         def train(y: np.ndarray) -> np.ndarray:
             used = np.flatnonzero(y)
-            solution = svm(matrix.take(used), y[used], ids[used])
+            solution = svm(matrix.take(used), y[used], ids[used], solver=self.solver)
             return np.vstack([solution.world, solution.biases], dtype=np.float32)
 
         solved = parallel_map(train, labels.T, n_jobs=self.n_jobs, description="training classes")
@@ -176,12 +248,7 @@ class Classifier(Model):
         self, dataset: Any, vectors: dict[str, np.ndarray], metric: str, classes: Any
     ) -> list[Evaluation]:
         stacked = np.concatenate(list(vectors.values()))
-        given = (
-            data.feature_datasets(dataset, divide=False)
-            if data.is_feature_file(dataset)
-            else [dataset]
-        )
-        test = data.as_datasets(given)[0].for_testing()
+        test = _one_dataset(dataset).for_testing()
         require_labels([test])
         words, reported = pair_classes(self.words_, classes, test, exclusive=True)
         note_unlabelled(test, words, reported)
@@ -197,9 +264,11 @@ class Classifier(Model):
 
     def _write(self, path: PathLike, shared: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         encoder, its_arrays = self.encoder_.stored()
+        custom = isinstance(self.encoder_, CustomFeatures)
+        named = {"features": f"{encoder['kind']}:{encoder['name']}"} if custom else {}
         header = {
             "classes": [str(words) for words in self.words_],
-            "settings": self._settings,
+            "settings": self._settings | named,
             "encoder": encoder,
         }
         write_model(path, self.task, shared | header, arrays | its_arrays)
@@ -207,7 +276,8 @@ class Classifier(Model):
     @classmethod
     def _restore(cls, stored: ModelFile) -> Self:
         header = stored.header
-        self = cls(header["classes"], **{key: header["settings"][key] for key in _STORED_SETTINGS})
+        settings = {"solver": cls.solver} | header["settings"]  # Earlier files name no solver.
+        self = cls(header["classes"], **{key: settings[key] for key in _STORED_SETTINGS})
         check_classifier(self)
         self._hold(data.parse_classes(header["classes"]), _encoders.restore_encoder(stored))
         self._read_weights(stored, (len(self.words_), self.encoder_.dimensions + 1))
@@ -215,13 +285,13 @@ class Classifier(Model):
 
 
 restore_classifier, fit_encoded = Classifier._restore, Classifier._fit_encoded  # noqa: SLF001
+check_classifier = Classifier._check_settings  # noqa: SLF001
 
 
-def check_classifier(model: Classifier) -> None:
-    check_choice("method", model.method, METHODS)
-    check_setting(model.C1, model.C2, model.lam)
-    check_seed(model.seed)
-    worker_count(model.n_jobs)
+def _one_dataset(given: Any) -> data.Dataset:
+    if data.is_feature_file(given):
+        return data.feature_datasets(given, divide=False)[0]
+    return data.as_datasets(given, distinct=False)[0]
 
 
 def class_scores(X: np.ndarray, weights: np.ndarray) -> np.ndarray:

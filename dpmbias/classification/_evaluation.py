@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from dpmbias._errors import InputError
+from dpmbias._errors import InputError, worded
 from dpmbias.classification._labels import single_labels
 from dpmbias.data import ClassWords, Dataset
 from dpmbias.metrics import Evaluation, Ranking
@@ -16,9 +16,10 @@ _log = logging.getLogger(__name__)
 def note_unlabelled(test: Dataset, words: Sequence[ClassWords], reported: Sequence[int]) -> None:
     if unknown := [str(words[i]) for i in reported if not test.labels_class(words[i])]:
         _log.warning(
-            "%s never labels %s, so AP is undefined there; give its own words with --class",
+            "%s never labels %s, so AP is undefined there; give its own words with %s",
             test.name,
             "; ".join(unknown),
+            worded("classes=", "--class"),
         )
 
 

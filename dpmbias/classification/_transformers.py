@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._params import check_seed
-from dpmbias.classification._encoders.base import PixelEncoder
+from dpmbias.classification._encoders.base import PixelEncoder, as_list
 from dpmbias.classification._encoders.network import NetworkFeatures
 from dpmbias.classification._encoders.sift import SiftFeatures
 from dpmbias.data import Dataset, Sample
@@ -30,7 +30,7 @@ class _ImageTransformer(TransformerMixin, BaseEstimator):
         `X` is a `Dataset`, or a sequence of paths or arrays. An unreadable image is an error.
         """
         check_is_fitted(self)
-        images = _as_list(X)
+        images = as_list(X)
         vectors = parallel_map(self._vector, images, n_jobs=self.n_jobs, description="encoding")
         return np.fromiter(vectors, (np.float32, (self._encoder.dimensions,)), len(images))
 
@@ -89,7 +89,7 @@ class SiftEncoder(_ImageTransformer):
         given = self.get_params()
         seed, n_jobs, cache = (given.pop(name) for name in ("random_state", "n_jobs", "cache"))
         check_seed(seed, "random_state")
-        settings, groups = SiftSettings.checked(**given), _grouped(_as_list(X), datasets)
+        settings, groups = SiftSettings.checked(**given), _grouped(as_list(X), datasets)
         encoder = SiftFeatures.learn(settings, groups, seed=int(seed), n_jobs=n_jobs, cache=cache)
         self.vocabulary_ = encoder.vocabulary
         return self._hold(encoder)
@@ -113,14 +113,6 @@ class TimmEncoder(_ImageTransformer):
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Load the network; nothing is learnt."""
         return self._hold(NetworkFeatures.open(f"timm:{os.fspath(self.model)}"))
-
-
-def _as_list(images: Any) -> list[Any]:
-    if isinstance(images, str | os.PathLike):
-        raise InputError(f"expected a sequence of images, not the one path {images}")
-    if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4:
-        raise InputError(f"expected a sequence of images, not one image of shape {images.shape}")
-    return list(images)
 
 
 def _grouped(images: list[Any], ids: Any) -> list[Dataset]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from dpmbias._errors import InputError
+from dpmbias._errors import InputError, command_line_wording
 from dpmbias._progress import show_progress
 from dpmbias._version import __version__
 from dpmbias.cli._process import guarded_stdout, stopping_on_ctrl_c
@@ -83,7 +83,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with stopping_on_ctrl_c(), _messages_on_stderr():
+            with stopping_on_ctrl_c(), _messages_on_stderr(), command_line_wording():
                 return super().invoke(ctx)
         except InputError as error:
             click.echo(f"error: {error}", err=True)

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from dpmbias._errors import InputError
+from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike
 from dpmbias.data import (
     ClassWords,
@@ -53,11 +53,12 @@ def _predicted_classes(path: PathLike, test: Dataset, labels: list[str]) -> list
     if not classes:
         raise InputError(
             f"{path}: {test.name} labels none of its classes ({', '.join(labels[:5])}); "
-            "join their names, as in --class car,automobile"
+            "join their names, as in "
+            + worded("classes='car,automobile'", "--class car,automobile")
         )
     if rest := [label for label in test.classes if not any(w.matches(label) for w in classes)]:
-        text = "%s: %d of its classes, such as %r, are never predicted; --class would score them"
-        _log.info(text, test.name, len(rest), rest[0])
+        text = "%s: %d of its classes, such as %r, are never predicted; %s would score them"
+        _log.info(text, test.name, len(rest), rest[0], worded("classes=", "--class"))
     return classes
 
 

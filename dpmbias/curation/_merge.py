@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dpmbias._errors import InputError
+from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike, atomic_folder, check_new_folder
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_choice, check_seed
@@ -25,6 +25,7 @@ from dpmbias.data import (
     Dataset,
     Datasets,
     Sample,
+    as_background,
     as_datasets,
     check_outside,
     images_left_out,
@@ -140,7 +141,7 @@ def _checked(
         if not dataset.has_boxes and not dataset.background:
             raise InputError(
                 f"{dataset.name}: has no boxes; if its images show none of the classes, "
-                f"say so with --background {dataset.name}"
+                f"say so with {as_background(dataset)}"
             )
     labels = {dataset.name: dataset.classes.keys() for dataset in datasets}
     if not classes and all(its <= {NO_LABEL} for its in labels.values()):
@@ -148,7 +149,8 @@ def _checked(
     if len(classes) != 1 and (
         nameless := [name for name, its in labels.items() if NO_LABEL in its]
     ):
-        raise InputError(f"{nameless[0]}: its boxes have no labels, so give exactly one --class")
+        one = worded("class", "--class")
+        raise InputError(f"{nameless[0]}: its boxes have no labels, so give exactly one {one}")
     return classes
 
 
@@ -173,15 +175,17 @@ def _warn_of_classes(record: Measurements) -> None:
     vocabulary = record.as_labelled
     for words in record.classes:
         if words not in vocabulary.classes:
-            text = "these are probably one class, but are not merged as one; give --class %s"
-            _log.warning(text, shlex.quote(str(words)))
+            text = "these are probably one class, but are not merged as one; give %s"
+            _log.warning(
+                text, worded(f"the class {str(words)!r}", f"--class {shlex.quote(str(words))}")
+            )
     for dataset in record.datasets:
         never = [n for n in vocabulary.wanted if not vocabulary.images[dataset.name][n]]
         if never and not dataset.background:
             names = ", ".join(repr(vocabulary.classes[number].name) for number in never[:5])
             effect = "a model will take any such objects there for background"
             if not _labels_any(dataset, vocabulary):
-                effect = f"its images are left out, unless you give --background {dataset.name}"
+                effect = f"its images are left out, unless you give {as_background(dataset)}"
             more = f" and {len(never) - 5} more" if never[5:] else ""
             _log.warning("%s never labels %s%s: %s", dataset.name, names, more, effect)
 

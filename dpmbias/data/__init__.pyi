@@ -36,6 +36,7 @@ from ._selection import parse_spec as parse_spec
 from ._synthetic import CLASS as CLASS, PLANTED as PLANTED, write_synthetic as write_synthetic
 from ._validation import Datasets as Datasets, as_datasets as as_datasets
 from ._validation import check_classes as check_classes, check_known as check_known
+from ._validation import as_background as as_background
 from ._validation import choose_task as choose_task, note_coverage as note_coverage
 from ._writing.dataset import write_dataset as write_dataset
 from ._writing.dataset import check_outside as check_outside

@@ -2,21 +2,22 @@
 
 import copy
 import hashlib
+import html
 import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias.data._classes import ClassWords, is_dont_care
-from dpmbias.data._repairs import Note
+from dpmbias.data._repairs import Note, printable
 from dpmbias.data._sample import Sample
 from dpmbias.data._selection import choose
 
@@ -24,12 +25,15 @@ NO_LABEL = "(no label)"
 
 _TRAINING_SPLITS = ("trainval", "train", "training")
 TESTING_SPLITS = ("test", "testing", "val", "valid", "validation")
+_SHOWN = 8  # classes and splits, in a notebook
 _SMALL_ID = re.compile(r"0|[1-9][0-9]{0,2}")
 _log = logging.getLogger(__name__)
 
 
 class Dataset(Sequence[Sample]):
     """A sequence of samples. Make one with `load_dataset`, `from_arrays`, or from samples.
+
+    A number as an index gives a `Sample`. A slice, a mask or a list of numbers gives a `Dataset`.
 
     Parameters
     ----------
@@ -54,7 +58,11 @@ class Dataset(Sequence[Sample]):
         background: bool = False,
         exhaustive: bool = True,
     ) -> None:
-        self._samples = self._whole = list(samples)
+        if not isinstance(name, str):
+            raise InputError(f"a dataset's name must be text, not {name!r}")
+        if not isinstance(splits, Mapping | None):
+            raise InputError(f"{name}: splits must be a dict of each split's positions")
+        self._samples = self._whole = list(samples) if isinstance(samples, Iterable) else [samples]
         if not all(isinstance(sample, Sample) for sample in self._samples):
             raise InputError(f"{name}: a Dataset is made of Samples; see Dataset.from_arrays")
         self.name = name
@@ -92,11 +100,15 @@ class Dataset(Sequence[Sample]):
         `boxes`, `labels` and `ignore` have one entry per image, as `Sample` takes them; one
         string labels every box. Without `boxes`, labels describe whole images.
         """
+        if isinstance(images, str) or not isinstance(images, Iterable):
+            raise InputError(f"{name}: images must be a list of arrays or paths")
         images = list(images)
         columns = []
         for title, column in {"boxes": boxes, "labels": labels, "ignore": ignore}.items():
             if column is None or isinstance(column, str):
                 columns.append([column] * len(images))
+            elif not isinstance(column, Sized):
+                raise InputError(f"{name}: {title} must have one entry for each image")
             elif len(column) == len(images):
                 columns.append(list(column))
             else:
@@ -118,15 +130,44 @@ class Dataset(Sequence[Sample]):
     @overload
     def __getitem__(self, index: int) -> Sample: ...
     @overload
-    def __getitem__(self, index: slice) -> "Dataset": ...
-    def __getitem__(self, index: int | slice) -> "Sample | Dataset":
-        if isinstance(index, slice):
-            return self.select(range(len(self))[index])
-        return self._samples[index]
+    def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> "Dataset": ...
+    def __getitem__(self, index: Any) -> "Sample | Dataset":
+        if isinstance(index, SupportsIndex) and not np.ndim(index):
+            return self._samples[index]
+        if isinstance(index, tuple) and len(index) == 2 and index[1] is Ellipsis:
+            return self[index[0]]  # How scikit-learn takes the rows of what has a `shape`.
+        if isinstance(index, str):
+            raise InputError(f"{self.name}: a split is taken with select({index!r})")
+        return self.select(
+            self._positions(range(len(self))[index] if isinstance(index, slice) else index)
+        )
+
+    @property
+    def shape(self) -> tuple[int]:
+        """(images,). With it, scikit-learn's folds of a `Dataset` are `Dataset`s."""
+        return (len(self),)
 
     def __repr__(self) -> str:
         split = f"@{self.split}" if self.split else ""
         return f"<Dataset {self.name}{split}: {len(self)} images, {self.format}>"
+
+    def _repr_html_(self) -> str:
+        splits = {name: len(members) for name, members in self._splits.items()}
+        facts = {
+            "images": f"{len(self):,}",
+            "format": self.format,
+            "splits": _counts(splits),
+            "boxes" if self.has_boxes else "labels": _counts(self.classes),
+            "repairs": f"{len(self._notes)} kinds; see .warnings" if self._notes else "",
+        }
+        left = 'style="text-align:left"'
+        rows = "".join(
+            f"<tr><th {left}>{name}</th><td {left}>{html.escape(text)}</td></tr>"
+            for name, text in facts.items()
+            if text
+        )
+        title = printable(self.name + (f"@{self.split}" if self.split else ""))
+        return f"<p><b>Dataset {html.escape(title)}</b></p><table>{rows}</table>"
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -180,8 +221,10 @@ class Dataset(Sequence[Sample]):
     def _positions(self, which: Iterable[int]) -> list[int]:
         try:
             index = np.array(list(which))
+            if index.ndim != 1:
+                raise IndexError("give one list of positions, or one mask")
             return np.arange(len(self))[index].tolist() if index.size else []
-        except (IndexError, TypeError) as error:
+        except (IndexError, TypeError, ValueError) as error:
             raise InputError(f"{self.name}: can't select these samples: {error}") from error
 
     def for_training(self) -> "Dataset":
@@ -235,6 +278,12 @@ class Dataset(Sequence[Sample]):
             if sample._checked:
                 digest.update(ascii(sorted(sample._checked.labels)).encode())
         return digest.hexdigest()[:32]
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    shown = [f"{printable(str(name))} ({count:,})" for name, count in counts.items()]
+    more = f" and {len(shown) - _SHOWN} more" if shown[_SHOWN:] else ""
+    return ", ".join(shown[:_SHOWN]) + more
 
 
 def summarise(dataset: Dataset) -> dict[str, Any]:

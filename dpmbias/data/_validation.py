@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 
-from dpmbias._errors import InputError
+from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike
 from dpmbias._params import check_choice
 from dpmbias.data._classes import ClassWords, fold
@@ -33,15 +33,16 @@ def as_datasets(
     if not loaded:
         raise InputError("no dataset was given")
     names: set[str] = set()
+    rename = worded("load_dataset(path, name=...)", "NAME=PATH")
     for dataset in loaded:
         if not dataset:
             raise InputError(f"{dataset.name}: the dataset has no images")
         if dataset._images_missing:
             raise InputError(f"{dataset.name}: {dataset._images_missing}")
         if distinct and dataset.name == "world":
-            raise InputError("'world' names the shared weights; rename the dataset with NAME=PATH")
+            raise InputError(f"'world' names the shared weights; rename the dataset with {rename}")
         if distinct and dataset.name in names:
-            raise InputError(f"two datasets are named {dataset.name!r}; rename one with NAME=PATH")
+            raise InputError(f"two datasets are named {dataset.name!r}; rename one with {rename}")
         names.add(dataset.name)
     return loaded
 
@@ -50,7 +51,8 @@ def _open(dataset: object, features: bool) -> list[Dataset]:
     if isinstance(dataset, Dataset):
         return [dataset]
     if not isinstance(dataset, str | os.PathLike):
-        raise InputError(f"expected a Dataset or its path, not {type(dataset).__name__}")
+        hint = "; UnbiasSVM takes a matrix" if hasattr(dataset, "ndim") else ""
+        raise InputError(f"expected a Dataset or its path, not {type(dataset).__name__}{hint}")
     if features and is_feature_file(dataset):
         return feature_datasets(dataset)
     from dpmbias.data._reading.load import load_dataset  # Slow, and not needed to predict.
@@ -64,7 +66,8 @@ def check_classes(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) ->
         if len(classes) > 1 and _has_nameless_boxes(dataset):
             raise InputError(
                 f"{dataset.name}: its boxes have no labels, so it can serve only one class "
-                f"at a time, not {len(classes)}"
+                f"at a time, not {len(classes)}; give them one with "
+                + worded("load_dataset(path, label=...)", f"--label {dataset.name}=WORD")
             )
     for words in classes:
         check_known(datasets, words)
@@ -92,7 +95,7 @@ def note_coverage(dataset: Dataset, words: ClassWords) -> None:
     if _has_nameless_boxes(dataset):
         _log.info("%s: boxes with no label are taken as %s", dataset.name, words.name)
     elif not dataset.labels_class(words):
-        advice = f" If the class is absent from them, say so with --background {dataset.name}"
+        advice = f" If the class is absent from them, say so with {as_background(dataset)}"
         _log.warning(
             "%s never labels %r, so its images are not used for that class.%s%s",
             dataset.name,
@@ -100,6 +103,11 @@ def note_coverage(dataset: Dataset, words: ClassWords) -> None:
             _near_matches([dataset], words),
             _unread([dataset]) or advice,
         )
+
+
+def as_background(dataset: Dataset) -> str:
+    """How a user says that the classes which a dataset never labels are absent from it."""
+    return worded("load_dataset(path, background=True)", f"--background {dataset.name}")
 
 
 def _unread(datasets: Sequence[Dataset]) -> str:
@@ -151,7 +159,8 @@ def choose_task(task: str | None, datasets: Sequence[Dataset], command: str) -> 
     }[command]
     if task is None:
         task = "classify" if obstacles else "detect"
-        reason = f"no boxes in {_names(obstacles)}" if obstacles else "--task classify overrules it"
+        other = worded("task='classify'", "--task classify")
+        reason = f"no boxes in {_names(obstacles)}" if obstacles else f"{other} overrules it"
         _log.info("the task is %s (%s)", task, reason)
     check_choice("task", task, TASKS)
     if task == "detect" and obstacles:

@@ -1,15 +1,18 @@
 """The detector as an estimator: it takes settings, and holds what training returns."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
-from dpmbias._model import Model, check_fitted, pair_classes
+from dpmbias._model import Model, check_fitted, check_resources, check_unused_y, pair_classes
 from dpmbias._modelfile import ModelFile, write_model
+from dpmbias._params import check_choice, check_keywords
 from dpmbias.data import parse_classes
 from dpmbias.detection import _prediction
 from dpmbias.detection._detections import Detections, Explanation
@@ -19,7 +22,7 @@ from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._settings import ClassModel, FittedState, Settings, checked_settings
 from dpmbias.detection._stored import restore_classes, store_classes
 from dpmbias.features import MapFunction, Network, vector_path
-from dpmbias.svm import WORLD, Weights
+from dpmbias.svm import WORLD, Weights, check_setting
 
 if TYPE_CHECKING:
     from dpmbias.data import Dataset, Datasets
@@ -36,9 +39,10 @@ class Detector(Settings, Model):
     classes : one class, its words joined by commas as in "car,car_side"; or a list of classes.
     features : "hog"; a network, as "dinov2", "hf:NAME_OR_FOLDER" or "timm:NAME_OR_FOLDER"; or a
         function from a uint8 RGB array to rows × columns × channels that tile it.
-    method : "unbias", or "pooled" for one SVM on all the data with C = C1 + C2.
+    method : "unbias", or a baseline with C = C1 + C2: "pooled", one SVM on all the data, or
+        "multitask", which has no loss under w_vw.
     C1, C2 : the weights of the losses under w_vw and under each dataset's w_i.
-    lam : λ, the penalty on the biases.
+    lam : λ, the penalty on the biases. With 0, w_vw and each w_i are independent SVMs.
     components : the number of templates a class. With HOG, each is used with its mirror image.
     parts : parts on each HOG template, at twice its resolution; 0 is a root-only model.
     balance_components : after training, scale the templates to one norm.
@@ -70,6 +74,7 @@ class Detector(Settings, Model):
     """
 
     task: ClassVar[Literal["detect"]] = "detect"
+    _AT_ONCE: ClassVar = ("interval", "cascade")
 
     classes: str | Sequence[str]
     _: KW_ONLY
@@ -78,12 +83,13 @@ class Detector(Settings, Model):
     device: str = "cpu"
     cache: bool = True
 
-    def fit(self, datasets: "Datasets") -> Self:
+    def fit(self, datasets: "Datasets", y: Any = None) -> Self:
         """Learn w_vw, and a bias for each dataset. Each class comes out as it would alone.
 
         Parameters
         ----------
         datasets : one or several, or their paths; each gives its training split, unless chosen.
+        y : not used, as datasets hold their labels. scikit-learn passes it.
 
         Returns
         -------
@@ -91,13 +97,23 @@ class Detector(Settings, Model):
         """
         from dpmbias.data import as_datasets, check_classes
 
-        checked_settings(self)
+        check_unused_y(y)
+        self._check_settings(["features"])
         chosen = [dataset.for_training() for dataset in as_datasets(datasets)]
         check_classes(chosen, parse_classes(self.classes))
         fit_together([(self, chosen)], n_jobs=self.n_jobs, log_shapes=True)
         return self
 
+    def _check_settings(self, given: Collection[str]) -> None:
+        named = str(self.features).startswith("function:") and "features" not in given
+        checked_settings(replace(self, features=Settings.features) if named else self)
+        check_setting(self.C1, self.C2, self.lam, self.method)
+        check_choice("cascade", self.cascade, (True, False))
+        check_resources(self.n_jobs, self.device, self.cache)
+        parse_classes(self.classes)
+
     def _hold(self, settings: Settings, states: Sequence[FittedState], path: str | None) -> None:
+        self._waiting = {}
         self._settings: Settings = settings
         self._models: list[ClassModel] = [state.model for state in states]
         self.words_, self.vector_path_ = [model.words for model in self._models], path
@@ -133,8 +149,20 @@ class Detector(Settings, Model):
         -------
         Detections
         """
-        limits = Limits(0, min_size, max_size, overlap, max_detections)
-        return _prediction.predictor(searches(self, weights), threshold, limits)(image)
+        sizes = {"min_size": min_size, "max_size": max_size, "overlap": overlap}
+        return self._predictor(weights, threshold, max_detections, **sizes)(image)
+
+    def _predictor(
+        self,
+        weights: str,
+        threshold: float | None = None,
+        max_detections: int | None = MAX_DETECTIONS,
+        **sizes: Any,
+    ) -> _prediction.Predictor:
+        if not isinstance(threshold, Real | None):
+            raise InputError(f"threshold must be a number or None, not {threshold!r}")
+        limits = Limits(0, max_detections=max_detections, **sizes)
+        return _prediction.predictor(searches(self, weights), threshold, limits)
 
     def predict_many(
         self, images: Any, *, weights: str = WORLD, **limits: Any
@@ -151,12 +179,12 @@ class Detector(Settings, Model):
         -------
         iterator of Detections : in the order of `images`.
         """
-        threshold, limits = (
-            limits.pop("threshold", None),
-            {"max_detections": MAX_DETECTIONS} | limits,
-        )
-        predict = _prediction.predictor(searches(self, weights), threshold, Limits(0, **limits))
-        return _prediction.stream(predict, images, self.n_jobs)
+        check_keywords(self.predict, limits)
+        if not isinstance(images, Iterable | os.PathLike):
+            raise InputError(
+                f"images must be a path or several images, not {type(images).__name__}"
+            )
+        return _prediction.stream(self._predictor(weights, **limits), images, self.n_jobs)
 
     def explain(
         self, image: Any, detections: Detections, index: int = 0, *, weights: str | None = None
@@ -173,8 +201,10 @@ class Detector(Settings, Model):
         -------
         Explanation
         """
-        if not -len(detections) <= index < len(detections):
-            raise InputError(f"there is no detection {index} among {len(detections)}")
+        if not isinstance(detections, Detections):
+            raise InputError("detections must be what predict returned; index chooses one of them")
+        if not isinstance(index, Integral) or not -len(detections) <= index < len(detections):
+            raise InputError(f"there is no detection {index!r} among {len(detections)}")
         return explain_all(self, image, detections[[index]], weights)[0]
 
     def calibrate(self, dataset: "Dataset | PathLike", *, weights: str | None = None) -> Self:
@@ -222,7 +252,8 @@ class Detector(Settings, Model):
             FittedState(self._models[k], self._class_weights(k), self._training_images)
             for k in places
         ]
-        chosen = replace(self, classes=[str(state.model.words) for state in states])
+        words = [str(state.model.words) for state in states]
+        chosen = replace(self, **{**self._waiting, "classes": words})
         chosen._hold(self._settings, states, self.vector_path_)
         return chosen
 
@@ -316,7 +347,7 @@ class Detector(Settings, Model):
 
     def _write(self, path: PathLike, shared: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         header, its_arrays = store_classes(self._models)
-        settings = {**vars(self._settings), "interval": self.interval}
+        settings = {**vars(self._settings), "interval": self._in_effect("interval")}
         if callable(settings["features"]) and (network := network_of(self)):
             settings["features"] = network.name
         write_model(path, self.task, shared | {"settings": settings} | header, arrays | its_arrays)
@@ -365,10 +396,10 @@ def searches(detector: Detector, weights: str) -> list[ClassSearch]:
             mixture=model.mixture,
             features=model.mixture.features.running(detector.device, detector.cache),
             vector=vector,
-            interval=detector.interval,
+            interval=detector._in_effect("interval"),
             regression=model.regression,
             calibration=model.calibrations[weights],
-            cascade=detector.cascade,
+            cascade=detector._in_effect("cascade"),
             label=model.words.name,
             weights=weights,
         )

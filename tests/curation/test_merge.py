@@ -78,7 +78,7 @@ def test_class_ids_follow_the_options_or_the_alphabet(sources, tmp_path, caplog)
         assert settings["names"] == dict(enumerate(expected))
         rows = (tmp_path / name / "labels/train/rich_0.txt").read_text().splitlines()
         assert [expected[int(row.split()[0])] for row in rows] == ["car", "=dog", "car"]
-    assert "give --class auto,car" in caplog.text
+    assert "give the class 'auto,car'" in caplog.text
 
 
 def test_pycocotools_scores_the_output_against_itself_as_perfect(sources, tmp_path):

@@ -168,7 +168,7 @@ def test_an_unread_file_is_named_in_place_of_advice(make, caplog, name, text, gi
     assert any(name in warning for warning in dataset.warnings)
     note_coverage(dataset, car := ClassWords.parse("car"))
     assert f"{name} was not read" in caplog.text
-    assert "--background" not in caplog.text
+    assert "background" not in caplog.text
     with pytest.raises(InputError, match=f"{name} was not read"):
         check_known([dataset], car)
 
@@ -176,4 +176,4 @@ def test_an_unread_file_is_named_in_place_of_advice(make, caplog, name, text, gi
 def test_prose_and_split_lists_are_no_annotations(load, caplog):
     dataset = load({"README.txt": "Sizes: 1, 2, 3, 4", "train.txt": "a.jpg"}, "a.jpg")
     note_coverage(dataset, ClassWords.parse("car"))
-    assert "--background set" in caplog.text
+    assert "background=True" in caplog.text

@@ -1,15 +1,16 @@
 """From a description of features to an encoder, and from a dataset to a matrix."""
 
 import os
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpmbias._errors import InputError
+from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike
 from dpmbias._modelfile import ModelFile
 from dpmbias.classification._encoders.base import Encoder, require_pixels
+from dpmbias.classification._encoders.custom import CustomFeatures, Transformer, is_transformer
 from dpmbias.classification._encoders.network import NetworkFeatures
 from dpmbias.classification._encoders.precomputed import FileFeatures
 from dpmbias.classification._encoders.sift import SiftFeatures
@@ -17,6 +18,8 @@ from dpmbias.data import SUFFIXES, Dataset, holds_features
 from dpmbias.features import NETWORK_NAMES, SiftSettings, names_network
 
 DEFAULT_FEATURES = "sift"
+Features = PathLike | Callable[[np.ndarray], Any] | Transformer
+_KINDS = f"sift, sift:SETTINGS, {NETWORK_NAMES} or a .npy, .npz or .mat file"
 
 
 class Encoded(NamedTuple):
@@ -27,7 +30,7 @@ class Encoded(NamedTuple):
 
 
 def fit_encoder(
-    features: PathLike,
+    features: Features,
     datasets: Sequence[Dataset],
     *,
     seed: int = 0,
@@ -37,9 +40,13 @@ def fit_encoder(
 ) -> Encoder:
     """The encoder that `features` describes, learnt from exactly these images and no labels.
 
-    `features` is "sift", "sift:step=8,sizes=16+24", the name of a network, or a file.
+    `features` is "sift", "sift:step=8,sizes=16+24", the name of a network, a file, a function or a
+    scikit-learn transformer.
     """
-    spec = os.fspath(features) if isinstance(features, str | os.PathLike) else ""
+    check_features(features)
+    if not isinstance(features, str | os.PathLike):
+        return CustomFeatures.learn(features, datasets, n_jobs=n_jobs)
+    spec = os.fspath(features)
     if spec == DEFAULT_FEATURES and all(map(holds_features, datasets)):
         return FileFeatures.open(None, datasets)
     kind, _, options = spec.partition(":")
@@ -51,10 +58,25 @@ def fit_encoder(
         return NetworkFeatures.open(spec, device)
     if spec.lower().endswith(SUFFIXES):
         return FileFeatures.open(spec, datasets)
-    raise InputError(
-        f"features must be sift, sift:SETTINGS, {NETWORK_NAMES} or a .npy, .npz or .mat "
-        f"file, not {features!r}"
-    )
+    raise _unknown(features)
+
+
+def check_features(features: object) -> None:
+    if isinstance(features, type) or not (
+        isinstance(features, str | os.PathLike) or callable(features) or is_transformer(features)
+    ):
+        raise _unknown(features)
+
+
+def name_of(features: Features) -> str:
+    if not isinstance(features, str | os.PathLike):
+        raise InputError("this model was not trained on a function or a transformer")
+    return os.fspath(features)
+
+
+def _unknown(features: object) -> InputError:
+    own = worded("; or a function, or a scikit-learn transformer", "")
+    return InputError(f"features must be {_KINDS}{own}, not {features!r}")
 
 
 def restore_encoder(stored: ModelFile) -> Encoder:
@@ -65,6 +87,8 @@ def restore_encoder(stored: ModelFile) -> Encoder:
         return NetworkFeatures.restore(header)
     if header["kind"] == "file":
         return FileFeatures.restore(header)
+    if header["kind"] in ("function", "transformer"):
+        return CustomFeatures.restore(header, stored)
     raise ValueError(f"unknown kind of features {header['kind']!r}")
 
 

@@ -1,7 +1,8 @@
 """What every kind of features offers the classifier."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -37,7 +38,7 @@ class Encoder(ABC):
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Its part of a model file: header fields, with a "kind", and arrays."""
 
-    def found_at(self, features: str) -> "Encoder":
+    def found_at(self, features: Any) -> "Encoder":
         """The same encoder, with the files that it reads in another place."""
         raise InputError(f"this model carries its own features, so it can't use {features!r}")
 
@@ -74,6 +75,16 @@ class PixelEncoder(Encoder):
         return cached_vector(
             self.key, content_key(sample) if cache else None, self.dimensions, compute
         )
+
+
+def as_list(images: Any) -> list[Any]:
+    if isinstance(images, str | os.PathLike):
+        raise InputError(f"expected a sequence of images, not the one path {images}")
+    if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4:
+        raise InputError(f"expected a sequence of images, not one image of shape {images.shape}")
+    if not isinstance(images, Iterable):
+        raise InputError(f"expected a sequence of images, not {type(images).__name__}")
+    return list(images)
 
 
 def require_pixels(datasets: Sequence[Dataset]) -> None:

@@ -1,23 +1,23 @@
-"""`dpmbias adapt`, and the flags that it shares with `dpmbias study adapt`."""
+"""`dpmbias adapt` and `dpmbias study adapt`."""
 
 import functools
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from dpmbias._errors import InputError
-from dpmbias._files import check_writable, write_text
+from dpmbias._files import check_writable, check_writable_folder, write_text
 from dpmbias.adaptation import METHODS, NORMALIZATIONS, make_method
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._options import class_option, jobs_option, json_option, output_option, seed_option
-from dpmbias.cli._output import print_json, print_table
+from dpmbias.cli._output import print_json, print_study, print_table
 from dpmbias.data import feature_datasets, is_feature_file, parse_spec
 
 if TYPE_CHECKING:
-    pass
     from dpmbias.data import Dataset
     from dpmbias.studies import Adapted
 
@@ -104,6 +104,53 @@ def command(
         print_json({"method": name, **vars(result), "predictions": predictions})
     else:
         _print(name, result, output)
+
+
+@click.command("adapt", epilog=METHOD_LIST)
+@click.argument("specs", nargs=-1, required=True, metavar="DATASET...")
+@output_option("DIR", "Write the tables, and every run's accuracy.")
+@click.option(
+    "--method",
+    "methods",
+    type=METHOD,
+    multiple=True,
+    metavar="NAME",
+    help="Compare only this with the SVM; repeat for more.  [default: all]",
+)
+@click.option(
+    "--label-noise",
+    type=float,
+    default=0.0,
+    metavar="SHARE",
+    help="Replace this share of the source labels, from 0 to 1, with wrong ones.",
+)
+@adapt_options
+def study_command(
+    specs: tuple[str, ...],
+    output: str | None,
+    methods: tuple[str, ...],
+    classes: tuple[str, ...],
+    reader: DatasetReader,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Compare domain adaptation with a linear SVM and Unbias.
+
+    Every ordered pair of DATASETs (images, or files of features) is a source and a target. With
+    three or more, each is also the target of all the others together.
+    """
+    from dpmbias.studies import EVERY_RUN, compare_adaptation
+
+    if output is not None:
+        check_writable_folder(output)
+    datasets = reader.load(specs, features=True)
+    result = compare_adaptation(
+        datasets, reader.classes(classes) or None, methods=methods or None, **settings
+    )
+    if output is not None:
+        result.save(output)
+    means = {name: table for name, table in result.tables.items() if name != EVERY_RUN}
+    print_study(result if as_json else replace(result, tables=means), as_json)
 
 
 def _check_output(output: str, specs: list[str]) -> None:

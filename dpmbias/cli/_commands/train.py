@@ -27,7 +27,8 @@ _log = logging.getLogger(__name__)
     type=click.Choice(METHODS),
     default="unbias",
     show_default=True,
-    help="pooled is one SVM on all the data, with C = C1 + C2.",
+    help="Baselines with C = C1 + C2: pooled is one SVM on all the data; multitask has no loss "
+    "under w_vw.",
 )
 @_options.model_options
 @dataset_options

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias._errors import InputError
+from dpmbias._errors import InputError, worded
 from dpmbias.data._classes import ClassWords, fold
 from dpmbias.data._dataset import Dataset, class_order, knows
 from dpmbias.data._predictions.files import Results
@@ -52,16 +52,13 @@ def name_classes(
     if not fitting:
         raise InputError(
             f"{results.path}: has class numbers up to {max(used)}, which {dataset.name} does not "
-            "name; give a --class for each of the model's classes, in its order"
+            f"name; {_advice()}"
         )
     lies_on = _labels_under(found)
     doubts = [_refuted(each, lies_on, dataset, classes) for each in fitting]
     chosen = doubts.index(None) if None in doubts else 0
     if doubts[chosen] and not fitting[chosen].is_stated:
-        raise InputError(
-            f"{results.path}: {doubts[0]}; give a --class for each of the model's classes, "
-            "in its order"
-        )
+        raise InputError(f"{results.path}: {doubts[0]}; {_advice()}")
     if doubts[0] and fitting[0].is_stated:
         _log.warning("%s: %s", results.path, doubts[0])
     _log.info("%s: class numbers follow %s", results.path, fitting[chosen].source)
@@ -78,7 +75,7 @@ def _numberings(
     if is_coco and dataset._category_ids:
         yield Numbering(dataset._category_ids, f"the category ids of {dataset.name}", True)
     own = class_order(dataset), f"the classes of {dataset.name}", bool(dataset._class_order)
-    given = [words.name for words in classes], "--class", False
+    given = [words.name for words in classes], worded("classes", "--class"), False
     for names, source, is_stated in (own, given) if own[2] else (given, own):
         for start in (1, 0) if is_coco else (0,):
             numbers = dict(enumerate(names, start))
@@ -119,3 +116,8 @@ def _refuted(
                 f"but {count} of its detections lie on {label!r}"
             )
     return None
+
+
+def _advice() -> str:
+    each = worded("classes= with each", "a --class for each")
+    return f"give {each} of the model's classes, in its order"
