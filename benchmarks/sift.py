@@ -53,7 +53,7 @@ def run(data: Path) -> Iterator[Comparison]:
         f"{PEER}, descriptors alone",
         seconds["encoding"],
         seconds["peer"],
-        floor=4,
+        floor=12,
         work_done=f"the same descriptors, coded and pooled to {dimensions:,} numbers",
     )
 

@@ -6,6 +6,8 @@ from sklearn.cluster import KMeans
 
 from dpmbias import InputError
 from dpmbias.features import dense_sift, learn_vocabulary, llc_codes
+from dpmbias.features._sift.search import projected_search
+from dpmbias.features._simd import path_index
 
 
 def constrained_solve(descriptor, words, beta):
@@ -86,6 +88,34 @@ def test_words_that_round_to_the_same_bytes_are_told_apart(vector_path):
     random = np.random.default_rng(0)
     cloud = (0.08 + random.random((330, 128)) / 500).astype(np.float32)
     assert_nearest(llc_codes(cloud[256:], cloud[:256]), cloud[256:], cloud[:256])
+
+
+def share_missed(descriptors, vocabulary, k):
+    """The share of descriptors for which the projected search misses one of the nearest words."""
+    words, found = projected_search(vocabulary).nearest(descriptors.copy(), k, path_index())
+    distances = cdist(descriptors, vocabulary, "sqeuclidean")
+    np.testing.assert_allclose(found, np.take_along_axis(distances, words, axis=1), rtol=2e-6)
+    return np.mean((found > np.sort(distances)[:, :k] * (1 + 2e-6)).any(axis=1))
+
+
+@pytest.mark.parametrize(("words", "k"), [(256, 3), (65, 1), (150, 16)])
+def test_projecting_misses_no_word_on_a_photo(photo_descriptors, vocabulary, vector_path, words, k):
+    assert share_missed(photo_descriptors[0][::2], vocabulary[:words], k) == 0
+
+
+def test_the_projected_search_holds_the_most_extreme_descriptors(vocabulary, vector_path):
+    axes = np.linalg.svd(vocabulary - vocabulary.mean(axis=0), full_matrices=False).Vh[:8]
+    extremes = np.vstack([axes, -axes, vocabulary]).clip(0)
+    extremes /= np.linalg.norm(extremes, axis=1, keepdims=True)
+    assert share_missed(np.vstack([extremes, 0 * extremes[:1]]), vocabulary, 1) == 0
+
+
+@pytest.mark.parametrize("kind", ["unit", "spiky", "close", "short", "signed", "long", "equal"])
+def test_the_projected_search_takes_any_vocabulary(photo_descriptors, vector_path, kind):
+    words = vectors(np.random.default_rng(0), kind, 100, 128)
+    if kind == "equal":
+        words[:] = words[0]
+    assert share_missed(photo_descriptors[0][::101], words, 3) == 0
 
 
 def test_a_descriptor_equal_to_its_words_gets_equal_weights(vector_path):

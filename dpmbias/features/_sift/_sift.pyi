@@ -9,6 +9,7 @@ MAX_LENGTH: int
 WORD_BLOCK: int
 LENGTH_BLOCK: int
 LEVELS: int
+RANK: int
 
 def to_grey(rgb: np.ndarray) -> np.ndarray: ...
 
@@ -22,10 +23,12 @@ class Search:
         self,
         words: np.ndarray,
         distances: np.ndarray,
-        table: np.ndarray,
-        offsets: np.ndarray,
-        word_error: float,
-        diameter: float,
+        scoring: tuple[np.ndarray, np.ndarray],
+        *,
+        word_error: float = ...,
+        diameter: float = ...,
+        basis: tuple[np.ndarray, np.ndarray] | None = None,
+        margin: int = 1,
     ) -> None: ...
     def nearest(self, vectors: np.ndarray, k: int, path: int) -> tuple[np.ndarray, np.ndarray]: ...
     def encode(

@@ -11,18 +11,22 @@ cdef extern from "sift.h" nogil:
     enum:
         SIFT_ORIENTATIONS, SIFT_CELLS, SIFT_LENGTH, SIFT_MAX_PATCH, SIFT_BORDER, SIFT_SLACK
         LLC_MAX_NEIGHBOURS, LLC_MAX_WORDS, LLC_MAX_LENGTH, LLC_WORD_BLOCK, LLC_LENGTH_BLOCK
-        LLC_LEVELS
+        LLC_LEVELS, LLC_RANK
 
     ctypedef struct PatchRow:
         int size, left, step, count
+
+    ctypedef struct ByteTable:
+        const uint16_t *pairs
+        const int16_t *offsets
 
     ctypedef struct Codebook:
         int count, padded_count, length
         const float *words
         const float *distances
-        const uint16_t *table
-        const int16_t *offsets
+        ByteTable basis, scoring
         float word_error, diameter
+        int margin
 
 cdef extern from * nogil:
     """
@@ -38,7 +42,7 @@ cdef extern from * nogil:
 
 LENGTH, MAX_PATCH, MAX_WIDTH = SIFT_LENGTH, SIFT_MAX_PATCH, 1 << 20
 MAX_NEIGHBOURS, MAX_WORDS, MAX_LENGTH = LLC_MAX_NEIGHBOURS, LLC_MAX_WORDS, LLC_MAX_LENGTH
-WORD_BLOCK, LENGTH_BLOCK, LEVELS = LLC_WORD_BLOCK, LLC_LENGTH_BLOCK, LLC_LEVELS
+WORD_BLOCK, LENGTH_BLOCK, LEVELS, RANK = LLC_WORD_BLOCK, LLC_LENGTH_BLOCK, LLC_LEVELS, LLC_RANK
 
 cdef enum:
     SIZE, TOP, LEFT, COUNT, FIRST  # the columns of `strips`
@@ -148,27 +152,41 @@ cdef class Search:
     """A vocabulary in the form that the kernels read. Threads may share it."""
 
     cdef Codebook book
-    cdef object arrays
+    cdef list arrays
 
-    def __init__(self, words, const float[:, ::1] distances, const uint16_t[:, :, ::1] table,
-                 const int16_t[::1] offsets, float word_error, float diameter):
+    def __init__(self, words, const float[:, ::1] distances, scoring, *, float word_error=INFINITY,
+                 float diameter=INFINITY, basis=None, int margin=1):
         count, length = words.shape
-        padded = offsets.shape[0]
-        require(0 < count <= padded <= MAX_WORDS and padded % WORD_BLOCK == 0, "a bad word count")
+        require(0 < count <= MAX_WORDS, "a bad word count")
         require(0 < length <= MAX_LENGTH and length % LENGTH_BLOCK == 0, "a bad word length")
         require(distances.shape[0] == count == distances.shape[1], "distances of another size")
-        require(np.shape(table) == (padded // 16, length // 2, 16), "a table of another size")
-        require(not np.any(table[count // 16 :][:1, :, count % 16 :])
-                and not np.any(table[count // 16 + 1 :])
-                and np.all(np.asarray(offsets[count:]) == -32768), "padding that could be chosen")
-        copy = aligned_zeros(count, length)
-        copy[:] = words
-        cdef const float[:, ::1] held = copy
-        self.arrays = copy, distances, table, offsets
-        self.book.count, self.book.padded_count, self.book.length = count, padded, length
+        require(min(word_error, diameter) >= 0 and margin > 0, "a negative margin")
+        cdef float[:, ::1] held = aligned_zeros(count, length)
+        np.copyto(np.asarray(held), words)
+        self.arrays = [held, distances]
+        self.book.count, self.book.length = count, length
+        self.book.padded_count = count + -count % WORD_BLOCK
         self.book.words, self.book.distances = &held[0, 0], &distances[0, 0]
-        self.book.table, self.book.offsets = &table[0, 0, 0], &offsets[0]
-        self.book.word_error, self.book.diameter = word_error, diameter
+        self.book.word_error, self.book.diameter, self.book.margin = word_error, diameter, margin
+        if basis is not None:
+            require(length == LENGTH, "a basis for words that are not SIFT descriptors")
+            self.book.basis = self.lay_out(basis, RANK, length, RANK)
+            length = RANK
+        self.book.scoring = self.lay_out(scoring, count, length, self.book.padded_count)
+
+    cdef ByteTable lay_out(self, table, int columns, int rows, int padded) except *:
+        """Interleave a table's columns. Those added as padding give the least product."""
+        pairs, given_offsets = table
+        require(pairs.shape == (columns, rows // 2, 2), "a table of another size")
+        pairs = np.pad(pairs.astype(np.int8), ((0, padded - columns), (0, 0), (0, 0)))
+        blocks = aligned_zeros(padded, rows // 4).view(np.int8).reshape(-1, rows // 2, 16, 2)
+        blocks[:] = pairs.reshape(-1, 16, rows // 2, 2).transpose(0, 2, 1, 3)
+        offsets = np.full(padded, -32768, np.int16)
+        offsets[:columns] = given_offsets.astype(np.int64)  # They wrap around, as the sums do.
+        cdef const uint16_t[::1] held_pairs = blocks.ravel().view(np.uint16)
+        cdef const int16_t[::1] held_offsets = offsets
+        self.arrays += [held_pairs, held_offsets]
+        return ByteTable(&held_pairs[0], &held_offsets[0])
 
     cdef outputs(self, Py_ssize_t n, int k):
         require(0 < k <= min(MAX_NEIGHBOURS, self.book.count), "too many neighbours")

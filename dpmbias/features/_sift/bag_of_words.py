@@ -10,6 +10,7 @@ from dpmbias._errors import InputError
 from dpmbias._params import check_choice, check_integer
 from dpmbias.features._sift import _sift, dense_sift, llc
 from dpmbias.features._sift.pooling import LEVELS, MAX_LEVELS, pool_pyramid, pyramid_cells
+from dpmbias.features._sift.search import projected_search
 from dpmbias.features._sift.vocabulary import WORDS
 
 DESCRIPTOR_LENGTH = _sift.LENGTH
@@ -84,7 +85,7 @@ class BagOfWords:
 
     @cached_property
     def _search(self) -> _sift.Search:
-        return llc.prepare_search(self.vocabulary)
+        return projected_search(self.vocabulary)
 
     def encode(self, pixels: np.ndarray) -> np.ndarray:
         settings = self.settings

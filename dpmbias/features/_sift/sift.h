@@ -20,6 +20,7 @@ enum {
     LLC_WORD_BLOCK = 64,   /* the screening table is padded to a multiple of this */
     LLC_LENGTH_BLOCK = 16, /* and vectors to a multiple of this */
     LLC_LEVELS = 255,      /* what a descriptor's value of 1 is rounded to */
+    LLC_RANK = 48,         /* principal components that a descriptor is projected on */
 };
 
 /* `count` patches of one size, side by side and `step` apart, the first at column `left`. */
@@ -27,14 +28,21 @@ typedef struct {
     int size, left, step, count;
 } PatchRow;
 
-/* A vocabulary, prepared for the search. llc.py explains the screening fields. */
+/* A matrix of signed bytes, and what is added to each column's product. */
+typedef struct {
+    const uint16_t *pairs;  /* columns / 16 x rows / 2 x 16 */
+    const int16_t *offsets; /* columns */
+} ByteTable;
+
+/* A vocabulary, prepared for the search. search.py explains the screening fields. */
 typedef struct {
     int count, padded_count, length;
     const float *words;     /* count x length */
     const float *distances; /* count x count, squared */
-    const uint16_t *table;  /* padded_count / 16 x length / 2 x 16 pairs of rounded values */
-    const int16_t *offsets; /* padded_count */
-    float word_error, diameter;
+    ByteTable basis;        /* SIFT_LENGTH x LLC_RANK, or null */
+    ByteTable scoring;      /* length, or LLC_RANK with a basis, x padded_count */
+    float word_error, diameter; /* make the margin without a basis */
+    int margin;                 /* with one */
 } Codebook;
 
 /* One row of the 8 orientation channels, interleaved. `grey` is the first of five padded rows.

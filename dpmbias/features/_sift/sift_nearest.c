@@ -1,10 +1,14 @@
-/* The exact nearest words of a vector, found with 8-bit arithmetic.
+/* The nearest words of a vector, found with 8-bit arithmetic.
  *
  * The nearest word b has the highest score x.b - |b|^2 / 2. Scores of all words are computed from
- * values rounded to bytes. Rounding moves the difference between two scores by a bounded margin,
- * so only words within that margin of the k-th best can be among the k nearest. Those few get
- * their true distance. A vector that bytes can't hold (a negative value, or longer than 1) is
- * measured against every word.
+ * values rounded to bytes, and the few words within a margin of the k-th best get their true
+ * distance.
+ *
+ * Without a basis, the margin bounds what rounding can do, so the search is exact. A vector that
+ * bytes can't hold (a negative value, or longer than 1) is measured against every word.
+ *
+ * With a basis, a SIFT descriptor is first projected on it, which about halves the products. The
+ * margin is then a constant that covers nearly every error, but not all.
  */
 #include <math.h>
 
@@ -12,17 +16,22 @@
 #include "sift_simd.h"
 
 enum {
-    BATCH = 4,            /* vectors that share one pass over the table */
-    TABLE_WORDS = 16,     /* words side by side in the table */
+    BATCH = 4,            /* vectors that share one pass over a table */
+    TABLE_COLUMNS = 16,   /* columns side by side in a table */
     EVERY_WORD = 1 << 16, /* a margin wider than any two scores are apart */
 };
 
-/* Values i and i + length / 2 make a pair of bytes, held twice so that a load broadcasts it. */
+/* A vector on its way through the search. */
 typedef struct {
-    _Alignas(64) int32_t pairs[LLC_MAX_LENGTH / 2];
-    int16_t scores[LLC_MAX_WORDS];
-    int margin;
-} Screened;
+    _Alignas(64) int32_t pairs[LLC_MAX_LENGTH / 2]; /* two bytes, twice, for a load to broadcast */
+    int16_t products[LLC_MAX_WORDS];                /* with a table's columns */
+    uint16_t words[LLC_MAX_WORDS + 4];              /* the shortlist */
+} Query;
+
+INLINE void store_pairs(int32_t *pairs, vuint low, vuint high) {
+    const vuint pair = (low & 255) | (high & 255) << 8, twice = pair | pair << 16;
+    memcpy(pairs, &twice, sizeof twice);
+}
 
 /* Adding 2^23 rounds a float to a whole number, and leaves that number in its low bits. */
 INLINE vuint to_byte(vfloat value, vfloat *error_squares) {
@@ -32,47 +41,59 @@ INLINE vuint to_byte(vfloat value, vfloat *error_squares) {
     return (vuint)shifted;
 }
 
-INLINE void round_to_bytes(const Codebook *book, int length, const float *vector, Screened *out) {
+/* Values i and i + length / 2 make a pair. Returns the margin of an exact search. */
+INLINE int round_to_bytes(const Codebook *book, int length, const float *vector, int32_t *pairs) {
     vfloat squares = {0}, low_errors = {0}, high_errors = {0}, least = {0};
     for (int i = 0; i < length / 2; i += LANES) {
         vfloat low = load(vector + i), high = load(vector + length / 2 + i);
-        vuint pair = to_byte(low, &low_errors) | to_byte(high, &high_errors) << 8;
-        vuint twice = (pair & 0xffff) | pair << 16;
-        memcpy(out->pairs + i, &twice, sizeof twice);
+        store_pairs(pairs + i, to_byte(low, &low_errors), to_byte(high, &high_errors));
         squares += low * low + high * high;
         least = vmin(least, vmin(low, high));
     }
     const float4 sums = sum4(squares, low_errors + high_errors, least, least);
     const float margin = sqrtf(sums[0]) * book->word_error + sqrtf(sums[1]) * book->diameter;
     const int fits = sums[0] <= 1.001f && sums[2] == 0 && margin < EVERY_WORD;
-    out->margin = fits ? (int)margin + 3 : EVERY_WORD; /* 3 covers the rounding of the offsets */
+    return fits ? (int)margin + 3 : EVERY_WORD; /* 3 covers the rounding of the offsets */
 }
 
-/* Sums wrap around on the way, but the finished scores fit 16 bits. */
-INLINE void score_words(const Codebook *book, int length, Screened batch[BATCH]) {
-    const int steps = length / 2;
-    for (int word = 0; word < book->padded_count; word += 2 * SHORTS) {
-        const uint16_t *left = book->table + word * steps;
-        const uint16_t *right = left + (SHORTS == TABLE_WORDS ? TABLE_WORDS * steps : SHORTS);
-        vushort sums[BATCH][2];
+/* `width` vectors of columns. Sums wrap around on the way, but the finished ones fit 16 bits. */
+INLINE void multiply_columns(ByteTable table, int steps, int first, int width, Query batch[BATCH]) {
+    const uint16_t *columns[2];
+    vushort sums[BATCH][2];
+    UNROLL for (int c = 0; c < width; c++) {
+        const int column = first + c * SHORTS, within = column % TABLE_COLUMNS;
+        columns[c] = table.pairs + (column - within) * steps + within;
+        UNROLL for (int v = 0; v < BATCH; v++) sums[v][c] = load_shorts(table.offsets + column);
+    }
+    _Pragma("GCC unroll 2") for (int i = 0; i < steps; i++) {
         UNROLL for (int v = 0; v < BATCH; v++) {
-            sums[v][0] = load_shorts(book->offsets + word);
-            sums[v][1] = load_shorts(book->offsets + word + SHORTS);
-        }
-        _Pragma("GCC unroll 2") for (int i = 0; i < steps; i++) {
-            const vushort a = load_shorts(left + i * TABLE_WORDS);
-            const vushort b = load_shorts(right + i * TABLE_WORDS);
-            UNROLL for (int v = 0; v < BATCH; v++) {
-                const vushort pair = (vushort)(batch[v].pairs[i] + (vint){0});
-                sums[v][0] += pair_products(pair, a);
-                sums[v][1] += pair_products(pair, b);
-            }
-        }
-        UNROLL for (int v = 0; v < BATCH; v++) {
-            memcpy(batch[v].scores + word, &sums[v][0], sizeof(vushort));
-            memcpy(batch[v].scores + word + SHORTS, &sums[v][1], sizeof(vushort));
+            const vushort pair = (vushort)(batch[v].pairs[i] + (vint){0});
+            UNROLL for (int c = 0; c < width; c++)
+                sums[v][c] += pair_products(pair, load_shorts(columns[c] + i * TABLE_COLUMNS));
         }
     }
+    UNROLL for (int v = 0; v < BATCH; v++)
+        UNROLL for (int c = 0; c < width; c++)
+            memcpy(batch[v].products + first + c * SHORTS, &sums[v][c], sizeof(vushort));
+}
+
+/* Not inlined, or the compiler keeps some of the sums in memory. */
+static __attribute__((noinline)) void multiply(ByteTable table, int rows, int columns,
+                                               Query batch[BATCH]) {
+    int first = 0;
+    for (; first + 2 * SHORTS <= columns; first += 2 * SHORTS)
+        multiply_columns(table, rows / 2, first, 2, batch);
+    if (first < columns) multiply_columns(table, rows / 2, first, 1, batch);
+}
+
+/* Replace the bytes by the high bytes of their products with the basis. Neighbours make a pair. */
+INLINE void project(const Codebook *book, Query batch[BATCH]) {
+    multiply(book->basis, SIFT_LENGTH, LLC_RANK, batch);
+    for (int v = 0; v < BATCH; v++)
+        for (int i = 0; i < LLC_RANK / 2; i += LANES) {
+            const vuint two = (vuint)load_shorts(batch[v].products + 2 * i);
+            store_pairs(batch[v].pairs + i, two >> 8, two >> 24);
+        }
 }
 
 /* A score that at least k words reach: the k-th highest of the lanes' maxima. */
@@ -88,30 +109,41 @@ INLINE int reached_by(const int16_t *scores, int count, int k) {
     return short_peak(best);
 }
 
-/* List the words that may be among the k nearest. There are always at least k. */
-INLINE int shortlist(const Codebook *book, const Screened *screened, int k, int32_t *words) {
-    const int bar = reached_by(screened->scores, book->padded_count, k) - screened->margin;
+/* Append the places of the set bits, and overwrite up to four entries after them. Taking four
+ * bits a turn, set or not, makes the branch predictable. */
+INLINE int list_bits(uint64_t bits, int first, uint16_t *listed, int count) {
+    do {
+        UNROLL for (int i = 0; i < 4; i++) {
+            listed[count] = first + __builtin_ctzll(bits | 1ull << 63);
+            count += bits != 0;
+            bits &= bits - 1;
+        }
+    } while (bits);
+    return count;
+}
+
+/* List the words that score above `bar`. */
+INLINE int shortlist(const Codebook *book, const int16_t *scores, int bar, uint16_t *listed) {
     int count = 0;
     if (bar <= INT16_MIN) {
-        for (; count < book->count; count++) words[count] = count;
+        for (; count < book->count; count++) listed[count] = count;
         return count;
     }
     /* Padding scores INT16_MIN, so it is never listed. */
     const vshort bars = (int16_t)bar + (vshort){0};
     for (int first = 0; first < book->padded_count; first += LLC_WORD_BLOCK) {
         uint64_t passed = 0;
-        UNROLL for (int i = 0; i < LLC_WORD_BLOCK; i += 2 * SHORTS) {
-            const int16_t *scores = screened->scores + first + i;
-            passed |= (uint64_t)lane_bits((vshort)load_shorts(scores) > bars,
-                                          (vshort)load_shorts(scores + SHORTS) > bars) << i;
-        }
-        for (; passed; passed &= passed - 1) words[count++] = first + __builtin_ctzll(passed);
+        UNROLL for (int i = 0; i < LLC_WORD_BLOCK; i += 2 * SHORTS)
+            passed |= (uint64_t)lane_bits((vshort)load_shorts(scores + first + i) > bars,
+                                          (vshort)load_shorts(scores + first + i + SHORTS) > bars)
+                      << i;
+        count = list_bits(passed, first, listed, count);
     }
     return count;
 }
 
 INLINE float4 distances_to(const Codebook *book, int length, const float *vector,
-                           const int32_t words[4]) {
+                           const uint16_t words[4]) {
     vfloat sums[4] = {0};
     for (int i = 0; i < length; i += LANES) {
         const vfloat values = load(vector + i);
@@ -125,7 +157,7 @@ INLINE float4 distances_to(const Codebook *book, int length, const float *vector
 
 /* Keep the k nearest of the listed words; the lower index wins a tie. A distance's bits, then the
  * index, make one integer that sorts without a branch. */
-INLINE void rank_exactly(const Codebook *book, int length, const float *vector, int32_t *words,
+INLINE void rank_exactly(const Codebook *book, int length, const float *vector, uint16_t *words,
                          int count, int k, int32_t *nearest, float *distances) {
     uint64_t best[LLC_MAX_NEIGHBOURS];
     for (int rank = 0; rank < k; rank++) best[rank] = UINT64_MAX;
@@ -135,7 +167,7 @@ INLINE void rank_exactly(const Codebook *book, int length, const float *vector, 
         uint32_t bits[4];
         memcpy(bits, &found, sizeof bits);
         UNROLL for (int w = 0; w < 4; w++) {
-            uint64_t key = (uint64_t)bits[w] << 32 | (uint32_t)words[first + w];
+            uint64_t key = (uint64_t)bits[w] << 32 | words[first + w];
             key |= -(uint64_t)(first + w >= count);
             for (int rank = 0; rank < k; rank++) {
                 const uint64_t held = best[rank];
@@ -151,29 +183,37 @@ INLINE void rank_exactly(const Codebook *book, int length, const float *vector, 
     }
 }
 
-INLINE void search(const Codebook *book, int length, const float *vectors, ptrdiff_t n, int k,
-                   int32_t *nearest, float *distances) {
-    Screened batch[BATCH];
-    int32_t words[LLC_MAX_WORDS + 3];
+/* Each stage runs over the whole batch, so that the vectors' chains of latency overlap. */
+INLINE void search(const Codebook *book, int length, int projected, const float *vectors,
+                   ptrdiff_t n, int k, int32_t *nearest, float *distances) {
+    Query batch[BATCH];
     for (ptrdiff_t first = 0; first < n; first += BATCH) {
+        const int count = n - first < BATCH ? n - first : BATCH;
+        int margins[BATCH], bars[BATCH], listed[BATCH];
         for (int v = 0; v < BATCH; v++) {
-            const ptrdiff_t row = first + v < n ? first + v : first;
-            round_to_bytes(book, length, vectors + row * length, batch + v);
+            const float *vector = vectors + (v < count ? first + v : first) * length;
+            const int bound = round_to_bytes(book, length, vector, batch[v].pairs);
+            margins[v] = projected ? book->margin : bound;
         }
-        score_words(book, length, batch);
-        for (ptrdiff_t row = first; row < n && row < first + BATCH; row++) {
-            const int count = shortlist(book, batch + (row - first), k, words);
-            rank_exactly(book, length, vectors + row * length, words, count, k, nearest + row * k,
-                         distances + row * k);
-        }
+        if (projected) project(book, batch);
+        multiply(book->scoring, projected ? LLC_RANK : length, book->padded_count, batch);
+        for (int v = 0; v < BATCH; v++)
+            bars[v] = reached_by(batch[v].products, book->padded_count, k) - margins[v];
+        for (int v = 0; v < BATCH; v++)
+            listed[v] = shortlist(book, batch[v].products, bars[v], batch[v].words);
+        for (ptrdiff_t v = 0, row = first; v < count; v++, row++)
+            rank_exactly(book, length, vectors + row * length, batch[v].words, listed[v], k,
+                         nearest + row * k, distances + row * k);
     }
 }
 
 void KERNEL(sift_nearest)(const Codebook *book, const float *vectors, ptrdiff_t n, int k,
                           int32_t *nearest, float *distances) {
     /* With the paper's sizes as constants the compiler unrolls the loops. */
-    if (book->length == SIFT_LENGTH && k == 3)
-        search(book, SIFT_LENGTH, vectors, n, 3, nearest, distances);
+    if (!book->basis.pairs)
+        search(book, book->length, 0, vectors, n, k, nearest, distances);
+    else if (k == 3)
+        search(book, SIFT_LENGTH, 1, vectors, n, 3, nearest, distances);
     else
-        search(book, book->length, vectors, n, k, nearest, distances);
+        search(book, SIFT_LENGTH, 1, vectors, n, k, nearest, distances);
 }

@@ -12,7 +12,7 @@ INLINE vushort load_shorts(const void *p) { vushort v; memcpy(&v, p, sizeof v); 
 INLINE vfloat keep(vint mask, vfloat v) { return (vfloat)(mask & (vint)v); }
 
 /* pair_products: in each 16-bit lane, low byte times low byte plus high byte times high byte.
- *   The bytes of `w` are below 128, and the result is below 32768.
+ *   The bytes of `x` are unsigned and those of `w` signed. The result must fit a signed lane.
  * short_peak: the largest lane.
  * lane_bits: one bit for each lane of two masks, the first lane lowest. */
 #if defined(__AVX2__)
@@ -34,7 +34,7 @@ INLINE uint32_t lane_bits(vshort a, vshort b) {
 }
 #else
 INLINE vushort pair_products(vushort x, vushort w) {
-    return (x & 255) * (w & 255) + (x >> 8) * (w >> 8);
+    return (x & 255) * (vushort)((vshort)(w << 8) >> 8) + (x >> 8) * (vushort)((vshort)w >> 8);
 }
 #if defined(__SSE2__)
 INLINE vshort short_max(vshort a, vshort b) {

@@ -13,7 +13,8 @@ from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._params import check_integer
 from dpmbias.features._sift import _sift
-from dpmbias.features._sift.llc import as_vectors, pad_vectors, prepare_search
+from dpmbias.features._sift.llc import as_vectors
+from dpmbias.features._sift.search import exact_search, pad_vectors
 from dpmbias.features._simd import path_index
 
 WORDS = 256
@@ -46,7 +47,7 @@ def learn_vocabulary(
     chunks = [vectors[first : first + _CHUNK] for first in range(0, len(vectors), _CHUNK)]
     centres, error = _spread_out(vectors, words, np.random.default_rng(seed)), np.inf
     for _ in range(_MAX_ROUNDS):
-        assign = partial(_assign, prepare_search(centres), words)
+        assign = partial(_assign, exact_search(centres), words)
         sums, counts, errors = np.zeros(centres.shape), np.zeros(words), 0.0
         for its_sums, its_counts, its_error in parallel_map(assign, chunks, n_jobs=n_jobs):
             sums, counts, errors = sums + its_sums, counts + its_counts, errors + its_error
