@@ -37,7 +37,7 @@ def over_classes(data: Path, output: Path, task: str) -> None:
     print(f"## {task}", *(table.to_markdown() for table in tables.values()), sep="\n\n")
     gain = tables["gain"]
     rows = [row for row in gain.rows if row[0] != MEAN or row[1] == MEAN]
-    figure = plot_gains(replace(gain, rows=rows), pooled="tuned pooled")
+    figure = plot_gains(replace(gain, rows=rows), pooled="tuned")
     save_figure(figure, output / f"gains-{task}.png")
 
 

@@ -5,6 +5,7 @@ import lazy_loader
 __all__ = [
     "draw_detections",
     "draw_heatmaps",
+    "draw_hog",
     "plot_contact_sheet",
     "plot_pyramid_weights",
     "plot_templates",

@@ -1,4 +1,5 @@
 from ._contact_sheet import plot_contact_sheet as plot_contact_sheet
+from ._hog import draw_hog as draw_hog
 from ._overlay import AMBER as AMBER, Colour as Colour, SKY as SKY, draw_boxes as draw_boxes
 from ._overlay import draw_detections as draw_detections, draw_heatmaps as draw_heatmaps
 from ._pyramid_weights import plot_pyramid_weights as plot_pyramid_weights

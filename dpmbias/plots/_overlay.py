@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from dpmbias._errors import InputError
 from dpmbias.detection import Detections, Explanation
 from dpmbias.plots._font import font_file, note_missing_letters
 
@@ -87,31 +88,39 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(font_file(), size)
 
 
-def draw_heatmaps(image: np.ndarray, explanations: Iterable[Explanation]) -> np.ndarray:
+def draw_heatmaps(
+    image: np.ndarray, explanations: Iterable[Explanation], *, limit: float | None = None
+) -> np.ndarray:
     """Draw each cell's share of each detection's score: orange raises it, and blue lowers it.
 
-    A window's strongest cell is the most opaque. Under it the photo turns grey, so that its own
-    colours can't mislead.
+    Under a window the photo turns grey, so that its own colours can't mislead.
 
     Parameters
     ----------
     image, explanations : (H, W, 3) uint8, and results of `explain`. The first is drawn on top.
+    limit : the share that is drawn most opaque; by default each window's strongest. Give one to
+        all the heatmaps that you compare.
 
     Returns
     -------
     array : a copy of the image.
     """
+    if limit is not None and not limit > 0:
+        raise InputError(f"limit must be above 0, not {limit}")
     result = image.copy()
     for explanation in reversed(list(explanations)):
         x0, y0, x1, y1 = explanation.window
         cells = explanation.cells
         ys, rows = _cells_along(y0, y1, cells.shape[0], image.shape[0])
         xs, columns = _cells_along(x0, x1, cells.shape[1], image.shape[1])
-        share = (cells / (np.abs(cells).max() or 1.0))[np.ix_(rows, columns)][..., None]
-        grey = image[ys, xs].mean(axis=2, keepdims=True)
-        tint = np.where(share > 0, _FOR, _AGAINST)
-        result[ys, xs] = grey + _STRONGEST_OPACITY * np.abs(share) * (tint - grey)
+        share = (cells / (limit or np.abs(cells).max() or 1.0))[np.ix_(rows, columns)][..., None]
+        result[ys, xs] = tinted(image[ys, xs].mean(axis=2, keepdims=True), share.clip(-1, 1))
     return result
+
+
+def tinted(grey: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """RGB (..., 3) for grey levels (..., 1) under shares (..., 1) from -1 to 1."""
+    return grey + _STRONGEST_OPACITY * np.abs(share) * (np.where(share > 0, _FOR, _AGAINST) - grey)
 
 
 def _cells_along(start: float, end: float, cells: int, size: int) -> tuple[slice, np.ndarray]:

@@ -1,27 +1,38 @@
-"""A component's parts as pictures: their filters, and their deformation costs, at their anchors."""
+"""A component's parts at their anchors, on a grid twice as fine as the root's."""
 
 import numpy as np
 
 from dpmbias.features import Star
+from dpmbias.plots._sheet import Slot
 
-_REACH = 4
-
-
-def at_anchors(star: Star, pictures: list[np.ndarray]) -> np.ndarray:
-    """One picture of the root's extent, which is NaN on each part's outline."""
-    cell = len(pictures[0]) // star.parts.shape[1]
-    canvas = np.zeros(2 * cell * np.array(star.root.shape[:2]))
-    for picture, corner in zip(pictures, cell * star.anchors[0], strict=True):
-        box = canvas[corner[0] :, corner[1] :][: picture.shape[0], : picture.shape[1]]
-        box[:] = np.nan
-        box[2:-2, 2:-2] = picture[2:-2, 2:-2]
-    return canvas
+REACH = 4
+_COST_PIXELS = 8  # to a cell
 
 
-def cost_pictures(star: Star, cell: int) -> list[np.ndarray]:
-    """For each part, the cost of moving its centre to each point; 0 if negative."""
-    rows, columns = (np.linspace(-_REACH, _REACH, cell * side) for side in star.parts.shape[1:3])
-    return [
-        (np.add.outer((a * rows + b) * rows, (c * columns + d) * columns)).clip(0)
+def part_slots(star: Star, root: Slot) -> list[Slot]:
+    """Where each part lies, if the root fills `root`."""
+    cell = root.height / (2 * len(star.root))
+    height, width = cell * np.array(star.parts.shape[1:3])
+    return [Slot(root.left + x, root.top + y, width, height) for y, x in cell * star.anchors[0]]
+
+
+def filters_at_anchors(star: Star) -> np.ndarray:
+    """One template. Where parts overlap, the later one is on top."""
+    return _at_anchors(star, star.parts, 1)
+
+
+def costs_at_anchors(star: Star) -> np.ndarray:
+    """Over each part, the cost of moving its centre by up to `REACH` cells; 0 if negative."""
+    rows, columns = (np.linspace(-REACH, REACH, _COST_PIXELS * n) for n in star.parts.shape[1:3])
+    costs = [
+        np.add.outer((a * rows + b) * rows, (c * columns + d) * columns)
         for a, b, c, d in star.costs
     ]
+    return _at_anchors(star, np.clip(costs, 0, None), _COST_PIXELS)
+
+
+def _at_anchors(star: Star, pictures: np.ndarray, cell: int) -> np.ndarray:
+    canvas = np.zeros((*(2 * cell * np.array(star.root.shape[:2])), *pictures.shape[3:]))
+    for picture, (y, x) in zip(pictures, cell * star.anchors[0], strict=True):
+        canvas[y : y + picture.shape[0], x : x + picture.shape[1]] = picture
+    return canvas

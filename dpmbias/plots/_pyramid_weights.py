@@ -11,7 +11,7 @@ from dpmbias._model import check_fitted
 from dpmbias._params import check_choice
 from dpmbias.classification import Classifier, SiftFeatures
 from dpmbias.features import split_levels
-from dpmbias.plots._style import GRID, INK, MUTED, new_figure, plain_text
+from dpmbias.plots._style import GRID, INK, MUTED, new_figure, plain_text, symbol
 
 _MAX_CLASSES = 20
 _MAX_DATASETS = 12
@@ -65,7 +65,7 @@ def plot_pyramid_weights(classifier: Classifier, *, classes: Sequence[str] | Non
             _show_on_one_scale(panels, [heat - heat.mean() for heat in maps])
         row[0].set_ylabel(plain_text(name, limit=16), color=INK, fontsize=9)
     for axes, (title, _) in zip(grid[0], columns, strict=True):
-        axes.set_title(title, color=INK, fontsize=9)
+        axes.set_title(title.replace(" of ", " of\n", 1), color=INK, fontsize=10)
     figure.suptitle("Where in the image the weight lies", color=INK)
     figure.supxlabel(
         "Sum of the weights over each region, less the map's mean.\n"
@@ -80,12 +80,11 @@ def _column_groups(classifier: Classifier) -> list[list[tuple[str, np.ndarray]]]
     """Titles and weights. The biases are far smaller, so they are a group with its own scale."""
     weights = classifier.weights_
     if not any(bias.any() for bias in weights.biases.values()):
-        return [[("$w$\nall datasets", weights.world)]]
+        return [[("$\\mathbf{w}$", weights.world)]]
     names = _first(classifier.datasets_, _MAX_DATASETS, "datasets")
-    shown = {name: plain_text(name, limit=14) for name in names}
-    own = [(f"$w_i$\n{shown[name]}", weights[name]) for name in names]
-    biases = [(f"$\\Delta_i$\n{shown[name]}", weights.biases[name]) for name in names]
-    return [[("$w_{vw}$\nvisual world", weights.world), *own], biases]
+    own = [(symbol("w", name), weights[name]) for name in names]
+    biases = [(symbol("Δ", name), weights.biases[name]) for name in names]
+    return [[(symbol("w", "vw"), weights.world), *own], biases]
 
 
 def _first(names: Sequence[str], limit: int, what: str) -> Sequence[str]:

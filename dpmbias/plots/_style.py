@@ -4,6 +4,8 @@ import io
 import re
 import unicodedata
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -26,15 +28,21 @@ _BASES = {"w": r"\mathbf{w}", "Δ": r"\Delta", "C": r"\mathrm{C}", "SVM": r"\mat
 _LONGEST_SUBSCRIPT = 18
 
 
+@contextmanager
+def missing_letters_allowed() -> Iterator[None]:
+    """Silence Matplotlib about letters that the font lacks: `plain_text` has warned of them."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not"
+        )
+        yield
+
+
 class PaperFigure(Figure):
     """A figure that a notebook shows without pyplot, and whose PDF has no Type 3 font."""
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with rc_context(_TRUE_TYPE), warnings.catch_warnings():
-            # `plain_text` has warned of the letters that the font lacks.
-            warnings.filterwarnings(
-                "ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not"
-            )
+        with rc_context(_TRUE_TYPE), missing_letters_allowed():
             super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:

@@ -1,61 +1,54 @@
-"""w_vw and, per dataset, w_i, Δ⁺ and Δ⁻ (the paper's Fig. 7).
+"""A detector's templates: w_vw with each w_i, Δ⁺ and Δ⁻ (Fig. 7), and two models' (Fig. 4b).
 
 HOG's templates are drawn as strokes, and a network's as the training boxes that they reward most.
 """
 
-from functools import cache
-from typing import Any
+from collections.abc import Mapping
+from itertools import product, zip_longest
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.figure import Figure
 from PIL import Image
 
 from dpmbias._errors import InputError
 from dpmbias.detection import PATCHES, Detector, class_models, network_of
-from dpmbias.plots._parts import at_anchors, cost_pictures
-from dpmbias.plots._style import INK, MUTED, new_figure, plain_text
+from dpmbias.plots._hog import SHADES, draw_strokes
+from dpmbias.plots._parts import REACH, costs_at_anchors, filters_at_anchors, part_slots
+from dpmbias.plots._sheet import Sheet, Slot
+from dpmbias.plots._style import MUTED, column_label, plain_text, symbol
 from dpmbias.svm import WORLD
 
-STROKE_NOTE = "A stroke is an edge; brighter weighs more."
-PATCH_NOTE = "The training boxes that each vector rewards most (Δ⁻: least), best first."
-_DEFORMATION_NOTE = "\nDeformation: brighter is a costlier move of the part from its centre."
-_ORIENTATIONS = 9
-_CELL_PIXELS = 21
-_CELL_INCHES = 0.17
-_PATCH_PIXELS, _PATCH_GAP, _PATCH_INCHES = 64, 3, 0.7
+_SCALE_NOTE = (
+    "A stroke is an edge; brighter weighs more. Each panel has its own scale, so compare norms."
+)
+_SIGNS_NOTE = " A dataset favours Δ⁺ and penalises Δ⁻."
+_PATCH_NOTE = "The training boxes that each vector rewards most (Δ⁻: least), best first."
+_DEFORMATION_NOTE = f" Deformation: what a part's move of up to {REACH} cells costs (Δ⁺: saves)."
+_CELL_INCHES, _PART_CELL_INCHES = 0.15, 0.085
+_PATCH_PIXELS, _PATCH_GAP, _PATCH_ROW_INCHES = 64, 3, 1.2
 _PATCH_GRID = PATCHES // 2, 2  # across, down
-_LARGEST_INCHES = 60.0
-_STROKE_COLOURS = {"w": "#FFFFFF", "+": "#FFC14D", "-": "#6FCBFF"}
-_TITLES = ("$w_i = w_{vw} + Δ_i$", "$Δ_i^+$: favours", "$Δ_i^-$: penalises")
+_GAP, _GROUP_GAP, _CAPTION, _HEADING = 0.12, 0.25, 0.27, 0.26
+_NARROWEST_COLUMN = 1.0
+_TITLES = {
+    "w": r"$\mathbf{w}_i = \mathbf{w}_{\text{vw}} + \Delta_i$",
+    "+": r"$\Delta_i^+$",
+    "-": r"$\Delta_i^-$",
+}
 
 
-def glyphs(template: np.ndarray) -> np.ndarray:
-    """Draw the positive weights of a (rows, columns, 32) template, 21 pixels to a cell.
+class Panel(NamedTuple):
+    """One component of w_vw or a w_i (the sign "w"), or of one sign ("+", "-") of a bias."""
 
-    Each orientation is a stroke along the edge, at right angles to its gradient, as bright
-    as its three channels (two signed, one unsigned) are together.
-    """
-    rows, columns = template.shape[:2]
-    positive = np.maximum(template[..., : 3 * _ORIENTATIONS], 0)
-    strength = positive.reshape(rows, columns, 3, _ORIENTATIONS).sum(axis=2)
-    cells = (strength[..., None, None] * _strokes()).max(axis=2)
-    return cells.transpose(0, 2, 1, 3).reshape(rows * _CELL_PIXELS, columns * _CELL_PIXELS)
-
-
-@cache
-def _strokes() -> np.ndarray:
-    """(orientation, y, x): a soft-edged line through the centre of a cell, with y down."""
-    radius = _CELL_PIXELS // 2
-    y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1]
-    angles = np.pi * np.arange(_ORIENTATIONS)[:, None, None] / _ORIENTATIONS
-    along_gradient = np.abs(x * np.cos(angles) + y * np.sin(angles))
-    return np.clip(1.4 - along_gradient, 0, 1) * np.clip(radius + 0.5 - np.hypot(x, y), 0, 1)
+    model: Detector
+    weights: str
+    sign: str
+    component: int
+    layer: str = "root"
 
 
 def plot_templates(detector: Detector) -> Figure:
-    """Draw w_vw and, for each dataset, w_i and the two signs of its bias, each on its own scale.
+    """Draw w_vw and, for each dataset, w_i and the two signs of its bias.
 
     Parameters
     ----------
@@ -64,151 +57,138 @@ def plot_templates(detector: Detector) -> Figure:
 
     Returns
     -------
-    Figure : a row's label gives the length of its bias beside that of w_vw.
+    Figure : each panel is scaled so that it can be read, and has its norm below it.
     """
     if getattr(detector, "task", None) != "detect" or not hasattr(detector, "weights_"):
         raise InputError("templates can only be drawn for a fitted Detector")
+    sheet, top = Sheet(), 0.0
     models = [detector.select(name) for name in detector.classes_]
-    sizes = np.array([_size(model) for model in models])
-    sizes *= min(1.0, _LARGEST_INCHES / max(sizes[:, 0].max(), sizes[:, 1].sum()))
-    several = len(models) > 1
-    figure = new_figure(max(4.5, sizes[:, 0].max()), (sizes[:, 1] + 0.4 * several).sum() + 0.4)
-    if several:
-        parts: Any = figure.subfigures(len(models), height_ratios=list(sizes[:, 1] + 0.4))
-        for part, model in zip(parts, models, strict=True):
-            part.suptitle(plain_text(model.classes_[0]), fontsize=14, weight="bold", color=INK)
-            _draw_class(part, model)
+    for model in models:
+        name = plain_text(model.classes_[0])
+        sheet.text(0, top, name, ha="left", va="top", size=12, weight="bold")
+        top = _draw_class(sheet, model, top + _HEADING) + _GROUP_GAP
+    note = _PATCH_NOTE if network_of(detector) else _SCALE_NOTE
+    note += _SIGNS_NOTE * bool(_biased(detector) and not network_of(detector))
+    return sheet.finish(note=note + _DEFORMATION_NOTE * bool(models[0].mixture_.parts))
+
+
+def plot_template_pairs(pairs: Mapping[str, tuple[Detector, Detector]], *, title: str) -> Figure:
+    """Draw w_vw's root templates beside the pooled SVM's, in a row per held-out dataset."""
+    models = [model for pair in pairs.values() for model in pair]
+    sheet, height = Sheet(), max(map(_row_height, models))
+    aspects = zip_longest(*map(_aspects, models), fillvalue=0.0)
+    starts = np.cumsum([0.0, *(height * max(each) + _GAP for each in aspects)])
+    lefts = 0.0, starts[-1] + _GROUP_GAP
+    for left, method in zip(lefts, ("w_vw", "pooled"), strict=True):
+        sheet.text(left, -0.06, column_label(method), ha="left", va="bottom", size=12)
+    for row, (name, pair) in enumerate(pairs.items()):
+        top = row * (height + _CAPTION)
+        sheet.row_label(top, height, f"without\n{plain_text(name, limit=20)}")
+        for left, model in zip(lefts, pair, strict=True):
+            for component, aspect in enumerate(_aspects(model)):
+                slot = Slot(left + starts[component], top, aspect * height, height)
+                _draw_panel(sheet, slot, Panel(model, WORLD, "w", component))
+    return sheet.finish(title=title, note=_PATCH_NOTE if network_of(models[0]) else _SCALE_NOTE)
+
+
+def _biased(model: Detector) -> list[str]:
+    return [name for name, bias in model.weights_.biases.items() if bias.any()]
+
+
+def _draw_class(sheet: Sheet, model: Detector, top: float) -> float:
+    """Draw w_vw's layers in one row, then a row for each dataset and layer. Give their bottom."""
+    biased, height = _biased(model), _row_height(model)
+    layers = ("root", "parts", "deformation") if model.mixture_.parts else ("root",)
+    columns = _columns(_aspects(model) * height, len(_TITLES if biased else layers), height)
+    top += _HEADING
+    sheet.row_label(top, height, "visual world" if biased else "")
+    for component, slots in enumerate(columns):
+        world = symbol("w", "vw") if biased else r"$\mathbf{w}$"
+        world += f", component {component + 1}" if columns[1:] else ""
+        for slot, layer in zip(slots, layers, strict=False):
+            sheet.text(slot.centre, top - 0.04, world if layer == "root" else layer, va="bottom")
+            _draw_panel(sheet, slot._replace(top=top), Panel(model, WORLD, "w", component, layer))
+    top += height + _CAPTION + _HEADING * bool(biased)
+    for row, (name, layer) in enumerate(product(biased, layers)):
+        sheet.row_label(top, height, plain_text(name, limit=20) + f"\n{layer}" * (len(layers) > 1))
+        for component, slots in enumerate(columns):
+            for slot, (sign, title) in zip(slots, _TITLES.items(), strict=True):
+                if row == 0:
+                    sheet.text(slot.centre, top - 0.04, title, va="bottom")
+                panel = Panel(model, name, sign, component, layer)
+                _draw_panel(sheet, slot._replace(top=top), panel)
+        top += height + _CAPTION
+    return top
+
+
+def _columns(widths: np.ndarray, count: int, height: float) -> list[list[Slot]]:
+    """For each component, `count` places in a row. Narrow panels leave room for their titles."""
+    columns, left = [], 0.0
+    for width in widths:
+        step = max(width, _NARROWEST_COLUMN) + _GAP
+        columns.append([Slot(left + place * step, 0, width, height) for place in range(count)])
+        left += count * step + _GROUP_GAP
+    return columns
+
+
+def _row_height(model: Detector) -> float:
+    """Every component is drawn equally tall, so that the rows line up."""
+    if network_of(model):
+        return _PATCH_ROW_INCHES
+    cell = 2 * _PART_CELL_INCHES if model.mixture_.parts else _CELL_INCHES
+    return cell * float(model.mixture_.shapes[:, 0].mean())
+
+
+def _aspects(model: Detector) -> np.ndarray:
+    """Each component's width over its height."""
+    if network_of(model):
+        return np.divide(*(np.array(_patch_sizes(model)) * _PATCH_GRID).T)
+    return np.divide(*model.mixture_.shapes.T[::-1])
+
+
+def _draw_panel(sheet: Sheet, slot: Slot, panel: Panel) -> None:
+    model, name, sign, component, layer = panel
+    vector = model.weights_[name] if sign == "w" else model.weights_.biases[name]
+    # A bias favours the moves whose cost it lowers.
+    if sign == ("+" if layer == "deformation" else "-"):
+        vector = -vector
+    weights = model.templates(vector)[component]
+    if network_of(model):
+        sheet.picture(slot, _patch_grid(panel))
+    elif layer == "root":
+        draw_strokes(sheet.axes, slot, weights, SHADES[sign])
     else:
-        _draw_class(figure, detector)
-    note = PATCH_NOTE if network_of(detector) else STROKE_NOTE
-    note += _DEFORMATION_NOTE if detector.mixture_.parts else ""
-    figure.supxlabel(note, fontsize=9, color=MUTED)
-    return figure
+        star = model.mixture_.stars(vector)[component]
+        for part in part_slots(star, slot):
+            sheet.frame(part, MUTED if layer == "deformation" else "#AAB2BD", width=0.8)
+        if layer == "deformation":
+            costs = costs_at_anchors(star)
+            sheet.picture(slot, costs, cmap=SHADES[sign], vmin=0, vmax=costs.max() or 1.0)
+            sheet.caption(slot, f"up to {costs.max():.2g}")
+            return
+        weights = star.parts
+        draw_strokes(sheet.axes, slot, filters_at_anchors(star), SHADES[sign])
+    sheet.reserve(slot)
+    # A network's features have signs, so its two panels show one vector: the whole bias.
+    drawn = weights if sign == "w" or network_of(model) else weights.clip(0)
+    sheet.caption(slot, f"norm {np.linalg.norm(drawn):#.2g}")
 
 
-def patch_grid(model: Detector, key: str, component: int) -> np.ndarray:
-    """The boxes that a network's template rewards most, in two rows, each of the template's shape.
-
-    `key` is "w:NAME" for w_vw or a w_i, and "+:NAME" or "-:NAME" for a sign of a bias.
-    """
-    (only,) = class_models(model)
-    width, height = _patch_size(model)[component]
+def _patch_grid(panel: Panel) -> np.ndarray:
+    """The boxes that a network's template rewards most, in two rows, in the template's shape."""
+    (only,), key = class_models(panel.model), f"{panel.sign}:{panel.weights}"
+    width, height = _patch_sizes(panel.model)[panel.component]
     steps = np.array([width, height]) + _PATCH_GAP
     grid = Image.new("RGB", tuple((steps * _PATCH_GRID - _PATCH_GAP).tolist()), "white")
-    for place, patch in enumerate(only.patches[key][component] if key in only.patches else ()):
+    for place, patch in enumerate(
+        only.patches[key][panel.component] if key in only.patches else ()
+    ):
         x, y = (steps * divmod(place, _PATCH_GRID[0])[::-1]).tolist()
         grid.paste(Image.fromarray(patch).resize((width, height)), (x, y))
     return np.asarray(grid)
 
 
-def _patch_size(model: Detector) -> list[tuple[int, int]]:
+def _patch_sizes(model: Detector) -> list[tuple[int, int]]:
     """Each component's width and height in pixels, all of one area."""
     stretches = np.sqrt(np.divide(*model.mixture_.box_shapes.T[::-1]))
     return [(round(_PATCH_PIXELS * k), round(_PATCH_PIXELS / k)) for k in stretches]
-
-
-def _biases(model: Detector) -> dict[str, np.ndarray]:
-    return {name: bias for name, bias in model.weights_.biases.items() if bias.any()}
-
-
-def _panel_inches(model: Detector) -> np.ndarray:
-    """Components × (width, height)."""
-    if network_of(model):
-        return np.array(_patch_size(model)) * _PATCH_GRID * _PATCH_INCHES / _PATCH_PIXELS
-    return model.mixture_.shapes[:, ::-1] * _CELL_INCHES * (1.6 if model.mixture_.parts else 1)
-
-
-def _size(model: Detector) -> tuple[float, float]:
-    panels, rows = _panel_inches(model), 1 + len(_biases(model))
-    columns = len(_TITLES) if rows > 1 else 1
-    rows *= len(_layers(model))
-    return (panels[:, 0] + 0.1).sum() * columns + 1.5, rows * (panels[:, 1].max() + 0.08) + 0.5
-
-
-def _layers(model: Detector) -> tuple[str, ...]:
-    return ("root", "parts", "deformation") if model.mixture_.parts else ("root",)
-
-
-def _draw_class(figure: Figure | SubFigure, model: Detector) -> None:
-    biases, layers, components = _biases(model), _layers(model), len(model.templates())
-    columns = len(_TITLES) if biases else 1
-    widths = list(_panel_inches(model)[:, 0].repeat(columns))
-    rows = (1 + len(biases)) * len(layers)
-    axes = figure.subplots(rows, len(widths), squeeze=False, width_ratios=widths)
-    blocks = axes.reshape(-1, len(layers), components, columns)
-    for block, name in zip(blocks, (WORLD, *biases), strict=True):
-        for row, layer in zip(block, layers, strict=True):
-            if network_of(model):
-                _show_patches(row, model, name)
-                continue
-            _show(row[:, :1], {"w": _pictures(model, model.weights_[name], layer)})
-            if name != WORLD:
-                # A bias favours the moves whose cost it lowers.
-                bias = -biases[name] if layer == "deformation" else biases[name]
-                signs = {"+": _pictures(model, bias, layer), "-": _pictures(model, -bias, layer)}
-                _show(row[:, 1:], signs)
-            if layer != "root":
-                _label(row[0, 0], layer)
-    _label(axes[0, 0], "visual world" if biases else "all datasets")
-    for block, (name, bias) in zip(blocks[1:], biases.items(), strict=True):
-        share = _length(model.templates(bias)) / (_length(model.templates()) or np.inf)
-        _label(block[0, 0, 0], f"{plain_text(name, limit=20)}\n$|Δ_i|$ = {share:.2f} $|w_{{vw}}|$")
-    for panel in blocks[0, :, :, 1:].flat:
-        panel.set_axis_off()
-    _entitle(blocks[:, 0], narrow=not biases and min(widths) < 1.5)
-
-
-def _show_patches(panels: np.ndarray, model: Detector, name: str) -> None:
-    for (component, column), panel in np.ndenumerate(panels[:, : 1 if name == WORLD else None]):
-        panel.imshow(patch_grid(model, f"{'w+-'[column]}:{name}", component))
-        panel.set(xticks=[], yticks=[], frame_on=False)
-
-
-def _pictures(model: Detector, vector: np.ndarray, layer: str) -> list[np.ndarray]:
-    """One for each component."""
-    if layer == "root":
-        return [glyphs(root) for root in model.templates(vector)]
-    stars = model.mixture_.stars(vector)
-    if layer == "parts":
-        return [at_anchors(star, [glyphs(part) for part in star.parts]) for star in stars]
-    return [at_anchors(star, cost_pictures(star, _CELL_PIXELS)) for star in stars]
-
-
-def _show(panels: np.ndarray, pictures: dict[str, list[np.ndarray]]) -> None:
-    """Fill `panels` (components, kinds) with each kind's pictures, on one scale."""
-    brightest = full_brightness([np.nan_to_num(p) for drawn in pictures.values() for p in drawn])
-    for column, (kind, drawn) in zip(panels.T, pictures.items(), strict=True):
-        for panel, picture in zip(column, drawn, strict=True):
-            show_glyphs(panel, picture, brightest, kind)
-
-
-def _length(templates: list[np.ndarray]) -> float:
-    return float(np.linalg.norm([np.linalg.norm(template) for template in templates]))
-
-
-def _label(panel: Axes, text: str) -> None:
-    panel.set_ylabel(text, rotation=0, ha="right", va="center", color=INK, linespacing=1.5)
-
-
-def _entitle(blocks: np.ndarray, narrow: bool) -> None:
-    """Name the columns of `blocks` (rows, components, kinds)."""
-    for component, (first, *_) in enumerate(blocks[0]):
-        suffix = f", component {component + 1}" if len(blocks[0]) > 1 else ""
-        suffix = suffix.replace(", ", ",\n") if narrow else suffix
-        first.set_title(f"$w_{{vw}}${suffix}", fontsize=11, color=INK)
-    for panels in blocks[1] if len(blocks) > 1 else ():
-        for panel, title in zip(panels, _TITLES, strict=True):
-            panel.set_title(title, fontsize=11, color=INK)
-
-
-def full_brightness(pictures: list[np.ndarray]) -> float:
-    """The weight to draw brightest, so that a few outliers don't dim all of `pictures`."""
-    values = np.concatenate([picture.ravel() for picture in pictures])
-    return float(np.quantile(values[values > 0], 0.995)) if values.any() else 1.0
-
-
-def show_glyphs(axes: Axes, picture: np.ndarray, brightest: float, kind: str = "w") -> None:
-    """Show the result of `glyphs` in white ("w"), amber ("+") or blue ("-") on black."""
-    colours = LinearSegmentedColormap.from_list(kind, ["#0B0E14", _STROKE_COLOURS[kind]])
-    axes.imshow((picture / brightest) ** 1.25, cmap=colours, vmin=0, vmax=1)
-    axes.set(xticks=[], yticks=[], frame_on=False)

@@ -1,117 +1,158 @@
-"""A study's charts: gains over the baselines, precision against recall, and confusion."""
+"""A study's charts: gains over the baselines, and precision against recall."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import offset_copy
 
 from dpmbias._table import Table
 from dpmbias.metrics import Ranking
-from dpmbias.plots._studies.matrices import draw_matrix
-from dpmbias.plots._style import GRID, INK, MUTED, PALETTE, colour, new_figure, plain_text
-from dpmbias.studies import Naming
+from dpmbias.plots._style import (
+    GRID,
+    INK,
+    MUTED,
+    PALETTE,
+    colour,
+    column_label,
+    new_figure,
+    plain_text,
+)
 
-_PANELS_ACROSS = 4
-_LEGEND_INSIDE, _LEGEND_ROWS = 6, 12  # entries
+_MEAN = "(mean)"
+_NARROWEST_INCHES, _WIDEST_INCHES = 6.0, 13.0
+_GROUP_INCHES, _CURVES_INCHES = 0.5, 2.6
+_OWN_LEGEND = 6  # entries, at most
+_OUTLIER = 4  # times the size of most gains
 _DASHES = ("-", "--", ":", "-.")
-_HATCHES = ("", "///", "...")
+_HATCHES = ("", "////", "....")
 
 
-def plot_gains(table: Table, *, pooled: str = "pooled") -> Figure:
-    """Draw the "gain" table of an unseen study: a panel per class, bars per held-out dataset."""
-    by_class: dict[str, list[Any]] = {}
-    for class_name, *row in table.rows:
-        by_class.setdefault(str(class_name), []).append(row)
-    names = {"over pooled": pooled, "over pooled-C1": "pooled, C = C1"}
-    labels = [names.get(column, column.removeprefix("over ")) for column in table.columns[2:]]
-    widest = max(map(len, by_class.values()))
-    figure, panels = _panels(len(by_class), max(3.0, 0.7 * widest), 3.0)
+def plot_gains(table: Table, *, pooled: str) -> Figure:
+    """Draw the "gain" table of an unseen study on one axis: a panel a class, bars by dataset.
+
+    `pooled` describes that baseline, such as "tuned".
+    """
+    columns = [c for c, name in enumerate(table.columns) if name.startswith("over ")]
+    notes = {"over pooled": f", {pooled}"}
+    labels = [column_label(table.columns[c]) + notes.get(table.columns[c], "") for c in columns]
+    by_class: dict[str, dict[str, np.ndarray]] = {}
+    for row in table.rows:
+        gains = [(np.nan,) * 3 if row[c] is None else row[c] for c in columns]
+        by_class.setdefault(str(row[0]), {})[str(row[1])] = 100 * np.array(gains)
+    limits = _gain_limits(np.array([g for rows in by_class.values() for g in rows.values()]))
+    widths = [_GROUP_INCHES * max(len(rows), 2) for rows in by_class.values()]
+    figure, panels = _panels(widths, 2.9, 0.7)
     for axes, (class_name, rows) in zip(panels, by_class.items(), strict=True):
-        _draw_bars(axes, rows, labels)
-        axes.set_title("all classes" if class_name == "(mean)" else plain_text(class_name))
-    figure.suptitle(
-        "Gain of $w_{vw}$ on a held-out dataset, with paired 95% intervals", fontsize=11
-    )
-    figure.supylabel("points of AP", fontsize=10)
-    handles, labels = panels[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+        _draw_bars(axes, rows, labels, limits)
+        axes.set_title("all classes" if class_name == _MEAN else plain_text(class_name), size=10)
+    figure.suptitle(f"Gain of {column_label('w_vw')} on held-out data, with 95% intervals", size=11)
+    figure.supylabel("points of AP", size=10)
+    _shared_legend(figure, dict(zip(labels, panels[0].containers, strict=True)), len(labels))
     return figure
 
 
-def _draw_bars(axes: Axes, rows: list[Any], labels: list[str]) -> None:
+def _gain_limits(gains: np.ndarray) -> tuple[float, float]:
+    """Room for (rows, baselines, 3) gains. One far-off baseline must not flatten the first's."""
+    sizes = np.nan_to_num(np.abs(gains).max(axis=2))
+    usual = max(_OUTLIER * np.quantile(sizes, 0.75), sizes[:, 0].max())
+    shown = np.nan_to_num(gains[sizes <= usual])
+    low, high = shown.min(initial=0), shown.max(initial=0)
+    room = 0.12 * max(high - low, 1.0)
+    return low - room, high + room
+
+
+def _draw_bars(
+    axes: Axes, rows: Mapping[str, np.ndarray], labels: list[str], limits: tuple[float, float]
+) -> None:
     width = 0.8 / len(labels)
-    for index, label in enumerate(labels):
-        value, low, high = 100 * np.array([row[1 + index] for row in rows]).T
+    for index in range(len(labels)):
+        value, low, high = np.array([gains[index] for gains in rows.values()]).T
         x = np.arange(len(rows)) + (index - (len(labels) - 1) / 2) * width
-        style = {"color": colour(index), "hatch": _HATCHES[index], "edgecolor": "white"}
-        axes.bar(x, value, width, label=f"over {label}", **style)  # type: ignore[arg-type]
+        hatch = _HATCHES[index % len(_HATCHES)]
+        axes.bar(x, value, width, color=colour(index), hatch=hatch, edgecolor="white", linewidth=0)
         axes.vlines(x, low, high, color=INK, linewidth=1)
-    names = ["mean" if row[0] == "(mean)" else plain_text(row[0], limit=18) for row in rows]
+        for cut in np.flatnonzero((low < limits[0]) | (high > limits[1])):
+            up = high[cut] > limits[1]
+            text = axes.text(x[cut], limits[int(up)], f"{value[cut]:+.1f}", size=7, ha="center")
+            text.set(va="top" if up else "bottom", bbox={"fc": "white", "ec": "none", "pad": 1})
+    names = ["mean" if name == _MEAN else plain_text(name, limit=18) for name in rows]
     axes.set_xticks(range(len(rows)), names, rotation=30, ha="right", rotation_mode="anchor")
+    middle, half = (len(rows) - 1) / 2, max(len(rows), 2) / 2
+    axes.set(xlim=(middle - half, middle + half), ylim=limits)
     axes.axhline(0, color=INK, linewidth=0.8)
-    axes.axvline(len(rows) - 1.5, color=MUTED, linewidth=0.6, linestyle=":")
+    if len(rows) > 1:
+        axes.axvline(len(rows) - 1.5, color=MUTED, linewidth=0.6, linestyle=":")
 
 
 def plot_precision_recall(
     curves: Mapping[str, Mapping[str, Ranking]], *, title: str, metric: str
 ) -> Figure:
-    """Draw a panel per test set, with a curve per model. The models' names are drawn as given."""
+    """Draw a panel per test set, with a curve per model. The models' names are drawn as given.
+
+    A few models have a legend with their AP under each panel, and many have one for the figure.
+    """
     labels = list(dict.fromkeys(label for rankings in curves.values() for label in rankings))
-    # A long legend would hide the curves, so it stands in columns beside its panel.
-    columns = -(-len(labels) // _LEGEND_ROWS) if len(labels) > _LEGEND_INSIDE else 0
-    beside: dict[str, Any] = {
-        "loc": "upper left",
-        "bbox_to_anchor": (1, 1),
-        "ncols": columns,
-        "frameon": False,
-    }
-    column_width = 0.9 + 0.075 * max(map(len, labels), default=0)  # inches
-    figure, panels = _panels(len(curves), 3.1 + columns * column_width, 3.1)
+    shared = len(labels) > _OWN_LEGEND
+    widths = [_CURVES_INCHES] * len(curves)
+    entry = 0.7 + 0.1 * max(map(len, labels))  # inches, even in capitals
+    legend_columns = max(1, int(_figure_width(widths) / entry))
+    if shared:
+        figure, panels = _panels(widths, 2.7, 0.5 + 0.22 * -(-len(labels) // legend_columns))
+    else:
+        figure, panels = _panels(widths, 2.9 + 0.19 * len(labels), 0.3)
+    lines = {}
     for axes, (dataset, rankings) in zip(panels, curves.items(), strict=True):
         for label, ranking in rankings.items():
             recall, precision = ranking.curve()
-            index, ap = labels.index(label), ranking.ap(metric)
-            axes.step(
+            index = labels.index(label)
+            (lines[label],) = axes.step(
                 np.r_[0, recall],
                 np.r_[precision[:1].sum(), precision],
                 color=colour(index),
                 linestyle=_DASHES[(index + index // len(PALETTE)) % len(_DASHES)],
-                linewidth=1.4,
-                label=f"{label}  {ap:.3f}",
+                linewidth=1.3,
             )
-        axes.set(title=plain_text(dataset, limit=28), xlim=(0, 1), ylim=(0, 1.02), xlabel="recall")
-        texts = [str(line.get_label()) for line in axes.lines]
-        axes.legend(axes.lines, texts, fontsize=7.5, title="AP", **(beside if columns else {}))
-    figure.suptitle(title, fontsize=11)
-    figure.supylabel("precision", fontsize=10)
+        axes.set(xlim=(0, 1.01), ylim=(0, 1.02), xlabel="recall")
+        axes.set_title(plain_text(dataset, limit=28), size=10)
+        if not shared:
+            texts = [f"AP {r.ap(metric):.3f}   {label}" for label, r in rankings.items()]
+            legend = axes.legend(axes.lines, texts, loc="upper left", fontsize=8, frameon=False)
+            legend.set_bbox_to_anchor((0, 0), offset_copy(axes.transAxes, figure, y=-0.42))
+    if shared:
+        _shared_legend(figure, lines, legend_columns)
+    figure.suptitle(title, size=11)
+    figure.supylabel("precision", size=10)
     return figure
 
 
-def plot_confusion(namings: Mapping[str, Naming]) -> Figure:
-    """Draw the dataset classifier's confusion matrix for each kind of features, in percent."""
-    side = 1.8 + 0.55 * max(len(naming.names) for naming in namings.values())
-    figure = new_figure(side * len(namings) + 0.3, side)
-    panels = figure.subplots(1, len(namings), squeeze=False)[0]
-    for axes, (kind, naming) in zip(panels, namings.items(), strict=True):
-        shares = naming.confusion / naming.confusion.sum(axis=1, keepdims=True)
-        texts = [[f"{share:.0%}" for share in row] for row in shares]
-        draw_matrix(axes, shares, naming.names, naming.names, texts=texts)
-        accuracy = f"{naming.accuracy.value:.0%} right, chance {naming.chance:.0%}"
-        axes.set_title(f"{plain_text(kind, limit=24)}\n{accuracy}", fontsize=10)
-        axes.set(xlabel="named as", ylabel="true dataset")
-    return figure
+def _shared_legend(figure: Figure, handles: Mapping[str, Any], columns: int) -> None:
+    place: Any = {"loc": "outside lower center", "ncols": columns, "frameon": False}
+    figure.legend(list(handles.values()), list(handles), fontsize=9, **place)
 
 
-def _panels(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
-    across = min(count, _PANELS_ACROSS)
-    down = -(-count // across)
-    figure = new_figure(max(6.5, across * width + 0.4), down * height + 0.6)
-    panels = [figure.add_subplot(down, across, place + 1) for place in range(count)]
-    for axes in panels:
+def _column_widths(widths: Sequence[float]) -> list[float]:
+    down = -(-len(widths) // max(1, int(_WIDEST_INCHES / max(widths))))
+    across = -(-len(widths) // down)
+    return [max(widths[column::across]) for column in range(across)]
+
+
+def _figure_width(widths: Sequence[float]) -> float:
+    return max(_NARROWEST_INCHES, sum(_column_widths(widths)) + 0.9)
+
+
+def _panels(widths: Sequence[float], height: float, extra: float) -> tuple[Figure, list[Axes]]:
+    """Panels of these inches, in rows of equal length, for charts that have the same y axis."""
+    ratios = _column_widths(widths)
+    across, down = len(ratios), -(-len(widths) // len(ratios))
+    figure = new_figure(_figure_width(widths), down * height + extra)
+    grid = figure.add_gridspec(down, across, width_ratios=ratios)
+    panels = [figure.add_subplot(grid[place]) for place in range(len(widths))]
+    for place, axes in enumerate(panels):
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", color=GRID, linewidth=0.6)
         axes.set_axisbelow(True)
-        axes.tick_params(labelsize=8.5)
+        axes.tick_params(labelsize=8.5, labelleft=place % across == 0)
     return figure, panels

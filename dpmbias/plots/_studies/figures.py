@@ -11,19 +11,18 @@ from dpmbias._files import PathLike
 from dpmbias._progress import progress
 from dpmbias.data import unused_name
 from dpmbias.plots._studies import detections
-from dpmbias.plots._studies.charts import plot_confusion, plot_gains, plot_precision_recall
-from dpmbias.plots._studies.matrices import plot_table
+from dpmbias.plots._studies.charts import plot_gains, plot_precision_recall
+from dpmbias.plots._studies.matrices import plot_confusion, plot_table
 from dpmbias.plots._studies.retrieval import plot_misnamed, plot_retrieval
-from dpmbias.plots._style import plain_text, save_figure
-from dpmbias.plots._templates import plot_templates
+from dpmbias.plots._style import column_label, plain_text, save_figure, symbol
+from dpmbias.plots._templates import plot_template_pairs, plot_templates
 from dpmbias.studies import Outcome, StudyResult, Trial
 from dpmbias.svm import WORLD
 
 FigureCalls = Iterator[tuple[tuple[str, ...], Callable[[], Figure]]]
 """The words of each figure's name, and the call that draws it."""
 
-_W_VW = "$w_{vw}$"
-_METHODS = {"unbias": _W_VW, "pooled": "pooled", "pooled-C1": "pooled, C = C1"}
+_W_VW, _POOLED = column_label("w_vw"), column_label("pooled")
 
 
 def study_figures(result: StudyResult) -> dict[str, Callable[[], Figure]]:
@@ -47,7 +46,7 @@ def study_figures(result: StudyResult) -> dict[str, Callable[[], Figure]]:
 
 
 def save_study_figures(result: StudyResult, folder: PathLike) -> list[Path]:
-    """Write every figure of a study as NAME.png.
+    """Write every figure of a study as NAME.png and, with vector lines and text, as NAME.pdf.
 
     Parameters
     ----------
@@ -55,18 +54,21 @@ def save_study_figures(result: StudyResult, folder: PathLike) -> list[Path]:
 
     Returns
     -------
-    list of Path
+    list of Path : the PNG files.
     """
     figures = {Path(folder, f"{name}.png"): draw for name, draw in study_figures(result).items()}
     for path, draw in progress(figures.items(), "drawing", len(figures)):
-        save_figure(draw(), path)
+        figure = draw()
+        save_figure(figure, path)
+        figure.set_layout_engine("none")  # It is laid out already.
+        save_figure(figure, path.with_suffix(".pdf"))
     return list(figures)
 
 
 def _unseen(result: StudyResult) -> FigureCalls:
-    pooled = "tuned pooled" if result.record["tuning"] else "pooled, C = C1 + C2"
+    pooled = "tuned" if result.record["tuning"] else f"C = {symbol('C', '1')} + {symbol('C', '2')}"
     yield ("gains",), partial(plot_gains, result.tables["gain"], pooled=pooled)
-    yield from _curves(result, "on held-out datasets", lambda t: _METHODS.get(t.method, t.method))
+    yield from _curves(result, "on held-out datasets", _method_label)
     for class_name, outcomes in _by_class(result).items() if result.task == "detect" else ():
         subject = plain_text(class_name)
         pairs = {
@@ -74,24 +76,15 @@ def _unseen(result: StudyResult) -> FigureCalls:
             for trial, outcome in outcomes.items()
             if trial.method == "unbias"
         }
-        rows = [
-            (f"{plain_text(name, limit=18)}\n{label}", outcome)
-            for name, pair in pairs.items()
-            for label, outcome in zip((_W_VW, "pooled"), pair, strict=True)
-        ]
-        title = f"{subject}: top detections on each held-out dataset"
-        yield ("detections", class_name), partial(detections.plot_top_detections, rows, title=title)
+        title = f"{subject}: where {_W_VW} and {_POOLED} differ, on each held-out dataset"
+        draw = partial(detections.plot_differences, [*pairs.values()], title=title)
+        yield ("detections", class_name), draw
         models = {name: (world.model, other.model) for name, (world, other) in pairs.items()}
         title = f"{subject}: templates learnt without each dataset"
-        yield (
-            ("template_pairs", class_name),
-            partial(detections.plot_template_pairs, models, title=title),
-        )
-        title = f"{subject}: found by {_W_VW} alone, on held-out datasets"
-        yield (
-            ("unique", class_name),
-            partial(detections.plot_unique_detections, [*pairs.values()], title=title),
-        )
+        yield ("template_pairs", class_name), partial(plot_template_pairs, models, title=title)
+        title = f"{subject}: found by {_W_VW} and overlooked by {_POOLED}, on held-out datasets"
+        draw = partial(detections.plot_unique_detections, [*pairs.values()], title=title)
+        yield ("unique", class_name), draw
         for name, (world, _) in pairs.items():
             yield ("templates", class_name, "without", name), partial(plot_templates, world.model)
 
@@ -99,10 +92,11 @@ def _unseen(result: StudyResult) -> FigureCalls:
 def _seen(result: StudyResult) -> FigureCalls:
     def label(trial: Trial) -> str | None:
         if trial.weights != WORLD:
-            return "own $w_i$" if trial.weights == trial.test else None
-        return "single" if len(trial.sources) == 1 else _METHODS[trial.method]
+            return f"own {symbol('w', 'i')}" if trial.weights == trial.test else None
+        return column_label("single") if len(trial.sources) == 1 else _method_label(trial)
 
-    yield ("ap",), partial(plot_table, result.tables["ap"], rows="tested on", columns="weights")
+    draw = partial(plot_table, result.tables["ap"], title="AP of each weight vector")
+    yield ("ap",), partial(draw, rows="tested on", within="row")
     yield from _curves(result, "on each test split", label)
     for class_name, outcomes in _by_class(result).items() if result.task == "detect" else ():
         model = next(o.model for trial, o in outcomes.items() if trial.method == "unbias")
@@ -115,10 +109,8 @@ def _by_weights(result: StudyResult, class_name: str) -> FigureCalls:
     rows: dict[str, list[tuple[str, Outcome]]] = {}
     for trial, outcome in _by_class(result)[class_name].items():
         if trial.method == "unbias":
-            own = f"$w_i$ of\n{plain_text(trial.weights, limit=18)}"
-            rows.setdefault(trial.test, []).append(
-                (_W_VW if trial.weights == WORLD else own, outcome)
-            )
+            label = symbol("w", "vw" if trial.weights == WORLD else trial.weights)
+            rows.setdefault(trial.test, []).append((label, outcome))
     for name, own_rows in rows.items():
         title = f"{plain_text(class_name)}: top detections of each weight vector on "
         draw = partial(detections.plot_top_detections, own_rows, title=title + plain_text(name))
@@ -126,14 +118,16 @@ def _by_weights(result: StudyResult, class_name: str) -> FigureCalls:
 
 
 def _cross(result: StudyResult) -> FigureCalls:
-    yield ("ap",), partial(plot_table, result.tables["ap"], rows="trained on", columns="tested")
+    draw = partial(plot_table, result.tables["ap"], title="AP across datasets")
+    yield ("ap",), partial(draw, rows="trained on", within="column")
     yield from _curves(result, "by training set", lambda t: plain_text(t.sources[0], limit=18))
 
 
 def _name(result: StudyResult) -> FigureCalls:
     retrieval = result.retrieval
     assert retrieval is not None
-    yield ("bias",), partial(plot_table, result.tables["bias"], rows="to find", columns="ranked by")
+    draw = partial(plot_table, result.tables["bias"], title="AP of each bias at finding a dataset")
+    yield ("bias",), partial(draw, rows="dataset to find", within="row")
     yield ("confusion",), partial(plot_confusion, retrieval.namings)
     if not retrieval.has_pixels:
         return
@@ -141,6 +135,10 @@ def _name(result: StudyResult) -> FigureCalls:
         yield ("retrieved", class_name), partial(plot_retrieval, pool, class_name)
     if retrieval.contrasts:
         yield ("misnamed",), partial(plot_misnamed, retrieval)
+
+
+def _method_label(trial: Trial) -> str:
+    return _W_VW if trial.method == "unbias" else column_label(trial.method)
 
 
 def _curves(result: StudyResult, where: str, label: Callable[[Trial], str | None]) -> FigureCalls:

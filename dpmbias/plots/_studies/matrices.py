@@ -1,50 +1,122 @@
-"""Tables as shaded matrices: train on one and test on each, confusion, AP per weight vector."""
+"""Tables as shaded matrices: AP by weight vector, by training set and by bias, and confusion."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
+from matplotlib.patches import Rectangle
 
 from dpmbias._table import Table
-from dpmbias.plots._style import INK, new_figure, plain_text
+from dpmbias.plots._style import INK, MUTED, column_label, new_figure, plain_text
+from dpmbias.studies import Naming
+
+_BLUES = ListedColormap(colormaps["Blues"](np.linspace(0.08, 0.9, 256)))
+_MEAN = "(mean)"
+_SMALLEST_RANGE = 0.05  # of AP, so that a tie is not shaded as a difference
+_OWN_COLUMNS = ("w[{}]", "bias[{}]", "on {}")
 
 
-def draw_matrix(
+def plot_table(table: Table, *, title: str, rows: str, within: str) -> Figure:
+    """Draw a table of class, dataset and APs; of several classes, the mean over them.
+
+    Datasets differ in difficulty, so the shades compare cells `within` a "row" or a "column".
+    Means and baselines are left unshaded, as they would hide the diagonal.
+    """
+    names, columns, values = _mean_over_classes(table)
+    classes = list(dict.fromkeys(row[0] for row in table.rows if row[0] != _MEAN))
+    subject = plain_text(classes[0]) if len(classes) == 1 else f"mean of {len(classes)} classes"
+    own = [
+        (row, columns.index(column))
+        for row, name in enumerate(names)
+        for column in (pattern.format(name) for pattern in _OWN_COLUMNS)
+        if column in columns
+    ]
+    of_datasets = [column.startswith(("w[", "bias[", "on ")) for column in columns]
+    block = np.where(np.outer([name != _MEAN for name in names], of_datasets), values, np.nan)
+    shades = relative_shades(block) if within == "row" else relative_shades(block.T).T
+    figure = new_figure(max(5.5, 2.6 + 0.62 * len(columns)), 1.9 + 0.38 * len(names))
+    axes = figure.subplots()
+    labels = [
+        plain_text(name[3:], limit=22) if name.startswith("on ") else column_label(name)
+        for name in columns
+    ]
+    texts = [["–" if np.isnan(value) else f"{value:.3f}" for value in row] for row in values]
+    shown = ["mean" if name == _MEAN else plain_text(name, limit=22) for name in names]
+    mesh = _draw_matrix(axes, shades, texts, shown, labels)
+    for y, x in own:
+        axes.add_artist(
+            Rectangle((x, y), 1, 1, fill=False, ec=INK, lw=1.5, zorder=3, clip_on=False)
+        )
+    if within == "column":
+        axes.set_xlabel("tested on")
+    axes.set_ylabel(rows)
+    axes.set_title(f"{subject}: {title}", size=11)
+    bar = figure.colorbar(mesh, fraction=0.05, aspect=3 * len(names), pad=0.02)
+    bar.set_ticks([0, 1], labels=["lowest", "highest"], size=8)
+    note = f"Shades compare the shaded cells of one {within}. A frame marks a dataset's own."
+    figure.supxlabel(note, size=8, color=MUTED)
+    return figure
+
+
+def relative_shades(values: np.ndarray) -> np.ndarray:
+    """Each row from 0 at its lowest to 1 at its highest; a row of near ties stays near 0.5."""
+    known = np.ma.masked_invalid(values)
+    low, high = known.min(axis=1, keepdims=True), known.max(axis=1, keepdims=True)
+    shades = 0.5 + (known - (low + high) / 2) / np.maximum(high - low, _SMALLEST_RANGE)
+    return shades.filled(np.nan)
+
+
+def _mean_over_classes(table: Table) -> tuple[list[str], list[str], np.ndarray]:
+    """The datasets, the columns that hold scores, and those scores."""
+    rows = [row for row in table.rows if row[0] == _MEAN] or table.rows
+    kept = [c for c in range(2, len(table.columns)) if any(isinstance(r[c], float) for r in rows)]
+    by_dataset: dict[str, list[list[float]]] = {}
+    for row in rows:
+        cells = [cell if isinstance(cell := row[c], float) else np.nan for c in kept]
+        by_dataset.setdefault(str(row[1]), []).append(cells)
+    means = [np.ma.masked_invalid(v).mean(axis=0).filled(np.nan) for v in by_dataset.values()]
+    return list(by_dataset), [table.columns[c] for c in kept], np.array(means)
+
+
+def plot_confusion(namings: Mapping[str, Naming]) -> Figure:
+    """Draw the dataset classifier's confusion matrix for each kind of features, in percent."""
+    side = 1.9 + 0.38 * max(len(naming.names) for naming in namings.values())
+    figure = new_figure(side * len(namings) + 0.8, side)
+    panels = figure.subplots(1, len(namings), squeeze=False)[0]
+    for axes, (kind, naming) in zip(panels, namings.items(), strict=True):
+        shares = naming.confusion / naming.confusion.sum(axis=1, keepdims=True)
+        texts = [[f"{100 * share:.0f}" for share in row] for row in shares]
+        names = [plain_text(name, limit=22) for name in naming.names]
+        mesh = _draw_matrix(axes, shares, texts, names, names)
+        accuracy = f"{naming.accuracy.value:.0%} right, chance {naming.chance:.0%}"
+        axes.set_title(f"{plain_text(kind, limit=24)}\n{accuracy}", size=10)
+        axes.set(xlabel="named as", ylabel="true dataset")
+    bar = figure.colorbar(mesh, ax=panels, fraction=0.04, label="% of a dataset's images")
+    bar.set_ticks([0, 0.5, 1], labels=["0", "50", "100"], size=8)
+    return figure
+
+
+def _draw_matrix(
     axes: Axes,
-    values: ArrayLike,
+    shades: np.ndarray,
+    texts: Sequence[Sequence[str]],
     rows: Sequence[str],
     columns: Sequence[str],
-    *,
-    texts: Sequence[Sequence[str]] | None = None,
-) -> None:
-    """Shade (rows, columns) values from 0 to 1, and write each, or its text, in its cell."""
-    values = np.asarray(values, np.float64)
-    axes.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for (row, column), value in np.ndenumerate(values):
-        text = texts[row][column] if texts else "–" if np.isnan(value) else f"{value:.2f}"
-        ink = "white" if value > 0.6 else INK
-        axes.text(column, row, text, ha="center", va="center", color=ink, fontsize=9)
-    labels = [plain_text(name, limit=22) for name in columns]
-    axes.set_xticks(range(len(columns)), labels, rotation=30, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(rows)), [plain_text(name, limit=22) for name in rows])
-    axes.tick_params(length=0, labelsize=9)
+) -> QuadMesh:
+    """Shade each cell from 0 to 1, and write its text in it. Labels are drawn as given."""
+    mesh = axes.pcolormesh(shades, cmap=_BLUES, vmin=0, vmax=1, edgecolor="white", linewidth=1)
+    for (row, column), shade in np.ndenumerate(shades):
+        text = axes.text(column + 0.5, row + 0.5, texts[row][column], ha="center", va="center")
+        text.set(color="white" if shade > 0.6 else INK, size=9, in_layout=False)
+    slanted: Any = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, size=10, **slanted)
+    axes.set_yticks(np.arange(len(rows)) + 0.5, rows, size=9)
+    axes.invert_yaxis()
+    axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-
-
-def plot_table(table: Table, *, rows: str, columns: str) -> Figure:
-    """Draw a table of class, dataset and APs; of several classes, the mean over them."""
-    by_dataset: dict[str, list[list[float]]] = {}
-    for class_name, dataset, *values in table.rows:
-        if "(mean)" not in (class_name, dataset):
-            cells = [value if isinstance(value, float) else np.nan for value in values]
-            by_dataset.setdefault(str(dataset), []).append(cells)
-    means = [np.ma.masked_invalid(v).mean(axis=0).filled(np.nan) for v in by_dataset.values()]
-    classes = list(dict.fromkeys(row[0] for row in table.rows if row[0] != "(mean)"))
-    subject = plain_text(classes[0]) if len(classes) == 1 else f"mean of {len(classes)} classes"
-    figure = new_figure(2.0 + 0.75 * len(means[0]), 1.6 + 0.5 * len(means))
-    axes = figure.subplots()
-    draw_matrix(axes, means, list(by_dataset), table.columns[2:])
-    axes.set(title=f"Average precision: {subject}", ylabel=rows, xlabel=columns)
-    return figure
+    return mesh

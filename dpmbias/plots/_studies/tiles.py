@@ -4,22 +4,24 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 from PIL import Image
 
-from dpmbias.plots._style import GRID, INK, MUTED, new_figure
+from dpmbias.plots._hog import SHADES, draw_strokes
+from dpmbias.plots._sheet import Sheet, Slot
+from dpmbias.plots._style import MUTED
 
-_PIXELS = 160
-_INCHES = 1.0
+_PIXELS = 240
+_GAP = 0.1
 
 
 class Tile(NamedTuple):
-    """An RGB picture. The caption is drawn as given, so pass users' text through `plain_text`."""
+    """An RGB picture or a HOG template. Pass a user's text in a caption through `plain_text`."""
 
     picture: np.ndarray
     caption: str = ""
-    border: str = GRID
+    border: str | None = None
     dashed: bool = False
 
 
@@ -31,32 +33,42 @@ def small(picture: np.ndarray) -> np.ndarray:
     return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BILINEAR))
 
 
-def plot_tiles(rows: Sequence[tuple[str, Sequence[Tile]]], *, title: str, note: str) -> Figure:
-    """Draw labelled rows of tiles on one axes, one unit to a tile."""
-    across = max([6, *(len(tiles) for _, tiles in rows)])
-    shapes = [tile.picture.shape[0] / tile.picture.shape[1] for _, tiles in rows for tile in tiles]
-    tall = 0.92 * float(np.clip(np.quantile(shapes or [0.5], 0.8), 0.5, 1.3))
-    pitch = tall + 0.24
-    figure = new_figure(across * _INCHES + 1.5, len(rows) * pitch * _INCHES + 0.9)
-    axes = figure.subplots()
-    for row, (_, tiles) in enumerate(rows):
-        middle = row * pitch + tall / 2
+def plot_tiles(
+    rows: Sequence[tuple[str, Sequence[Tile]]],
+    *,
+    title: str,
+    note: str,
+    inches: float = 0.95,
+    colour_bar: tuple[ScalarMappable, str] | None = None,
+) -> Figure:
+    """Draw labelled rows of tiles, each at most `inches` wide, and a colour bar with its label."""
+    every = [tile for _, tiles in rows for tile in tiles]
+    shapes = [tile.picture.shape[0] / tile.picture.shape[1] for tile in every]
+    tall = inches * float(np.clip(np.quantile(shapes or [0.5], 0.7), 0.5, 1.3))
+    pitch = tall + 0.26 + 0.13 * max((tile.caption.count("\n") for tile in every), default=0)
+    sheet = Sheet()
+    for row, (label, tiles) in enumerate(rows):
+        sheet.row_label(row * pitch, tall, label)
         if not tiles:
-            axes.text(0.05, middle, "none", color=MUTED, fontsize=9, va="center")
+            sheet.text(0, row * pitch + tall / 2, "none", color=MUTED, ha="left")
         for column, tile in enumerate(tiles):
-            height, width = tile.picture.shape[:2]
-            scale = min(0.92 / width, tall / height)
-            width, height = width * scale, height * scale
-            left, top = column + 0.5 - width / 2, middle - height / 2
-            axes.imshow(tile.picture, extent=(left, left + width, top + height, top))
-            frame = Rectangle((left, top), width, height, fill=False, linewidth=2.5, zorder=3)
-            frame.set(edgecolor=tile.border, linestyle=(0, (2, 1)) if tile.dashed else "-")
-            axes.add_patch(frame)
-            y = middle + tall / 2 + 0.04
-            axes.text(column + 0.5, y, tile.caption, ha="center", va="top", fontsize=7, color=INK)
-    axes.set_yticks(np.arange(len(rows)) * pitch + tall / 2, [label for label, _ in rows])
-    axes.set(xlim=(0, across), ylim=(len(rows) * pitch, -0.05), xticks=[], frame_on=False)
-    axes.tick_params(length=0, labelsize=9)
-    figure.suptitle(title, fontsize=11)
-    figure.supxlabel(note, fontsize=8, color=MUTED)
-    return figure
+            _draw_tile(sheet, Slot(column * (inches + _GAP), row * pitch, inches, tall), tile)
+    if colour_bar:
+        right = max(len(tiles) for _, tiles in rows) * (inches + _GAP) + 0.05
+        sheet.colour_bar(Slot(right, 0, 0.12, min((len(rows) - 1) * pitch + tall, 3)), *colour_bar)
+    return sheet.finish(title=title, note=note)
+
+
+def _draw_tile(sheet: Sheet, room: Slot, tile: Tile) -> None:
+    height, width, channels = tile.picture.shape
+    scale = min(room.width / width, room.height / height)
+    width, height = width * scale, height * scale
+    slot = Slot(room.centre - width / 2, room.top + (room.height - height) / 2, width, height)
+    if channels == 3:
+        sheet.picture(slot, tile.picture)
+    else:
+        draw_strokes(sheet.axes, slot, tile.picture, SHADES["+"])
+    if tile.border:
+        sheet.frame(slot, tile.border, width=2.5, dashed=tile.dashed)
+    sheet.reserve(room)
+    sheet.caption(room, tile.caption)
