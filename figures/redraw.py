@@ -2,10 +2,9 @@
 
     python figures/redraw.py voc/ labelme/ caltech/ --class car,car_side -o car-figures
 
-Without datasets it uses the synthetic cars of `dpmbias demo`. Those figures are the ones kept in
-figures/synthetic/:
+Without datasets it uses the synthetic cars of `dpmbias demo`. The docs show a few of those:
 
-    python figures/redraw.py -o /tmp/synthetic --keep figures/synthetic
+    python figures/redraw.py --no-tune -o /tmp/synthetic --keep figures/synthetic
 """
 
 import argparse
@@ -25,6 +24,7 @@ RUNS = {
     "name": ("name", None),
     "name-classifier": ("name", "classify"),
 }
+IN_THE_DOCS = {"seen-ap", "seen-weights", "unseen-detections"}
 
 
 def main() -> None:
@@ -32,14 +32,17 @@ def main() -> None:
     parser.add_argument("datasets", nargs="*", help="folders, or a .toml file; default: synthetic")
     parser.add_argument("--class", dest="classes", action="append", help="repeat for several")
     parser.add_argument("-o", "--output", type=Path, required=True, help="one folder per study")
-    parser.add_argument("--keep", type=Path, help="also copy the first figure of each kind here")
+    parser.add_argument("--keep", type=Path, help="also copy the docs' figures here")
+    parser.add_argument("--no-tune", dest="tune", action="store_false", help="keep C1, C2 and λ")
     given = parser.parse_args()
     datasets = given.datasets or synthetic_datasets()
     classes = given.classes or (None if given.datasets else CLASS)
     db.show_progress()
     try:
         for name, (kind, task) in RUNS.items():
-            result = db.study(kind, datasets, classes, task=task, out=given.output / name)
+            result = db.study(
+                kind, datasets, classes, task=task, tune=given.tune, out=given.output / name
+            )
             figures = save_study_figures(result, given.output / name)
             print(*figures, sep="\n")
             if given.keep:
@@ -51,8 +54,9 @@ def main() -> None:
 def keep_firsts(figures: list[Path], folder: Path, study: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for figure in reversed(figures):
-        small = Image.open(figure).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
-        small.save(folder / f"{study}-{figure.stem.partition('-')[0]}.png")
+        if (name := f"{study}-{figure.stem.partition('-')[0]}") in IN_THE_DOCS:
+            small = Image.open(figure).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
+            small.save(folder / f"{name}.png")
 
 
 if __name__ == "__main__":

@@ -4,8 +4,6 @@ Each orientation is a stroke along the edge, at right angles to its gradient, as
 positive weights of its three channels (two signed, one unsigned) are together.
 """
 
-from typing import cast
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
@@ -60,7 +58,7 @@ def draw_hog(template: ArrayLike, *, ax: Axes | None = None) -> Figure:
         raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}")
     draw_strokes(ax, Slot(0, 0, columns, rows), cells, SHADES["w"])
     ax.set(xlim=(0, columns), ylim=(rows, 0), aspect="equal", xticks=[], yticks=[], frame_on=False)
-    return cast(Figure, ax.figure.figure)  # That of a subfigure too.
+    return ax.figure.figure  # That of a subfigure too.
 
 
 def _checked(template: ArrayLike) -> np.ndarray:

@@ -38,11 +38,17 @@ def missing_letters_allowed() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _saving() -> Iterator[None]:
+    with rc_context(_TRUE_TYPE), missing_letters_allowed():
+        yield
+
+
 class PaperFigure(Figure):
     """A figure that a notebook shows without pyplot, and whose PDF has no Type 3 font."""
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with rc_context(_TRUE_TYPE), missing_letters_allowed():
+        with _saving():
             super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:
@@ -107,5 +113,6 @@ def save_figure(figure: Figure, path: PathLike) -> None:
 
 def render_figure(figure: Figure, file: BinaryIO, extension: str) -> None:
     """Write `figure` to an open file. A PDF has no date, so that it is the same each time."""
-    undated = {"metadata": {"CreationDate": None}} if extension == "pdf" else {}
-    figure.savefig(file, format=extension, dpi="figure", **undated)
+    undated: Any = {"metadata": {"CreationDate": None}} if extension == "pdf" else {}
+    with _saving():  # It may be a figure of the user's.
+        figure.savefig(file, format=extension, dpi="figure", **undated)

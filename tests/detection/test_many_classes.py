@@ -131,9 +131,13 @@ def test_predict_many_streams_in_order(two_classes, make_shapes, tmp_path):
 
 def test_templates_are_drawn_class_by_class(two_classes):
     figure = plot_templates(two_classes)
-    assert [part.get_suptitle() for part in figure.subfigs] == ["ring", "bar"]
-    pictures = [image.get_array() for axes in figure.axes for image in axes.images]
-    assert len(pictures) == 7 * len(two_classes.templates())
+    (axes,) = figure.axes
+    assert [text.get_text() for text in axes.texts if text.get_weight() == "bold"] == [
+        "ring",
+        "bar",
+    ]
+    pictures = [image.get_array() for image in axes.images]
+    assert len(pictures) + len(axes.collections) == 7 * len(two_classes.templates())
     if callable(two_classes.features):  # Patches of the red bar.
         assert np.array(pictures[-1])[:60, :20].mean(axis=(0, 1)) == pytest.approx(
             [230, 60, 60], abs=15

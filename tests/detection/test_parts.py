@@ -99,8 +99,8 @@ def test_parts_are_reported_explained_and_drawn(with_parts, drawn):
     centres = found.parts[0].reshape(4, 2, 2).mean(axis=1)
     assert ((centres > found.boxes[0, :2] - 10) & (centres < found.boxes[0, 2:] + 10)).all()
     assert (draw_detections(image, found[:1]) == SKY).all(axis=2).sum() > 100
-    pictures = [image for axes in plot_templates(with_parts).axes for image in axes.images]
-    assert len(pictures) == 3 * 7 * len(with_parts.templates())
+    (axes,) = plot_templates(with_parts).axes
+    assert len(axes.collections) == 2 * len(axes.images) == 2 * 7 * len(with_parts.templates())
 
 
 def test_a_study_and_many_classes_take_parts(make_shapes, tmp_path):

@@ -27,3 +27,13 @@ def test_a_heatmap_tints_each_cell_where_it_lies():
     expected = np.zeros((40, 60))
     expected[10:20, :10], expected[20:30, 10:20] = 1, -1
     np.testing.assert_array_equal(np.sign(warmth), expected)
+
+
+def test_heatmaps_with_one_limit_tint_equal_cells_alike():
+    weak, strong = (
+        SimpleNamespace(window=(0, 0, 60, 40), cells=np.array([[1.0, n]])) for n in (1, 4)
+    )
+    assert (draw_heatmaps(GREY, [weak]) != draw_heatmaps(GREY, [strong]))[:, :30].all()
+    assert (draw_heatmaps(GREY, [weak], limit=2) == draw_heatmaps(GREY, [strong], limit=2))[
+        :, :30
+    ].all()

@@ -70,7 +70,7 @@ def _unseen(result: StudyResult) -> FigureCalls:
     yield ("gains",), partial(plot_gains, result.tables["gain"], pooled=pooled)
     yield from _curves(result, "on held-out datasets", _method_label)
     for class_name, outcomes in _by_class(result).items() if result.task == "detect" else ():
-        subject = plain_text(class_name)
+        subject = _subject(result, class_name)
         pairs = {
             trial.test: (outcome, outcomes[trial._replace(method="pooled")])
             for trial, outcome in outcomes.items()
@@ -80,7 +80,7 @@ def _unseen(result: StudyResult) -> FigureCalls:
         draw = partial(detections.plot_differences, [*pairs.values()], title=title)
         yield ("detections", class_name), draw
         models = {name: (world.model, other.model) for name, (world, other) in pairs.items()}
-        title = f"{subject}: templates learnt without each dataset"
+        title = f"{subject}: templates learnt without each dataset{_likeness(result, class_name)}"
         yield ("template_pairs", class_name), partial(plot_template_pairs, models, title=title)
         title = f"{subject}: found by {_W_VW} and overlooked by {_POOLED}, on held-out datasets"
         draw = partial(detections.plot_unique_detections, [*pairs.values()], title=title)
@@ -112,7 +112,7 @@ def _by_weights(result: StudyResult, class_name: str) -> FigureCalls:
             label = symbol("w", "vw" if trial.weights == WORLD else trial.weights)
             rows.setdefault(trial.test, []).append((label, outcome))
     for name, own_rows in rows.items():
-        title = f"{plain_text(class_name)}: top detections of each weight vector on "
+        title = f"{_subject(result, class_name)}: top detections of each weight vector on "
         draw = partial(detections.plot_top_detections, own_rows, title=title + plain_text(name))
         yield ("weights", class_name, "on", name), draw
 
@@ -137,6 +137,22 @@ def _name(result: StudyResult) -> FigureCalls:
         yield ("misnamed",), partial(plot_misnamed, retrieval)
 
 
+def _subject(result: StudyResult, class_name: str) -> str:
+    """Of several seeds, models and detections are the first one's."""
+    seeds = result.record.get("seeds", ())
+    return plain_text(class_name) + (f", seed {seeds[0]}" if len(seeds) > 1 else "")
+
+
+def _likeness(result: StudyResult, class_name: str) -> str:
+    """A second line for the title of Fig. 4b, if the study measured how alike templates are."""
+    for row in result.tables["likeness"].records(flat=True) if "likeness" in result.tables else ():
+        if row["class"] == class_name and None not in (row["w_vw"], row["pooled"]):
+            cosines = f"{row['w_vw']:.2f} for {_W_VW}, {row['pooled']:.2f} for {_POOLED}"
+            seeds = len(result.record.get("seeds", ()))
+            return f"\nMean cosine between rows{f', over {seeds} seeds' * (seeds > 1)}: {cosines}"
+    return ""
+
+
 def _method_label(trial: Trial) -> str:
     return _W_VW if trial.method == "unbias" else column_label(trial.method)
 
@@ -147,7 +163,7 @@ def _curves(result: StudyResult, where: str, label: Callable[[Trial], str | None
         for trial, outcome in outcomes.items():
             if (text := label(trial)) and outcome.ap.value >= 0:
                 curves.setdefault(trial.test, {})[text] = outcome.ranking
-        title, metric = f"{plain_text(class_name)}, {where}", result.record["metric"]
+        title, metric = f"{_subject(result, class_name)}, {where}", result.record["metric"]
         if curves:
             draw = partial(plot_precision_recall, curves, title=title, metric=metric)
             yield ("precision_recall", class_name), draw
