@@ -71,6 +71,11 @@ def plain_text(text: object, *, limit: int = 40) -> str:
     return line.replace("$", r"\$")
 
 
+def signed(numbers: str) -> str:
+    """Formatted numbers with a true minus sign, as on the axes."""
+    return numbers.replace("-", "−")
+
+
 def symbol(base: str, subscript: str) -> str:
     """The paper's w, Δ or SVM with a subscript, which may be a user's name for a dataset."""
     if len(subscript) <= _LONGEST_SUBSCRIPT and re.fullmatch(r"[\w .,+-]+", subscript, re.ASCII):

@@ -19,6 +19,7 @@ from dpmbias.plots._style import (
     column_label,
     new_figure,
     plain_text,
+    signed,
 )
 
 _MEAN = "(mean)"
@@ -76,7 +77,9 @@ def _draw_bars(
         axes.vlines(x, low, high, color=INK, linewidth=1)
         for cut in np.flatnonzero((low < limits[0]) | (high > limits[1])):
             up = high[cut] > limits[1]
-            text = axes.text(x[cut], limits[int(up)], f"{value[cut]:+.1f}", size=7, ha="center")
+            text = axes.text(
+                x[cut], limits[int(up)], signed(f"{value[cut]:+.1f}"), size=7, ha="center"
+            )
             text.set(va="top" if up else "bottom", bbox={"fc": "white", "ec": "none", "pad": 1})
     names = ["mean" if name == _MEAN else plain_text(name, limit=18) for name in rows]
     axes.set_xticks(range(len(rows)), names, rotation=30, ha="right", rotation_mode="anchor")

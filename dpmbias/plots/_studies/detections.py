@@ -24,7 +24,7 @@ from dpmbias.plots._studies.disagreement import (
     ranked,
 )
 from dpmbias.plots._studies.tiles import Tile, plot_tiles, small
-from dpmbias.plots._style import column_label, plain_text
+from dpmbias.plots._style import column_label, plain_text, signed
 from dpmbias.studies import Outcome, crop
 
 GREEN, RED = "#009E73", "#D7191C"
@@ -40,10 +40,7 @@ Pair = tuple[Outcome, Outcome]
 def plot_top_detections(rows: Sequence[tuple[str, Outcome]], *, title: str) -> Figure:
     """Draw a row of the highest-scoring detections of each labelled outcome (Fig. 6)."""
     tiles = [
-        (
-            label,
-            [_tile(outcome, found, f"{found.score:.2f}") for found in ranked(outcome)[:_ACROSS]],
-        )
+        (label, [_tile(outcome, f, signed(f"{f.score:.2f}")) for f in ranked(outcome)[:_ACROSS]])
         for label, outcome in rows
     ]
     return plot_tiles(tiles, title=title, note=f"Scores fall from left to right. {_BORDERS}")
@@ -139,5 +136,5 @@ def _heatmaps(
         if found:
             heatmap = draw_boxes(heatmap, (found.box[None] - corner) * zoom, colour=(255, 255, 255))
         rank = f"rank {found.rank}" if found else "no box"
-        tiles.append(Tile(heatmap, f"{rank}, score {explanation.score:.2f}".replace("-", "−")))
+        tiles.append(Tile(heatmap, signed(f"{rank}, score {explanation.score:.2f}")))
     return tiles
