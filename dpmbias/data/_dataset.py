@@ -132,7 +132,7 @@ class Dataset(Sequence[Sample]):
     @overload
     def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> "Dataset": ...
     def __getitem__(self, index: Any) -> "Sample | Dataset":
-        if isinstance(index, SupportsIndex) and not np.ndim(index):
+        if isinstance(index, SupportsIndex) and not getattr(index, "ndim", 0):
             return self._samples[index]
         if isinstance(index, tuple) and len(index) == 2 and index[1] is Ellipsis:
             return self[index[0]]  # How scikit-learn takes the rows of what has a `shape`.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import tee
 
-from dpmbias._errors import InputError
+from dpmbias._errors import InputError, worded
 from dpmbias.data._classes import fold
 from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record
 from dpmbias.data._images.header import MAX_PIXELS, Header
@@ -61,7 +61,8 @@ def orientations(pairs: Sequence[tuple[Record, Header]], exif: str, notes: Notes
             upright = stored_size_misleads if says_stored else usual
             view = "turned upright" if upright else "left as stored"
             notes.repair(
-                f"images with an EXIF rotation, {view} by a guess (--exif settles it)",
+                f"images with an EXIF rotation, {view} by a guess "
+                f"({worded('exif=', '--exif')} settles it)",
                 str(record.image),
             )
         chosen.append(upright is not False)

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 
-from dpmbias._errors import InputError
+from dpmbias._errors import InputError, worded
 from dpmbias.data._filenames import (
     image_stem,
     is_annotation_folder,
@@ -66,7 +66,8 @@ def _note_unread(
         for file in sorted(set(its_files) - taken):
             source.unread.append(file)
             if advise:
-                kind = f"files in the {other} format, not read (--format {other} reads them)"
+                option = worded(f"format={other!r}", f"--format {other}")
+                kind = f"files in the {other} format, not read ({option} reads them)"
                 source.notes.notice(kind, file)
     for file in sorted(set(unknown) - taken):
         if suffix_of(file) in set(form.suffixes) - {".txt"} and not os.path.getsize(file):
