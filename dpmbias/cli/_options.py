@@ -45,7 +45,8 @@ _DEVICE_HELP = "Where PyTorch runs a network, such as cuda or mps.  [default: cp
 _FLAGS: dict[str, tuple[str | None, type, str]] = {
     "C1": (None, float, "Weight of the loss under w_vw."),
     "C2": (None, float, "Weight of the loss under each dataset's w_i."),
-    "lam": (None, float, "λ, the penalty on the biases."),
+    "lam": (None, float, "λ, the penalty on the biases; 0 makes the models independent."),
+    "solver": ("classify", str, "dual, or sgd for the paper's descent.  [default: dual]"),
     "components": ("detect", int, "Templates.  [default: 2]"),
     "parts": ("detect", int, "Parts on each HOG template; 8 is usual.  [default: 0]"),
     "balance_components": ("detect", bool, "After training, scale the templates to one norm."),

@@ -1,5 +1,6 @@
 """What a study returns, and the files that it writes."""
 
+import html
 import json
 import logging
 import os
@@ -22,8 +23,9 @@ from dpmbias.studies._engine.records import Outcome, Trial
 FORMAT_VERSION = 1
 _LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "pillow", "opencv-python-headless")
 _FIGURE = re.compile(
-    r"(gains|ap|bias|confusion|misnamed"
-    r"|(detections|template_pairs|templates|unique|weights|retrieved|precision_recall)-.*)\.png"
+    r"(gains|ap|bias|confusion|misnamed|pairs|source_size"
+    r"|(detections|template_pairs|templates|unique|weights|retrieved|precision_recall)-.*)"
+    r"\.(png|pdf)"
 )
 _log = logging.getLogger(__name__)
 
@@ -58,6 +60,15 @@ class StudyResult:
         tables = (table.to_markdown() for table in self.tables.values())
         return "\n".join([f"# Study: {self.kind}\n", findings, *tables])
 
+    def _repr_html_(self) -> str:
+        """The findings and the first table, for a notebook."""
+        findings = "".join(f"<li>{html.escape(finding)}</li>" for finding in self.findings)
+        tables = list(self.tables.values())
+        first = tables[0]._repr_html_() if tables else ""
+        names = ", ".join(f"<code>{html.escape(name)}</code>" for name in self.tables)
+        title = html.escape(f"Study: {self.kind} ({self.task})")
+        return f"<div><p><b>{title}</b></p><ul>{findings}</ul>{first}<p>Tables: {names}</p></div>"
+
     def save(self, folder: PathLike) -> None:
         """Write results.json, results.md, results.tex and one NAME.csv per table.
 
@@ -66,7 +77,9 @@ class StudyResult:
         document = json.dumps(self.to_dict(), indent=2) + "\n"
         _move_earlier_result(Path(folder), document)
         write_csv_files(self.tables, folder)
-        latex = "\n".join(table.to_latex() for table in self.tables.values())
+        latex = "\n".join(
+            table.to_latex(label=f"tab:{self.kind}-{name}") for name, table in self.tables.items()
+        )
         write_text(Path(folder, "results.tex"), latex)
         write_text(Path(folder, "results.md"), self.to_markdown())
         write_text(Path(folder, "results.json"), document)

@@ -30,7 +30,10 @@ def test_a_study_prints_json_and_writes_tables_and_figures(cli, folders, tmp_pat
 
 def test_classification_needs_no_class_and_no_folder(cli, folders):
     options = ["--task", "classify", "--features", "sift:step=16,sizes=16,words=8"]
+    options += ["--seeds", 2, "--max-images", 6]
     printed = cli("study", "name", *folders, *options, "--compare", "colour").stdout
+    assert "Only a sample of the images of" in printed
+    assert "means over 2 seeds" in printed
     assert "bias[tilted]" in printed
     assert "A classifier on colour names" in printed
     assert "misnames" not in printed
@@ -43,6 +46,7 @@ def test_classification_needs_no_class_and_no_folder(cli, folders):
         (["seen"], "name the class"),
         (["cross", "--class", "car", "--no-tune"], "No such option"),
         (["name", "--class", "car", "--compare", "edges"], "features must be"),
+        (["seen", "--class", "car", "--tuning", "sources", "--no-tune"], "or --no-tune, not both"),
         (["sideways"], "No such command"),
     ],
 )

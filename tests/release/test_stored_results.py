@@ -41,7 +41,10 @@ def test_a_study_resumes_from_its_folder_and_gives_the_same_results(task, tmp_pa
     work = {file: file.stat().st_mtime_ns for file in (out / "work").iterdir()}
     run_study(task, out)
     assert {file: file.stat().st_mtime_ns for file in (out / "work").iterdir()} == work
-    now, released = leaves(json.loads((out / "results.json").read_text())), leaves(released)
+    now = json.loads((out / "results.json").read_text())
+    # A finding now goes on to name the cases against it.
+    assert all(map(str.startswith, now["findings"], released.pop("findings")))
+    now, released = leaves(now), leaves(released)
     assert {path: now[path] for path in released} == pytest.approx(released)
 
 

@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy.spatial import distance
+from sklearn.decomposition import PCA
 
 from dpmbias import Classifier, Dataset, Detector, InputError, study
+from dpmbias.features import mirror_hog
 from dpmbias.metrics._bootstrap import Estimate
-from dpmbias.studies._kinds.grids import compare
+from dpmbias.studies._engine.detection_task import template_cosine
+from dpmbias.studies._kinds.grids import cases_table, compare, finding, with_means
 
 SIFT = "sift:step=12,sizes=16,words=8,levels=2"
 
@@ -36,7 +40,8 @@ def test_tuned_models_are_the_best_of_equal_searches(feature_files):
     paths = feature_files()
     result = study("unseen", paths, n_jobs=1)
     models = {m["method"]: m for m in result.record["models"] if m["trained_on"] == ("a", "b")}
-    assert [len(model["search"]) for model in models.values()] == [11, 11, 0, 11]
+    budget = len(models["unbias"]["search"])
+    assert [len(model["search"]) for model in models.values()] == [budget, budget, 0, budget]
     for model in (models["unbias"], models["pooled"], models["multitask"]):
         top = max(tried["ap"] for tried in model["search"])
         assert (model["C1"], model["C2"], top) in [
@@ -109,6 +114,7 @@ def test_name_finds_the_planted_biases(scenes):
     assert table.argmax(axis=1).tolist() == [0, 1, 2]
     sources = [picture.source for picture in result.retrieval.pools["car"].pictures]
     assert [sources.count(dataset.name) for dataset in scenes] == [6, 6, 6]
+    assert result.tables["pools"].rows == [["car", 3, 6, 18]]
     hog, colour = result.retrieval.namings.values()
     assert hog.accuracy.low > 0.7
     only_hog = ((hog.predicted == hog.ids) & (colour.predicted != colour.ids)).sum()
@@ -118,7 +124,12 @@ def test_name_finds_the_planted_biases(scenes):
 
 
 def test_name_on_features_alone(feature_files):
-    result = study("name", feature_files(), n_jobs=1)
+    result, seen = (study(kind, feature_files(), n_jobs=1) for kind in ("name", "seen"))
+    tuned = next(o.model for trial, o in seen.outcomes.items() if trial.method == "unbias")
+    assert tuned.C1 != Classifier().C1
+    np.testing.assert_array_equal(
+        result.retrieval.pools["car"].model.weights_["a"], tuned.weights_["a"]
+    )
     assert row(result, "own-bias", "(mean)", "(mean)")["difference"]["low"] > 0.2
     assert result.tables["classifier"].records()[0]["accuracy"]["low"] > 0.8
 
@@ -145,6 +156,82 @@ def test_a_sentence_says_when_its_interval_includes_zero():
     assert "includes zero" in compare("A", "B", Estimate(0.02, np.linspace(-0.01, 0.05, 41)))
 
 
+def test_a_finding_counts_the_cases_and_names_those_against_its_mean():
+    values = {("car", "a"): 0.2, ("car", "b"): -0.01, ("car", "c"): np.nan}
+    values |= {("dog", "a"): 0.0, ("dog", "b"): -0.05, ("dog", "c"): 0.02}
+    spread = np.linspace(-0.03, 0.03, 1000)
+    gains = with_means({key: {"gain": Estimate(v, v + spread)} for key, v in values.items()})
+    assert finding("A", "B", gains, "gain").endswith(
+        "It is above in 2 of 5 cases and level in 1. "
+        "Against the mean, it is below for dog on b (-5.0), car on b (-1.0)."
+    )
+    assert cases_table(gains, ["gain"]).rows == [["gain", 2, 1, 2, 1, 1, "3 of 7"]]
+
+
+def test_templates_are_compared_stretched_and_facing_either_way():
+    one, other = np.random.default_rng(0).normal(size=(2, 6, 4, 32))
+    assert template_cosine(one, 3 * mirror_hog(one).repeat(2, axis=0)) == pytest.approx(1)
+    small, fine = other[:4, :3], one.repeat(2, 0).repeat(3, 1).ravel()
+    sides = [each.repeat(3, 0).repeat(4, 1).ravel() for each in (small, mirror_hog(small))]
+    expected = max(1 - distance.cosine(fine, side) for side in sides)
+    assert template_cosine(one, small) == pytest.approx(expected)
+
+
+def test_tommasis_protocol_chooses_from_their_grid_and_says_when_on_its_edge(feature_files):
+    result = study("unseen", feature_files(rows=30), "car", tuning="sources", n_jobs=1)
+    assert result.record["tuning"] == {"for": "sources", "candidates": 72, "most_candidates": 72}
+    models = [model for model in result.record["models"] if model["method"] == "unbias"]
+    for model in models:
+        top = max(model["search"], key=lambda tried: tried["ap"])
+        assert [model[key] for key in ("C1", "C2", "lam")] == list(top.values())[:3]
+        assert model["C1"] in (1e2, 1e3, 1e4)
+    said = any("edge of the published grid" in text for text in result.findings)
+    assert said == any(model["edges"] for model in result.record["models"])
+
+
+def test_features_in_memory_give_what_their_files_give(feature_files):
+    paths = feature_files()
+    arrays = {path.stem: tuple(np.load(path).values()) for path in paths}
+    result = study("unseen", arrays, tune=False, n_jobs=1)
+    assert result.to_dict() == study("unseen", paths, tune=False, n_jobs=1).to_dict()
+    worlds = [
+        o.model.weights_.world[0, :-1]
+        for trial, o in result.outcomes.items()
+        if trial[::2] in [("car", "unbias", name) for name in "abc"]
+    ]
+    alike = result.tables["likeness"].records()[0]["w_vw"]
+    assert alike == pytest.approx(1 - distance.pdist(worlds, "cosine").mean(), abs=1e-6)
+    X, y = arrays["a"]
+    mixed = {"<b>": (X, (y == "car").astype(int)), "c": (X[:, ::-1].tolist(), [0, 1] * 30)}
+    page = study("cross", mixed, 1, n_jobs=1)._repr_html_()
+    assert "on &lt;b&gt;" in page
+    assert "<li>On its own dataset" in page
+
+
+def test_a_users_transformer_is_fitted_on_the_sources_alone(feature_files, tmp_path):
+    paths = feature_files()
+    for _ in range(2):
+        result = study("unseen", paths, "car", features=PCA(3), tune=False, out=tmp_path, n_jobs=1)
+    alone = Classifier("car", features=PCA(3)).fit(paths[:2])
+    assert row(result, "ap", "car", "c")["w_vw"] == pytest.approx(alone.score(paths[2]))
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ((np.ones((4, 2)), [0, 1]), "b: .* 4 rows"),
+        ((np.ones(4), [0, 1] * 2), "not a matrix"),
+        ((np.full((2, 2), np.nan), [0, 1]), "not finite"),
+        ((np.ones((2, 2)), [0.5, 1]), "text or whole numbers"),
+        ((np.ones((2, 2)), ["a", None]), "none missing"),
+        (np.ones((4, 2)), r"b: expected \(X, y\)"),
+    ],
+)
+def test_bad_arrays_are_refused_by_name(given, message):
+    with pytest.raises(InputError, match=message):
+        study("cross", {"a": (np.eye(2), [0, 1]), "b": given})
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -153,6 +240,14 @@ def test_a_sentence_says_when_its_interval_includes_zero():
         ({"classes": "cra"}, "Near matches: car"),
         ({"classes": ["car", "Car,auto"]}, "given twice"),
         ({"method": "pooled"}, "takes no method"),
+        ({"lam": 0}, "lam must be above 0"),
+        ({"seeds": 0}, "seeds must be"),
+        ({"max_images": 0.5}, "max_images must be"),
+        ({"tune": "sources"}, "tuning= chooses"),
+        ({"tuning": "sources", "tune": False}, "not both"),
+        ({"tuning": "sources", "kind": "cross"}, "no choice of tuning"),
+        ({"kind": "adapt", "max_images": 9}, "no choice of max_images"),
+        ({"kind": "adapt", "C1": 1}, "a setting must be one of"),
         ({"C1": 0}, "C1 must be above 0"),
         ({"C2": 0}, "C2 must be above 0"),
         ({"feature": "sift"}, "a setting must be one of"),

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from dpmbias import Dataset, InputError
-from dpmbias.data._classes import ClassWords
+from dpmbias.data import ClassWords, array_dataset, parse_classes
 from dpmbias.studies._engine.splits import own_split, split_dataset, split_datasets
 from dpmbias.svm._folds import stratified_folds
 
@@ -78,3 +78,21 @@ def test_folds_do_not_depend_on_how_groups_are_numbered():
     folds = stratified_folds(strata, 5, groups=groups)
     assert np.array_equal(folds, stratified_folds(strata, 5, groups=99 - groups))
     assert np.bincount(folds).tolist() == [6] * 5
+
+
+def test_a_limit_samples_within_each_split_and_keeps_a_rare_class():
+    labels = ["car" if n % 4 == 0 else "dog" for n in range(80)]
+    labels[1] = "cat"
+    X, classes = np.random.default_rng(0).random((80, 3)), parse_classes(["car", "cat"])
+    splits = {"train": range(60), "test": range(60, 80)}
+    official = Dataset(array_dataset("a", X, labels), name="a", splits=splits)
+    one, again, other = (
+        split_datasets([official], classes, max_images=16, seed=seed)["a"] for seed in (0, 0, 1)
+    )
+    assert set(one.train) <= set(official[:60])
+    assert set(one.test) <= set(official[60:])
+    assert one.train.classes == {"dog": 11, "car": 4, "cat": 1}
+    assert (one.test.classes, one.test.split, one.rule) == ({"dog": 12, "car": 4}, "test", "own")
+    assert list(one.train) == list(again.train) != list(other.train)
+    seeded = split_datasets([array_dataset("b", X, labels)], classes, max_images=10)["b"]
+    assert (len({*seeded.train, *seeded.test}), seeded.sampled) == (20, True)

@@ -1,14 +1,12 @@
 """`dpmbias study`: the experiments of the papers, one subcommand each."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 import click
 
-from dpmbias._files import check_writable_folder
 from dpmbias.cli import _options
-from dpmbias.cli._commands.adapt import METHOD, METHOD_LIST, adapt_options
+from dpmbias.cli._commands.adapt import study_command
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._output import print_study
 from dpmbias.metrics import METRICS
@@ -19,6 +17,13 @@ _TUNE = click.Option(
     default=True,
     help="Let each method choose its C1, C2 and λ on the training data.  [default: tune]",
 )
+_TUNING = click.Option(
+    ["--tuning"],
+    type=click.Choice(["auto", "sources"]),
+    default="auto",
+    show_default=True,
+    help="Search around the settings given, or use Tommasi et al.'s protocol and grid.",
+)
 _COMPARE = click.Option(
     ["--compare"],
     multiple=True,
@@ -27,10 +32,10 @@ _COMPARE = click.Option(
     "Give one or two.",
 )
 _KINDS = {
-    "seen": ("Train on all datasets and test every model on each.", [_TUNE]),
-    "unseen": ("Leave one dataset out: w_vw against the baselines.", [_TUNE]),
+    "seen": ("Train on all datasets and test every model on each.", [_TUNE, _TUNING]),
+    "unseen": ("Leave one dataset out: w_vw against the baselines.", [_TUNE, _TUNING]),
     "cross": ("Train on one dataset and test on each.", []),
-    "name": ("Name that dataset, by its bias and by a classifier.", [_COMPARE]),
+    "name": ("Name that dataset, by its bias and by a classifier.", [_TUNE, _TUNING, _COMPARE]),
 }
 
 
@@ -45,6 +50,20 @@ _KINDS = {
 )
 @_options.task_option("every dataset that has labels has boxes")
 @click.option("--metric", type=click.Choice(METRICS), default=METRICS[0], show_default=True)
+@click.option(
+    "--max-images",
+    type=click.IntRange(2),
+    metavar="N",
+    help="Use a seeded sample of at most N images of each training and test split.",
+)
+@click.option(
+    "--seeds",
+    type=click.IntRange(1),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="Repeat splits, tuning and training under N seeds; the intervals cover their spread.",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 @_options.model_options
 @dataset_options
@@ -86,51 +105,4 @@ for _kind, (_help, _own) in _KINDS.items():
     )
 
 
-@click.command("adapt", epilog=METHOD_LIST)
-@click.argument("specs", nargs=-1, required=True, metavar="DATASET...")
-@_options.output_option("DIR", "Write the tables, and every run's accuracy.")
-@click.option(
-    "--method",
-    "methods",
-    type=METHOD,
-    multiple=True,
-    metavar="NAME",
-    help="Compare only this with the SVM; repeat for more.  [default: all]",
-)
-@click.option(
-    "--label-noise",
-    type=float,
-    default=0.0,
-    metavar="SHARE",
-    help="Replace this share of the source labels, from 0 to 1, with wrong ones.",
-)
-@adapt_options
-def _adapt(
-    specs: tuple[str, ...],
-    output: str | None,
-    methods: tuple[str, ...],
-    classes: tuple[str, ...],
-    reader: DatasetReader,
-    as_json: bool,
-    **settings: Any,
-) -> None:
-    """Compare domain adaptation with a linear SVM and Unbias.
-
-    Every ordered pair of DATASETs (images, or files of features) is a source and a target. With
-    three or more, each is also the target of all the others together.
-    """
-    from dpmbias.studies import EVERY_RUN, compare_adaptation
-
-    if output is not None:
-        check_writable_folder(output)
-    datasets = reader.load(specs, features=True)
-    result = compare_adaptation(
-        datasets, reader.classes(classes) or None, methods=methods or None, **settings
-    )
-    if output is not None:
-        result.save(output)
-    means = {name: table for name, table in result.tables.items() if name != EVERY_RUN}
-    print_study(result if as_json else replace(result, tables=means), as_json)
-
-
-command.add_command(_adapt)
+command.add_command(study_command)

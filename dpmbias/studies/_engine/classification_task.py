@@ -1,6 +1,5 @@
 """Classification as a `Task`. Models with the same sources share a vocabulary and one matrix."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
@@ -18,6 +17,7 @@ from dpmbias.classification import (
     encode_datasets,
     fit_encoded,
     fit_encoder,
+    is_transformer,
     right_answers,
 )
 from dpmbias.data import ClassWords, Dataset, parse_classes
@@ -38,8 +38,8 @@ def new_model(classes: Sequence[ClassWords], settings: Mapping[str, Any]) -> Cla
 
 
 def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
-    features = os.fspath(settings.get("features", "sift"))
-    learnt = features.partition(":")[0] == "sift"
+    features = settings.get("features", "sift")
+    learnt = is_transformer(features) or str(features).partition(":")[0] == "sift"
     return dataset.fingerprint() + ("" if learnt else fit_encoder(features, [dataset]).key)
 
 
@@ -114,3 +114,12 @@ def bias_scores(
     ).X
     column = model.words_.index(words)
     return class_scores(X, np.array([bias[column] for bias in model.weights_.biases.values()]))
+
+
+def likeness(one: Classifier, other: Classifier, words: ClassWords) -> float:
+    """Features that were learnt from the sources, such as a vocabulary, differ between models."""
+    if one.encoder_.key != other.encoder_.key:
+        return np.nan
+    ours, theirs = (m.weights_.world[m.words_.index(words), :-1] for m in (one, other))
+    norms = np.linalg.norm(ours) * np.linalg.norm(theirs)
+    return float(ours @ theirs / norms) if norms else 0.0

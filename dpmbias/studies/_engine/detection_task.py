@@ -9,7 +9,7 @@ from dpmbias import detection
 from dpmbias._parallel import parallel_map
 from dpmbias.data import ClassWords, Dataset
 from dpmbias.detection import Detections, Detector
-from dpmbias.features import Network
+from dpmbias.features import Network, mirror_hog
 from dpmbias.metrics import Ranking, Resampler
 from dpmbias.studies._dataset_classifier import Crop
 from dpmbias.studies._engine.records import Answers, FitJob, Outcome
@@ -106,3 +106,35 @@ def bias_scores(
         return detection.box_bias_scores(model, picture.sample, picture.box)
 
     return np.array(list(parallel_map(score, pictures, n_jobs=model.n_jobs)))
+
+
+def likeness(one: Detector, other: Detector, words: ClassWords) -> float:
+    """The mean over both models' roots, each against the other's root of the nearest shape.
+
+    A network's channels are projected for each model by itself, so only HOG can be compared.
+    """
+    if one.features != detection.HOG:
+        return np.nan
+    ours, theirs = one.templates(), other.templates()
+    gaps = abs(np.subtract.outer(_aspects(ours), _aspects(theirs)))
+    pairs = [*enumerate(gaps.argmin(axis=1)), *((i, j) for j, i in enumerate(gaps.argmin(axis=0)))]
+    return float(np.mean([template_cosine(ours[i], theirs[j]) for i, j in pairs]))
+
+
+def template_cosine(one: np.ndarray, other: np.ndarray) -> float:
+    """Of two HOG templates stretched over one box, and facing whichever way agrees more."""
+    rows, columns = (_shared_lengths(one.shape[axis], other.shape[axis]) for axis in (0, 1))
+    # Each cell of `one` gets the mean of `other` over it, times its share of the box.
+    under = np.einsum("ij,kl,jlc->ikc", rows, columns, other, optimize=True)
+    norms = np.sqrt(np.square(one).sum(axis=2).mean() * np.square(other).sum(axis=2).mean())
+    return max(np.vdot(one, under), np.vdot(one, mirror_hog(under))) / norms if norms else 0.0
+
+
+def _shared_lengths(cells: int, other_cells: int) -> np.ndarray:
+    """(cells, other_cells): how much of a unit line each pair of their cells has in common."""
+    one, other = np.linspace(0, 1, cells + 1)[:, None], np.linspace(0, 1, other_cells + 1)
+    return (np.minimum(one[1:], other[1:]) - np.maximum(one[:-1], other[:-1])).clip(0)
+
+
+def _aspects(templates: Sequence[np.ndarray]) -> np.ndarray:
+    return np.log([template.shape[0] / template.shape[1] for template in templates])

@@ -11,6 +11,7 @@ from dpmbias.metrics import Resampler
 from dpmbias.studies._engine.checkpoints import Checkpoints, digest
 from dpmbias.studies._engine.cluster import Runner
 from dpmbias.studies._engine.records import Answers, Outcome, Trial
+from dpmbias.studies._engine.seeds import shared_resamplers
 from dpmbias.studies._engine.splits import Split
 from dpmbias.studies._engine.task import task_named
 from dpmbias.studies._engine.training import ModelPool, Training
@@ -22,7 +23,8 @@ _log = logging.getLogger(__name__)
 class Experiment:
     """The datasets, classes and settings of one study, and all that has been measured on them.
 
-    `settings` go to every model, baselines included. `tune` is as for `ModelPool`.
+    `settings` go to every model, baselines included. `tune` is as for `ModelPool`. One
+    experiment has one seed; `share_draws` prepares several for a mean over them.
     """
 
     def __init__(
@@ -138,6 +140,12 @@ class Experiment:
 
     def _resampler(self, name: str) -> Resampler:
         if name not in self._resamplers:
-            seed = [self.seed, zlib.crc32(ascii(name).encode())]
-            self._resamplers[name] = Resampler(len(self.splits[name].test), seed=seed)
+            self.share_draws(name, [self])
         return self._resamplers[name]
+
+    def share_draws(self, name: str, experiments: Sequence["Experiment"]) -> None:
+        """Give all `experiments` this one's bootstrap draws of the images of that dataset."""
+        seed = [self.seed, zlib.crc32(ascii(name).encode())]
+        tests = [each.splits[name].test for each in experiments]
+        for each, resampler in zip(experiments, shared_resamplers(tests, seed), strict=True):
+            each._resamplers[name] = resampler  # noqa: SLF001

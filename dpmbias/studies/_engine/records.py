@@ -30,6 +30,9 @@ class Outcome:
 
     A detector's `detections` and `matches` have an entry per image; an unreadable image has None
     and no matches. `accuracy` is given by classifiers of several classes, one to an image.
+
+    In a study's result, `by_seed` has each seed's outcome. `ap` and `accuracy` are then means over
+    them, and the rest is the first seed's.
     """
 
     model: Any
@@ -39,6 +42,7 @@ class Outcome:
     detections: Sequence[Any] = ()
     matches: Sequence[ImageMatches] = ()
     accuracy: Estimate | None = None
+    by_seed: Sequence["Outcome"] = ()
 
 
 def without(names: Iterable[str], left_out: str) -> tuple[str, ...]:

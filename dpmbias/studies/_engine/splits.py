@@ -19,13 +19,15 @@ _log = logging.getLogger(__name__)
 class Split:
     """A dataset's two parts. `rule` is "own", "seeded" or "whole".
 
-    `copies` counts the test images left out because another dataset trains on them.
+    `copies` counts the test images left out because another dataset trains on them. `sampled`
+    says that a part was cut to a study's `max_images`.
     """
 
     train: Dataset
     test: Dataset
     rule: str
     copies: int = 0
+    sampled: bool = False
 
 
 def split_datasets(
@@ -35,18 +37,24 @@ def split_datasets(
     seed: int = 0,
     n_jobs: int | None = -1,
     whole: bool = False,
+    max_images: int | None = None,
 ) -> dict[str, Split]:
     """Each dataset's own splits, or else a seeded one that keeps near duplicates together.
 
     With `whole`, a dataset without splits is both parts, for studies that never test a model on
-    one of its sources. A training part depends on its own dataset alone.
+    one of its sources. Each part is then sampled down to `max_images`. A training part depends on
+    its own dataset alone.
     """
     splits = {}
     for dataset in datasets:
-        if whole:
-            splits[dataset.name] = own_split(dataset) or _whole(dataset)
-        else:
-            splits[dataset.name] = split_dataset(dataset, classes, seed=seed, n_jobs=n_jobs)
+        most = max_images or len(dataset)
+        split = own_split(dataset) or (_whole(dataset) if whole else None)
+        if split is None:
+            enough = _sample(dataset, _TEST_ONE_IN * most, classes, seed)
+            split = _seeded_split(enough, classes, seed, n_jobs)
+        train, test = (_sample(part, most, classes, seed) for part in (split.train, split.test))
+        sampled = max(len(split.train), len(split.test)) > most
+        splits[dataset.name] = Split(train, test, split.rule, sampled=sampled)
     splits = _without_copies(splits, n_jobs)
     for name, split in splits.items():
         if split.rule == "seeded":
@@ -66,6 +74,18 @@ def duplicate_groups(samples: Sequence[Sample], n_jobs: int | None) -> np.ndarra
     if any(isinstance(sample, FeatureRow) for sample in samples):
         return np.unique([sample.key for sample in samples], return_inverse=True)[1]
     return find_duplicates(samples, n_jobs=n_jobs).groups
+
+
+def _sample(part: Dataset, most: int, classes: Sequence[ClassWords], seed: int) -> Dataset:
+    """At most so many images, in order. Each class keeps its share, and one image at least."""
+    if len(part) <= most:
+        return part
+    strata, random = first_classes(part, classes), np.random.default_rng(seed)
+    turns = np.empty(len(part))
+    for stratum in np.unique(strata):
+        ranks = random.permutation(np.count_nonzero(strata == stratum))
+        turns[strata == stratum] = np.where(ranks, ranks + 0.5, 0) / len(ranks)
+    return _renamed(part.select(np.sort(np.argsort(turns, kind="stable")[:most])), part.split)
 
 
 def _whole(dataset: Dataset) -> Split:

@@ -53,6 +53,9 @@ class Task(Protocol):
     ) -> np.ndarray:
         """Δ_i · x (pictures, datasets of the model). `datasets` hold the pictures' images."""
 
+    def likeness(self, one: Any, other: Any, words: ClassWords) -> float:
+        """The cosine between two models' w_vw; NaN if their features can't be compared."""
+
 
 def task_named(name: str) -> Task:
     if name == "detect":

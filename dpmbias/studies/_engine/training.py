@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dpmbias.classification import is_transformer
 from dpmbias.data import ClassWords, Dataset
 from dpmbias.studies._engine.checkpoints import Checkpoints, digest
 from dpmbias.studies._engine.cluster import Runner
 from dpmbias.studies._engine.records import FitJob
+from dpmbias.studies._engine.search import Setting, best, edges, search, search_published
 from dpmbias.studies._engine.task import task_named
-from dpmbias.studies._engine.tuning import Setting, best, search, validate
+from dpmbias.studies._engine.tuning import validate
 
 MODELS_AT_ONCE = 8
 """Each holds a cache of examples, and a study that is killed loses the batch under way."""
@@ -20,7 +22,16 @@ MODELS_AT_ONCE = 8
 _WITHOUT_EFFECT = ("n_jobs", "cache", "device")
 _NOT_STORED = (*_WITHOUT_EFFECT, "cascade")
 # Keys leave these out, so that work stored before they were settings is still found.
-_IMPLIED = (("features", "hog"), ("working_size", None), ("parts", 0), ("cascade", True))
+_IMPLIED = (
+    ("features", "hog"),
+    ("working_size", None),
+    ("parts", 0),
+    ("cascade", True),
+    ("solver", "dual"),
+)
+# Work with C1 = 0 that was stored without this mark has a w_vw whose scores may be shifted.
+_SETTLED_WORLD = "w_vw settled"
+_PUBLISHED_MIDDLE = 1000.0
 _log = logging.getLogger(__name__)
 
 
@@ -33,8 +44,8 @@ class Training(NamedTuple):
 class ModelPool:
     """Fits `Training`s on the named `datasets`. It is never given a test set.
 
-    `tune` is None to keep the settings, "unseen" to tune for new datasets, or "seen" to tune
-    for the sources themselves.
+    `tune` is None to keep the settings, "unseen" to tune for new datasets, "seen" to tune for the
+    sources themselves, or "sources" for Tommasi et al.'s protocol and grid.
     """
 
     def __init__(
@@ -79,13 +90,15 @@ class ModelPool:
     def _resume(self, model: Any) -> None:
         """Give a stored model what its file does not hold."""
         model.set_params(**{k: v for k, v in self._settings.items() if k in _NOT_STORED})
-        if callable(features := self._settings.get("features")) and model.features is not features:
+        features = self._settings.get("features")
+        if callable(features) and not is_transformer(features) and model.features is not features:
             model.relocate_features(features)
 
     def job(self, training: Training) -> FitJob:
         """The model as it is fitted. Under tuning, its search must have run."""
         job = self._as_given(training)
-        setting = best(self.tried(training)) if self._tune else _given(job.model)
+        measured = self._tune and np.isfinite(self.tried(training)[:, 3]).any()
+        setting = best(self.tried(training)) if measured else _given(job.model)
         total = setting.C1 + setting.C2
         changes = {
             "unbias": setting._asdict(),
@@ -109,12 +122,13 @@ class ModelPool:
 
     def _run_searches(self, trainings: Sequence[Training]) -> None:
         """Methods with the same classes and sources are tuned on the very same examples."""
-        methods: dict[Training, list[str]] = {}
-        for training in dict.fromkeys(trainings):
-            if self._checkpoints.arrays("search", self._search_key(training)) is None:
-                methods.setdefault(training._replace(method="unbias"), []).append(training.method)
+        rivals: dict[Training, list[str]] = {}
+        for training in trainings:
+            own = rivals.setdefault(training._replace(method="unbias"), self._rivals(training))
+            own += [training.method] if training.method not in own else []
+        methods = {t: own for t, own in rivals.items() if not self._has_searched(t, own)}
         batches = self._runner.batches(list(methods), MODELS_AT_ONCE)
-        call = partial(_search, self._task_name, self._tune == "unseen")
+        call = partial(_search, self._task_name, self._tune)
         calls = [partial(call, [(self._as_given(t), methods[t]) for t in b]) for b in batches]
         if methods:
             _log.info("tuning on %d sets of training examples", len(methods))
@@ -126,7 +140,21 @@ class ModelPool:
                     )
                 for method, tried in searches.items():
                     key = self._search_key(training._replace(method=method))
-                    self._checkpoints.put_arrays("search", key, {"tried": tried})
+                    self._checkpoints.put_arrays(
+                        "search", key, {"tried": tried, "widened": np.ones(1)}
+                    )
+
+    def _rivals(self, training: Training) -> list[str]:
+        """The methods whose searches widen together, whichever of them a study asks for."""
+        if self._tune == "unseen":
+            return ["unbias", "pooled", "multitask"]
+        return ["unbias", "pooled"] if self._tune == "seen" and len(training.sources) > 1 else []
+
+    def _has_searched(self, training: Training, methods: Sequence[str]) -> bool:
+        """Release 592c639 never widened a search, so one of its own stands only if it need not."""
+        keys = (self._search_key(training._replace(method=method)) for method in methods)
+        stored = (self._checkpoints.arrays("search", key) for key in keys)
+        return all(found and ("widened" in found or not edges(found["tried"])) for found in stored)
 
     def _as_given(self, training: Training) -> FitJob:
         model = self._task.new_model(training.classes, self._settings)
@@ -138,18 +166,22 @@ class ModelPool:
             for d in job.datasets
         ]
         settings = {k: v for k, v in _effective(job.model).items() if (k, v) not in _IMPLIED}
-        return digest(self._task_name, settings, sources)
+        mark = [_SETTLED_WORLD] if job.model.C1 == 0 and job.model.method == "unbias" else []
+        return digest(self._task_name, settings, sources, *mark)
 
     def _search_key(self, training: Training) -> str:
         given = self._key(self._as_given(training), training)
-        return digest(given, training.method, self._tune, self._task.COST_FACTORS)
+        mark = [_SETTLED_WORLD] if training.method == "multitask" else []
+        return digest(given, training.method, self._tune, self._task.COST_FACTORS, *mark)
 
 
 def _effective(model: Any) -> dict[str, Any]:
-    """A function of features goes by its name; the datasets' fingerprints hold its digest."""
+    """A user's features go by their name; the datasets' fingerprints hold a function's digest."""
     return {
-        name: getattr(value, "__qualname__", type(value).__qualname__) if callable(value) else value
-        for name, value in model.get_params().items()
+        name: getattr(value, "__qualname__", type(value).__qualname__)
+        if callable(value) or is_transformer(value)
+        else value
+        for name, value in model.get_params(deep=False).items()
         if name not in _WITHOUT_EFFECT
     }
 
@@ -164,7 +196,7 @@ def _searched(training: Training) -> Training:
 
 
 def _search(
-    task_name: str, unseen: bool, asked: Sequence[tuple[FitJob, list[str]]]
+    task_name: str, protocol: str, asked: Sequence[tuple[FitJob, list[str]]]
 ) -> list[tuple[dict[str, np.ndarray], Any]]:
     """Per job: each method's search, and the model if one was fitted."""
     seed, n_jobs = asked[0][0].model.seed, asked[0][0].model.n_jobs
@@ -172,7 +204,12 @@ def _search(
     found = task.examples([job for job, _ in asked], n_jobs)
     results = []
     for (job, methods), (examples, model) in zip(asked, found, strict=True):
-        score = partial(validate, examples, unseen=unseen, seed=seed, n_jobs=n_jobs)
+        score = partial(validate, examples, protocol=protocol, seed=seed, n_jobs=n_jobs)
         given = _given(job.model)
-        results.append(({m: search(m, given, task.COST_FACTORS, score) for m in methods}, model))
+        if protocol == "sources":
+            # The grid is for classifiers. A detector's costs are some 100,000 times smaller.
+            scale = (given.C1 + given.C2) / _PUBLISHED_MIDDLE if task_name == "detect" else 1.0
+            results.append((search_published(methods, scale, score), model))
+        else:
+            results.append((search(methods, given, task.COST_FACTORS, score), model))
     return results

@@ -3,7 +3,7 @@
 from dpmbias.metrics import Estimate
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Trial
-from dpmbias.studies._kinds import grids
+from dpmbias.studies._kinds import common, grids
 from dpmbias.studies._results import StudyResult
 from dpmbias.svm import WORLD
 
@@ -21,10 +21,9 @@ def cross_trials(experiment: Experiment) -> list[Trial]:
     ]
 
 
-def cross(experiment: Experiment) -> StudyResult:
-    outcomes = grids.run_trials(
-        experiment, cross_trials(experiment), "two datasets that hold the same class"
-    )
+def cross(experiments: common.Experiments) -> StudyResult:
+    experiment = experiments[0]
+    outcomes = common.run_trials(experiments, cross_trials, "two datasets that hold the same class")
     grid: grids.Grid = {}
     for trial, outcome in outcomes.items():
         grid.setdefault((trial.class_name, trial.sources[0]), {})[f"on {trial.test}"] = outcome.ap
@@ -39,17 +38,19 @@ def cross(experiment: Experiment) -> StudyResult:
     drop_title = "The drop in AP from a model's own dataset to the others, with 95% intervals"
     tables = {
         "ap": grids.grid_table(
-            ap_title, "trained on", grids.with_means(grid), columns, intervals=False
+            ap_title, "trained on", grids.with_means(grid), columns, intervals=False, best="column"
         ),
-        "drop": grids.grid_table(drop_title, "trained on", drops, _DROP, intervals=True),
+        "drop": grids.grid_table(
+            drop_title, "trained on", drops, _DROP, intervals=True, shares=_DROP[:2]
+        ),
     }
     mean = grids.overall(drops)
     findings = [
-        grids.compare("On its own dataset, a model", "its mean on the others", mean.get("drop"))
+        grids.finding("On its own dataset, a model", "its mean on the others", drops, "drop")
     ]
     if mean and mean["self"].value > 0:
         findings.append(f"That is a drop of {mean['percent drop'].value:.0f}%.")
-    return grids.finish(experiment, "cross", tables, findings, outcomes)
+    return common.finish(experiments, "cross", tables, findings, outcomes)
 
 
 def _self_and_others(row: dict[str, Estimate], source: str) -> dict[str, Estimate]:

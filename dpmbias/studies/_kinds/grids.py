@@ -1,19 +1,14 @@
-"""What the kinds of study have in common: means, sentences about differences, and the record."""
+"""Estimates by class and dataset: their means, their tables, and sentences about differences."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
-from dpmbias._errors import InputError
 from dpmbias._table import Cell, Table
-from dpmbias.metrics import CONFIDENCE, DRAWS, Estimate
-from dpmbias.studies._engine.experiment import Experiment
-from dpmbias.studies._engine.records import Outcome, Trial
-from dpmbias.studies._engine.training import Training
-from dpmbias.studies._engine.tuning import BUDGET
-from dpmbias.studies._results import StudyResult, versions
+from dpmbias.metrics import CONFIDENCE, Estimate, Interval
 
+_MOST_NAMED = 6
 MEAN = "(mean)"
 
 Grid = dict[tuple[str, str], dict[str, Estimate]]
@@ -53,18 +48,85 @@ def differences(grid: Grid, pairs: Mapping[str, tuple[str, str]]) -> Grid:
 
 
 def grid_table(
-    title: str, second: str, grid: Grid, columns: Sequence[str], *, intervals: bool
+    title: str,
+    second: str,
+    grid: Grid,
+    columns: Sequence[str],
+    *,
+    intervals: bool,
+    shares: Collection[str] = (),
+    best: Literal["row", "column"] | None = None,
 ) -> Table:
-    """A table whose first columns are "class" and `second`."""
+    """A table whose first columns are "class" and `second`. `shares` are columns from 0 to 1."""
 
-    def cell(estimate: Estimate | None) -> Cell:
+    def cell(estimate: Estimate | None, column: str) -> Cell:
         if estimate is None:
             return None
-        return estimate.interval if intervals else estimate.value
+        if not intervals:
+            return estimate.value
+        return share_interval(estimate) if column in shares else estimate.interval
 
     used = [column for column in columns if any(column in row for row in grid.values())]
-    rows = [[*key, *(cell(row.get(column)) for column in used)] for key, row in grid.items()]
-    return Table(title, ["class", second, *used], rows)
+    rows = [[*key, *(cell(row.get(name), name) for name in used)] for key, row in grid.items()]
+    return Table(title, ["class", second, *used], rows, best=best)
+
+
+def share_interval(estimate: Estimate) -> Interval:
+    """Within 0 and 1, which the error over a few seeds can reach past."""
+    return Interval(*np.clip(estimate.interval, 0, 1).tolist())
+
+
+def _cases(gains: Grid, column: str, *, means: bool = False) -> dict[tuple[str, str], Estimate]:
+    """The defined cells of a class and a dataset; with `means`, each class's mean too."""
+    return {
+        key: row[column]
+        for key, row in gains.items()
+        if key[0] != MEAN and (means or key[1] != MEAN)
+        if column in row and not np.isnan(row[column].value)
+    }
+
+
+def _signs(cases: Mapping[tuple[str, str], Estimate]) -> np.ndarray:
+    """Equal APs may differ in their last digits."""
+    return np.sign(np.round([case.value for case in cases.values()], 12))
+
+
+def cases_table(gains: Grid, columns: Sequence[str]) -> Table:
+    """How often each gain is above zero, in a grid that has its means."""
+    rows: list[list[Cell]] = []
+    for column in columns:
+        cases, with_means = _cases(gains, column), _signs(_cases(gains, column, means=True))
+        intervals = [case.interval for case in cases.values()]
+        tally = [int(sum(_signs(cases) == sign)) for sign in (1, 0, -1)]
+        clear = sum(each.low > 0 for each in intervals), sum(each.high < 0 for each in intervals)
+        rows.append([column, *tally, *clear, f"{sum(with_means > 0)} of {len(with_means)}"])
+    title = "Cases won, one for each class and dataset; a clear one's 95% interval excludes zero"
+    counts = ["won", "tied", "lost", "clearly won", "clearly lost", "won, with each class's mean"]
+    return Table(title, ["gain", *counts], rows)
+
+
+def finding(subject: str, other: str, gains: Grid, column: str) -> str:
+    """The mean of a column of differences, how many cases agree, and those that go against it."""
+    mean, cases = overall(gains).get(column), _cases(gains, column)
+    sentence = compare(subject, other, mean)
+    if mean is None or len(cases) < 2:
+        return sentence
+    side, against = (1, "below") if mean.value >= 0 else (-1, "above")
+    signs = dict(zip(cases, _signs(cases).tolist(), strict=True))
+    won, tied = (list(signs.values()).count(sign) for sign in (1, 0))
+    sentence += f" It is above in {won} of {len(cases)} cases"
+    sentence += f" and level in {tied}." if tied else "."
+    contrary = sorted((k for k in cases if signs[k] == -side), key=lambda k: side * cases[k].value)
+    several = len({class_name for class_name, _ in cases}) > 1
+    named = [
+        f"{' on '.join(key) if several else key[1]} ({100 * cases[key].value:+.1f})"
+        for key in contrary[:_MOST_NAMED]
+    ]
+    if more := len(contrary) - len(named):
+        named.append(f"and {more} more")
+    return sentence + (
+        f" Against the mean, it is {against} for {', '.join(named)}." if named else ""
+    )
 
 
 def compare(subject: str, other: str, difference: Estimate | None, *, unit: str = "AP") -> str:
@@ -80,122 +142,3 @@ def compare(subject: str, other: str, difference: Estimate | None, *, unit: str 
         f"{subject} is {100 * abs(value):.1f} points of {unit} {side} {other} "
         f"({CONFIDENCE:.0%} interval {100 * low:+.1f} to {100 * high:+.1f}{doubt})."
     )
-
-
-def run_trials(experiment: Experiment, trials: Sequence[Trial], needs: str) -> dict[Trial, Outcome]:
-    if not trials:
-        raise InputError(f"nothing to study: it takes {needs}")
-    return experiment.run(trials)
-
-
-def finish(
-    experiment: Experiment,
-    kind: str,
-    tables: dict[str, Table],
-    findings: list[str],
-    outcomes: dict[Trial, Outcome],
-    **extra: Any,
-) -> StudyResult:
-    """The result, with what was left out, the settings of each model and the versions."""
-    models = [_model_record(experiment, training) for training in experiment.trained]
-    if experiment.tune:
-        tables = {**tables, "tuning": _tuning_table(models)}
-    given = experiment.models.given_settings(next(iter(experiment.trained)))
-    record = {
-        "classes": [str(words) for words in experiment.classes.values()],
-        "seed": experiment.seed,
-        "metric": experiment.metric,
-        "settings": given,
-        "tuning": {"for": experiment.tune, "candidates": BUDGET} if experiment.tune else None,
-        "bootstrap": {"draws": DRAWS, "confidence": CONFIDENCE},
-        "versions": versions(),
-        "datasets": [_dataset_record(name, experiment) for name in experiment.splits],
-        "models": models,
-        "results": [_result_record(experiment, *item) for item in outcomes.items()],
-    }
-    findings = [*findings, *_caveats(experiment, outcomes, models)]
-    return StudyResult(kind, experiment.task, tables, findings, record, outcomes, **extra)
-
-
-def _caveats(
-    experiment: Experiment, outcomes: Mapping[Trial, Outcome], models: Sequence[dict[str, Any]]
-) -> list[str]:
-    notes = [
-        f"{name}: {split.copies} test image(s) were left out as near duplicates of another "
-        "dataset's training images."
-        for name, split in experiment.splits.items()
-        if split.copies
-    ]
-    for class_name in experiment.classes:
-        if absent := [
-            name for name in experiment.splits if name not in experiment.tests(class_name)
-        ]:
-            notes.append(f"No test image of {', '.join(absent)} holds {class_name}.")
-    undefined = {(t.test, t.class_name): None for t, o in outcomes.items() if np.isnan(o.ap.value)}
-    notes += [
-        f"AP of {class_name} on {name} is undefined and is left out of the means: it needs "
-        "readable test images with the class and, for classification, without it."
-        for name, class_name in undefined
-    ]
-    if any(np.isnan(tried["ap"]) for model in models for tried in model["search"]):
-        notes.append("Some models had too few examples to tune, and keep the settings given.")
-    return notes
-
-
-def _dataset_record(name: str, experiment: Experiment) -> dict[str, Any]:
-    split = experiment.splits[name]
-    parts = {
-        role: {"split": part.split, "images": len(part), "fingerprint": part.fingerprint()}
-        for role, part in (("train", split.train), ("test", split.test))
-    }
-    return {"name": name, "rule": split.rule, **parts, "copies_left_out": split.copies}
-
-
-def _model_record(experiment: Experiment, training: Training) -> dict[str, Any]:
-    model = experiment.models.job(training).model
-    searched = experiment.tune and training.method != "pooled-C1"
-    tried = experiment.models.tried(training).tolist() if searched else []
-    return {
-        "classes": [words.name for words in training.classes],
-        "trained_on": training.sources,
-        "method": training.method,
-        "C1": model.C1,
-        "C2": model.C2,
-        "lam": model.lam if model.method == "unbias" else None,
-        "key": experiment.trained[training],
-        "search": [dict(zip(("C1", "C2", "lam", "ap"), row, strict=True)) for row in tried],
-    }
-
-
-def _tuning_table(models: Sequence[dict[str, Any]]) -> Table:
-    rows = [
-        [
-            ", ".join(model["classes"]) if len(model["classes"]) < 4 else "(several)",
-            ", ".join(model["trained_on"]),
-            model["method"],
-            *(None if model[k] is None else f"{model[k]:.3g}" for k in ("C1", "C2", "lam")),
-        ]
-        for model in models
-    ]
-    title = f"Settings chosen on the training data, from {BUDGET} candidates per method"
-    return Table(title, ["class", "trained on", "method", "C1", "C2", "lam"], rows)
-
-
-def _result_record(experiment: Experiment, trial: Trial, outcome: Outcome) -> dict[str, Any]:
-    ap, low, high = outcome.ap.interval
-    return {
-        "dataset": trial.test,
-        "split": outcome.dataset.split,
-        "class": trial.class_name,
-        "trained_on": trial.sources,
-        "method": trial.method,
-        "weights": trial.weights,
-        "metric": experiment.metric,
-        **{"ap": ap, "low": low, "high": high},
-        "positives": outcome.ranking.positives.sum(),
-        "accuracy": outcome.accuracy and outcome.accuracy.interval,
-    }
-
-
-def pooled_name(experiment: Experiment) -> str:
-    return "the tuned pooled SVM" if experiment.tune else "the pooled SVM with C = C1 + C2"

@@ -9,39 +9,53 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._table import Cell, Table
-from dpmbias.classification import encode_datasets, fit_encoder
+from dpmbias.classification import Classifier, encode_datasets, fit_encoder
 from dpmbias.data import ClassWords, Dataset, FeatureRow, Sample, with_samples
-from dpmbias.metrics import Estimate, Ranking, Resampler, ranking_ap
+from dpmbias.metrics import DRAWS, Estimate, Ranking, Resampler, ranking_ap
 from dpmbias.studies import _dataset_classifier
 from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.seeds import over_seeds, shared_resamplers
 from dpmbias.studies._engine.splits import duplicate_groups
 from dpmbias.studies._engine.task import task_named
-from dpmbias.studies._kinds.grids import Grid, compare, finish, grid_table, overall, with_means
+from dpmbias.studies._kinds import common, grids
+from dpmbias.studies._kinds.grids import Grid
 from dpmbias.studies._results import StudyResult
 
+GIVEN_FEATURES = "the given features"
 _LARGEST_POOL = 400
 _SHUFFLES = 100
 _OWN = ["own bias", "other biases", "difference"]
 
 
-def name(experiment: Experiment, features: Sequence[str]) -> StudyResult:
-    classes = [
-        c
-        for c in experiment.classes
-        if len(experiment.tests(c)) > 1 and experiment.can_train(c, experiment.sources(c))
-    ]
-    if not classes:
+def name(experiments: common.Experiments, features: Sequence[str]) -> StudyResult:
+    first = experiments[0]
+    holders = {
+        c: tuple(n for n in first.splits if all(n in each.tests(c) for each in experiments))
+        for c in first.classes
+        if all(each.can_train(c, each.sources(c)) for each in experiments)
+    }
+    holders = {c: names for c, names in holders.items() if len(names) > 1}
+    if not holders:
         raise InputError("nothing to study: it takes two datasets that hold the same class")
-    pictures = _pictures_to_name(experiment, classes)
+    by_seed = [_retrieve(each, holders, features) for each in common.announced(experiments)]
+    retrieval = by_seed[0]
+    bias_tables, finding = _bias_tables(experiments, [each.pools for each in by_seed])
+    pools, accuracies = _pools_table(by_seed), _accuracies(by_seed, first.seed)
+    tables = {**bias_tables, "pools": pools, **_classifier_tables(retrieval, accuracies)}
+    findings = [finding, *_classifier_findings(retrieval, accuracies)]
+    return common.finish(experiments, "name", tables, findings, {}, retrieval=retrieval)
+
+
+def _retrieve(
+    experiment: Experiment, holders: Mapping[str, tuple[str, ...]], features: Sequence[str]
+) -> _dataset_classifier.Retrieval:
+    """One seed's work. `holders` has, by class, the datasets whose test parts hold it."""
+    pictures = _pictures_to_name(experiment, holders)
     namings = _name_pictures(experiment, pictures, features)
-    trainings = {c: experiment.training(c, experiment.sources(c), "unbias") for c in classes}
+    trainings = {c: experiment.training(c, experiment.sources(c), "unbias") for c in holders}
     models = experiment.fit(trainings.values())
-    pools = {c: _pool(experiment, c, models[training]) for c, training in trainings.items()}
-    retrieval = _dataset_classifier.Retrieval(pools, pictures, namings)
-    bias_tables, finding = _bias_tables(experiment, pools)
-    tables = {**bias_tables, **_classifier_tables(retrieval)}
-    findings = [finding, *_classifier_findings(retrieval)]
-    return finish(experiment, "name", tables, findings, {}, retrieval=retrieval)
+    pools = {c: _pool(experiment, c, holders[c], models[trainings[c]]) for c in holders}
+    return _dataset_classifier.Retrieval(pools, pictures, namings)
 
 
 def _equal_positives(
@@ -75,9 +89,11 @@ def _largest(sample: Sample, words: ClassWords) -> np.ndarray:
     return max(boxes[~ignore], key=lambda box: np.prod(box[2:] - box[:2]))
 
 
-def _pool(experiment: Experiment, class_name: str, model: Any) -> _dataset_classifier.Pool:
+def _pool(
+    experiment: Experiment, class_name: str, sources: Sequence[str], model: Any
+) -> _dataset_classifier.Pool:
     words = experiment.classes[class_name]
-    parts = {source: experiment.splits[source].test for source in experiment.tests(class_name)}
+    parts = {source: experiment.splits[source].test for source in sources}
     pictures = _equal_positives(experiment, parts, words, _LARGEST_POOL)
     datasets = _datasets_of(experiment, pictures)
     return _dataset_classifier.Pool(
@@ -93,53 +109,84 @@ def _datasets_of(
     return [with_samples(experiment.splits[s].train, (p.sample for p in own)) for s, own in groups]
 
 
+def _pools_table(by_seed: Sequence[_dataset_classifier.Retrieval]) -> Table:
+    """The least over the seeds, whose splits may differ by an image or two."""
+    rows: list[list[Cell]] = []
+    for class_name, pool in by_seed[0].pools.items():
+        datasets = len({picture.source for picture in pool.pictures})
+        images = min(len(each.pools[class_name].pictures) for each in by_seed)
+        rows.append([class_name, datasets, images // datasets, images])
+    title = (
+        f"Each pool takes as many test positives as its smallest dataset has, to {_LARGEST_POOL}"
+    )
+    return Table(title, ["class", "datasets", "images each", "images"], rows)
+
+
+def _resamplers(by_seed: Sequence[list[_dataset_classifier.Crop]], seed: int) -> list[Resampler]:
+    return shared_resamplers([[picture.sample for picture in own] for own in by_seed], seed)
+
+
+def _retrieval_aps(
+    experiments: common.Experiments, pools: Sequence[_dataset_classifier.Pool]
+) -> dict[str, dict[str, Estimate]]:
+    """By the dataset to find, and then by column, over the seeds' pools of one class."""
+    found: dict[str, dict[str, list[Estimate]]] = {}
+    resamplers = _resamplers([pool.pictures for pool in pools], experiments[0].seed)
+    for experiment, pool, resampler in zip(experiments, pools, resamplers, strict=True):
+        sources = np.array([picture.source for picture in pool.pictures])
+        for source in dict.fromkeys(sources.tolist()):
+            row, labels = found.setdefault(source, {}), sources == source
+            for bias, scores in zip(pool.model.datasets_, pool.scores.T, strict=True):
+                ap = resampler.ap(Ranking.of_labels(labels, scores), experiment.metric)
+                row.setdefault(f"bias[{bias}]", []).append(ap)
+            row.setdefault("chance", []).append(_chance(labels, experiment))
+    return {source: {c: over_seeds(aps) for c, aps in row.items()} for source, row in found.items()}
+
+
 def _bias_tables(
-    experiment: Experiment, pools: Mapping[str, _dataset_classifier.Pool]
+    experiments: common.Experiments, by_seed: Sequence[Mapping[str, _dataset_classifier.Pool]]
 ) -> tuple[dict[str, Table], str]:
+    experiment = experiments[0]
     grid: Grid = {}
     own: Grid = {}
-    for class_name, pool in pools.items():
-        sources = np.array([picture.source for picture in pool.pictures])
-        resampler = Resampler(len(sources), seed=experiment.seed)
-        for source in dict.fromkeys(sources.tolist()):
-            aps = {
-                bias: resampler.ap(Ranking.of_labels(sources == source, scores), experiment.metric)
-                for bias, scores in zip(pool.model.datasets_, pool.scores.T, strict=True)
-            }
-            grid[class_name, source] = {f"bias[{bias}]": ap for bias, ap in aps.items()}
-            grid[class_name, source]["chance"] = _chance(sources == source, experiment)
-            mine, others = aps.pop(source), Estimate.mean(list(aps.values()))
+    for class_name in by_seed[0]:
+        pools = [each[class_name] for each in by_seed]
+        for source, row in _retrieval_aps(experiments, pools).items():
+            grid[class_name, source], mine = row, row[f"bias[{source}]"]
+            others = Estimate.mean([row[c] for c in row if c not in (f"bias[{source}]", "chance")])
             own[class_name, source] = dict(zip(_OWN, (mine, others, mine - others), strict=True))
-    own, columns = with_means(own), [*(f"bias[{source}]" for source in experiment.splits), "chance"]
+    own = grids.with_means(own)
+    columns = [*(f"bias[{source}]" for source in experiment.splits), "chance"]
     title = (
         f"AP ({experiment.metric}) of each Δ_i at finding a dataset among equal pools of positives"
     )
     own_title = "A dataset's own Δ_i against the mean of the others, with 95% intervals"
     tables = {
-        "bias": grid_table(title, "dataset", grid, columns, intervals=False),
-        "own-bias": grid_table(own_title, "dataset", own, _OWN, intervals=True),
+        "bias": grids.grid_table(title, "dataset", grid, columns, intervals=False, best="row"),
+        "own-bias": grids.grid_table(
+            own_title, "dataset", own, _OWN, intervals=True, shares=_OWN[:2]
+        ),
     }
     subject = "At finding a dataset's images, its own Δ_i"
-    return tables, compare(subject, "the other biases", overall(own)["difference"])
+    return tables, grids.finding(subject, "the other biases", own, "difference")
 
 
 def _chance(labels: np.ndarray, experiment: Experiment) -> Estimate:
     """The AP of a random ranking, which in a small pool is well above the share of positives."""
     orders = np.random.default_rng(experiment.seed).random((_SHUFFLES, len(labels)))
-    draws = np.array([ranking_ap(labels, order, metric=experiment.metric) for order in orders])
-    return Estimate(float(draws.mean()), draws)
+    mean = np.mean([ranking_ap(labels, order, metric=experiment.metric) for order in orders])
+    return Estimate(float(mean), np.full(DRAWS, mean))
 
 
 def _pictures_to_name(
-    experiment: Experiment, classes: Sequence[str]
+    experiment: Experiment, holders: Mapping[str, tuple[str, ...]]
 ) -> list[_dataset_classifier.Crop]:
     """Equal numbers per class from the datasets that have most of the classes in common.
 
     The dataset classifier is cross-validated, so it can use training and test images alike.
     """
-    holders = [experiment.tests(class_name) for class_name in classes]
-    sources = max(holders, key=lambda names: (len(names), holders.count(names)))
-    shared = [c for c, names in zip(classes, holders, strict=True) if names == sources]
+    sources = max(holders.values(), key=lambda own: (len(own), [*holders.values()].count(own)))
+    shared = [c for c, names in holders.items() if names == sources]
     parts = {s: [*experiment.splits[s].train, *experiment.splits[s].test] for s in sources}
     most = max(2, _LARGEST_POOL // len(shared))
     pictures = [
@@ -180,15 +227,34 @@ def _features(
         fitted_on = [experiment.splits[source].train for source in sources]
         encoded = _datasets_of(experiment, pictures)
     device = experiment.settings.get("device", "cpu")
+    features = Classifier().features if kind == GIVEN_FEATURES else kind  # Rows stay as they are.
     encoder = fit_encoder(
-        kind, fitted_on, seed=experiment.seed, n_jobs=n_jobs, cache=cache, device=device
+        features, fitted_on, seed=experiment.seed, n_jobs=n_jobs, cache=cache, device=device
     )
     return encode_datasets(encoder, encoded, n_jobs=n_jobs, cache=cache).X
 
 
-def _classifier_tables(retrieval: _dataset_classifier.Retrieval) -> dict[str, Table]:
+def _accuracies(by_seed: Sequence[_dataset_classifier.Retrieval], seed: int) -> dict[str, Estimate]:
+    """The dataset classifier's, by kind of feature."""
+    found: dict[str, list[Estimate]] = {}
+    resamplers = _resamplers([retrieval.pictures for retrieval in by_seed], seed)
+    for retrieval, resampler in zip(by_seed, resamplers, strict=True):
+        drawn = resampler.mean(np.ones(len(retrieval.pictures)))
+        for kind, naming in retrieval.namings.items():
+            found.setdefault(kind, []).append(
+                resampler.mean(naming.predicted == naming.ids) / drawn
+            )
+    return {kind: over_seeds(estimates) for kind, estimates in found.items()}
+
+
+def _classifier_tables(
+    retrieval: _dataset_classifier.Retrieval, accuracies: Mapping[str, Estimate]
+) -> dict[str, Table]:
     namings = retrieval.namings
-    rows: list[list[Cell]] = [[k, n.accuracy, n.chance, len(n.ids)] for k, n in namings.items()]
+    rows: list[list[Cell]] = [
+        [kind, grids.share_interval(accuracies[kind]), naming.chance, len(naming.ids)]
+        for kind, naming in namings.items()
+    ]
     title = "Cross-validated accuracy of a dataset classifier on equal samples, with 95% intervals"
     tables = {"classifier": Table(title, ["features", "accuracy", "chance", "images"], rows)}
     for number, (kind, naming) in enumerate(namings.items(), 1):
@@ -207,13 +273,15 @@ def _classifier_tables(retrieval: _dataset_classifier.Retrieval) -> dict[str, Ta
     return tables
 
 
-def _classifier_findings(retrieval: _dataset_classifier.Retrieval) -> list[str]:
+def _classifier_findings(
+    retrieval: _dataset_classifier.Retrieval, accuracies: Mapping[str, Estimate]
+) -> list[str]:
     findings = []
     for kind, naming in retrieval.namings.items():
-        chance = Estimate(naming.chance, np.array(naming.chance))
-        subject = f"A classifier on {kind} names {naming.accuracy.value:.0%} of the images, which"
-        findings.append(compare(subject, "chance", naming.estimate - chance, unit="accuracy"))
+        lead = accuracies[kind] - Estimate(naming.chance, np.array(naming.chance))
+        subject = f"A classifier on {kind} names {accuracies[kind].value:.0%} of the images, which"
+        findings.append(grids.compare(subject, "chance", lead, unit="accuracy"))
     for one, other in retrieval.contrasts[:1]:
-        gap = retrieval.namings[one].estimate - retrieval.namings[other].estimate
-        findings.append(compare(f"With {one} it", f"that with {other}", gap, unit="accuracy"))
+        gap = accuracies[one] - accuracies[other]
+        findings.append(grids.compare(f"With {one} it", f"that with {other}", gap, unit="accuracy"))
     return findings

@@ -2,7 +2,7 @@
 
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Trial
-from dpmbias.studies._kinds import grids
+from dpmbias.studies._kinds import common, grids
 from dpmbias.studies._results import StudyResult
 from dpmbias.svm import WORLD
 
@@ -33,9 +33,9 @@ def _columns(experiment: Experiment) -> dict[Trial, str]:
     return columns
 
 
-def seen(experiment: Experiment) -> StudyResult:
-    columns = _columns(experiment)
-    outcomes = grids.run_trials(experiment, list(columns), "two datasets that label the same class")
+def seen(experiments: common.Experiments) -> StudyResult:
+    experiment, columns = experiments[0], _columns(experiments[0])
+    outcomes = common.run_trials(experiments, _columns, "two datasets that label the same class")
     grid: grids.Grid = {}
     for trial, outcome in outcomes.items():
         row = grid.setdefault((trial.class_name, trial.test), {})
@@ -50,18 +50,17 @@ def seen(experiment: Experiment) -> StudyResult:
     gain_title = "Gain in AP, with paired 95% intervals; w_i is the tested dataset's own"
     tables = {
         "ap": grids.grid_table(
-            ap_title, "tested on", grids.with_means(grid), shown, intervals=False
+            ap_title, "tested on", grids.with_means(grid), shown, intervals=False, best="row"
         ),
         "gain": grids.grid_table(gain_title, "tested on", gains, list(_GAINS), intervals=True),
+        "cases": grids.cases_table(gains, list(_GAINS)),
     }
-    mean, pooled = grids.overall(gains), grids.pooled_name(experiment)
+    pooled, own = common.pooled_name(experiment), "Each dataset's own w_i"
     findings = [
-        grids.compare("Training on each dataset alone", pooled, mean.get("single over pooled")),
-        grids.compare("Each dataset's own w_i", pooled, mean.get("w_i over pooled")),
-        grids.compare(
-            "Each dataset's own w_i", "training on it alone", mean.get("w_i over single")
-        ),
-        grids.compare("w_vw", pooled, mean.get("w_vw over pooled")),
-        grids.compare("w_vw", "the pooled SVM with C = C1", mean.get("w_vw over pooled-C1")),
+        grids.finding("Training on each dataset alone", pooled, gains, "single over pooled"),
+        grids.finding(own, pooled, gains, "w_i over pooled"),
+        grids.finding(own, "training on it alone", gains, "w_i over single"),
+        grids.finding("w_vw", pooled, gains, "w_vw over pooled"),
+        grids.finding("w_vw", "the pooled SVM with C = C1", gains, "w_vw over pooled-C1"),
     ]
-    return grids.finish(experiment, "seen", tables, findings, outcomes)
+    return common.finish(experiments, "seen", tables, findings, outcomes)

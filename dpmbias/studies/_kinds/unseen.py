@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dpmbias._table import Table
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Outcome, Trial, without
-from dpmbias.studies._kinds import grids
+from dpmbias.studies._kinds import common, grids
+from dpmbias.studies._kinds.likeness import likeness
 from dpmbias.studies._results import StudyResult
 from dpmbias.svm import WORLD
 
@@ -30,24 +31,26 @@ def unseen_trials(experiment: Experiment) -> list[Trial]:
     ]
 
 
-def unseen(experiment: Experiment) -> StudyResult:
-    outcomes = grids.run_trials(
-        experiment, unseen_trials(experiment), "two datasets that hold the same class"
-    )
+def unseen(experiments: common.Experiments) -> StudyResult:
+    experiment, needs = experiments[0], "two datasets that hold the same class"
+    outcomes = common.run_trials(experiments, unseen_trials, needs)
     tables = unseen_tables(outcomes, experiment.metric)
-    gains = grids.overall(grids.with_means(grids.differences(_grid(outcomes), _GAINS)))
+    gains = grids.with_means(grids.differences(_grid(outcomes), _GAINS))
     baselines = {
-        "over pooled": grids.pooled_name(experiment),
+        "over pooled": common.pooled_name(experiment),
         "over pooled-C1": "the pooled SVM with C = C1",
         "over multitask": "the multitask SVM's common vector",
     }
-    findings = [grids.compare("On unseen datasets, w_vw", baselines[c], gains[c]) for c in _GAINS]
+    findings = [grids.finding("On unseen datasets, w_vw", baselines[c], gains, c) for c in _GAINS]
+    if alike := likeness(experiment, outcomes, _COLUMNS):
+        tables["likeness"], sentence = alike
+        findings.append(sentence)
     if any(len(trial.sources) == 1 for trial in outcomes):
         findings.append(
             "Some models have one source only, from which bias can't be told from the visual "
             "world. This study is meant for three datasets or more."
         )
-    return grids.finish(experiment, "unseen", tables, findings, outcomes)
+    return common.finish(experiments, "unseen", tables, findings, outcomes)
 
 
 def unseen_tables(outcomes: Mapping[Trial, Outcome], metric: str) -> dict[str, Table]:
@@ -58,9 +61,10 @@ def unseen_tables(outcomes: Mapping[Trial, Outcome], metric: str) -> dict[str, T
     gain_title = "Gain in AP of w_vw, with paired 95% intervals"
     tables = {
         "ap": grids.grid_table(
-            ap_title, "held out", grids.with_means(grid), columns, intervals=False
+            ap_title, "held out", grids.with_means(grid), columns, intervals=False, best="row"
         ),
         "gain": grids.grid_table(gain_title, "held out", gains, list(_GAINS), intervals=True),
+        "cases": grids.cases_table(gains, list(_GAINS)),
     }
     accuracy: grids.Grid = {}
     for trial, outcome in outcomes.items():
@@ -70,7 +74,13 @@ def unseen_tables(outcomes: Mapping[Trial, Outcome], metric: str) -> dict[str, T
     if accuracy:
         title = "Accuracy on the held-out dataset"
         tables["accuracy"] = grids.grid_table(
-            title, "held out", grids.with_means(accuracy), columns, intervals=True
+            title,
+            "held out",
+            grids.with_means(accuracy),
+            columns,
+            intervals=True,
+            shares=columns,
+            best="row",
         )
     return tables
 
