@@ -82,6 +82,20 @@ def test_alignment_ignores_a_shift_of_the_target(shifted):
     np.testing.assert_allclose(near, far, atol=1e-6)
 
 
+@pytest.mark.parametrize("method", [SubspaceAlignment, GeodesicFlow])
+def test_classes_that_lie_between_others_are_not_lost(method):
+    rng, y = np.random.default_rng(0), np.arange(100) % 5
+    source, target = y[:, None] + rng.normal(size=(2, 100, 4)) / 10
+    assert method(n_components=1).fit(source, y, X_target=target).score(target, y) > 0.95
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e6])
+def test_the_votes_are_validated_at_any_scale(shifted, scale):
+    case = shifted()
+    model = SubspaceAlignment(n_components=3).fit(scale * case.X, case.y, X_target=scale * case.X)
+    assert model.score(scale * case.X, case.y) > 0.9
+
+
 def test_no_square_matrix_even_with_more_rows_than_features(monkeypatch):
     monkeypatch.setattr(subspace, "_LARGEST_GRAM", 300)
     X = np.random.default_rng(0).normal(size=(401, 400)) * np.linspace(3, 0.1, 400)

@@ -17,6 +17,7 @@ from dpmbias._errors import InputError
 from dpmbias._params import check_choice, check_integer
 from dpmbias.adaptation._base import AdaptationProblem, Adapter, Scorer
 from dpmbias.adaptation._checks import as_features
+from dpmbias.adaptation._svm import one_vs_one
 from dpmbias.adaptation._svm.one_vs_all import Costs, Linear, choose_C, train
 
 _DISAGREE = 0.995  # The paper asks for 1; its code rounds to two decimals.
@@ -172,8 +173,11 @@ class SubspaceMethod(Adapter):
         # Held-out source rows go through the target's map, as the rows to classify will. Through
         # the source's, validation can't see that a large C undoes the alignment.
         as_target = (problem.X - problem.X.mean(axis=0)) @ target_map.coef + Z.mean(axis=0)
-        self.C_ = choose_C(Z, problem.y, self.C, self.seed, as_target)
-        return _Projected(target_map, train(Z, problem.y, Costs(self.C_), self.seed))
+        if len(problem.classes) == 2:
+            self.C_ = choose_C(Z, problem.y, self.C, self.seed, as_target)
+            return _Projected(target_map, train(Z, problem.y, Costs(self.C_), self.seed))
+        self.C_ = self.C or one_vs_one.choose_C(Z, problem.y, self.seed, as_target)
+        return _Projected(target_map, one_vs_one.train(Z, problem.y, self.C_))
 
     @abstractmethod
     def _maps(
@@ -193,6 +197,7 @@ class SubspaceAlignment(SubspaceMethod):
     n_components : int, optional
         The subspaces' dimension d. By default the disagreement measure picks it.
     classifier : "svm" or "1nn"
+        The SVMs are one-vs-one, so with three or more classes a score counts votes.
     C, seed
         As in `NoAdaptation`.
 
@@ -248,7 +253,7 @@ class GeodesicFlow(SubspaceMethod):
     n_components : int, optional
         The subspaces' dimension d, at most D/2. By default the disagreement measure picks it.
     classifier : "svm" or "1nn"
-        The published figures use "1nn".
+        The SVMs are one-vs-one, as in `SubspaceAlignment`. The published figures use "1nn".
     C, seed
         As in `NoAdaptation`.
 

@@ -1,6 +1,6 @@
-"""One-vs-all linear SVMs and their validation: the classifier under every method.
+"""One-vs-all linear SVMs and their validation: the classifier under most methods.
 
-The baseline, the adaptation methods and Unbias all train here, with one loss and one intercept.
+The baseline, these methods and Unbias all train here, with one loss and one intercept.
 """
 
 import logging
