@@ -1,4 +1,4 @@
-"""The interface that every method shares. It has no place for target labels."""
+"""The interface that every method shares. It has no place for the target's labels."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -52,6 +52,11 @@ class Adapter(ClassifierMixin, BaseEstimator, ABC):
 
         `datasets` (M,) names each source row's dataset. Methods made for one source pool them.
         """
+        return self._learn(self._problem(X, y, X_target, datasets))
+
+    def _problem(
+        self, X: ArrayLike, y: ArrayLike, X_target: ArrayLike, datasets: ArrayLike | None
+    ) -> AdaptationProblem:
         if self.C is not None:
             check_number("C", self.C, 0, above=True)
         check_seed(self.seed)
@@ -63,8 +68,11 @@ class Adapter(ClassifierMixin, BaseEstimator, ABC):
         if datasets is None:
             datasets = np.zeros(len(X), dtype=int)
         names, membership = encode("datasets", datasets, len(X))
-        self._scorer = self._fit(AdaptationProblem(X, labels, membership, target, classes, names))
-        self.classes_, self.n_features_in_ = classes, X.shape[1]
+        return AdaptationProblem(X, labels, membership, target, classes, names)
+
+    def _learn(self, problem: AdaptationProblem) -> Self:
+        self._scorer = self._fit(problem)
+        self.classes_, self.n_features_in_ = problem.classes, problem.X.shape[1]
         return self
 
     @abstractmethod

@@ -33,7 +33,8 @@ def test_it_learns_repeats_itself_and_leaves_its_input_alone(shifted, name):
     np.testing.assert_array_equal(again.decision_function(case.target), scores)
     np.testing.assert_allclose(method.decision_function(case.target[:1]), scores[:1], atol=1e-9)
     np.testing.assert_array_equal([case.X, case.target], [untouched.X, untouched.target])
-    assert list(inspect.signature(method.fit).parameters) == ["X", "y", "X_target", "datasets"]
+    expected = ["X", "y", "X_target", "datasets", *["labelled_target"] * ("dam" in name)]
+    assert list(inspect.signature(method.fit).parameters) == expected
 
 
 @every_method

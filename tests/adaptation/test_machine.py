@@ -8,14 +8,19 @@ from dpmbias.adaptation._methods.dam import smooth
 from dpmbias.adaptation._svm.one_vs_all import Linear
 
 
-def solve_primal(X, scores, gamma, C, theta, epsilon):
-    """The supplement's problem (11) for one class, over (w, b, f, ξ). Returns X w + b."""
-    n, d = X.shape
+def solve_primal(X, scores, gamma, C, theta, epsilon, signs=()):
+    """The supplement's problem (11) for one class, over (w, b, f, ξ). Returns X w + b.
+
+    The last rows of X are labelled with `signs`.
+    """
+    (n, d), unlabelled = X.shape, scores.shape[1]
 
     def objective(z):
         w, f, slack = z[:d], z[d + 1 : d + 1 + n], z[d + 1 + n :]
-        value = w @ w / 2 + C * slack.sum() + theta / 2 * gamma @ np.square(f - scores).sum(axis=1)
-        return value, np.concatenate([w, [0], theta * gamma @ (f - scores), np.full(n, C)])
+        off, wrong = f[:unlabelled] - scores, f[unlabelled:] - signs
+        squares = wrong @ wrong + gamma @ np.square(off).sum(axis=1)
+        slopes = np.concatenate([w, [0], theta * gamma @ off, theta * wrong, np.full(n, C)])
+        return w @ w / 2 + C * slack.sum() + theta / 2 * squares, slopes
 
     residual = np.hstack([X, np.ones((n, 1)), -np.eye(n)])
     tube = np.block([[residual, -np.eye(n)], [-residual, -np.eye(n)]])
@@ -49,6 +54,38 @@ def test_it_matches_a_direct_solve_of_the_primal(shifted, gamma, C, theta):
         weights = np.array(gamma or [0.5])
         direct = solve_primal(case.target, scores[:, :, label], weights, C, theta, 0.1)
         np.testing.assert_allclose(ours, direct, atol=2e-3)
+
+
+def test_labelled_target_rows_enter_as_in_the_primal(shifted):
+    case = shifted(rows=18, features=5)
+    words = np.array(["mug", "bike", "lamp"])[case.y]
+    target, few, told = case.target[:14], case.target[14:], ["mug", "mug", "bike", "mug"]
+    scores = NoAdaptation(C=1).fit(case.X, words, X_target=target).decision_function(target)
+    plain, machine = (
+        AdaptationMachine(C=1, theta=2).fit(case.X, words, X_target=target, labelled_target=given)
+        for given in (None, (few, told))
+    )
+    ours = machine.decision_function(case.target)
+    assert np.abs(ours - plain.decision_function(case.target)).max() > 0.2
+    for k, name in enumerate(machine.classes_):
+        signs = np.where(np.array(told) == name, 1, -1)
+        direct = solve_primal(case.target, scores[None, :, k], np.array([0.5]), 1, 2, 0.1, signs)
+        np.testing.assert_allclose(ours[:, k], direct, atol=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (np.ones((2, 12)), "a pair"),
+        ((np.ones((2, 11)), [0, 1]), "has 11 features"),
+        ((np.ones((2, 12)), [0]), "each of 2 rows"),
+        ((np.ones((2, 12)), ["0", "1"]), "has the class '0'; the source's are 0, 1, 2"),
+    ],
+)
+def test_wrong_labelled_rows_are_refused(shifted, given, message):
+    case = shifted()
+    with pytest.raises(InputError, match=message):
+        AdaptationMachine().fit(case.X, case.y, X_target=case.target, labelled_target=given)
 
 
 def test_scores_inside_the_tube_do_not_give_a_constant_classifier(shifted, caplog):

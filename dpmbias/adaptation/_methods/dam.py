@@ -1,16 +1,17 @@
-"""The domain adaptation machine (Duan et al., ICML 2009), with no labelled target rows.
+"""The domain adaptation machine (Duan et al., ICML 2009): eq. 11 of Tommasi et al.'s supplement.
 
-For each class it solves, over the target rows,
+For each class it solves, over the target's unlabelled rows u and any labelled ones l,
 
-    min ½‖w‖² + C Σ max(0, |w·x + b − f| − ε) + (θ/2) Σ_s γ_s ‖f − f_s‖²
+    min ½‖w‖² + C Σ max(0, |w·x + b − f| − ε) + (θ/2) (‖f_l − y_l‖² + Σ_s γ_s ‖f_u − f_s‖²)
 
-where f_s are source s's scores and f is free. Eliminating f leaves an ε-SVR towards the
-γ-weighted mean of the f_s, whose training kernel has 1/(θ Σγ) added to its diagonal.
+where f_s are source s's scores, y is ±1 and f is free. Eliminating f leaves an ε-SVR towards y and
+the γ-weighted mean of the f_s, whose training kernel has 1/θ and 1/(θ Σγ) added to its diagonal.
 """
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,13 +20,26 @@ from sklearn.svm import SVR
 from dpmbias._errors import InputError
 from dpmbias._params import check_number
 from dpmbias.adaptation._base import AdaptationProblem, Adapter, Scorer
-from dpmbias.adaptation._checks import require_classes, require_kernel_size
+from dpmbias.adaptation._checks import (
+    as_features,
+    encode,
+    listed,
+    require_classes,
+    require_kernel_size,
+)
 from dpmbias.adaptation._svm.one_vs_all import C_GRID, Costs, Linear, best_index, train, validate_C
 
 MAX_TARGET_ROWS = 10_000
 _LONE_SOURCE_GAMMA = 0.5
 
 _log = logging.getLogger(__name__)
+
+
+class Labelled(NamedTuple):
+    """Target rows (L, D), and whether each is of each class, as ±1 (L, K)."""
+
+    X: np.ndarray
+    signs: np.ndarray
 
 
 def smooth(
@@ -36,6 +50,7 @@ def smooth(
     C: float,
     theta: float,
     epsilon: float,
+    labelled: Labelled | None = None,
 ) -> Linear:
     """The machine's classifier for target rows (N, D), from the sources' and their weights."""
     shares = gamma / gamma.sum()
@@ -43,7 +58,10 @@ def smooth(
         np.tensordot(shares, [source.coef for source in sources], axes=1),
         shares @ [source.intercept for source in sources],
     )
-    scores = blend(target)
+    scores, ridge = blend(target), np.full(len(target), 1 / (theta * gamma.sum()))
+    if labelled is not None:
+        target, scores = np.vstack([target, labelled.X]), np.vstack([scores, labelled.signs])
+        ridge = np.append(ridge, np.full(len(labelled.X), 1 / theta))
     if np.ptp(scores, axis=0).max() <= 2 * epsilon:
         _log.warning(
             "the sources' scores vary by less than the machine's ε tube, which would make it "
@@ -53,7 +71,7 @@ def smooth(
     mean = target.mean(axis=0)  # The free intercept makes centring harmless, and it is faster.
     centred = target - mean
     kernel = centred @ centred.T
-    kernel[np.diag_indices_from(kernel)] += 1 / (theta * gamma.sum())
+    kernel[np.diag_indices_from(kernel)] += ridge
     fits = [SVR(kernel="precomputed", C=C, epsilon=epsilon).fit(kernel, f) for f in scores.T]
     coef = np.array([fit.dual_coef_[0] @ centred[fit.support_] for fit in fits]).T
     machine = Linear(coef, np.array([fit.intercept_[0] for fit in fits]) - mean @ coef)
@@ -97,10 +115,35 @@ class AdaptationMachine(Adapter):
     theta: float = 1.0
     epsilon: float = 0.1
 
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        X_target: ArrayLike,
+        datasets: ArrayLike | None = None,
+        labelled_target: tuple[ArrayLike, ArrayLike] | None = None,
+    ) -> Self:
+        """Learn from the sources, the target's unlabelled rows and any labelled ones.
+
+        Parameters
+        ----------
+        X, y, datasets : source rows (M, D), their labels, and the dataset of each.
+        X_target : unlabelled target rows (N, D).
+        labelled_target : further target rows (L, D) and their labels (L,), of any of the classes.
+            The machine follows these labels there, in place of the sources' scores.
+
+        Returns
+        -------
+        AdaptationMachine : this one.
+        """
+        problem = self._problem(X, y, X_target, datasets)
+        self._labelled = None if labelled_target is None else _checked(labelled_target, problem)
+        return self._learn(problem)
+
     def _fit(self, problem: AdaptationProblem) -> Scorer:
-        require_kernel_size(
-            "the adaptation machine", "target rows", len(problem.target), MAX_TARGET_ROWS
-        )
+        rows = len(problem.target) + (0 if self._labelled is None else len(self._labelled.X))
+        require_kernel_size("the adaptation machine", "target rows", rows, MAX_TARGET_ROWS)
         check_number("theta", self.theta, 0, above=True)
         check_number("epsilon", self.epsilon, 0)
         members = self._members(problem)
@@ -136,6 +179,18 @@ class AdaptationMachine(Adapter):
         return gamma.astype(float)
 
     def _reweighted(self, target: np.ndarray, gamma: np.ndarray) -> Linear:
-        return smooth(
-            target, self._sources, gamma, C=self.C_, theta=self.theta, epsilon=self.epsilon
+        settings = {"C": self.C_, "theta": self.theta, "epsilon": self.epsilon}
+        return smooth(target, self._sources, gamma, labelled=self._labelled, **settings)
+
+
+def _checked(given: tuple[ArrayLike, ArrayLike], problem: AdaptationProblem) -> Labelled:
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise InputError("labelled_target must be a pair (X, y)")
+    X = as_features("labelled_target's X", given[0], columns=problem.X.shape[1])
+    names, codes = encode("labelled_target's y", given[1], len(X))
+    known = problem.classes.tolist()
+    if unknown := [name for name in names.tolist() if name not in known]:
+        raise InputError(
+            f"labelled_target has the class {unknown[0]!r}; the source's are {listed(known)}"
         )
+    return Labelled(X, np.where(names[codes, None] == problem.classes, 1.0, -1.0))
