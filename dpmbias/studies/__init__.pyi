@@ -4,6 +4,7 @@ from ._domains import Adapted as Adapted, adapt as adapt
 from ._engine.experiment import Experiment as Experiment
 from ._engine.records import Outcome as Outcome, Trial as Trial, without as without
 from ._engine.splits import Split as Split, own_split as own_split, split_dataset as split_dataset
-from ._kinds.adaptation import EVERY_RUN as EVERY_RUN, compare_adaptation as compare_adaptation
+from ._kinds.adaptation import compare_adaptation as compare_adaptation
+from ._kinds.adaptation_tables import EVERY_RUN as EVERY_RUN
 from ._results import StudyResult as StudyResult, Table as Table, versions as versions
 from ._study import study as study

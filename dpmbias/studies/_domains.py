@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,17 +41,20 @@ def label_rows(
     classes: Sequence[str] | str | None,
     *,
     spelt_as: Sequence[data.Dataset] = (),
+    partial: bool = False,
 ) -> list[np.ndarray]:
     """Each image's class name. One class alone stands against "not" that class.
 
     Without `classes`, every label is one, spelt as in the datasets `spelt_as` if they have it.
+    If `partial`, the datasets may lack some of `classes`.
     """
     for dataset in datasets:
         if not (dataset.classes or dataset.background):
             raise InputError(f"{dataset.name}: has no labels")
     if classes:
         words = data.parse_classes(classes)
-        data.check_classes(datasets, words)
+        if not partial:
+            data.check_classes(datasets, words)
     else:
         words = classification.all_classes([*spelt_as, *datasets])
     names = np.array([*(each.name for each in words), NO_CLASS])
@@ -91,8 +94,9 @@ def encode_domains(
     seed: int,
     n_jobs: int | None,
     cache: bool,
+    joined: int = 1,
 ) -> list[Domain]:
-    """The readable images' features, each dataset normalised by itself."""
+    """The readable images' features, normalised by dataset, but the last `joined` as one."""
     check_choice("normalize", normalize, adaptation.NORMALIZATIONS)
     if any(map(data.holds_features, datasets)):
         encoded = _stored_features(datasets, features)
@@ -116,9 +120,9 @@ def encode_domains(
         images = [
             str(dataset[row].path or dataset[row].name) for row in readable.nonzero()[0].tolist()
         ]
-        rows = _normalized(dataset.name, X[readable], normalize)
-        domains.append(Domain(dataset.name, rows, its_labels[readable], images))
-    return domains
+        domains.append(Domain(dataset.name, X[readable], its_labels[readable], images))
+    groups = [*([domain] for domain in domains[:-joined]), domains[-joined:]]
+    return [domain for group in groups for domain in _normalized(group, normalize)]
 
 
 def _stored_features(
@@ -142,19 +146,20 @@ def _stored_features(
     return encoded
 
 
-def _normalized(name: str, X: np.ndarray, normalize: str) -> np.ndarray:
+def _normalized(group: list[Domain], normalize: str) -> list[Domain]:
+    if normalize == "none":
+        return group
     try:
-        return (
-            X
-            if normalize == "none"
-            else adaptation.standardize(X, histograms=normalize == "histogram")
-        )
+        X = np.vstack([domain.X for domain in group])
+        X = adaptation.standardize(X, histograms=normalize == "histogram")
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+        raise InputError(f"{group[-1].name}: {error}") from error
+    parts = np.split(X, np.cumsum([len(domain.X) for domain in group])[:-1])
+    return [replace(domain, X=part) for domain, part in zip(group, parts, strict=True)]
 
 
 def fit_method(
-    method: adaptation.Adapter, sources: Sequence[Domain], target: np.ndarray
+    method: adaptation.Adapter, sources: Sequence[Domain], target: np.ndarray, **more: Any
 ) -> adaptation.Adapter:
     """Fit on the sources' labelled rows. Of the target, only its rows (N, D) get this far."""
     return method.fit(
@@ -162,6 +167,7 @@ def fit_method(
         np.concatenate([source.labels[source.labelled] for source in sources]),
         X_target=target,
         datasets=np.repeat([s.name for s in sources], [s.labelled.sum() for s in sources]),
+        **more,
     )
 
 
@@ -188,25 +194,66 @@ def adapt(
     *,
     classes: Sequence[str],
     score: bool,
+    labelled: data.Dataset | None = None,
     **encoding: Any,
 ) -> Adapted:
     """Fit `method` and label the target. With `score`, its labels then measure the result.
 
-    `encoding` holds the features, normalize, n_jobs and cache of `encode_domains`.
+    `labelled` holds a few labelled images of the target's kind, for the adaptation machine. The
+    baseline trains on them too. `encoding` is the features, normalize, n_jobs and cache of
+    `encode_domains`.
     """
-    datasets = data.as_datasets(
-        [*(source.for_training() for source in sources), target.for_testing()]
-    )
-    labels = _labels(datasets, classes, score and bool(datasets[-1].classes))
+    if labelled is not None and not isinstance(method, adaptation.AdaptationMachine):
+        raise InputError("only dam and reshape-dam learn from labelled target images")
+    sources = [source.for_training() for source in sources]
+    few = [] if labelled is None else data.as_datasets(labelled.for_training())
+    *_, target = datasets = data.as_datasets([*sources, target.for_testing()])
+    *labels, truth = _labels(datasets, classes, score and bool(target.classes))
+    for dataset in few:
+        labels.append(_labels_as_sources(dataset, sources, labels, classes))
+        truth = _without_labelled(truth, target, dataset)
     *known, unseen = encode_domains(
-        datasets, labels, vocabulary_from=datasets[:-1], seed=method.seed, **encoding
+        [*sources, *few, target],
+        [*labels, truth],
+        vocabulary_from=sources,
+        seed=method.seed,
+        joined=1 + len(few),
+        **encoding,
     )
-    scores = adaptation.scores_by_class(fit_method(method, known, unseen.X), unseen.X)
+    last = known[-1]
+    more = {"labelled_target": (last.X[last.labelled], last.labels[last.labelled])} if few else {}
+    fit_method(method, known[: len(sources)], unseen.X, **more)
+    scores = adaptation.scores_by_class(method, unseen.X)
     predicted = method.classes_[scores.argmax(axis=1)]
     predictions = map(Prediction, unseen.images, predicted.tolist(), scores.max(axis=1).tolist())
     return Adapted(
         list(predictions), adaptation.chosen_settings(method), *_accuracies(method, known, unseen)
     )
+
+
+def _labels_as_sources(
+    dataset: data.Dataset,
+    sources: Sequence[data.Dataset],
+    labels: Sequence[np.ndarray],
+    classes: Sequence[str],
+) -> np.ndarray:
+    """The labels of a few target images, which need not hold every class."""
+    rows = label_rows([dataset], classes, spelt_as=sources, partial=True)[0]
+    if not (rows != NO_CLASS).any():
+        raise InputError(f"{dataset.name}: no image has exactly one of the classes")
+    check_labels(
+        dataset.name, rows, [(s.name, its) for s, its in zip(sources, labels, strict=True)]
+    )
+    return rows
+
+
+def _without_labelled(truth: np.ndarray, target: data.Dataset, few: data.Dataset) -> np.ndarray:
+    told = np.isin(data.image_ids(target), data.image_ids(few)) & (truth != NO_CLASS)
+    if told.any():
+        _log.warning(
+            "%s: %d images are also in %s, so are not scored", target.name, told.sum(), few.name
+        )
+    return np.where(told, NO_CLASS, truth)
 
 
 def _labels(

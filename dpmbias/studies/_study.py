@@ -13,13 +13,14 @@ from dpmbias import data
 from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike, check_writable, check_writable_folder
 from dpmbias._parallel import worker_count
-from dpmbias._params import check_choice, check_integer, check_keywords, check_path, check_seed
+from dpmbias._params import check_choice, check_integer, check_keywords, check_path
 from dpmbias.classification import all_classes, is_transformer
 from dpmbias.detection import log_unreachable
 from dpmbias.metrics import METRICS
 from dpmbias.studies._engine.checkpoints import Checkpoints
 from dpmbias.studies._engine.cluster import open_runner
 from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.seeds import consecutive_seeds
 from dpmbias.studies._engine.splits import split_datasets
 from dpmbias.studies._engine.task import task_named
 from dpmbias.studies._kinds.cross import cross
@@ -29,7 +30,6 @@ from dpmbias.studies._kinds.unseen import unseen
 from dpmbias.studies._results import StudyResult
 
 KINDS = ("seen", "unseen", "cross", "name", "adapt")
-MOST_SEEDS = 100
 _PROTOCOLS = {"seen": "seen", "unseen": "unseen", "name": "seen"}  # What each kind tunes for.
 
 Given = PathLike | Iterable[data.Dataset | PathLike] | Mapping[str, Any]
@@ -89,8 +89,7 @@ def study(
     """
     check_choice("kind", kind, KINDS)
     check_choice("metric", metric, METRICS)
-    check_seed(seed)
-    check_integer("seeds", seeds, 1, MOST_SEEDS)
+    every_seed = consecutive_seeds(seed, seeds)
     if max_images is not None:
         check_integer("max_images", max_images, 2)
     worker_count(n_jobs)
@@ -110,8 +109,7 @@ def study(
         }
         if wrong := [argument for argument, is_given in foreign.items() if is_given]:
             raise InputError(f"the study 'adapt' has no choice of {', '.join(wrong)}")
-        settings |= {"seeds": seeds} if seeds > 1 else {}
-        return _adapt(loaded, named, out, seed=seed, n_jobs=n_jobs, **settings)
+        return _adapt(loaded, named, out, seed=seed, seeds=seeds, n_jobs=n_jobs, **settings)
     task = data.choose_task(task, loaded, "study")
     words = _choose_classes(named, loaded, task)
     model = _check_settings(kind, task, words, settings, tuned=protocol is not None)
@@ -136,7 +134,7 @@ def study(
                 checkpoints=checkpoints,
                 runner=runner,
             )
-            for its_seed in ((int(seed) + step) % 2**32 for step in range(seeds))
+            for its_seed in every_seed
         ]
         kinds = {"seen": seen, "unseen": unseen, "cross": cross}
         result = name(experiments, features) if kind == "name" else kinds[kind](experiments)

@@ -45,6 +45,20 @@ def test_target_labels_change_the_score_and_nothing_else(cli, method):
         assert [result[key] for result in (right, wrong, bare)] == [1, 0, None]
 
 
+def test_labelled_target_images_teach_the_machine_and_are_not_scored(cli):
+    X = np.load("bare.npy")
+    np.savez("flipped", features=X, labels=-Y)
+    # Enough of them to outweigh the source, whose scores say the opposite.
+    np.savez("few", features=np.tile(X[:20], (5, 1)), labels=np.tile(-Y[:20], 5))
+    arguments = ("home.npz", "flipped.npz", "--method", "dam", "--C", 1)
+    assert adapt(cli, *arguments)["accuracy"] == 0
+    result = cli("adapt", *arguments, "--labelled", "few.npz")
+    assert "20 images are also in few, so are not scored" in result.stderr
+    assert "accuracy 1.000" in result.stdout
+    refused = cli("adapt", *arguments[:3], "sa", "--labelled", "few.npz", code=2)
+    assert "only dam" in refused.stderr
+
+
 def test_a_published_figure_from_the_command_line(cli, data):
     source, target = (data / f"office_caltech_surf/{n}_SURF_L10.mat" for n in ("dslr", "webcam"))
     result = cli("adapt", source, target, "--method", "gfk-1nn", "--components", 10, "-o", "p.csv")
@@ -119,4 +133,14 @@ def test_the_study_prints_means_and_writes_every_run(cli, tmp_path):
     assert saved["settings"]["label_noise"] == 0.1
     assert [(row["source"], row["method"]) for row in saved["tables"]["runs"]["rows"]] == [
         (source, method) for source in ("home", "online") for method in ("svm", "sa-1nn")
+    ]
+    assert (tmp_path / "out/gains.png").exists()
+
+
+def test_the_study_of_chosen_pairs_and_sizes(cli):
+    options = ("--pair", "home+shop", "web", "--source-size", 3, "--method", "svm", "--json")
+    saved = json.loads(cli("study", "adapt", "home.npz", "shop.npz", "web.npz", *options).stdout)
+    assert [(row["source"], row["per class"]) for row in saved["tables"]["runs"]["rows"]] == [
+        ("home + shop", "all"),
+        ("home + shop", 3),
     ]

@@ -1,6 +1,7 @@
 """`dpmbias adapt` and `dpmbias study adapt`."""
 
 import functools
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -46,6 +47,7 @@ _SHARED_OPTIONS = (
     jobs_option,
     json_option,
 )
+_log = logging.getLogger(__name__)
 _COLUMNS = ("image", "class", "score")
 
 
@@ -59,6 +61,11 @@ def adapt_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--method", "name", type=METHOD, required=True, metavar="NAME", help="See below.")
 @output_option("FILE.csv", "Write the predictions, not print them.")
 @click.option("--unlabelled", is_flag=True, help="Ignore any labels that the target has.")
+@click.option(
+    "--labelled",
+    metavar="DATASET",
+    help="A few labelled images of the target's kind, for dam. The baseline trains on them too.",
+)
 @click.option("--C", "C", type=float, help="The SVM's cost.  [default: validated on the source]")
 @click.option(
     "--components",
@@ -74,6 +81,7 @@ def command(
     name: str,
     output: str | None,
     unlabelled: bool,
+    labelled: str | None,
     classes: tuple[str, ...],
     reader: DatasetReader,
     as_json: bool,
@@ -87,12 +95,14 @@ def command(
     from dpmbias.studies import adapt
 
     if output is not None:
-        _check_output(output, [*sources, target])
+        _check_output(output, [*sources, target, *filter(None, [labelled])])
     own = {key: settings.pop(key) for key in ("C", "n_components", "n_domains", "seed")}
     method = make_method(name, **own)
     result = adapt(
         method,
-        *_open(reader, sources, target),
+        reader.load(sources, features=True),
+        _open_target(reader, target),
+        labelled=None if labelled is None else _open_target(reader, labelled),
         classes=reader.classes(classes),
         score=not unlabelled,
         **settings,
@@ -108,7 +118,7 @@ def command(
 
 @click.command("adapt", epilog=METHOD_LIST)
 @click.argument("specs", nargs=-1, required=True, metavar="DATASET...")
-@output_option("DIR", "Write the tables, and every run's accuracy.")
+@output_option("DIR", "Write the tables, every run's accuracy, and the figures.")
 @click.option(
     "--method",
     "methods",
@@ -116,6 +126,30 @@ def command(
     multiple=True,
     metavar="NAME",
     help="Compare only this with the SVM; repeat for more.  [default: all]",
+)
+@click.option(
+    "--pair",
+    "pairs",
+    nargs=2,
+    multiple=True,
+    metavar="SOURCE TARGET",
+    help="Run only this pair of names; repeat for more. A+B is two sources.  [default: all]",
+)
+@click.option(
+    "--source-size",
+    "source_sizes",
+    type=click.IntRange(2),
+    multiple=True,
+    metavar="N",
+    help="Also train on N images of each class in each source; repeat for a curve.",
+)
+@click.option(
+    "--seeds",
+    type=click.IntRange(1),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="Repeat samples, noise and validation under N seeds; the intervals cover their spread.",
 )
 @click.option(
     "--label-noise",
@@ -129,6 +163,7 @@ def study_command(
     specs: tuple[str, ...],
     output: str | None,
     methods: tuple[str, ...],
+    pairs: tuple[tuple[str, str], ...],
     classes: tuple[str, ...],
     reader: DatasetReader,
     as_json: bool,
@@ -136,21 +171,32 @@ def study_command(
 ) -> None:
     """Compare domain adaptation with a linear SVM and Unbias.
 
-    Every ordered pair of DATASETs (images, or files of features) is a source and a target. With
-    three or more, each is also the target of all the others together.
+    By default every ordered pair of DATASETs (images, or files of features) is a source and a
+    target. With three or more, each is also the target of all the others together.
     """
     from dpmbias.studies import EVERY_RUN, compare_adaptation
 
     if output is not None:
         check_writable_folder(output)
     datasets = reader.load(specs, features=True)
+    names = [dataset.name for dataset in datasets]
+    chosen = [(source if source in names else source.split("+"), to) for source, to in pairs]
     result = compare_adaptation(
-        datasets, reader.classes(classes) or None, methods=methods or None, **settings
+        datasets,
+        reader.classes(classes) or None,
+        methods=methods or None,
+        pairs=chosen or None,
+        **settings,
     )
     if output is not None:
         result.save(output)
     means = {name: table for name, table in result.tables.items() if name != EVERY_RUN}
     print_study(result if as_json else replace(result, tables=means), as_json)
+    if output is not None:
+        from dpmbias.plots import save_study_figures
+
+        save_study_figures(result, output)
+        _log.info("wrote results.json, the tables and the figures to %s", output)
 
 
 def _check_output(output: str, specs: list[str]) -> None:
@@ -159,17 +205,14 @@ def _check_output(output: str, specs: list[str]) -> None:
     check_writable(output, inputs=[parse_spec(spec)[1] for spec in specs])
 
 
-def _open(
-    reader: DatasetReader, sources: tuple[str, ...], target: str
-) -> "tuple[list[Dataset], Dataset]":
-    known = reader.load(sources, features=True)
+def _open_target(reader: DatasetReader, target: str) -> "Dataset":
     if is_feature_file(target):
-        return known, feature_datasets(target, divide=False)[0]
+        return feature_datasets(target, divide=False)[0]
     # --background and --main-object-only name sources, so the target has a reader of its own.
     unseen = DatasetReader(reader.settings).load([target])
     if len(unseen) > 1:
         raise InputError(f"{target}: names {len(unseen)} datasets, but the target must be one")
-    return known, unseen[0]
+    return unseen[0]
 
 
 def _csv(result: "Adapted") -> str:

@@ -11,6 +11,7 @@ from dpmbias._files import PathLike
 from dpmbias._progress import progress
 from dpmbias.data import unused_name
 from dpmbias.plots._studies import detections
+from dpmbias.plots._studies.adaptation import adaptation_figures
 from dpmbias.plots._studies.charts import plot_gains, plot_precision_recall
 from dpmbias.plots._studies.matrices import plot_confusion, plot_table
 from dpmbias.plots._studies.retrieval import plot_misnamed, plot_retrieval
@@ -36,7 +37,13 @@ def study_figures(result: StudyResult) -> dict[str, Callable[[], Figure]]:
     -------
     dict : by name, a function that draws and returns the figure.
     """
-    kinds = {"unseen": _unseen, "seen": _seen, "cross": _cross, "name": _name}
+    kinds = {
+        "unseen": _unseen,
+        "seen": _seen,
+        "cross": _cross,
+        "name": _name,
+        "adapt": adaptation_figures,
+    }
     figures: dict[str, Callable[[], Figure]] = {}
     taken: dict[str, int] = {}
     for words, draw in kinds[result.kind](result) if result.kind in kinds else ():

@@ -6,7 +6,17 @@ from functools import cache
 
 import numpy as np
 
+from dpmbias._params import check_integer, check_seed
 from dpmbias.metrics import DRAWS, Estimate, Resampler
+
+_MOST_SEEDS = 100
+
+
+def consecutive_seeds(seed: int, seeds: int) -> list[int]:
+    """So many seeds, from `seed` up."""
+    check_seed(seed)
+    check_integer("seeds", seeds, 1, _MOST_SEEDS)
+    return [(int(seed) + step) % 2**32 for step in range(seeds)]
 
 
 def shared_resamplers(

@@ -1,14 +1,14 @@
-"""The adaptation study: every method, from every dataset to every other.
+"""The adaptation study: every method, from one dataset or several to another.
 
 Target labels are read in `_run` alone, after a method is fitted: to score it, and to make the
 choice of the rows that are labelled oracle.
 """
 
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import permutations
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import permutations, product
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,51 +16,24 @@ from threadpoolctl import threadpool_limits
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._parallel import parallel_map
-from dpmbias._params import check_choice, check_number, check_seed
-from dpmbias._table import Cell, Table
+from dpmbias._params import check_choice, check_integer, check_number
 from dpmbias.adaptation import BASELINE, METHODS, chosen_settings, make_method, oracle_candidates
 from dpmbias.data import Dataset, as_datasets
-from dpmbias.metrics import DRAWS, Estimate, Resampler
-from dpmbias.studies._domains import Domain, check_labels, encode_domains, fit_method, label_rows
+from dpmbias.metrics import Resampler
+from dpmbias.studies._domains import (
+    NO_CLASS,
+    Domain,
+    check_labels,
+    encode_domains,
+    fit_method,
+    label_rows,
+)
+from dpmbias.studies._engine.seeds import consecutive_seeds
+from dpmbias.studies._kinds.adaptation_tables import ORACLE, Run, Transfer, summarise
 from dpmbias.studies._results import StudyResult, versions
 
-ORACLE = " (oracle)"
-EVERY_RUN = "runs"
-_UNDEFINED = Estimate(np.nan, np.full(DRAWS, np.nan))
 _WITH_ORACLE = ("reshape-sa", "reshape-dam")
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, eq=False)
-class Transfer:
-    sources: tuple[Domain, ...]
-    target: Domain
-
-    @property
-    def source_names(self) -> str:
-        return " + ".join(source.name for source in self.sources)
-
-    def __str__(self) -> str:
-        return f"{self.source_names} to {self.target.name}"
-
-
-class Run(NamedTuple):
-    """Which labelled target rows a method got right; None if it refused, and `note` says why."""
-
-    transfer: Transfer
-    method: str
-    correct: np.ndarray | None
-    note: str
-
-
-class _Scored(NamedTuple):
-    run: Run
-    accuracy: Estimate
-    baseline: Estimate
-
-    @property
-    def gain(self) -> Estimate:
-        return self.accuracy - self.baseline
 
 
 def compare_adaptation(
@@ -68,10 +41,13 @@ def compare_adaptation(
     classes: Sequence[str] | str | None = None,
     *,
     methods: Sequence[str] | None = None,
+    pairs: Sequence[tuple[str | Sequence[str], str]] | None = None,
+    source_sizes: Sequence[int] = (),
     features: str = "sift",
     normalize: str = "auto",
     label_noise: float = 0.0,
     seed: int = 0,
+    seeds: int = 1,
     n_jobs: int | None = -1,
     cache: bool = True,
 ) -> StudyResult:
@@ -79,27 +55,38 @@ def compare_adaptation(
 
     Parameters
     ----------
-    datasets : two or more labelled image datasets or feature files. Every ordered pair is a source
-        and a target; with three or more, so is each against all the others, where Unbias runs.
+    datasets : two or more labelled image datasets or feature files.
     classes, methods : by default every label, and every method. "svm" is always included.
+    pairs : the (source, target) to run, by name; a source may be a list, which Unbias needs. By
+        default every ordered pair and, with three datasets or more, all the others to each.
+    source_sizes : also train on a seeded sample of so many images of each class in each source.
     features, normalize : as for `Classifier`; "auto", "histogram", "standardize" or "none".
     label_noise : the share of each source's labels to replace with another class.
     seed, n_jobs, cache : as for `Classifier`.
+    seeds : repeat samples, noise and validation under so many seeds, from `seed` up. Figures are
+        their means, and the intervals cover their spread.
 
     Returns
     -------
     StudyResult
     """
     check_number("label_noise", label_noise, 0, 1)
-    check_seed(seed)
+    every_seed = consecutive_seeds(seed, seeds)
+    sizes = _as_list(source_sizes)
+    for size in sizes:
+        check_integer("a source size", size, 2)
+    sizes = sorted(set(map(int, sizes)))
     opened = as_datasets(datasets, features=True)
     if len(opened) < 2:
         raise InputError("the adaptation study needs two or more datasets")
-    names = _method_names(methods, len(opened))
+    transfers = _transfers([dataset.name for dataset in opened], pairs)
+    names = _method_names(methods, any(len(each.sources) > 1 for each in transfers))
     labels = label_rows(opened, classes)
-    named = [(dataset.name, rows) for dataset, rows in zip(opened, labels, strict=True)]
-    for source, target in permutations(named, 2):
-        check_labels(*target, [source])
+    named = {dataset.name: rows for dataset, rows in zip(opened, labels, strict=True)}
+    for sources, target, _ in transfers:
+        if not (named[target] != NO_CLASS).any():
+            raise InputError(f"{target}: no image has exactly one of the classes")
+        check_labels(target, named[target], [(source, named[source]) for source in sources])
     domains = encode_domains(
         opened,
         labels,
@@ -110,50 +97,98 @@ def compare_adaptation(
         n_jobs=n_jobs,
         cache=cache,
     )
-    transfers = _transfers(domains, label_noise, seed)
+    by_name = {domain.name: domain for domain in domains}
     jobs = [
-        (transfer, name)
-        for transfer in transfers
-        for name in names
+        (transfer._replace(size=size), name, its_seed)
+        for size, transfer, name, its_seed in product([None, *sizes], transfers, names, every_seed)
         if name != "unbias" or len(transfer.sources) > 1
     ]
     with threadpool_limits(1):
         done = parallel_map(
-            lambda job: _run(*job, seed), jobs, n_jobs=n_jobs, description="adapting"
+            lambda job: _run(*job, domains=by_name, label_noise=label_noise),
+            jobs,
+            n_jobs=n_jobs,
+            description="adapting",
         )
         runs = [run for group in done for run in group]
-    tables, findings = summarise(runs, seed)
-    settings = {"methods": names, "classes": classes, "label_noise": label_noise}
+    targets = dict.fromkeys(transfer.target for transfer in transfers)
+    resamplers = {
+        name: Resampler(int(by_name[name].labelled.sum()), seed=[seed, index])
+        for index, name in enumerate(targets)
+    }
+    tables, findings = summarise(runs, resamplers)
+    settings = {
+        "methods": names,
+        "classes": classes,
+        "pairs": None if pairs is None else [[list(t.sources), t.target] for t in transfers],
+        "source_sizes": sizes,
+        "label_noise": label_noise,
+        "features": getattr(features, "__qualname__", str(features)),
+        "normalize": normalize,
+    }
     record = {
-        "settings": settings | {"features": features, "normalize": normalize},
+        "settings": settings,
         "seed": seed,
+        "seeds": every_seed,
         "versions": versions(),
         "datasets": [domain.describe() for domain in domains],
     }
     return StudyResult("adapt", "classify", tables, findings, record)
 
 
-def _method_names(methods: Sequence[str] | None, n_datasets: int) -> list[str]:
+def _as_list(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+
+
+def _method_names(methods: Sequence[str] | None, several_sources: bool) -> list[str]:
     if methods is None:
-        return [name for name in METHODS if name != "unbias" or n_datasets > 2]
-    methods = [methods] if isinstance(methods, str) else methods
+        return [name for name in METHODS if name != "unbias" or several_sources]
+    methods = _as_list(methods)
     for name in methods:
         check_choice("method", name, METHODS)
-    if "unbias" in methods and n_datasets < 3:
-        raise InputError("unbias needs two sources and a target: three or more datasets")
+    if "unbias" in methods and not several_sources:
+        raise InputError(
+            "unbias needs two sources and a target: three or more datasets, and if pairs are "
+            "chosen, one with several sources"
+        )
     return [name for name in METHODS if name == BASELINE or name in methods]
 
 
-def _transfers(domains: list[Domain], label_noise: float, seed: int) -> list[Transfer]:
-    """Every ordered pair, then each target with all the others. Only sources are corrupted."""
-    sources = [
-        corrupt_labels(domain, label_noise, np.random.default_rng([seed, index]))
-        for index, domain in enumerate(domains)
-    ]
-    indices = range(len(domains))
-    pairs = [Transfer((sources[i],), domains[j]) for i, j in permutations(indices, 2)]
-    rest = [Transfer((*sources[:j], *sources[j + 1 :]), domains[j]) for j in indices]
-    return pairs + rest if len(domains) > 2 else pairs
+def _transfers(names: list[str], pairs: Any) -> list[Transfer]:
+    """Those chosen; or every ordered pair, and then each target with all the others."""
+    if pairs is None:
+        single = [Transfer((source,), target) for source, target in permutations(names, 2)]
+        rest = [Transfer(tuple(n for n in names if n != target), target) for target in names]
+        return single + rest if len(names) > 2 else single
+    transfers = []
+    for pair in _as_list(pairs) or [pairs]:
+        if len(parts := _as_list(pair)) != 2 or not (sources := _as_list(parts[0])):
+            raise InputError(f"pairs must be a list of (source, target), and {pair!r} is not one")
+        for name in (*sources, parts[1]):
+            check_choice("a pair's dataset", name, names)
+        if parts[1] in sources:
+            raise InputError(f"{parts[1]} can't be both a source and the target")
+        transfers.append(Transfer(tuple(n for n in names if n in sources), parts[1]))
+    return list(dict.fromkeys(transfers))
+
+
+def _source(
+    domains: Mapping[str, Domain], name: str, size: int | None, label_noise: float, seed: int
+) -> Domain:
+    """A dataset's labels as every method and target gets them: with noise, and then sampled."""
+    rng = np.random.default_rng([seed, list(domains).index(name)])
+    noisy = corrupt_labels(domains[name], label_noise, rng)
+    return noisy if size is None else sample_labels(noisy, size, rng)
+
+
+def sample_labels(domain: Domain, size: int, rng: np.random.Generator) -> Domain:
+    """The domain with at most `size` labels of each class. A larger sample holds a smaller."""
+    order, labels = rng.permutation(len(domain.labels)), domain.labels.copy()
+    for label in np.unique(labels):
+        labels[order[domain.labels[order] == label][size:]] = NO_CLASS
+    return replace(domain, labels=labels)
 
 
 def corrupt_labels(domain: Domain, share: float, rng: np.random.Generator) -> Domain:
@@ -169,11 +204,14 @@ def corrupt_labels(domain: Domain, share: float, rng: np.random.Generator) -> Do
     return replace(domain, labels=labels)
 
 
-def _run(transfer: Transfer, name: str, seed: int) -> list[Run]:
+def _run(
+    transfer: Transfer, name: str, seed: int, *, domains: Mapping[str, Domain], label_noise: float
+) -> list[Run]:
     """The method's run, and its oracle's if it has one. A refusal leaves the study running."""
-    target, oracle = transfer.target, [name + ORACLE] if name in _WITH_ORACLE else []
+    target, oracle = domains[transfer.target], [name + ORACLE] if name in _WITH_ORACLE else []
+    sources = [_source(domains, n, transfer.size, label_noise, seed) for n in transfer.sources]
     try:
-        method = fit_method(make_method(name, seed=seed), transfer.sources, target.X)
+        method = fit_method(make_method(name, seed=seed), sources, target.X)
     except InputError as error:
         if name == BASELINE:
             raise InputError(f"{transfer}: {error}") from error
@@ -185,105 +223,3 @@ def _run(transfer: Transfer, name: str, seed: int) -> list[Run]:
         best = max(map(target.correct, oracle_candidates(method, target.X)), key=np.sum)
         runs.append(Run(transfer, row, best, "chosen with the target's labels"))
     return runs
-
-
-def summarise(runs: Sequence[Run], seed: int) -> tuple[dict[str, Table], list[str]]:
-    """The study's tables and its findings."""
-    scored = _score(runs, seed)
-    tables, findings = {}, []
-    for name, several, title in (
-        ("pairs", False, "ordered pairs"),
-        ("several_sources", True, "targets, each with all the other datasets as sources"),
-    ):
-        by_method: dict[str, list[_Scored]] = {}
-        for row in scored:
-            if (len(row.run.transfer.sources) > 1) == several:
-                by_method.setdefault(row.run.method, []).append(row)
-        if by_method:
-            over = f"over {len(by_method[BASELINE])} {title}"
-            columns = ("method", "accuracy", "svm", "gain", "wins", "losses")
-            rows = [_mean_row(method, group) for method, group in by_method.items()]
-            tables[name] = Table(f"Mean accuracy {over}, with 95% intervals", columns, rows)
-            findings.append(_finding(over, by_method))
-    tables[EVERY_RUN] = Table(
-        "Accuracy of every run, with 95% intervals",
-        ("source", "target", "method", "accuracy", "svm", "gain", "note"),
-        [_run_row(row) for row in scored],
-    )
-    if any(run.method.endswith(ORACLE) for run in runs):
-        findings.append("Rows marked (oracle) chose with the target's labels; no user gets them.")
-    if refused := dict.fromkeys(run.method for run in runs if run.correct is None):
-        findings.append(f"Refused on some data, and so left without a mean: {', '.join(refused)}.")
-    return tables, findings
-
-
-def _score(runs: Sequence[Run], seed: int) -> list[_Scored]:
-    """All runs on one target share their draws of its images, which pairs the differences."""
-    targets = dict.fromkeys(run.transfer.target for run in runs)
-    resamplers = {
-        target: Resampler(int(target.labelled.sum()), seed=[seed, index])
-        for index, target in enumerate(targets)
-    }
-    accuracies = [
-        (
-            run,
-            _UNDEFINED
-            if run.correct is None
-            else resamplers[run.transfer.target].mean(run.correct),
-        )
-        for run in runs
-    ]
-    baselines = {run.transfer: value for run, value in accuracies if run.method == BASELINE}
-    return [_Scored(run, value, baselines[run.transfer]) for run, value in accuracies]
-
-
-def _mean(group: Sequence[_Scored]) -> _Scored:
-    """Undefined if any run is: a mean over easier pairs would not be comparable."""
-    complete = all(row.run.correct is not None for row in group)
-    accuracy = Estimate.mean([row.accuracy for row in group]) if complete else _UNDEFINED
-    return _Scored(group[0].run, accuracy, Estimate.mean([row.baseline for row in group]))
-
-
-def _figures(row: _Scored) -> list[Cell]:
-    gain = None if row.run.method == BASELINE else row.gain.interval
-    return [row.accuracy.interval, row.baseline.value, gain]
-
-
-def _mean_row(method: str, group: Sequence[_Scored]) -> list[Cell]:
-    gains = np.array([row.gain.value for row in group])
-    tally = [None, None] if method == BASELINE else [int(sum(gains > 0)), int(sum(gains < 0))]
-    return [method, *_figures(_mean(group)), *tally]
-
-
-def _run_row(row: _Scored) -> list[Cell]:
-    transfer = row.run.transfer
-    return [
-        transfer.source_names,
-        transfer.target.name,
-        row.run.method,
-        *_figures(row),
-        row.run.note,
-    ]
-
-
-def _finding(over: str, by_method: dict[str, list[_Scored]]) -> str:
-    gains = {
-        method: _mean(group).gain.interval
-        for method, group in by_method.items()
-        if method != BASELINE and not method.endswith(ORACLE)
-    }
-    ranked = sorted(
-        (m for m in gains if not np.isnan(gains[m].value)), key=lambda m: -gains[m].value
-    )
-    verdicts = {
-        "Better": [method for method in ranked if gains[method].low > 0],
-        "No clear difference": [method for method in ranked if gains[method].includes_zero],
-        "Worse": [method for method in ranked if gains[method].high < 0],
-    }
-    baseline = _mean(by_method[BASELINE]).accuracy.value
-    sentences = [f"The linear SVM without adaptation averages {baseline:.3f} {over}."]
-    for verdict, methods in verdicts.items():
-        if methods:
-            listing = ", ".join(f"{method} ({gains[method].value:+.3f})" for method in methods)
-            sentences.append(f"{verdict}: {listing}.")
-    return " ".join(sentences)
