@@ -222,6 +222,16 @@ def check_resources(n_jobs: Any, device: Any, cache: Any) -> None:
         raise InputError(f"device must be a name such as 'cpu' or 'cuda', not {device!r}")
 
 
+def check_one_image(image: Any, instead: str) -> None:
+    """scikit-learn's named scorers hand `predict` a whole dataset, and so do its users."""
+    first = image[0] if isinstance(image, list | tuple) and image else None
+    if isinstance(image, Dataset) or isinstance(first, str | os.PathLike | Sample | Dataset):
+        raise InputError(
+            f"predict takes one image; for several, use {instead}. In scikit-learn, leave "
+            "scoring=None, which measures AP, or give a function of the model and the dataset"
+        )
+
+
 def check_unused_y(y: Any) -> None:
     """scikit-learn's second argument must not swallow a second dataset, or a name of weights."""
     if isinstance(y, list | tuple) and y and isinstance(y[0], Dataset | os.PathLike):

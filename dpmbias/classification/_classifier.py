@@ -10,7 +10,14 @@ import numpy as np
 
 from dpmbias import data
 from dpmbias._files import PathLike
-from dpmbias._model import Model, check_fitted, check_resources, check_unused_y, pair_classes
+from dpmbias._model import (
+    Model,
+    check_fitted,
+    check_one_image,
+    check_resources,
+    check_unused_y,
+    pair_classes,
+)
 from dpmbias._modelfile import ModelFile, write_model
 from dpmbias._parallel import parallel_map
 from dpmbias._params import check_choice, check_seed
@@ -182,7 +189,8 @@ class Classifier(Model):
         """
         check_fitted(self)
         encoder = self.encoder_.on(self.device)
-        if isinstance(images, data.Dataset | str | os.PathLike):
+        names_dataset = isinstance(images, str | os.PathLike) and not data.is_image(str(images))
+        if names_dataset or isinstance(images, data.Dataset):
             return _encoders.encode_datasets(
                 encoder, [_one_dataset(images)], n_jobs=self.n_jobs, cache=self.cache
             ).X
@@ -208,6 +216,7 @@ class Classifier(Model):
         ClassScores
         """
         check_fitted(self)
+        check_one_image(image, "evaluate or transform")
         chosen = self.weights_[weights]
         scores = class_scores(self.encoder_.on(self.device).vector(image, cache=self.cache), chosen)
         order = np.argsort(-scores, kind="stable")

@@ -10,7 +10,14 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
-from dpmbias._model import Model, check_fitted, check_resources, check_unused_y, pair_classes
+from dpmbias._model import (
+    Model,
+    check_fitted,
+    check_one_image,
+    check_resources,
+    check_unused_y,
+    pair_classes,
+)
 from dpmbias._modelfile import ModelFile, write_model
 from dpmbias._params import check_choice, check_keywords
 from dpmbias.data import parse_classes
@@ -149,6 +156,7 @@ class Detector(Settings, Model):
         -------
         Detections
         """
+        check_one_image(image, "predict_many or evaluate")
         sizes = {"min_size": min_size, "max_size": max_size, "overlap": overlap}
         return self._predictor(weights, threshold, max_detections, **sizes)(image)
 

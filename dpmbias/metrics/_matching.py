@@ -110,7 +110,10 @@ def share_inside(a: ArrayLike, b: ArrayLike) -> np.ndarray:
 
 
 def as_boxes(boxes: ArrayLike) -> np.ndarray:
-    array = np.asarray(boxes, dtype=np.float64)
+    try:
+        array = np.asarray(boxes, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"boxes must be rows of four numbers: {error}") from error
     if array.size == 0:
         return array.reshape(0, 4)
     if array.ndim != 2 or array.shape[1] != 4:

@@ -64,7 +64,10 @@ def check(
 
 
 def wanted_classes(classes: str | Sequence[str] | None) -> list[ClassWords]:
-    wanted = [classes] if isinstance(classes, str) else dict.fromkeys(classes or ())
+    if classes is None:
+        return []
+    single = isinstance(classes, str) or not isinstance(classes, Iterable)
+    wanted = [classes] if single else dict.fromkeys(classes)
     return parse_classes(wanted) if wanted else []
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, json_values, write_text
+from dpmbias._params import check_path
 from dpmbias._table import Table, escape_markdown, table_records, write_csv_files
 from dpmbias._version import __version__
 from dpmbias.data import unused_name
@@ -74,6 +75,7 @@ class StudyResult:
 
         The tables and figures of another result in `folder` are first moved to `earlier/`.
         """
+        check_path("folder", folder)
         document = json.dumps(self.to_dict(), indent=2) + "\n"
         _move_earlier_result(Path(folder), document)
         write_csv_files(self.tables, folder)

@@ -11,6 +11,7 @@ from typing import Any
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
+from dpmbias._params import check_choice
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._filenames import is_generic, is_image, suffix_of
 from dpmbias.data._formats import FORMATS, Format
@@ -86,9 +87,8 @@ def read_dataset(
     """`load_dataset` without the warnings, for those who show the repairs themselves."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a dataset, not {type(path).__name__}")
-    if exif not in EXIF_SETTINGS:
-        raise InputError(f"exif must be one of {', '.join(EXIF_SETTINGS)}, not {exif!r}")
-    if format is not None and format not in FORMATS:
+    check_choice("exif", exif, EXIF_SETTINGS)
+    if format is not None and str(format) not in FORMATS:
         raise InputError(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}")
     own = {key: given[key] for key in OWN_FLAGS if given.get(key) is not None}
     for key, value in own.items():
