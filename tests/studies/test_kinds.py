@@ -178,7 +178,7 @@ def test_templates_are_compared_stretched_and_facing_either_way():
 
 
 def test_tommasis_protocol_chooses_from_their_grid_and_says_when_on_its_edge(feature_files):
-    result = study("unseen", feature_files(rows=30), "car", tuning="sources", n_jobs=1)
+    result = study("unseen", feature_files("ab", rows=18), "car", tuning="sources", n_jobs=1)
     assert result.record["tuning"] == {"for": "sources", "candidates": 72, "most_candidates": 72}
     models = [model for model in result.record["models"] if model["method"] == "unbias"]
     for model in models:
