@@ -68,7 +68,7 @@ class ModelPool:
         order = {name: place for place, name in enumerate(self._datasets)}
         trainings = sorted(dict.fromkeys(trainings), key=lambda t: [order[s] for s in t.sources])
         if self._tune:
-            self._run_searches([_searched(training) for training in trainings])
+            self._run_searches([_searched(training) for training in trainings], self._tune)
         jobs = {training: self.job(training) for training in trainings}
         keys = {training: self._key(job, training) for training, job in jobs.items()}
         wanted = {keys[training]: job for training, job in jobs.items()}
@@ -120,7 +120,7 @@ class ModelPool:
         params = _effective(self._as_given(training).model)
         return {name: value for name, value in params.items() if name not in ("classes", "method")}
 
-    def _run_searches(self, trainings: Sequence[Training]) -> None:
+    def _run_searches(self, trainings: Sequence[Training], protocol: str) -> None:
         """Methods with the same classes and sources are tuned on the very same examples."""
         rivals: dict[Training, list[str]] = {}
         for training in trainings:
@@ -128,7 +128,7 @@ class ModelPool:
             own += [training.method] if training.method not in own else []
         methods = {t: own for t, own in rivals.items() if not self._has_searched(t, own)}
         batches = self._runner.batches(list(methods), MODELS_AT_ONCE)
-        call = partial(_search, self._task_name, self._tune)
+        call = partial(_search, self._task_name, protocol)
         calls = [partial(call, [(self._as_given(t), methods[t]) for t in b]) for b in batches]
         if methods:
             _log.info("tuning on %d sets of training examples", len(methods))
