@@ -157,13 +157,13 @@ def test_a_sentence_says_when_its_interval_includes_zero():
 
 
 def test_a_finding_counts_the_cases_and_names_those_against_its_mean():
-    values = {("car", "a"): 0.2, ("car", "b"): -0.01, ("car", "c"): np.nan}
+    values = {("car", "a"): 0.2, ("car", "b"): -0.0003, ("car", "c"): np.nan}
     values |= {("dog", "a"): 0.0, ("dog", "b"): -0.05, ("dog", "c"): 0.02}
     spread = np.linspace(-0.03, 0.03, 1000)
     gains = with_means({key: {"gain": Estimate(v, v + spread)} for key, v in values.items()})
     assert finding("A", "B", gains, "gain").endswith(
         "It is above in 2 of 5 cases and level in 1. "
-        "Against the mean, it is below for dog on b (-5.0), car on b (-1.0)."
+        "Against the mean, it is below for dog on b (-5.0), car on b (-0.03)."
     )
     assert cases_table(gains, ["gain"]).rows == [["gain", 2, 1, 2, 1, 1, "3 of 7"]]
 

@@ -119,7 +119,7 @@ def finding(subject: str, other: str, gains: Grid, column: str) -> str:
     contrary = sorted((k for k in cases if signs[k] == -side), key=lambda k: side * cases[k].value)
     several = len({class_name for class_name, _ in cases}) > 1
     named = [
-        f"{' on '.join(key) if several else key[1]} ({100 * cases[key].value:+.1f})"
+        f"{' on '.join(key) if several else key[1]} ({_points(cases[key].value)})"
         for key in contrary[:_MOST_NAMED]
     ]
     if more := len(contrary) - len(named):
@@ -127,6 +127,11 @@ def finding(subject: str, other: str, gains: Grid, column: str) -> str:
     return sentence + (
         f" Against the mean, it is {against} for {', '.join(named)}." if named else ""
     )
+
+
+def _points(difference: float) -> str:
+    """To one decimal, unless that would read as zero."""
+    return format(100 * difference, "+.1f" if abs(difference) >= 0.0005 else "+.1g")
 
 
 def compare(subject: str, other: str, difference: Estimate | None, *, unit: str = "AP") -> str:
