@@ -163,6 +163,7 @@ def test_differences_leave_out_what_both_models_have_in_their_top(world):
         ([*CLUTTER[:4], A, B], 20, [(4, None)]),  # It scores A and B higher.
         ([[0, 0, 15, 20], B, C], 0, []),  # Its box on A only fits badly.
         ([[0, 0, 400, 99]], 20, []),  # This box would suppress one on any car.
+        ([[0, 0, 400, 99]], 0, []),  # So it would at a lower score, and it is in the top.
     ],
 )
 def test_only_clear_cases_are_found_by_one_model_alone(world, boxes, top_score, expected):

@@ -1,6 +1,7 @@
 """Where two detectors differ on one test set. They are compared by rank, as their scales differ."""
 
 from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -79,12 +80,11 @@ def clear_wins(outcome: Outcome, other: Outcome) -> list[Contrast]:
     for own in filter(lambda found: found.hit, ranked(outcome)[:top]):
         rivals = theirs.get(own.image, [])
         near = _first_overlapping(rivals, _object(outcome, own), _NEAR)
-        if near and near.rank < max(top + 1, 2 * own.rank):
-            continue
-        # A larger box may have suppressed one that scored the object as high.
-        higher = [rival.box for rival in rivals if rival.score >= own.score]
-        covered = (share_inside([own.box], higher) >= MIN_OVERLAP).any()
-        if not covered and (near is None or near.score < own.score):
+        # A larger box may have suppressed one on the object, and so stands in for it.
+        covers = share_inside([own.box], [rival.box for rival in rivals])[0] >= MIN_OVERLAP
+        contenders = [*compress(rivals, covers), *([near] if near else [])]
+        least = max(top + 1, 2 * own.rank)
+        if all(each.rank >= least and each.score < own.score for each in contenders):
             result.append(Contrast(own, near))
     return result
 
