@@ -1,10 +1,10 @@
 """A table's text as LaTeX that needs no package."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dpmbias._notation import Phrase, Symbol, typeset
+from dpmbias._notation import Phrase, Symbol, column_phrase, typeset
 
 _SIGNS = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -21,6 +21,8 @@ _SIGNS = {
 }
 _ESCAPES = str.maketrans(_SIGNS | dict.fromkeys(map(chr, [*range(32), *range(127, 160)]), " "))
 _BASES = {"w": r"\mathbf{w}", "Δ": r"\Delta", "C": r"\mathrm{C}", "SVM": r"\mathrm{SVM}"}
+_ROWS_A_PAGE = 36  # of the class article, at 10 points
+_INTERVAL_ROWS = 0.8
 _SHRINK_TO_FIT = [
     r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
     r"\centerline{\usebox0}",
@@ -28,26 +30,55 @@ _SHRINK_TO_FIT = [
 
 
 class TableEntry(NamedTuple):
-    """A cell as it is read. Only a number has an `interval`, such as "[0.1, 0.2]"."""
+    """A cell as it is read. Only a number has an `interval`, such as "[0.1, 0.2]".
+
+    `symbols` is for text that names models as a column does.
+    """
 
     text: str
     interval: str = ""
     best: bool = False
+    symbols: bool = False
+
+
+Blocks = Sequence[Sequence[Sequence[TableEntry]]]
 
 
 def latex_table(
-    caption: Phrase,
-    label: str,
-    header: Sequence[Phrase],
-    numeric: Sequence[bool],
-    blocks: Sequence[Sequence[Sequence[TableEntry]]],
+    caption: Phrase, label: str, header: Sequence[Phrase], numeric: Sequence[bool], blocks: Blocks
 ) -> str:
-    """`blocks` of rows are ruled apart. An interval stands under its value, to save width."""
+    """`blocks` of rows are ruled apart. Rows that overfill a page go on under the same number."""
+    label = re.sub(r"[^A-Za-z0-9:.]+", "-", label).strip("-")
+    first = [rf"\caption{{{_phrase(caption)}}}", rf"\label{{{label}}}\smallskip"]
+    later = [r"\addtocounter{table}{-1}", r"\caption[]{continued}\smallskip"]
+    return "\n".join(
+        _float(later if number else first, header, numeric, page)
+        for number, page in enumerate(_pages(blocks))
+    )
+
+
+def _pages(blocks: Blocks) -> Iterator[Blocks]:
+    page: dict[int, list[Sequence[TableEntry]]] = {}
+    used = 0.0
+    for number, block in enumerate(blocks):
+        for row in block:
+            height = 1 + _INTERVAL_ROWS * any(entry.interval for entry in row)
+            if round(used + height) > _ROWS_A_PAGE:
+                yield list(page.values())
+                page, used = {}, 0.0
+            page.setdefault(number, []).append(row)
+            used += height
+    yield list(page.values())
+
+
+def _float(
+    caption: Sequence[str], header: Sequence[Phrase], numeric: Sequence[bool], blocks: Blocks
+) -> str:
+    """An interval stands under its value, to save width."""
     lines = [
         r"\begin{table}",
         r"\small\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.15}",
-        rf"\caption{{{_phrase(caption)}}}",
-        rf"\label{{{re.sub(r'[^A-Za-z0-9:.]+', '-', label).strip('-')}}}\smallskip",
+        *caption,
         rf"\sbox0{{\begin{{tabular}}{{{''.join('lr'[right] for right in numeric)}}}",
         r"\hline",
         *_header(header),
@@ -56,7 +87,7 @@ def latex_table(
         lines.append(r"\hline")
         for row in block:
             cells = zip(row, numeric, strict=True)
-            lines.append(_row([_number(e) if right else _escape(e.text) for e, right in cells]))
+            lines.append(_row([_number(e) if right else _words(e) for e, right in cells]))
             if any(entry.interval for entry in row):
                 lines[-1] += "[-3pt]"
                 lines.append(_row([_interval(entry.interval) for entry in row]))
@@ -73,6 +104,10 @@ def _header(header: Sequence[Phrase]) -> list[str]:
 
 def _row(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
+
+
+def _words(entry: TableEntry) -> str:
+    return _phrase(column_phrase(entry.text) if entry.symbols else [entry.text])
 
 
 def _number(entry: TableEntry) -> str:

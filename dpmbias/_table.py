@@ -81,7 +81,8 @@ class Table:
     def to_latex(self, *, label: str | None = None) -> str:
         """A `table` environment in the paper's notation, which needs no package.
 
-        With `graphicx`, one that is too wide shrinks to fit.
+        With `graphicx`, one that is too wide shrinks to fit. One that is too long for a page
+        is continued in further environments.
 
         Parameters
         ----------
@@ -141,9 +142,12 @@ class Table:
         ]
 
     def _entries(self) -> list[list[TableEntry]]:
-        best = self._best_cells()
+        best, symbols = self._best_cells(), [name == "gain" for name in self.columns]
         return [
-            [TableEntry(*_value_and_interval(cell), (r, c) in best) for c, cell in enumerate(row)]
+            [
+                TableEntry(*_value_and_interval(cell), (r, c) in best, symbols[c])
+                for c, cell in enumerate(row)
+            ]
             for r, row in enumerate(self.rows)
         ]
 
@@ -193,7 +197,8 @@ def _html(phrase: Phrase) -> str:
 
 
 def _html_entry(entry: TableEntry) -> str:
-    text = f"<b>{entry.text}</b>" if entry.best else html.escape(entry.text)
+    text = _html(column_phrase(entry.text) if entry.symbols else [entry.text])
+    text = f"<b>{text}</b>" if entry.best else text
     return text + (entry.interval and f" <small>{entry.interval}</small>")
 
 

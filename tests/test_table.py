@@ -90,6 +90,21 @@ def test_latex_has_the_papers_symbols_aligned_numbers_and_a_label():
     assert r" &  &  &  &  & {\scriptsize $[-0.500, 1.000]$} &  \\" in latex
 
 
+def test_a_long_latex_table_goes_on_under_the_same_number_and_label():
+    rows = [[f"row {n}", Interval(0.5, 0.0, 1.0)] for n in range(45)]
+    latex = Table("Runs", ["name", "gain"], rows).to_latex()
+    floats = latex.split(r"\begin{table}")[1:]
+    assert [each.count("\nrow ") for each in floats] == [20, 20, 5]
+    assert all(f"\nrow {n} & " in latex for n in range(45))
+    assert (latex.count(r"\label"), latex.count(r"\addtocounter{table}{-1}")) == (1, 2)
+
+
+def test_a_gain_that_names_a_row_has_symbols_and_a_dataset_does_not():
+    table = Table("Cases", ["gain", "dataset"], [["over pooled", "pooled"]])
+    assert r"over $\mathrm{SVM}_{\mbox{\scriptsize all}}$ & pooled " in table.to_latex()
+    assert table._repr_html_().count("<sub>") == 1
+
+
 def test_html_is_short_and_keeps_names_as_text():
     page = ElementTree.fromstring(f"<div>{replace(TABLE, rows=TABLE.rows * 5)._repr_html_()}</div>")
     rows = [["".join(cell.itertext()) for cell in row] for row in page.iter("tr")]
