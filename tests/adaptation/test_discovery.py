@@ -72,9 +72,12 @@ def test_the_combinations_run_their_method_on_the_discovered_domains(shifted):
     domains = discover_domains(X, y).domains
     aligned = ReshapeAlignment(C=0.1).fit(X, y, X_target=target)
     for domain, predicted in enumerate(aligned._alternatives(target)):
-        alone = SubspaceAlignment(C=0.1)
-        alone.fit(X[domains == domain], y[domains == domain], X_target=target)
-        np.testing.assert_array_equal(predicted, alone.predict(target))
+        rows, labels = X[domains == domain], y[domains == domain]
+        maps = SubspaceAlignment(C=0.1).fit(rows, labels, X_target=target)
+        Z = (rows - rows.mean(axis=0)) @ maps.source_map_
+        Z_target = (target - target.mean(axis=0)) @ maps.target_map_
+        one_vs_all = NoAdaptation(C=0.1).fit(Z, labels, X_target=Z_target)
+        np.testing.assert_array_equal(predicted, one_vs_all.predict(Z_target))
     swept = list(ReshapeMachine(C=0.1).fit(X, y, X_target=target)._alternatives(target))
     machine = AdaptationMachine(gamma=[0.3, 0.7], C=0.1)
     machine.fit(X, y, X_target=target, datasets=domains)

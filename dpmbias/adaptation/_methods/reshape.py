@@ -225,6 +225,12 @@ class Reshape(Adapter):
         return _WeightedScores(members, _DomainClassifier(problem.X, self.domains_))
 
 
+class _AlignmentWithMargins(SubspaceAlignment):
+    """One-vs-all, for scores that are added up: a domain's votes weigh the same however unsure."""
+
+    _votes = False
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class ReshapeAlignment(Adapter):
     """Subspace alignment from each discovered domain, with scores weighted by the domains' sizes.
@@ -232,7 +238,7 @@ class ReshapeAlignment(Adapter):
     Parameters
     ----------
     n_domains : how many to discover.
-    n_components, C, seed : as in `SubspaceAlignment`.
+    n_components, C, seed : as in `SubspaceAlignment`. The SVMs are one-vs-all.
 
     Attributes
     ----------
@@ -244,7 +250,7 @@ class ReshapeAlignment(Adapter):
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
         self.domains_ = _discover(problem, self.n_domains, self.seed)
-        method = SubspaceAlignment(n_components=self.n_components, C=self.C, seed=self.seed)
+        method = _AlignmentWithMargins(n_components=self.n_components, C=self.C, seed=self.seed)
         self._members = _fit_each(method, problem, self.domains_)
         return _WeightedScores(self._members, np.bincount(self.domains_) / len(self.domains_))
 

@@ -6,6 +6,7 @@ Both map each domain linearly, by the two principal subspaces, and classify ther
 import logging
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -160,6 +161,7 @@ class SubspaceMethod(Adapter):
 
     n_components: int | None = None
     classifier: str = "svm"
+    _votes: ClassVar[bool] = True
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
         check_choice("classifier", self.classifier, CLASSIFIERS)
@@ -173,11 +175,11 @@ class SubspaceMethod(Adapter):
         # Held-out source rows go through the target's map, as the rows to classify will. Through
         # the source's, validation can't see that a large C undoes the alignment.
         as_target = (problem.X - problem.X.mean(axis=0)) @ target_map.coef + Z.mean(axis=0)
-        if len(problem.classes) == 2:
-            self.C_ = choose_C(Z, problem.y, self.C, self.seed, as_target)
-            return _Projected(target_map, train(Z, problem.y, Costs(self.C_), self.seed))
-        self.C_ = self.C or one_vs_one.choose_C(Z, problem.y, self.seed, as_target)
-        return _Projected(target_map, one_vs_one.train(Z, problem.y, self.C_))
+        if len(problem.classes) > 2 and self._votes:
+            self.C_ = self.C or one_vs_one.choose_C(Z, problem.y, self.seed, as_target)
+            return _Projected(target_map, one_vs_one.train(Z, problem.y, self.C_))
+        self.C_ = choose_C(Z, problem.y, self.C, self.seed, as_target)
+        return _Projected(target_map, train(Z, problem.y, Costs(self.C_), self.seed))
 
     @abstractmethod
     def _maps(
