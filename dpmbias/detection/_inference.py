@@ -17,7 +17,7 @@ from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._mixture import Bank, Mixture
 from dpmbias.detection._parts import move_terms, predicted_boxes
 from dpmbias.detection._regression import regressed_boxes
-from dpmbias.features import MAX_INTERVAL, Hits, Pyramid, levels_per_octave, mirror_hog
+from dpmbias.features import MAX_INTERVAL, FilterBank, Hits, Pyramid, levels_per_octave, mirror_hog
 
 EVALUATION_THRESHOLD = -1.3
 MAX_DETECTIONS = 1000
@@ -67,7 +67,9 @@ class ClassSearch:
     def request(self, limits: Limits) -> PyramidRequest:
         """For `Detections`. There may be one more than `max_detections`, to show that it cut."""
         check_integer("interval", self.interval, 1, MAX_INTERVAL)
-        bank = _bank(self.mixture, self.vector.astype(np.float64).tobytes(), self.cascade)
+        bank = _bank(
+            self.mixture, self.vector.astype(np.float64).tobytes(), np.float64, self.cascade
+        )
         return self._request(partial(self._detect, bank, limits), None, limits.min_size)
 
     def explanation_request(
@@ -118,7 +120,9 @@ class ClassSearch:
 
     def _boxes(self, hits: Hits, size: tuple[int, int], pyramid: Pyramid) -> np.ndarray:
         if self.regression is not None and not self.mixture.parts:
-            return regressed_boxes(self.mixture, self.regression, hits, pyramid).clip(0, size * 2)
+            bank = _bank(self.mixture, self.regression.astype(np.float32).tobytes(), np.float32)
+            assert isinstance(bank, FilterBank)
+            return regressed_boxes(self.mixture, bank, hits, pyramid).clip(0, size * 2)
         windows = self.mixture.clipped_windows(hits.places, pyramid, size)
         if self.regression is None:
             return windows
@@ -184,5 +188,7 @@ def _fit(boxes: np.ndarray, limits: Limits) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _bank(mixture: Mixture, vector: bytes, cascade: bool) -> Bank:
-    return mixture.bank([np.frombuffer(vector)], cascade=cascade)
+def _bank(mixture: Mixture, vectors: bytes, dtype: type, cascade: bool = True) -> Bank:
+    return mixture.bank(
+        list(np.frombuffer(vectors, dtype).reshape(-1, mixture.size)), cascade=cascade
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dpmbias.detection._mixture import Mixture
-from dpmbias.features import Hits, Pyramid, cut_from_pyramid, score_windows, whole_windows
+from dpmbias.features import FilterBank, Hits, Pyramid
 
 _RIDGE = 300.0
 _ITERATIONS = 12
@@ -25,21 +25,9 @@ def moved(windows: np.ndarray, changes: np.ndarray) -> np.ndarray:
     return np.hstack([centres - halves, centres + halves])
 
 
-def regressed_boxes(
-    mixture: Mixture, regression: np.ndarray, hits: Hits, pyramid: Pyramid
-) -> np.ndarray:
-    """The boxes of `hits`. `regression` holds one vector of the mixture for each of the targets."""
-    components = hits.places[:, 3]
-    cells = cut_from_pyramid(pyramid, hits.places, mixture.shapes[components])
-    starts = mixture.lengths[components].cumsum() - mixture.lengths[components]
-    changes = np.empty((len(starts), 4))
-    for component, templates in enumerate(zip(*map(mixture.templates, regression), strict=True)):
-        which = components == component
-        windows = whole_windows(starts[which], templates[0].shape)
-        changes[which] = np.column_stack(
-            [score_windows(cells, windows, t)[:, 0] for t in templates]
-        )
-    changes += np.column_stack([mixture.intercepts(vector) for vector in regression])[components]
+def regressed_boxes(mixture: Mixture, bank: FilterBank, hits: Hits, pyramid: Pyramid) -> np.ndarray:
+    """The boxes of `hits`. `bank` holds one vector of the mixture for each of the targets."""
+    changes = bank.responses(pyramid, hits.places).astype(np.float64)
     changes[hits.places[:, 4] > 0, 0] *= -1
     windows = mixture.windows(hits.places[:, :4] - [0, *pyramid.padding, 0], pyramid.scales)
     return moved(windows, changes.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE))

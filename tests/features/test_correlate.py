@@ -4,7 +4,7 @@ from hypothesis import example, given, strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 import dpmbias as db
-from dpmbias.features import mirror_hog
+from dpmbias.features import Pyramid, mirror_hog
 from dpmbias.features._scoring.byte_windows import cut_from_pyramid, cut_windows, score_windows
 from dpmbias.features._scoring.filter_bank import FilterBank
 
@@ -39,18 +39,17 @@ def plain_scores(pyramid, templates, intercepts, overhangs):
     st.lists(st.tuples(sides, sides), min_size=1, max_size=2),
     st.tuples(st.integers(1, 70), st.integers(1, 70)),
     st.integers(1, 2),
-    st.booleans(),
 )
-@example([(6, 12), (8, 9)], (130, 120), 2, True)
-@example([(14, 5), (9, 8)], (120, 130), 1, True)
-@example([(3, 40)], (30, 140), 1, True)
-def test_scan_is_a_plain_correlation(shapes, size, alternatives, fourier):
+@example([(6, 12), (8, 9)], (130, 120), 2)
+@example([(14, 5), (9, 8)], (120, 130), 1)
+@example([(3, 40)], (30, 140), 1)
+def test_scan_is_a_plain_correlation(shapes, size, alternatives):
     random = np.random.default_rng(1)
     templates = [random.normal(0, 0.05, (alternatives, *s, 32)).astype("f4") for s in shapes]
     intercepts = random.normal(size=(len(shapes), alternatives))
     overhangs = np.array(shapes) // 3
     pyramid = pyramid_of_noise(*size, tuple(overhangs.max(0) + np.array([1, 2])))
-    hits = FilterBank(templates, intercepts, overhangs, fourier=fourier).scan(pyramid, -np.inf)
+    hits = FilterBank(templates, intercepts, overhangs).scan(pyramid, -np.inf)
 
     expected = plain_scores(pyramid, templates, intercepts, overhangs)
     places = [tuple(place) for place in hits.places[:, :4].tolist()]
@@ -79,3 +78,48 @@ def test_cut_windows_score_as_their_hits_did():
     np.testing.assert_array_equal(cut_windows(block, table) / 255, mirror_hog(windows).ravel())
     with pytest.raises(IndexError):
         cut_windows(block[:-1], table)
+
+
+@pytest.mark.parametrize("peaks", [False, True])
+def test_estimates_lose_no_hit_on_a_photo(shared, peaks):
+    photo = np.load(shared / "reference/photos.npz")["img_000034"]
+    pyramid = db.hog_pyramid(photo, 1, padding=2)
+    templates = [db.load_model(shared / "reference/models/car_final.mat").templates()[0][None]]
+    settings = templates, np.zeros((1, 1)), np.array([[2, 2]])
+    scores = {place: both.max() for place, both in plain_scores(pyramid, *settings).items()}
+    ranked = np.sort(list(scores.values()))
+    threshold = ranked[-400:-398].mean()
+    around = list(np.ndindex(3, 3)) if peaks else []
+    expected = [
+        (k, y, x, c)
+        for (k, y, x, c), score in scores.items()
+        if score >= threshold
+        and all(scores.get((k, y + i - 1, x + j - 1, c), -9) <= score for i, j in around)
+    ]
+    hits = FilterBank(*settings).scan(pyramid, threshold, peaks=peaks)
+    assert list(map(tuple, hits.places[:, :4].tolist())) == expected
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (6, 14), (40, 40)])
+def test_the_most_extreme_features_do_not_overflow_an_estimate(shape):
+    template = np.random.default_rng(0).normal(0.01, 0.05, (*shape, 32))
+    largest = np.repeat([0.4, 0.71, 1], [27, 4, 1])
+    for cells in ((template > 0) * largest, (template < 0) * largest):
+        table = np.array([[0, *shape]])
+        pyramid = Pyramid(np.ones(1), 8, (0, 0), cells.astype("f4").ravel(), table)
+        score = max(np.vdot(cells, template), np.vdot(cells, mirror_hog(template)))
+        bank = FilterBank([template[None]], [[0.0]], np.zeros((1, 2), int))
+        hits = bank.scan(pyramid, score - 0.01 * abs(score) - 0.01)
+        assert hits.scores == pytest.approx([score], rel=1e-4)
+
+
+def test_responses_are_each_alternatives_score_on_the_given_side():
+    templates = np.random.default_rng(3).normal(0, 0.05, (3, 4, 5, 32))
+    pyramid = pyramid_of_noise(40, 50, 1)
+    bank = FilterBank([templates], [[1, 2, 3]], np.array([[1, 1]]))
+    places = np.array([[0, 2, 7, 0, 0], [0, 2, 7, 0, 1]], np.int32)
+    sides = np.stack([templates, mirror_hog(templates)])
+    expected = np.einsum("skijf,ijf->sk", sides, pyramid[0][2:6, 7:12]) + np.array([1, 2, 3])
+    np.testing.assert_allclose(bank.responses(pyramid, places), expected, atol=1e-5)
+    with pytest.raises(IndexError):
+        bank.responses(pyramid, np.array([[0, 17, 7, 0, 0]], np.int32))

@@ -1,8 +1,9 @@
 """HOG at many scales, in one block of memory."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,6 +50,7 @@ class Pyramid:
     _table: np.ndarray  # per level: start in the block (-1 if left out), rows, columns
     _channels: int = FEATURES
     _signed: bool = False  # a network's pyramid has this layout too
+    _for_kernels: dict[int, Any] = field(default_factory=dict, init=False)  # by vector path
 
     @cached_property
     def levels(self) -> list[np.ndarray]:

@@ -1,53 +1,53 @@
+from typing import Any
+
 import numpy as np
 
-TILE_CELLS: int
-TILE_POSITIONS: int
+FEATURE_STEPS: int
+
+class Filters:
+    count: int
+    sides: int
+    channels: int
+    def __init__(self, taps: np.ndarray, intercepts: np.ndarray, rounded: Any) -> None: ...
+
+class Levels:
+    def __init__(
+        self,
+        path: int,
+        block: np.ndarray,
+        table: np.ndarray,
+        channels: int,
+        padding: tuple[int, int],
+        room: np.ndarray | None,
+    ) -> None: ...
+
+class Placer:
+    def __init__(
+        self,
+        levels: Levels,
+        parts: Filters,
+        anchors: np.ndarray,
+        costs: np.ndarray,
+        interval: int,
+        padding: tuple[int, int],
+        places: np.ndarray,
+        scores: np.ndarray,
+        moves: np.ndarray,
+    ) -> None: ...
+    def place(self, part: int, which: np.ndarray, exact: bool) -> None: ...
+    def exact_scores(self, which: np.ndarray) -> np.ndarray: ...
 
 def scan(
-    path: int,
-    block: np.ndarray,
-    levels: np.ndarray,
-    skip_y: int,
-    skip_x: int,
-    weights: np.ndarray,
-    table: np.ndarray,
-    intercepts: np.ndarray,
-    transposed: bool,
-    waves: np.ndarray,
+    levels: Levels,
+    filters: Filters,
+    component: int,
+    pad_y: int,
+    pad_x: int,
     threshold: float,
     peaks: bool,
-    channels: int,
-    is_signed: bool,
 ) -> np.ndarray: ...
-def place_part(
-    path: int,
-    block: np.ndarray,
-    levels: np.ndarray,
-    skip_y: int,
-    skip_x: int,
-    taps: np.ndarray,
-    costs: np.ndarray,
-    level_of: np.ndarray,
-    anchors: np.ndarray,
-    scores: np.ndarray,
-    moves: np.ndarray,
-) -> None: ...
-def locate(
-    levels: np.ndarray, places: np.ndarray, shapes: np.ndarray, channels: int
-) -> np.ndarray: ...
-def cut(
-    path: int,
-    block: np.ndarray,
-    windows: np.ndarray,
-    permutation: np.ndarray,
-    out: np.ndarray,
-    channels: int,
-    is_signed: bool,
-) -> None: ...
-def score_windows(
-    path: int, block: np.ndarray, windows: np.ndarray, taps: np.ndarray, out: np.ndarray
-) -> None: ...
-def score_signed_windows(
-    path: int, block: np.ndarray, windows: np.ndarray, template: np.ndarray, out: np.ndarray
-) -> None: ...
+def estimates(
+    levels: Levels, filters: Filters, first_level: int, pad_y: int, pad_x: int
+) -> tuple[np.ndarray, np.ndarray]: ...
+def responses(levels: Levels, filters: Filters, places: np.ndarray) -> np.ndarray: ...
 def multiply_adds(path: int, repeats: int) -> float: ...

@@ -1,70 +1,66 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""Templates against pyramids and stored windows. Wrapped by the modules beside it."""
+"""Filters against pyramids. Wrapped by the modules beside it."""
 
 import numpy as np
 
 from libc.math cimport INFINITY
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int8_t, int64_t, uint8_t
-from libc.stdlib cimport free, malloc, realloc
-from libc.string cimport memcpy, memmove
+from libc.stdint cimport int8_t, int16_t, int64_t, uint8_t
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memcpy, memset
 
 cdef extern from "scan.h" nogil:
     """
-    #define correlate(path, ...) ON_PATH(path, correlate)(__VA_ARGS__)
-    #define quantise(path, ...) ON_PATH(path, quantise)(__VA_ARGS__)
-    #define score_bytes(path, ...) ON_PATH(path, score_bytes)(__VA_ARGS__)
-    #define correlate_signed(path, ...) ON_PATH(path, correlate_signed)(__VA_ARGS__)
-    #define quantise_signed(path, ...) ON_PATH(path, quantise_signed)(__VA_ARGS__)
-    #define score_signed_bytes(path, ...) ON_PATH(path, score_signed_bytes)(__VA_ARGS__)
-    #define place_on_level(path, ...) ON_PATH(path, place_part)(__VA_ARGS__)
-    #define score_floats(path, ...) ON_PATH(path, score_floats)(__VA_ARGS__)
+    #define exact_score(path, ...) ON_PATH(path, exact_score)(__VA_ARGS__)
+    #define exact_scores(path, ...) ON_PATH(path, exact_scores)(__VA_ARGS__)
+    #define to_bytes(path, ...) ON_PATH(path, to_bytes)(__VA_ARGS__)
+    #define estimate_scores(path, ...) ON_PATH(path, estimate_scores)(__VA_ARGS__)
+    #define place_at_anchor(path, ...) ON_PATH(path, place_part)(__VA_ARGS__)
     #define multiply_add_loop(path, ...) ON_PATH(path, multiply_add_loop)(__VA_ARGS__)
     """
     enum:
-        FEATURES
-        TILE
-        TILE_OUTPUTS
+        CHANNEL_PAIRS
+        LEVELS_OF_ONE
+        ESTIMATE_SLACK
 
     ctypedef struct View:
         const float *cells
-        ptrdiff_t along_stride, across_stride
-        int along, across
+        const uint8_t *bytes
+        ptrdiff_t pitch
+        int rows, columns, channels
 
-    ctypedef struct Pair:
+    ctypedef struct Filter:
         const float *taps
-        const float *spectra
+        const int8_t *bytes
+        int rows, columns
         float intercept
-        int along, across, first, stop
-        float *scores[2]
+        int16_t starts[CHANNEL_PAIRS]
+        int16_t multiples[CHANNEL_PAIRS]
+        float unit, offset, margin
 
-    size_t SCRATCH(int across)
-    void correlate(int path, const View *view, const Pair *pairs, int count, ptrdiff_t pitch,
-                   const float *waves, float *scratch)
-    void quantise(int path, const float *features, ptrdiff_t count, uint8_t *out)
-    void score_bytes(int path, const uint8_t *window, ptrdiff_t pitch, int rows, int columns,
-                     const float *taps, float *two_scores)
-    void correlate_signed(int path, const View *view, const Pair *pair, ptrdiff_t pitch)
-    void quantise_signed(int path, const float *features, ptrdiff_t count, uint8_t *out)
-    float score_signed_bytes(int path, const int8_t *window, ptrdiff_t pitch, int rows,
-                             ptrdiff_t width, const float *taps)
-    size_t PART_SCRATCH(int rows, int columns)
-    void place_on_level(int path, const View *view, Pair part, const float *costs,
-                        const int *anchors, ptrdiff_t count, float *scores, int8_t *moves,
-                        float *scratch)
-    void score_floats(int path, const float *window, ptrdiff_t pitch, int rows, int columns,
-                      const float *taps, float *two_scores)
-    double multiply_add_loop(int path, int64_t repeats, float *sink)
+    ctypedef struct Responses:
+        float *values
+        uint8_t *known
 
-TILE_CELLS, TILE_POSITIONS = TILE, TILE_OUTPUTS
+    size_t RESPONSE_FLOATS(int rows, int columns)
+    size_t RESPONSE_BLOCKS(int rows, int columns)
+    float exact_score(int path, const View *view, const Filter *filter, int y, int x)
+    void exact_scores(int path, const View *view, const Filter *filter, float *scores)
+    void to_bytes(int path, const float *features, ptrdiff_t count, uint8_t *out)
+    void estimate_scores(int path, const View *view, const Filter *sides, float *scores)
+    float place_at_anchor(int path, const View *view, const Filter *part, const float *costs, int y,
+                          int x, Responses responses, int8_t *move)
+    double multiply_add_loop(int path, int64_t repeats, int16_t *sink)
 
-# The columns of the table of pairs. Pairs of one component are adjacent.
+FEATURE_STEPS = LEVELS_OF_ONE
+
+# The columns of a pyramid's table.
 cdef enum:
-    TAPS, SPECTRA, COMPONENT, ALONG, ACROSS, OVERHANG_ALONG, OVERHANG_ACROSS
+    START, ROWS, COLUMNS
 
-# The columns of a table of windows.
+# The columns of a table of places.
 cdef enum:
-    START, PITCH, ROWS, COLUMNS, MIRRORED
+    LEVEL, ROW, COLUMN, COMPONENT, MIRRORED
 
 cdef struct Hit:
     int level, row, column, component, mirrored
@@ -74,248 +70,332 @@ cdef struct Hits:
     Hit *items
     size_t count, capacity
 
-ctypedef fused feature:
-    float
-    uint8_t
+
+cdef class Filters:
+    """Templates of one shape, each followed by its mirror image if `sides` is 2."""
+
+    cdef Filter *items
+    cdef readonly int count, sides, channels
+    cdef object arrays
+
+    def __cinit__(self, const float[:, :, :, ::1] taps, const float[::1] intercepts, rounded):
+        cdef const int8_t[:, :, ::1] weights
+        cdef const int16_t[:, ::1] starts, multiples
+        cdef Filter *each
+        cdef int k
+        self.count, self.channels, self.arrays = taps.shape[0], taps.shape[3], (taps, rounded)
+        self.sides = 1 if rounded is None else 2
+        self.items = <Filter *>calloc(self.count, sizeof(Filter))
+        if self.items == NULL:
+            raise MemoryError()
+        for k in range(self.count):
+            each = self.items + k
+            each.taps, each.intercept = &taps[k, 0, 0, 0], intercepts[k]
+            each.rows, each.columns = taps.shape[1], taps.shape[2]
+            if rounded is not None:
+                weights, starts, multiples = rounded.weights, rounded.starts, rounded.multiples
+                each.bytes, each.unit = &weights[k, 0, 0], rounded.units[k]
+                each.offset, each.margin = rounded.offsets[k] + intercepts[k], rounded.margins[k]
+                memcpy(each.starts, &starts[k, 0], sizeof(each.starts))
+                memcpy(each.multiples, &multiples[k, 0], sizeof(each.multiples))
+
+    def __dealloc__(self):
+        free(self.items)
 
 
-cdef int append(Hits *hits, Hit hit) noexcept nogil:
-    cdef Hit *larger
-    if hits.count == hits.capacity:
-        larger = <Hit *>realloc(hits.items, (2 * hits.capacity + 1024) * sizeof(Hit))
-        if larger == NULL:
-            return -1
-        hits.items, hits.capacity = larger, 2 * hits.capacity + 1024
-    hits.items[hits.count] = hit
-    hits.count += 1
-    return 0
+cdef class Levels:
+    """A pyramid as the kernels read it. Given `room`, it holds the cells as bytes there too."""
+
+    cdef const float[::1] block
+    cdef uint8_t[::1] room
+    cdef const int64_t[:, ::1] table
+    cdef int path, channels, pad_y, pad_x
+    cdef bint has_bytes
+
+    def __cinit__(self, int path, block, table, int channels, padding, room):
+        self.path, self.block, self.table, self.channels = path, block, table, channels
+        self.pad_y, self.pad_x = padding
+        self.has_bytes = room is not None
+        if self.has_bytes:
+            self.room = room
+            with nogil:
+                to_bytes(path, &self.block[0], self.block.shape[0], &self.room[0])
+
+    cdef View view(self, int level, int pad_y, int pad_x) noexcept nogil:
+        """A level with only this much of its padding; empty if it has no cell of the image."""
+        cdef int rows = self.table[level, ROWS] - 2 * self.pad_y
+        cdef int columns = self.table[level, COLUMNS] - 2 * self.pad_x
+        cdef ptrdiff_t pitch = self.table[level, COLUMNS] * self.channels
+        cdef ptrdiff_t start = (self.table[level, START] + (self.pad_y - pad_y) * pitch
+                                + (self.pad_x - pad_x) * self.channels)
+        if rows <= 0 or columns <= 0:
+            return View(NULL, NULL, 0, 0, 0, 0)
+        cdef View view = View(&self.block[start], NULL, pitch, rows + 2 * pad_y,
+                              columns + 2 * pad_x, self.channels)
+        if self.has_bytes:
+            view.bytes = &self.room[start]
+        return view
+
+    cdef int check(self, Filters filters, int pad_y, int pad_x) except -1:
+        if pad_y > self.pad_y or pad_x > self.pad_x:
+            raise ValueError(f"the pyramid needs a padding of {(pad_y, pad_x)}")
+        if filters.channels != self.channels or (filters.sides == 2) != self.has_bytes:
+            raise ValueError("the pyramid holds other features than the templates")
+        return 0
 
 
-cdef inline bint is_peak(const Pair *pair, ptrdiff_t pitch, int first, int stop, int x, int y,
-                         float score) noexcept nogil:
-    cdef int i, j
-    for j in range(max(y - 1, pair.first), min(y + 2, pair.stop)):
-        for i in range(max(x - 1, first), min(x + 2, stop)):
-            if max(pair.scores[0][j * pitch + i], pair.scores[1][j * pitch + i]) > score:
-                return False
-    return True
+cdef struct Scan:
+    # One component on one level. `scores` holds a map for each template: [row][column][side].
+    View view
+    const Filter *filters
+    const float *scores
+    ptrdiff_t map_length
+    int path, count, sides, rows, columns
+    float margin
 
 
-cdef int collect(const Pair *pair, ptrdiff_t pitch, int first, int stop, float threshold,
-                 bint peaks, bint transposed, Hit corner, Hits *hits) noexcept nogil:
-    """Append the positions where the better of a template and its mirror passes the threshold."""
+cdef inline float estimate_at(const Scan *s, ptrdiff_t position) noexcept nogil:
+    cdef const float *sides = s.scores + position * s.sides
+    cdef float best = max(sides[0], sides[s.sides - 1])
+    cdef int k = s.sides
+    while k < s.count:
+        sides, k = sides + s.map_length, k + s.sides
+        best = max(best, sides[0], sides[s.sides - 1])
+    return best
+
+
+cdef float score_at(const Scan *s, int y, int x, int *mirrored) noexcept nogil:
+    """The exact best score, from the filters whose estimates could be the best."""
+    cdef ptrdiff_t position = <ptrdiff_t>y * s.columns + x
+    cdef float score, best = -INFINITY, estimate = estimate_at(s, position)
+    cdef int k
+    mirrored[0] = 0
+    if s.sides == 1:
+        return estimate
+    for k in range(s.count):
+        if s.scores[k // 2 * s.map_length + 2 * position + k % 2] >= estimate - 2 * s.margin:
+            score = exact_score(s.path, &s.view, s.filters + k, y, x)
+            if score > best:
+                best, mirrored[0] = score, k % 2
+    return best
+
+
+cdef bint is_beaten(const Scan *s, int y, int x, float score, bint exactly) noexcept nogil:
+    """Whether a neighbour scores more: surely by its estimate, or else `exactly`."""
+    cdef int i, j, side
+    cdef float other
+    for j in range(max(y - 1, 0), min(y + 2, s.rows)):
+        for i in range(max(x - 1, 0), min(x + 2, s.columns)):
+            other = estimate_at(s, <ptrdiff_t>j * s.columns + i)
+            if other - s.margin > score:
+                return True
+            if exactly and other + s.margin > score and (i != x or j != y):
+                if score_at(s, j, i, &side) > score:
+                    return True
+    return False
+
+
+cdef int collect(const Scan *s, float threshold, bint peaks, Hit corner, Hits *hits) noexcept nogil:
+    """Append the positions that pass. An estimate only ever rules a position out."""
     cdef Hit hit = corner
-    cdef int x, y
-    cdef const float *plain
-    cdef const float *mirrored
-    for y in range(pair.first, pair.stop):
-        plain, mirrored = pair.scores[0] + y * pitch, pair.scores[1] + y * pitch
-        for x in range(first, stop):
-            hit.score = max(plain[x], mirrored[x])
-            if hit.score >= threshold and (
-                    not peaks or is_peak(pair, pitch, first, stop, x, y, hit.score)):
-                hit.row = corner.row + (x if transposed else y)
-                hit.column = corner.column + (y if transposed else x)
-                hit.mirrored = mirrored[x] > plain[x]
-                if append(hits, hit):
+    cdef Hit *larger
+    cdef float estimate
+    cdef int y, x
+    for y in range(s.rows):
+        for x in range(s.columns):
+            estimate = estimate_at(s, <ptrdiff_t>y * s.columns + x) + s.margin
+            if not estimate >= threshold or (peaks and is_beaten(s, y, x, estimate, False)):
+                continue
+            hit.score = score_at(s, y, x, &hit.mirrored)
+            if not hit.score >= threshold or (peaks and is_beaten(s, y, x, hit.score, True)):
+                continue
+            if hits.count == hits.capacity:
+                larger = <Hit *>realloc(hits.items, (2 * hits.capacity + 1024) * sizeof(Hit))
+                if larger == NULL:
                     return -1
+                hits.items, hits.capacity = larger, 2 * hits.capacity + 1024
+            hit.row, hit.column = corner.row + y, corner.column + x
+            hits.items[hits.count] = hit
+            hits.count += 1
     return 0
 
 
-def scan(int path, const float[::1] block, const int64_t[:, ::1] levels, int skip_y, int skip_x,
-         const float[::1] weights, const int64_t[:, ::1] table, const float[::1] intercepts,
-         bint transposed, const float[::1] waves, float threshold, bint peaks,
-         int channels, bint is_signed):
-    """Hits as int32 rows of level, row, column, component, mirrored and the score's bits."""
-    cdef int count = table.shape[0], components = table[count - 1, COMPONENT] + 1
-    cdef int i, level, widest = 0, pad_along = 0, pad_across = 0, margin, failed = 0
-    cdef ptrdiff_t rows, columns, pitch, size, largest = 0, j
-    for i in range(count):
-        widest = max(widest, table[i, ACROSS])
-        pad_along = max(pad_along, table[i, OVERHANG_ALONG])
-        pad_across = max(pad_across, table[i, OVERHANG_ACROSS])
-    for level in range(levels.shape[0]):
-        largest = max(largest, (levels[level, 1] + TILE_OUTPUTS) * (levels[level, 2] + TILE_OUTPUTS))
-
-    cdef size_t floats = SCRATCH(widest) + 2 * components * largest + 16
-    cdef Pair *pairs = <Pair *>malloc(count * sizeof(Pair) + floats * sizeof(float))
-    if pairs == NULL:
-        raise MemoryError()
-    cdef float *scratch = <float *>((<size_t>(pairs + count) + 63) // 64 * 64)
-    cdef float *scores = scratch + SCRATCH(widest)
-    cdef const float *inverse = &waves[0] if waves.shape[0] else NULL
+def scan(Levels levels, Filters filters, int component, int pad_y, int pad_x, float threshold,
+         bint peaks):
+    """One component's hits, as int32 rows of a place and the score's bits."""
+    levels.check(filters, pad_y, pad_x)
+    cdef Scan s
+    cdef int level, k, failed = 0
+    s.path, s.filters, s.count, s.sides = levels.path, filters.items, filters.count, filters.sides
+    s.map_length, s.margin = ESTIMATE_SLACK, 0
+    for level in range(levels.table.shape[0]):
+        s.map_length = max(s.map_length, ESTIMATE_SLACK
+                           + s.sides * levels.table[level, ROWS] * levels.table[level, COLUMNS])
+    for k in range(s.count):
+        s.margin = max(s.margin, s.filters[k].margin)
+    cdef float[::1] scores = np.empty(s.count // s.sides * s.map_length, np.float32)
     cdef Hits hits = Hits(NULL, 0, 0)
-    cdef View view
-    cdef uint8_t[::1] result
-
+    cdef int[:, ::1] out
+    s.scores = &scores[0]
     with nogil:
-        for i in range(count):
-            pairs[i].taps, pairs[i].spectra = &weights[table[i, TAPS]], &weights[table[i, SPECTRA]]
-            pairs[i].along, pairs[i].across = table[i, ALONG], table[i, ACROSS]
-            pairs[i].intercept = intercepts[i]
-            pairs[i].first = pad_across - table[i, OVERHANG_ACROSS]
-        for level in range(levels.shape[0]):
-            rows, columns = levels[level, 1] - 2 * skip_y, levels[level, 2] - 2 * skip_x
-            if rows <= 0 or columns <= 0:
+        for level in range(levels.table.shape[0]):
+            s.view = levels.view(level, pad_y, pad_x)
+            s.rows = s.view.rows - s.filters.rows + 1
+            s.columns = s.view.columns - s.filters.columns + 1
+            if s.rows <= 0 or s.columns <= 0:
                 continue
-            j = levels[level, 2] * channels
-            view.cells = &block[levels[level, 0] + skip_y * j + skip_x * channels]
-            if transposed:
-                view = View(view.cells, j, channels, rows, columns)
-            else:
-                view = View(view.cells, channels, j, columns, rows)
-            if view.along == 2 * pad_along or view.across == 2 * pad_across:
-                continue
-            pitch = view.along + TILE_OUTPUTS
-            size = view.across * pitch
-            for j in range(2 * components * size):
-                scores[j] = -INFINITY
-            for i in range(count):
-                pairs[i].stop = view.across - pairs[i].first - pairs[i].across + 1
-                pairs[i].scores[0] = scores + 2 * table[i, COMPONENT] * size
-                pairs[i].scores[1] = pairs[i].scores[0] + size
-                if is_signed:
-                    correlate_signed(path, &view, &pairs[i], pitch)
-            if not is_signed:
-                correlate(path, &view, pairs, count, pitch, inverse, scratch)
-            for i in range(count):
-                if i == 0 or table[i, COMPONENT] != table[i - 1, COMPONENT]:
-                    margin = pad_along - table[i, OVERHANG_ALONG]
-                    failed |= collect(
-                        &pairs[i], pitch, margin, view.along - margin - pairs[i].along + 1,
-                        threshold, peaks, transposed,
-                        Hit(level, skip_y, skip_x, table[i, COMPONENT], 0, 0), &hits)
+            for k in range(s.count // s.sides):
+                if s.sides == 2:
+                    estimate_scores(s.path, &s.view, s.filters + 2 * k, &scores[k * s.map_length])
+                else:
+                    exact_scores(s.path, &s.view, s.filters + k, &scores[k * s.map_length])
+            failed |= collect(
+                &s, threshold, peaks,
+                Hit(level, levels.pad_y - pad_y, levels.pad_x - pad_x, component, 0, 0), &hits)
     try:
         if failed:
             raise MemoryError()
-        found = np.empty((hits.count, 6), np.int32)
+        out = found = np.empty((hits.count, 6), np.int32)
         if hits.count:
-            result = found.reshape(-1).view(np.uint8)
-            memcpy(&result[0], hits.items, hits.count * sizeof(Hit))
+            memcpy(&out[0, 0], hits.items, hits.count * sizeof(Hit))
         return found
     finally:
         free(hits.items)
-        free(pairs)
 
 
-def place_part(int path, const float[::1] block, const int64_t[:, ::1] levels, int skip_y,
-               int skip_x, const float[:, :, ::1] taps, const float[::1] costs,
-               const int[::1] level_of, const int[:, ::1] anchors, float[::1] scores,
-               int8_t[:, ::1] moves):
-    """Anchors of one level are adjacent. They count from `skip` cells into the padding."""
-    cdef ptrdiff_t first = 0, stop, level, pitch, count = level_of.shape[0]
-    cdef size_t floats = 0
-    for stop in range(count):
-        level = level_of[stop]
-        if not 0 <= level < levels.shape[0] or levels[level, 0] < 0:
-            raise IndexError(f"the pyramid has no level {level}")
-        floats = max(floats, PART_SCRATCH(levels[level, 1], levels[level, 2]))
-    if not count:
-        return
-    cdef float[::1] scratch = np.empty(floats, np.float32)
+def estimates(Levels levels, Filters filters, int first_level, int pad_y, int pad_x):
+    """Every estimate of one template, by level, row, column and side; and each level's shape."""
+    levels.check(filters, pad_y, pad_x)
+    sizes = np.zeros((levels.table.shape[0], 2), np.int64)
+    cdef int64_t[:, ::1] shapes = sizes
+    cdef ptrdiff_t level, total = 0
     cdef View view
-    cdef Pair part
-    part.taps, part.intercept = &taps[0, 0, 0], 0
-    part.across, part.along = taps.shape[0], taps.shape[1]
+    for level in range(first_level, shapes.shape[0]):
+        view = levels.view(level, pad_y, pad_x)
+        shapes[level, 0] = max(view.rows - filters.items.rows + 1, 0)
+        shapes[level, 1] = max(view.columns - filters.items.columns + 1, 0)
+        total += 2 * shapes[level, 0] * shapes[level, 1]
+    result = np.empty(total + ESTIMATE_SLACK, np.float32)
+    cdef float[::1] scores = result
     with nogil:
-        while first < count:
-            level, stop = level_of[first], first
-            while stop < count and level_of[stop] == level:
-                stop += 1
-            pitch = levels[level, 2] * FEATURES
-            view = View(&block[levels[level, 0] + skip_y * pitch + skip_x * FEATURES], FEATURES,
-                        pitch, levels[level, 2] - 2 * skip_x, levels[level, 1] - 2 * skip_y)
-            place_on_level(path, &view, part, &costs[0], &anchors[first, 0], stop - first,
-                           &scores[first], &moves[first, 0], &scratch[0])
-            first = stop
+        total = 0
+        for level in range(first_level, shapes.shape[0]):
+            if shapes[level, 0] and shapes[level, 1]:
+                view = levels.view(level, pad_y, pad_x)
+                estimate_scores(levels.path, &view, filters.items, &scores[total])
+                total += 2 * shapes[level, 0] * shapes[level, 1]
+    return result[:total], sizes
 
 
-cdef int check_windows(const int64_t[:, ::1] windows, ptrdiff_t size, int channels) except -1:
-    cdef ptrdiff_t i
-    for i in range(windows.shape[0]):
-        if (min(windows[i, START], windows[i, PITCH], windows[i, ROWS] - 1, windows[i, COLUMNS]) < 0
-                or windows[i, START] + (windows[i, ROWS] - 1) * windows[i, PITCH]
-                + windows[i, COLUMNS] * channels > size):
-            raise IndexError(f"window {i} lies outside its block")
-    return 0
-
-
-def locate(const int64_t[:, ::1] levels, const int[:, :] places, const int64_t[:, :] shapes,
-           int channels):
-    """The table of the windows at `places` in a pyramid, each of its own rows and columns."""
-    result = np.empty((places.shape[0], 5), np.int64)
-    cdef int64_t[:, ::1] out = result
-    cdef ptrdiff_t i, level
-    for i in range(places.shape[0]):
-        level = places[i, 0]
-        if not 0 <= level < levels.shape[0]:
-            raise IndexError(f"window {i} lies outside its pyramid")
-        out[i, PITCH] = levels[level, 2] * channels
-        out[i, START] = levels[level, 0] + places[i, 1] * out[i, PITCH] + places[i, 2] * channels
-        out[i, ROWS], out[i, COLUMNS], out[i, MIRRORED] = shapes[i, 0], shapes[i, 1], places[i, 4]
+def responses(Levels levels, Filters filters, const int[:, :] places):
+    """places × templates: the exact scores, on each place's own side."""
+    levels.check(filters, 0, 0)
+    result = np.empty((places.shape[0], filters.count // filters.sides), np.float32)
+    cdef float[:, ::1] out = result
+    cdef ptrdiff_t i, k
+    cdef View view
+    with nogil:
+        for i in range(places.shape[0]):
+            if not 0 <= places[i, LEVEL] < levels.table.shape[0]:
+                raise IndexError(f"the pyramid has no level {places[i, LEVEL]}")
+            view = levels.view(places[i, LEVEL], levels.pad_y, levels.pad_x)
+            if not (0 <= places[i, ROW] <= view.rows - filters.items.rows
+                    and 0 <= places[i, COLUMN] <= view.columns - filters.items.columns
+                    and 0 <= places[i, MIRRORED] < filters.sides):
+                raise IndexError(f"window {i} lies outside its pyramid")
+            for k in range(out.shape[1]):
+                out[i, k] = exact_score(
+                    levels.path, &view, filters.items + k * filters.sides + places[i, MIRRORED],
+                    places[i, ROW], places[i, COLUMN])
     return result
 
 
-def cut(int path, const feature[::1] block, const int64_t[:, ::1] windows,
-        const uint8_t[::1] permutation, uint8_t[::1] out, int channels, bint is_signed):
-    """Write the windows into `out` as bytes, one after another."""
-    cdef ptrdiff_t i, y, x, f, start, width
-    cdef uint8_t *target = &out[0]
-    cdef uint8_t left[FEATURES]
-    cdef uint8_t right[FEATURES]
-    check_windows(windows, block.shape[0], channels)
-    with nogil:
-        for i in range(windows.shape[0]):
-            width = windows[i, COLUMNS] * channels
-            for y in range(windows[i, ROWS]):
-                start = windows[i, START] + y * windows[i, PITCH]
-                if feature is uint8_t:
-                    memmove(target, &block[start], width)
-                elif is_signed:
-                    quantise_signed(path, &block[start], width, target)
-                else:
-                    quantise(path, &block[start], width, target)
-                if windows[i, MIRRORED] and not is_signed:
-                    for x from 0 <= x < width // 2 by FEATURES:
-                        memcpy(left, target + x, FEATURES)
-                        memcpy(right, target + width - FEATURES - x, FEATURES)
-                        for f in range(FEATURES):
-                            target[x + f] = right[permutation[f]]
-                            target[width - FEATURES - x + f] = left[permutation[f]]
-                target += width
+cdef class Placer:
+    """Places a star's parts for root `places`, which are in order of level, and adds to `scores`.
 
+    `anchors` are sides × parts × 2, and `costs` sides × parts × 4. A part may lie `padding` cells
+    outside the image. `moves` is places × parts × 2.
+    """
 
-def score_windows(int path, const feature[::1] block, const int64_t[:, ::1] windows,
-                  const float[::1] taps, float[:, ::1] out):
-    cdef ptrdiff_t i
-    check_windows(windows, block.shape[0], FEATURES)
-    for i in range(windows.shape[0]):
-        if windows[i, ROWS] * windows[i, COLUMNS] * 2 * FEATURES != taps.shape[0]:
-            raise ValueError(f"window {i} is not the size of the template")
-    with nogil:
-        for i in range(windows.shape[0]):
-            if feature is float:
-                score_floats(path, &block[windows[i, START]], windows[i, PITCH], windows[i, ROWS],
-                             windows[i, COLUMNS], &taps[0], &out[i, 0])
-            else:
-                score_bytes(path, &block[windows[i, START]], windows[i, PITCH], windows[i, ROWS],
-                            windows[i, COLUMNS], &taps[0], &out[i, 0])
+    cdef Levels levels
+    cdef Filters parts
+    cdef const int64_t[:, :, ::1] anchors
+    cdef const float[:, :, ::1] costs
+    cdef const int[:, ::1] places
+    cdef float[::1] scores, values
+    cdef uint8_t[::1] known
+    cdef int8_t[:, :, ::1] moves
+    cdef int interval, pad_y, pad_x
 
+    def __cinit__(self, Levels levels, Filters parts, anchors, costs, int interval, padding,
+                  places, scores, moves):
+        self.levels, self.parts, self.anchors, self.costs = levels, parts, anchors, costs
+        self.places, self.scores, self.moves, self.interval = places, scores, moves, interval
+        self.pad_y, self.pad_x = padding
+        levels.check(parts, self.pad_y, self.pad_x)
+        cdef ptrdiff_t i, level, rows = 0, columns = 0
+        for i in range(self.places.shape[0]):
+            level = self.places[i, LEVEL] - interval
+            if not 0 <= level < levels.table.shape[0] or levels.table[level, START] < 0:
+                raise IndexError(f"the pyramid has no level {level}")
+            rows = max(rows, levels.table[level, ROWS])
+            columns = max(columns, levels.table[level, COLUMNS])
+        self.values = np.empty(RESPONSE_FLOATS(rows, columns), np.float32)
+        self.known = np.empty(RESPONSE_BLOCKS(rows, columns), np.uint8)
 
-def score_signed_windows(int path, const int8_t[::1] block, const int64_t[:, ::1] windows,
-                         const float[:, :, ::1] template, float[:, ::1] out):
-    cdef ptrdiff_t i, rows = template.shape[0], columns = template.shape[1]
-    check_windows(windows, block.shape[0], template.shape[2])
-    for i in range(windows.shape[0]):
-        if windows[i, ROWS] != rows or windows[i, COLUMNS] != columns or template.shape[2] % FEATURES:
-            raise ValueError(f"window {i} is not the size of the template")
-    with nogil:
-        for i in range(windows.shape[0]):
-            out[i, 0] = score_signed_bytes(path, &block[windows[i, START]], windows[i, PITCH], rows,
-                                           columns * template.shape[2], &template[0, 0, 0])
+    cdef inline (int, int) at_rest(self, ptrdiff_t i, int part) noexcept nogil:
+        """Both levels lack a ring of one cell, so a root's cell c starts at the fine cell 2c + 1."""
+        cdef const int64_t *anchor = &self.anchors[self.places[i, MIRRORED], part, 0]
+        return (2 * (self.places[i, ROW] - self.levels.pad_y) + 1 + anchor[0] + self.pad_y,
+                2 * (self.places[i, COLUMN] - self.levels.pad_x) + 1 + anchor[1] + self.pad_x)
+
+    def place(self, int part, const int64_t[::1] which, bint exact):
+        """Unless `exact`, the best move and its score are by estimates."""
+        cdef Responses known = Responses(&self.values[0], &self.known[0])
+        cdef ptrdiff_t i, k
+        cdef int side, level, y, x
+        cdef View view
+        with nogil:
+            for side in range(2):
+                level = -1
+                for k in range(which.shape[0]):
+                    i = which[k]
+                    if self.places[i, MIRRORED] != side:
+                        continue
+                    if self.places[i, LEVEL] != level:
+                        level = self.places[i, LEVEL]
+                        view = self.levels.view(level - self.interval, self.pad_y, self.pad_x)
+                        if exact:
+                            view.bytes = NULL
+                        memset(known.known, 0, RESPONSE_BLOCKS(view.rows, view.columns))
+                    y, x = self.at_rest(i, part)
+                    self.scores[i] += place_at_anchor(
+                        self.levels.path, &view, self.parts.items + 2 * part + side,
+                        &self.costs[side, part, 0], y, x, known, &self.moves[i, part, 0])
+
+    def exact_scores(self, const int64_t[::1] which):
+        """What all the parts add, where they have been placed."""
+        result = np.zeros(which.shape[0], np.float32)
+        cdef float[::1] out = result
+        cdef const float *costs
+        cdef ptrdiff_t i, k
+        cdef int part, side, y, x, dy, dx
+        cdef View view
+        with nogil:
+            for k in range(which.shape[0]):
+                i, side = which[k], self.places[which[k], MIRRORED]
+                view = self.levels.view(self.places[i, LEVEL] - self.interval, self.pad_y, self.pad_x)
+                for part in range(self.moves.shape[1]):
+                    y, x = self.at_rest(i, part)
+                    dy, dx = self.moves[i, part, 0], self.moves[i, part, 1]
+                    costs = &self.costs[side, part, 0]
+                    out[k] += exact_score(
+                        self.levels.path, &view, self.parts.items + 2 * part + side, y + dy, x + dx
+                    ) - (costs[0] * dy + costs[1]) * dy - (costs[2] * dx + costs[3]) * dx
+        return result
 
 
 def multiply_adds(int path, int64_t repeats):
-    """Run nothing but multiply-adds, and return the floating-point operations done."""
-    cdef float[2] sink = [0.5, 0.25]
+    """Run nothing but the estimates' multiply-adds, and return how many."""
+    cdef int16_t[16] sink = [1] * 16
     return multiply_add_loop(path, repeats, sink)

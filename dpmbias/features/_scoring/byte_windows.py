@@ -8,10 +8,9 @@ of its rows of cells to the next, its rows, its columns, and whether to mirror i
 
 import numpy as np
 
-from dpmbias.features._hog.hog import FEATURES, MIRRORED_FEATURES
+from dpmbias.features._hog.hog import FEATURES, MIRRORED_FEATURES, mirror_hog
 from dpmbias.features._hog.pyramid import Pyramid
-from dpmbias.features._scoring import _scan
-from dpmbias.features._scoring.filter_bank import with_mirror
+from dpmbias.features._scoring import _windows
 from dpmbias.features._simd import path_index
 
 BYTE_SCALE, SIGNED_BYTE_SCALE = 1 / 255, 2 / 127
@@ -25,14 +24,14 @@ def cut_windows(block: np.ndarray, windows: np.ndarray, channels: int = FEATURES
 
 def cut_from_pyramid(pyramid: Pyramid, places: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """`cut_windows` for `places` as in `Hits`, each with its own `shapes` (rows, columns)."""
-    windows = _scan.locate(pyramid._table, places, shapes, pyramid._channels)
+    windows = _windows.locate(pyramid._table, places, shapes, pyramid._channels)
     return _cut(pyramid._block, windows, pyramid._channels, pyramid._signed)
 
 
 def _cut(block: np.ndarray, windows: np.ndarray, channels: int, signed: bool) -> np.ndarray:
     out = np.empty(int(windows[:, ROWS] @ windows[:, COLUMNS]) * channels, np.uint8)
     if out.size:
-        _scan.cut(path_index(), block, windows, MIRRORED_FEATURES, out, channels, signed)
+        _windows.cut(path_index(), block, windows, MIRRORED_FEATURES, out, channels, signed)
     return out.view(np.int8) if signed else out
 
 
@@ -41,7 +40,7 @@ def compact(block: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> None:
     if len(starts):
         zeros, block = np.zeros_like(starts), block.view(np.uint8)
         windows = np.column_stack([starts, zeros, zeros + 1, lengths, zeros])
-        _scan.cut(path_index(), block, windows, MIRRORED_FEATURES, block, 1, False)
+        _windows.cut(path_index(), block, windows, MIRRORED_FEATURES, block, 1, False)
 
 
 def whole_windows(starts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -56,8 +55,9 @@ def score_windows(block: np.ndarray, windows: np.ndarray, template: np.ndarray) 
     """n × sides: each window against a template and, for HOG, against its mirror image."""
     if block.dtype == np.int8:
         out, taps = np.empty((len(windows), 1), np.float32), template.astype(np.float32, "C")
-        _scan.score_signed_windows(path_index(), block, windows, taps, out)
+        _windows.score_signed_windows(path_index(), block, windows, taps, out)
     else:
         out = np.empty((len(windows), 2), np.float32)
-        _scan.score_windows(path_index(), block, windows, with_mirror(template).ravel(), out)
+        taps = np.stack([template, mirror_hog(template)], axis=2).astype(np.float32)
+        _windows.score_windows(path_index(), block, windows, taps.ravel(), out)
     return out

@@ -8,55 +8,54 @@
 #include "dispatch.h"
 
 #define FEATURES 32
-#define TILE 32         /* cells in one Fourier transform */
-#define TILE_OUTPUTS 24 /* the most positions that one transform scores */
-#define BAND 48         /* positions across that are transformed together */
+#define CHANNEL_PAIRS (FEATURES / 2)
+#define LEVELS_OF_ONE 100 /* an estimate reads the feature x as the byte round(100 x) */
 
-/* Part of a level. "Along" is the axis that is transformed, rows or columns; "across" the other. */
+/* A rectangle of one level's cells. A cell has any multiple of FEATURES channels. */
 typedef struct {
     const float *cells;
-    ptrdiff_t along_stride, across_stride; /* in floats */
-    int along, across;                     /* in cells */
+    const uint8_t *bytes; /* the same cells for estimates, or NULL */
+    ptrdiff_t pitch;      /* features from one row to the next */
+    int rows, columns, channels;
 } View;
 
-/* A template and its mirror image. */
+/* One side of one template. filters.py says how its 8-bit form is made. */
 typedef struct {
-    const float *taps;    /* [across][along][2][FEATURES] */
-    const float *spectra; /* [TILE][across][2][FEATURES]: conjugated above TILE / 2 */
+    const float *taps;
+    const int8_t *bytes;
+    int rows, columns;
     float intercept;
-    int along, across;
-    int first, stop;      /* the positions across to score */
-    float *scores[2];     /* [position across][pitch]; each keeps the larger of old and new */
-} Pair;
+    int16_t starts[CHANNEL_PAIRS], multiples[CHANNEL_PAIRS];
+    float unit, offset; /* from an integer sum to a score */
+    float margin;       /* how far an estimate may lie from the score */
+} Filter;
 
-/* Floats of scratch that correlate needs, when no template is more than `across` cells across. */
-#define SCRATCH(across) ((size_t)TILE * FEATURES * ((BAND + (across)) | 1) + BAND * 17 * 4)
+/* A filter's score at one position. */
+DECLARE_KERNEL(float, exact_score, (const View *view, const Filter *filter, int y, int x));
+/* The scores at every position, row after row. */
+DECLARE_KERNEL(void, exact_scores, (const View *view, const Filter *filter, float *scores));
 
-/* Score every position. `pitch` must exceed view->along by TILE_OUTPUTS. With `waves` (see
- * filter_bank.py) tiles go through the Fourier transform; with NULL all is done directly. */
-DECLARE_KERNEL(void, correlate, (const View *view, const Pair *pairs, int count, ptrdiff_t pitch,
-                                 const float *waves, float *scratch));
-DECLARE_KERNEL(void, quantise, (const float *features, ptrdiff_t count, uint8_t *out));
-DECLARE_KERNEL(void, score_bytes, (const uint8_t *window, ptrdiff_t pitch, int rows, int columns,
-                                   const float *taps, float *two_scores));
-DECLARE_KERNEL(void, score_floats, (const float *window, ptrdiff_t pitch, int rows, int columns,
-                                    const float *taps, float *two_scores));
-/* The same for a network's maps: any multiple of FEATURES channels, signed, with no mirror.
- * Along is a row, taps are [across][along][channels], and only scores[0] is written. */
-DECLARE_KERNEL(void, correlate_signed, (const View *view, const Pair *pair, ptrdiff_t pitch));
-DECLARE_KERNEL(void, quantise_signed, (const float *features, ptrdiff_t count, uint8_t *out));
-DECLARE_KERNEL(float, score_signed_bytes, (const int8_t *window, ptrdiff_t pitch, int rows,
-                                           ptrdiff_t width, const float *taps));
+DECLARE_KERNEL(void, to_bytes, (const float *features, ptrdiff_t count, uint8_t *out));
+/* Estimates for a filter and the next one, its mirror image: [row][column][side]. Writes up to
+ * ESTIMATE_SLACK floats past the end. */
+#define ESTIMATE_SLACK 12
+DECLARE_KERNEL(void, estimate_scores, (const View *view, const Filter *sides, float *scores));
 
 #define REACH 4 /* cells that a part may move each way */
-/* Floats of scratch that place_part needs for a level. */
-#define PART_SCRATCH(rows, columns) ((size_t)((rows) + 1) * ((columns) + 16) * 5 / 4 + 16)
+/* A part's responses on one level, as far as they are known. `known` starts as zeros. */
+typedef struct {
+    float *values;  /* RESPONSE_FLOATS of them */
+    uint8_t *known; /* RESPONSE_BLOCKS of them */
+} Responses;
+#define RESPONSE_FLOATS(rows, columns) ((size_t)((rows) + 1) * ((columns) + 16))
+#define RESPONSE_BLOCKS(rows, columns) ((size_t)((rows) / 3 + 1) * ((columns) / 4 + 1))
 
-/* For each of `count` anchors (row, column), add to its score the part's best response less its
- * cost, and give the move (down, across). `costs` multiply dy^2, dy, dx^2 and dx. */
-DECLARE_KERNEL(void, place_part, (const View *view, Pair part, const float *costs,
-                                  const int *anchors, ptrdiff_t count, float *scores, int8_t *moves,
-                                  float *scratch));
-DECLARE_KERNEL(double, multiply_add_loop, (int64_t repeats, float *sink));
+/* The best of a part's responses around an anchor, less the move's cost. `costs` multiply dy^2, dy,
+ * dx^2 and dx. Writes the move (down, across). Responses are estimates if the view has bytes. */
+DECLARE_KERNEL(float, place_part, (const View *view, const Filter *part, const float *costs, int y,
+                                   int x, Responses responses, int8_t *move));
+
+/* The CPU's ceiling for estimates. Returns the products made. */
+DECLARE_KERNEL(double, multiply_add_loop, (int64_t repeats, int16_t *sink));
 
 #endif

@@ -3,28 +3,25 @@
 A root alone says little, so the cascade first ranks every position by the root with its parts
 folded in, at rest and at the root's resolution. Then it scores one part after another, at a
 shrinking share of the best positions so far. Its thresholds are thus quantiles, which need no
-training images.
+training images. Parts are placed by 8-bit estimates, and then scored exactly where they lie.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.features._hog._hog import aligned_floats
-from dpmbias.features._hog.hog import FEATURES, mirror_hog
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.features._scoring import _scan
-from dpmbias.features._scoring.byte_windows import score_windows
-from dpmbias.features._scoring.filter_bank import FilterBank, Hits
-from dpmbias.features._simd import path_index
+from dpmbias.features._scoring.filter_bank import Hits
+from dpmbias.features._scoring.filters import filters_of, levels_of
 
 # The shares of a component's positions at which the first part is scored, the second, and so on.
 # Chosen from the ranks of true detections on VOC2007's val split.
 _SHARES = np.array([0.03, 0.012, 0.006, 0.004, 0.003, 0.002])
 _FOLDED_WEIGHT = 0.3
 _FEWEST = 64
+_ESTIMATE_MARGIN = 0.1
 _KEY_STRIDES = np.array([1 << 50, 1 << 28, 1 << 6, 1])
 
 
@@ -66,80 +63,81 @@ class StarBank:
         *,
         cascade: bool = True,
     ) -> None:
-        self._stars, self._padding, self._cascade = stars, padding, cascade
-        self._folded = [
-            FilterBank([_folded(star)[None] for star in its], [[0.0]] * len(its), overhangs)
+        self._cascade = cascade
+        self._components = [
+            _Component(star, c, overhangs[c].tolist(), padding)
             for its in stars
+            for c, star in enumerate(its)
         ]
-        self._taps = {id(star): _both_sides(star.parts) for its in stars for star in its}
 
     def scan(self, pyramid: Pyramid, threshold: float, *, peaks: bool = False) -> Hits:
         """As `FilterBank.scan`, with the parts' moves."""
-        table = pyramid._table.copy()
-        table[: levels_per_octave(pyramid)] = -1, 0, 0
-        found = []
-        for stars, bank in zip(self._stars, self._folded, strict=True):
-            ranked = bank.scan(replace(pyramid, _table=table), -np.inf)
-            for component, star in enumerate(stars):
-                its = np.flatnonzero(ranked.places[:, 3] == component)
-                total = 2 * len(its) if self._cascade else None
-                if total:
-                    its = its[_best(ranked.scores[its], _beam(0, total) // 2)]
-                hits = self._score(star, ranked.places[its], pyramid, total)
-                found.append(hits.take((hits.scores >= threshold) & (hits.scores > -np.inf)))
+        found = [each.scan(pyramid, threshold, self._cascade) for each in self._components]
         return _best_of_each(_joined(found), peaks)
 
     def score(self, pyramid: Pyramid, places: np.ndarray) -> Hits:
-        """Both sides of `places` (n × 4, padded and in order of level), under the first vector."""
-        places = np.pad(places, ((0, 0), (0, 1))).astype(np.int32)
-        stars = enumerate(self._stars[0])
-        return _joined([self._score(s, places[places[:, 3] == c], pyramid, None) for c, s in stars])
-
-    def _score(self, star: Star, places: np.ndarray, pyramid: Pyramid, total: int | None) -> Hits:
-        """Both sides of `places`, pruned to shares of `total` if that is given."""
-        interval, count = levels_per_octave(pyramid), len(star.parts)
-        skip = np.subtract(pyramid.padding, self._padding)
-        if skip.min() < 0:
-            raise ValueError(f"the pyramid needs a padding of {self._padding}")
-        shapes = np.broadcast_to(star.root.shape[:2], (len(places), 2)).copy()
-        windows = _scan.locate(pyramid._table, places, shapes, FEATURES)
-        scores = score_windows(pyramid._block, windows, star.root).T.ravel()
-        # Each side's positions are adjacent and in order of level, and stay so.
-        places = np.tile(places, (2, 1))
-        places[:, 4] = np.repeat([0, 1], len(windows))
-        scores += star.intercept + star.finest_offset * (places[:, 0] < 2 * interval)
-        moves = np.zeros((count, len(scores), 2), np.int8)
-        strongest_first = np.argsort(-np.square(star.parts).sum(axis=(1, 2, 3)), kind="stable")
-        for stage, part in enumerate(strongest_first):
-            if total and _beam(stage, total) < len(scores):
-                alive = _best(scores, _beam(stage, total))
-                places, scores, moves = places[alive], scores[alive], moves.take(alive, axis=1)
-            unpadded = places - [0, *pyramid.padding, 0, 0]
-            corners = part_corners(unpadded, star.anchors[places[:, 4], part, None])[:, 0]
-            corners, levels = (corners + self._padding).astype(np.int32), places[:, 0] - interval
-            plain = np.searchsorted(places[:, 4], 1)
-            for side, its in enumerate((slice(plain), slice(plain, None))):
-                costs = (star.costs[part] * [1, 1, 1, 1 - 2 * side]).astype(np.float32)
-                _scan.place_part(
-                    path_index(),
-                    pyramid._block,
-                    pyramid._table,
-                    skip[0],
-                    skip[1],
-                    self._taps[id(star)][side, part],
-                    costs,
-                    levels[its],
-                    corners[its],
-                    scores[its],
-                    moves[part, its],
-                )
-        return Hits(places, scores, moves.swapaxes(0, 1))
+        """Both sides of `places` (n × 4, padded and in order of level)."""
+        both = np.column_stack([places.repeat(2, axis=0), np.tile([0, 1], len(places))])
+        both = both.astype(np.int32)
+        return _joined(
+            [
+                each.score(pyramid, its, -np.inf, None, exact=not self._cascade)
+                for each in self._components
+                if len(its := both[both[:, 3] == each.number])
+            ]
+        )
 
 
-def _both_sides(parts: np.ndarray) -> np.ndarray:
-    taps = aligned_floats(2 * parts.size).reshape(2, *parts.shape)
-    taps[0], taps[1] = parts, mirror_hog(parts)
-    return taps
+class _Component:
+    """A `Star` as the kernels take it."""
+
+    def __init__(
+        self, star: Star, number: int, overhang: list[int], padding: tuple[int, int]
+    ) -> None:
+        self.number, self._overhang, self._padding = number, overhang, padding
+        self._folded = filters_of(_folded(star)[None], 0, signed=False)
+        self._root = filters_of(star.root[None], star.intercept, signed=False)
+        self._parts = filters_of(star.parts, 0, signed=False)
+        self._anchors, self._offset = star.anchors.astype(np.int64, "C"), star.finest_offset
+        self._costs = np.array([star.costs, star.costs * [1, 1, 1, -1]], np.float32)
+        strengths = np.square(star.parts).sum(axis=(1, 2, 3))
+        self._strongest_first = np.argsort(-strengths, kind="stable").tolist()
+
+    def scan(self, pyramid: Pyramid, threshold: float, cascade: bool) -> Hits:
+        rows, columns = self._overhang
+        ranks, shapes = _scan.estimates(
+            levels_of(pyramid), self._folded, levels_per_octave(pyramid), rows, columns
+        )
+        total = len(ranks) if cascade else None
+        chosen = _best(ranks, _beam(0, total)) if total else np.arange(len(ranks))
+        sizes = shapes.prod(axis=1)
+        ends, places = sizes.cumsum(), np.empty((len(chosen), 5), np.int32)
+        places[:, 0] = levels = ends.searchsorted(chosen >> 1, side="right")
+        places[:, 1], places[:, 2] = divmod(
+            (chosen >> 1) - (ends - sizes)[levels], shapes[levels, 1]
+        )
+        places[:, 1:3] += [pyramid.padding[0] - rows, pyramid.padding[1] - columns]
+        places[:, 3], places[:, 4] = self.number, chosen & 1
+        return self.score(pyramid, places, threshold, total, exact=not cascade)
+
+    def score(
+        self, pyramid: Pyramid, places: np.ndarray, threshold: float, total: int | None, exact: bool
+    ) -> Hits:
+        """Those of `places` that pass, pruned to shares of `total` if that is given."""
+        levels, interval = levels_of(pyramid), levels_per_octave(pyramid)
+        roots = _scan.responses(levels, self._root, places)[:, 0]
+        roots += self._offset * (places[:, 0] < 2 * interval)
+        scores, alive = roots.copy(), np.arange(len(places))
+        moves = np.zeros((len(places), len(self._strongest_first), 2), np.int8)
+        star = self._parts, self._anchors, self._costs, interval, self._padding
+        placer = _scan.Placer(levels, *star, places, scores, moves)
+        for stage, part in enumerate(self._strongest_first):
+            if total and _beam(stage, total) < len(alive):
+                alive = alive[_best(scores[alive], _beam(stage, total))]
+            placer.place(part, alive, exact)
+        alive = alive[scores[alive] > threshold - _ESTIMATE_MARGIN]
+        scores = scores[alive] if exact else roots[alive] + placer.exact_scores(alive)
+        return Hits(places[alive], scores, moves[alive]).take(scores >= threshold)
 
 
 def _best(scores: np.ndarray, count: int) -> np.ndarray:

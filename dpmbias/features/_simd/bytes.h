@@ -17,6 +17,7 @@ typedef int32_t int4 __attribute__((vector_size(16)));
 
 INLINE vushort load_shorts(const uint16_t *p) { vushort v; memcpy(&v, p, sizeof v); return v; }
 INLINE void store_shorts(uint16_t *p, vushort v) { memcpy(p, &v, sizeof v); }
+INLINE vbyte load_bytes(const void *p) { vbyte v; memcpy(&v, p, sizeof v); return v; }
 INLINE byte16 load16(const uint8_t *p) { byte16 v; memcpy(&v, p, sizeof v); return v; }
 INLINE void store16(uint8_t *p, byte16 v) { memcpy(p, &v, sizeof v); }
 INLINE vfloat to_float(vint v) { return __builtin_convertvector(v, vfloat); }
@@ -31,6 +32,27 @@ INLINE byte16 zip_high(byte16 a, byte16 b) { return (byte16)_mm_unpackhi_epi8((_
 #else
 INLINE byte16 zip_low(byte16 a, byte16 b) { return vzip1q_u8(a, b); }
 INLINE byte16 zip_high(byte16 a, byte16 b) { return vzip2q_u8(a, b); }
+#endif
+
+/* add_byte_products adds to each lane the products of its two unsigned `a` and two signed `b`. The
+ * sum may wrap; the two products together must fit. short_products sums pairs of lanes likewise. */
+#if defined(__AVX2__)
+INLINE vushort add_byte_products(vushort sum, vbyte a, vbyte b) {
+    return (vushort)in_register((vfloat)(sum + (vushort)_mm256_maddubs_epi16((__m256i)a, (__m256i)b)));
+}
+INLINE vint short_products(vshort a, vshort b) { return (vint)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
+#else
+INLINE vushort add_byte_products(vushort sum, vbyte a, vbyte b) {
+    const vushort even = (vushort)((vshort)((vushort)b << 8) >> 8), odd = (vushort)((vshort)b >> 8);
+    return sum + ((vushort)a & 255) * even + ((vushort)a >> 8) * odd;
+}
+#if defined(__SSE2__)
+INLINE vint short_products(vshort a, vshort b) { return (vint)_mm_madd_epi16((__m128i)a, (__m128i)b); }
+#else
+INLINE vint short_products(vshort a, vshort b) {
+    return vmlal_high_s16(vmull_s16(vget_low_s16(a), vget_low_s16(b)), a, b);
+}
+#endif
 #endif
 
 #if defined(__AVX2__)

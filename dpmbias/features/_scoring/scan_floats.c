@@ -1,0 +1,29 @@
+/* Exact scores. */
+#include "scan_blocks.h"
+
+float KERNEL(exact_score)(const View *view, const Filter *filter, int y, int x) {
+    const ptrdiff_t width = filter->columns * view->channels;
+    const float *cells = view->cells + y * view->pitch + x * view->channels, *taps = filter->taps;
+    vfloat sum[4] = {0};
+    for (int dy = 0; dy < filter->rows; dy++, cells += view->pitch, taps += width)
+        for (ptrdiff_t f = 0; f < width; f += 4 * LANES)
+            UNROLL for (int v = 0; v < 4; v++) sum[v] += load(cells + f + v * LANES) * load(taps + f + v * LANES);
+    const float4 totals = sum4(sum[0], sum[1], sum[2], sum[3]);
+    return (totals[0] + totals[1]) + (totals[2] + totals[3]) + filter->intercept;
+}
+
+INLINE void score_rows(const View *view, const Filter *filter, int y, const int high, float *scores) {
+    const int columns = view->columns - filter->columns + 1;
+    int x = 0;
+    for (; x + 4 <= columns; x += 4) exact_block(view, filter, y, x, high, 4, scores, columns);
+    for (; x + 2 <= columns; x += 2) exact_block(view, filter, y, x, high, 2, scores, columns);
+    for (; x < columns; x++) exact_block(view, filter, y, x, high, 1, scores, columns);
+}
+
+void KERNEL(exact_scores)(const View *view, const Filter *filter, float *scores) {
+    const int rows = view->rows - filter->rows + 1;
+    int y = 0;
+    for (; y + 3 <= rows; y += 3) score_rows(view, filter, y, 3, scores);
+    if (rows - y == 2) score_rows(view, filter, y, 2, scores);
+    if (rows - y == 1) score_rows(view, filter, y, 1, scores);
+}
