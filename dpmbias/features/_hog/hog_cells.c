@@ -33,7 +33,8 @@ static const uint16_t FIXED_BORDERS[4] = {11555, 37843, 54991, 23853};
     bin & (bin < 18);                                            \
 })
 
-/* `slot` gets each pixel's offset, in floats, within its quad. */
+/* `slot` gets each pixel's offset, in floats, within its quad. In one loop the chain from a load to
+ * a root would be too long for the CPU to overlap, so dx and dy wait in the outputs' place. */
 INLINE void gradients_of_bytes(const uint8_t *row, ptrdiff_t pitch, ptrdiff_t plane, int channels,
                                int count, float *magnitude, uint16_t *slot) {
     for (int x = 0; x < count; x += SHORTS) {
@@ -49,7 +50,13 @@ INLINE void gradients_of_bytes(const uint8_t *row, ptrdiff_t pitch, ptrdiff_t pl
             dx = pick_shorts(stronger, cx, dx);
             dy = pick_shorts(stronger, cy, dy);
         }
-        store_halves(magnitude + x, vsqrt(to_float(best.low)), vsqrt(to_float(best.high)));
+        store_shorts(slot + x, (vushort)dx);
+        store(magnitude + x, (vfloat)dy);
+    }
+    for (int x = 0; x < count; x += SHORTS) {
+        const vshort dx = (vshort)load_shorts(slot + x), dy = (vshort)load(magnitude + x);
+        const Squares length = squares(dx, dy);
+        store_halves(magnitude + x, vsqrt(to_float(length.low)), vsqrt(to_float(length.high)));
 
         vshort ax = absolute(dx), ay = absolute(dy), passed = (vshort){0} + 2;
         UNROLL for (int i = 0; i < 2; i++) {
@@ -204,6 +211,7 @@ int KERNEL(hog_cells)(const Planes *in, int cell, float *out, ptrdiff_t out_pitc
             if (y < 1 || y > rows * cell - 2) continue;
             gradients(in, y, cells * cell, magnitude + lead, slot + lead);
             if (cell == 8) vote(magnitude, slot, 8, later_share(phase, 8), quad_count, quads);
+            else if (cell == 4) vote(magnitude, slot, 4, later_share(phase, 4), quad_count, quads);
             else vote(magnitude, slot, cell, later_share(phase, cell), quad_count, quads);
         }
         const int done = quad_row - 1, now = quad_row % 2, before = 1 - now;

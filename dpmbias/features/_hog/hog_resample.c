@@ -66,61 +66,85 @@ static void plan_columns(Taps *taps, int groups, double left, double step, int w
     }
 }
 
-/* One source row at the output's width, times 64. */
-INLINE void resample_row(const uint8_t *row, const Taps *taps, int groups, uint16_t *out) {
-    for (const Taps *t = taps; t < taps + groups; t++, out += SHORTS) {
-        vushort weights = load_shorts(t->weights);
+/* SHORTS pixels of a source row at the output's width, times 64. */
+INLINE vushort across(const uint8_t *row, const Taps *t) {
+    const vushort weights = load_shorts(t->weights);
 #if defined(__AVX2__)
-        __m256i bytes = _mm256_set_m128i((__m128i)load16(row + t->start[1]),
-                                         (__m128i)load16(row + t->start[0]));
-        bytes = _mm256_shuffle_epi8(bytes, (__m256i)load_shorts(t->pair));
-        store_shorts(out, (vushort)_mm256_maddubs_epi16(bytes, (__m256i)weights));
+    __m256i bytes = _mm256_set_m128i((__m128i)load16(row + t->start[1]), (__m128i)load16(row + t->start[0]));
+    bytes = _mm256_shuffle_epi8(bytes, (__m256i)load_shorts(t->pair));
+    return (vushort)_mm256_maddubs_epi16(bytes, (__m256i)weights);
 #else
-        vushort pairs;
 #if defined(__aarch64__)
-        pairs = (vushort)vqtbl1q_u8(load16(row + t->start[0]), (uint8x16_t)load_shorts(t->pair));
+    vushort pairs = (vushort)vqtbl1q_u8(load16(row + t->start[0]), (uint8x16_t)load_shorts(t->pair));
 #else
-        pairs = (vushort){0};
-        UNROLL for (int lane = 0; lane < SHORTS; lane++) {
-            uint16_t two;
-            memcpy(&two, row + t->start[0] + (uint8_t)t->pair[lane], 2);
-            pairs[lane] = two;
+    vushort pairs = {0};
+    UNROLL for (int lane = 0; lane < SHORTS; lane++) {
+        uint16_t two;
+        memcpy(&two, row + t->start[0] + (uint8_t)t->pair[lane], 2);
+        pairs[lane] = two;
+    }
+#endif
+    return (pairs & 255) * (weights & 255) + (pairs >> 8) * (weights >> 8);
+#endif
+}
+
+/* Row y of the output, from two source rows. `held` keeps the lower for the next output row, and
+ * `reuse` says that it is now the upper. */
+INLINE void resample_row(const Planes *in, int upper, int lower, int share, const Taps *taps, int groups,
+                         uint16_t *held, const Planes *out, int y, const int channels, const int reuse) {
+    const vushort near = (vushort){0} + (uint16_t)(32768 - share), far = (vushort){0} + (uint16_t)share;
+    const ptrdiff_t plane = in->height * in->pitch, out_plane = out->height * out->pitch;
+    const uint8_t *first = row_of(in, 0, upper), *second = row_of(in, 0, lower);
+    uint8_t *target = row_of(out, 0, y);
+    for (int group = 0; group < groups; group++, target += SHORTS) {
+        const Taps t = taps[group];
+        UNROLL for (int c = 0; c < channels; c++, held += SHORTS) {
+            const vushort above = reuse ? load_shorts(held) : across(first + c * plane, &t);
+            const vushort below = across(second + c * plane, &t);
+            store_shorts(held, below);
+            store_narrowed(target + c * out_plane, (high_product(above, near) + high_product(below, far) + 16) >> 5);
         }
-#endif
-        store_shorts(out, (pairs & 255) * (weights & 255) + (pairs >> 8) * (weights >> 8));
-#endif
     }
 }
 
+/* The rounded mean of 2 x 2 pixels, which is what the general rule gives at a step of 2. */
+static void halve(const Planes *in, const Planes *out) {
+    const vbyte ones = (vbyte){0} + 1;
+    const int width = out->width, last = in->width - 1;
+    for (int c = 0; c < in->channels; c++)
+        for (int y = 0; y < out->height; y++) {
+            const uint8_t *above = row_of(in, c, 2 * y), *below = 2 * y + 1 < in->height ? above + in->pitch : above;
+            uint8_t *target = row_of(out, c, y);
+            for (int x = 0; x < width; x += SHORTS) {
+                const vushort upper = add_byte_products((vushort){0} + 2, load_bytes(above + 2 * x), ones);
+                store_narrowed(target + x, add_byte_products(upper, load_bytes(below + 2 * x), ones) >> 2);
+            }
+            if (2 * width - 2 == last) target[width - 1] = (above[last] + below[last] + 1) >> 1;
+        }
+}
+
 /* Output pixel (x, y) covers the source from (left + x step_x, top + y step_y). Steps are at
- * most 2; at exactly 2 this is the mean of 2 x 2 pixels. Borders are replicated. */
+ * most 2. Borders are replicated. There is one channel, or three. */
 int KERNEL(resample)(const Planes *in, double left, double top, double step_x, double step_y,
                      const Planes *out) {
-    const int groups = (out->width + SHORTS - 1) / SHORTS, length = groups * SHORTS;
-    Taps *taps = malloc(groups * sizeof(Taps) + 2 * length * sizeof(uint16_t));
+    if (!left && !top && step_x == 2 && step_y == 2 && 2 * out->width <= in->width + 1
+        && 2 * out->height <= in->height + 1) {
+        halve(in, out);
+        return 0;
+    }
+    const int groups = (out->width + SHORTS - 1) / SHORTS;
+    Taps *taps = malloc(groups * (sizeof(Taps) + 3 * SHORTS * sizeof(uint16_t)));
     if (!taps) return -1;
-    uint16_t *rows = (uint16_t *)(taps + groups);
+    uint16_t *held = (uint16_t *)(taps + groups);
     plan_columns(taps, groups, left, step_x, in->width);
 
-    for (int channel = 0; channel < in->channels; channel++) {
-        int held[2] = {-1, -1}; /* source row y waits in rows[y % 2] */
-        for (int y = 0; y < out->height; y++) {
-            int share, upper = locate(top + (y + 0.5) * step_y - 0.5, in->height, 32768, &share);
-            int sources[2] = {upper, upper + 1 < in->height ? upper + 1 : upper};
-            for (int i = 0; i < 2; i++) {
-                int slot = sources[i] % 2;
-                if (held[slot] != sources[i])
-                    resample_row(row_of(in, channel, sources[i]), taps, groups, rows + slot * length);
-                held[slot] = sources[i];
-            }
-            const uint16_t *above = rows + sources[0] % 2 * length, *below = rows + sources[1] % 2 * length;
-            const vushort near = (vushort){0} + (uint16_t)(32768 - share), far = (vushort){0} + (uint16_t)share;
-            uint8_t *target = row_of(out, channel, y);
-            for (int x = 0; x < length; x += SHORTS) {
-                vushort sum = high_product(load_shorts(above + x), near) + high_product(load_shorts(below + x), far);
-                store_narrowed(target + x, (sum + 16) >> 5);
-            }
-        }
+    for (int y = 0, lower = -1; y < out->height; y++) {
+        int share, upper = locate(top + (y + 0.5) * step_y - 0.5, in->height, 32768, &share);
+        const int reuse = upper == lower;
+        lower = upper + 1 < in->height ? upper + 1 : upper;
+#define ROW(channels, reuse) resample_row(in, upper, lower, share, taps, groups, held, out, y, channels, reuse)
+        if (in->channels == 3) reuse ? ROW(3, 1) : ROW(3, 0);
+        else reuse ? ROW(1, 1) : ROW(1, 0);
     }
     free(taps);
     return 0;

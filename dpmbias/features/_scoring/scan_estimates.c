@@ -21,9 +21,9 @@ INLINE void estimate_windows(const uint8_t *const *windows, ptrdiff_t pitch, con
         const int8_t *taps = sides->bytes + 2 * pair;
         for (ptrdiff_t row = 2 * pair; row < sides->rows * pitch; row += pitch)
             _Pragma("GCC unroll 1") for (ptrdiff_t at = row; at < row + width; at += FEATURES, taps += FEATURES) {
-                const vbyte plain = load_bytes(taps), mirrored = load_bytes(taps + length);
+                const vbyte plain = hold_bytes(taps), mirrored = hold_bytes(taps + length);
                 UNROLL for (int i = 0; i < WINDOWS; i++) {
-                    const vbyte cell = load_bytes(windows[i] + at);
+                    const vbyte cell = hold_bytes(windows[i] + at);
                     sum[i][0] = add_byte_products(sum[i][0], cell, plain);
                     sum[i][1] = add_byte_products(sum[i][1], cell, mirrored);
                 }

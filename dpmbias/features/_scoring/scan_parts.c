@@ -18,7 +18,7 @@ static void estimate_block(const View *view, const Filter *part, int y, int x, f
         for (int dy = 0; dy < part->rows; dy++) {
             const uint8_t *cells = view->bytes + (y + dy) * row + x * FEATURES + 2 * pair, *end = cells + width;
             _Pragma("GCC unroll 1") for (; cells < end; cells += FEATURES, taps += FEATURES) {
-                const vbyte tap = load_bytes(taps);
+                const vbyte tap = hold_bytes(taps);
                 UNROLL for (int i = 0; i < HIGH; i++)
                     UNROLL for (int j = 0; j < WIDE; j++)
                         sum[i][j] = add_byte_products(sum[i][j], load_bytes(cells + i * row + j * FEATURES), tap);

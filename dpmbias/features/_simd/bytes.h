@@ -18,6 +18,7 @@ typedef int32_t int4 __attribute__((vector_size(16)));
 INLINE vushort load_shorts(const uint16_t *p) { vushort v; memcpy(&v, p, sizeof v); return v; }
 INLINE void store_shorts(uint16_t *p, vushort v) { memcpy(p, &v, sizeof v); }
 INLINE vbyte load_bytes(const void *p) { vbyte v; memcpy(&v, p, sizeof v); return v; }
+INLINE vbyte hold_bytes(const void *p) { return (vbyte)in_register((vfloat)load_bytes(p)); }
 INLINE byte16 load16(const uint8_t *p) { byte16 v; memcpy(&v, p, sizeof v); return v; }
 INLINE void store16(uint8_t *p, byte16 v) { memcpy(p, &v, sizeof v); }
 INLINE vfloat to_float(vint v) { return __builtin_convertvector(v, vfloat); }
