@@ -1,6 +1,7 @@
 """A pass over images: each is decoded once at most, and each of its pyramids is built once."""
 
 import logging
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ class PyramidRequest:
     use: Callable[[LazyImage, Pyramid], Any]
     levels: np.ndarray | None = None  # the only levels that it reads
     least_scale: float = 0  # of the image, if the usual working size may be too small
+    shifts: int = 1  # of the levels, evenly spread over one step; each image takes one of them
+    turn: int = 0  # How many shifts on from its first one the image goes.
 
 
 def run_on_image(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[Any]:
@@ -51,10 +54,12 @@ def _run(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[Any]:
     sharing = defaultdict(list)
     for request in requests:
         features = request.features.at_least(request.least_scale, size)
-        sharing[features.pyramid_key(size, request.interval)].append(request)
+        key = features.pyramid_key(size, request.interval)
+        sharing[key, request.shifts, request.turn].append(request)
     for members in sharing.values():
         features = members[0].features.at_least(members[0].least_scale, size)
-        levels, wanted = features.layout(size, members[0].interval), None
+        shift = _shift(image, members[0])
+        levels, wanted = features.layout(size, members[0].interval, shift), None
         rows, columns = map(max, zip(*(member.padding for member in members), strict=True))
         if all(member.levels is not None for member in members):
             wanted = np.zeros(len(levels.scales), bool)
@@ -63,6 +68,14 @@ def _run(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[Any]:
         pyramid = features.pyramid(image, levels, (rows, columns), wanted)
         results |= {member: member.use(image, pyramid) for member in members}
     return [results[request] for request in requests]
+
+
+def _shift(image: LazyImage, request: PyramidRequest) -> float:
+    """Drawn from the pixels, so that it is the same in every model and under any file name."""
+    if request.shifts == 1:
+        return 0
+    first = zlib.crc32(image.read()[::16, ::16].tobytes())
+    return (first + request.turn) % request.shifts / request.shifts
 
 
 def run_on_images(

@@ -87,7 +87,7 @@ class UnbiasSVM(LinearUnbias):
         """
         check_choice("solver", self.solver, SOLVERS)
         setting = {"C1": self.C1, "C2": self.C2, "lam": self.lam}
-        check_setting(**setting)
+        check_setting(self.C1, self.C2, self.lam)
         _, _, training = self._prepare(X, y, sample_weight, datasets)
         self._fit_setting(training, setting, seed=self._seed(), solver=self.solver)
         self._warn_if_unconverged([self.duality_gap_])

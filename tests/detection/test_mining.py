@@ -100,6 +100,20 @@ def test_a_negative_leaves_only_when_easy_for_both():
     assert [row[0] for row in stored(cache.examples(1))[1:]] == [1, 2]
 
 
+def test_a_weak_component_does_not_crowd_out_a_strong_one():
+    components = np.repeat([0, 1], [3000, 100])
+    size = MIXTURE.lengths[components].sum()
+    cache = Cache(MIXTURE, size, np.array([0]), np.array([0]))
+    keys = np.arange(len(components))
+    cache.add(Negatives(np.zeros(size, np.uint8), components, keys, np.zeros(len(keys))), 0, 5)
+    cache.examples(1)
+    margins = np.r_[0, np.where(components, 1.5, 1.01)]
+    cache.remember(np.zeros((len(margins), 2)), margins[:, None])
+    cache.evict_easy_negatives()
+    assert cache.used <= size // 2
+    assert set(cache.known_keys()[5]) >= set(keys[components == 1])
+
+
 def test_a_small_cache_holds_every_dataset(drawn):
     model = db.Detector("car", rounds=3, cache_mb=1)
     (examples,) = fit_together([(model, [dataset.for_training() for dataset in drawn])])

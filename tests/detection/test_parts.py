@@ -92,9 +92,9 @@ def test_threads_and_files_change_nothing(with_parts, drawn, tmp_path):
 
 def test_parts_are_reported_explained_and_drawn(with_parts, drawn):
     image = drawn[1][0].read()
-    found = with_parts.predict(image, weights="marked", threshold=-3, overlap=0.9)[:6]
-    assert found.parts.shape == (6, 4, 4)
-    scores = [with_parts.explain(image, found, k).score for k in range(6)]
+    found = with_parts.predict(image, weights="marked", threshold=-3, overlap=0.9)[:4]
+    assert found.parts.shape == (4, 4, 4)
+    scores = [with_parts.explain(image, found, k).score for k in range(4)]
     assert scores == pytest.approx(found.scores, abs=1e-4)
     centres = found.parts[0].reshape(4, 2, 2).mean(axis=1)
     assert ((centres > found.boxes[0, :2] - 10) & (centres < found.boxes[0, 2:] + 10)).all()

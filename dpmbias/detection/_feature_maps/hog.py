@@ -36,6 +36,8 @@ class HogMap:
     candidate_overlap: ClassVar = 0.6  # of a box, by the windows that box regression learns from
     reach_overlap: ClassVar = 0.7  # by its best window, or the box is out of reach
     negative_overlap: ClassVar = 0.25
+    mining_interval: ClassVar = 2
+    mining_shifts: ClassVar = 5  # Between them, images show all ten levels of an octave.
     hard_per_image: ClassVar = 100
     suppression_overlap: ClassVar = None  # The original's rule, which is not one of IoU.
 
@@ -66,12 +68,12 @@ class HogMap:
         """Equal for maps that give an image the same pyramid."""
         return self.stride, self.finer_octave or self.part_octave, self.scale(size), interval
 
-    def layout(self, size: tuple[int, int], interval: int) -> features.Layout:
+    def layout(self, size: tuple[int, int], interval: int, shift: float = 0) -> features.Layout:
         """The levels of an image of `size`, with scales from the image as it was given."""
         scale = self.scale(size)
         width, height = (math.ceil(side * scale) for side in size)
         finer = self.finer_octave or self.part_octave
-        levels = features.layout(height, width, self.stride, interval, finer)
+        levels = features.layout(height, width, self.stride, interval, finer, shift)
         return levels if scale == 1 else replace(levels, scales=levels.scales * scale)
 
     def pyramid(
@@ -84,7 +86,7 @@ class HogMap:
         """Every level, or those where the mask `wanted` is set."""
         planes, scale = image.planar.planes, self.scale(image.size)
         if scale != 1:
-            height, width = levels.sizes[0].tolist()
+            width, height = (math.ceil(side * scale) for side in image.size)
             planes = image.planar.warp((0, 0, width / scale, height / scale), height, width)
         return features.build_pyramid(planes, levels, padding, wanted)
 

@@ -73,6 +73,8 @@ class NetworkMap:
     candidate_overlap: ClassVar = 0.4
     reach_overlap: ClassVar = 0.5
     negative_overlap: ClassVar = 0.3
+    mining_interval: ClassVar = _MOST_LEVELS_PER_OCTAVE
+    mining_shifts: ClassVar = 1
     hard_per_image: ClassVar = 20
     suppression_overlap: ClassVar = 0.45
 
@@ -96,7 +98,7 @@ class NetworkMap:
     def pyramid_key(self, size: tuple[int, int], interval: int) -> Hashable:
         return self, min(interval, _MOST_LEVELS_PER_OCTAVE)
 
-    def layout(self, size: tuple[int, int], interval: int) -> features.Layout:
+    def layout(self, size: tuple[int, int], interval: int, shift: float = 0) -> features.Layout:
         return _layout(size, self.scale(size), min(interval, _MOST_LEVELS_PER_OCTAVE))
 
     def pyramid(

@@ -12,6 +12,7 @@ from dpmbias.svm import Rows
 # Well past the margin of 1. Dropping windows as soon as they clear that makes the weights swing
 # from round to round, since each image gives only its worst few.
 _EASY_MARGIN = 2.0
+_KEPT_PER_SUPPORT_VECTOR, _FEWEST_SUPPORT_VECTORS = 4, 1000
 _ENTRY = np.dtype(
     [
         ("component", np.int64),
@@ -131,20 +132,31 @@ class Cache:
         self._kept["margin"] = margins[count:].min(axis=1)
 
     def evict_easy_negatives(self) -> None:
-        """Drop negatives that are easy for both w_vw and w_i, and those past half the limit."""
+        """Keep the support vectors and, within half the limit, the hardest of the rest.
+
+        Each component's negatives are ranked apart. A weak template scores every window near the
+        margin, and its windows would otherwise push out all that hold a strong one in check.
+        """
         entries = self._kept
-        hard = (entries["margin"] < _EASY_MARGIN) | entries["duals"].any(axis=1)
-        keep = hard & self._hardest(entries, self._limit // 2)
+        supports = np.count_nonzero(entries["duals"], axis=1) > 0
+        ranks = np.empty(len(entries))  # in multiples of the component's support vectors
+        for component in range(len(self._mixture.shapes)):
+            its = np.flatnonzero(entries["component"] == component)
+            order = its[np.argsort(entries["margin"][its], kind="stable")]
+            ranks[order] = np.arange(len(its)) / max(supports[its].sum(), _FEWEST_SUPPORT_VECTORS)
+        hard = supports | ((entries["margin"] < _EASY_MARGIN) & (ranks < _KEPT_PER_SUPPORT_VECTOR))
+        keep = hard & self._fitting(entries, ranks, self._limit // 2)
         self._kept = self._compact(entries, keep, 0)
 
     def _make_room(self) -> None:
         new = np.concatenate([self._kept[:0], *self._new])
         start = int(self._lengths(self._kept).sum())
-        self._new = [self._compact(new, self._hardest(new, (self._limit - start) * 3 // 4), start)]
+        keep = self._fitting(new, new["margin"], (self._limit - start) * 3 // 4)
+        self._new = [self._compact(new, keep, start)]
 
-    def _hardest(self, entries: np.ndarray, room: int) -> np.ndarray:
-        """Which entries fit in `room` bytes, hardest first."""
-        order = np.argsort(entries["margin"], kind="stable")
+    def _fitting(self, entries: np.ndarray, ranks: np.ndarray, room: int) -> np.ndarray:
+        """Which entries fit in `room` bytes, lowest rank first."""
+        order = np.argsort(ranks, kind="stable")
         fits = np.empty(len(entries), bool)
         fits[order] = np.cumsum(self._lengths(entries)[order]) <= room
         return fits

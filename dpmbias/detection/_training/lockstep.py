@@ -1,7 +1,8 @@
 """Training several detectors side by side, so that each pass decodes an image once for all."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
 
@@ -11,49 +12,77 @@ from dpmbias._parallel import parallel_map, worker_count
 from dpmbias.data import Sample
 from dpmbias.detection._image_pass import run_on_images
 from dpmbias.detection._settings import FittedState
-from dpmbias.detection._training.recipe import passes, recipe
+from dpmbias.detection._training.recipe import Pass, recipe
 from dpmbias.detection._training.trainer import ImageTask, Trainer
 
 _PREFETCH_BYTES = 120_000_000
 
 
+@dataclass
+class _Progress:
+    """Where one detector stands: its recipe, the rounds behind it, and what is left of a pass."""
+
+    trainer: Trainer
+    steps: Generator[Pass, None, FittedState]
+    name: str = ""
+    round: int = 0
+    share: float = 1.0
+    tasks: list[ImageTask] = field(default_factory=list)
+    fitted: FittedState | None = None
+
+    def advance(self) -> None:
+        self.round += self.share == 1
+        try:
+            self.name, tasks, self.share = next(self.steps)
+            self.tasks = list(tasks)
+        except StopIteration as finished:
+            self.fitted = finished.value
+
+    def take(self, share: float) -> list[ImageTask]:
+        taken = [task for task in self.tasks if task.order[0] < share]
+        self.tasks = [task for task in self.tasks if task.order[0] >= share]
+        return taken
+
+
 def train_together(trainers: Sequence[Trainer], n_jobs: int | None) -> list[FittedState]:
-    """Follow each trainer's recipe, to the same weights as it would reach alone."""
+    """Follow each trainer's recipe, to the same weights as it would reach alone.
+
+    All read a round's images together, and stop wherever one of them is due to solve.
+    """
     threads = worker_count(n_jobs)
-    running = {t: recipe(t, max(1, threads // len(trainers))) for t in trainers}
-    states: dict[Trainer, FittedState] = {}
-    # One block serves every round: fresh pages would cost half of what decoding ahead saves.
-    block = np.empty(_PREFETCH_BYTES, np.uint8)
-    solving: set[Trainer] = set()
+    everyone = [_Progress(t, recipe(t, max(1, threads // len(trainers)))) for t in trainers]
+    # One block serves every pass: fresh pages would cost half of what decoding ahead saves.
+    block, due = np.empty(_PREFETCH_BYTES, np.uint8), everyone
+    while True:
+        prefetched = _advance(due, threads, block)
+        if not (active := [each for each in everyone if each.fitted is None]):
+            return [each.fitted for each in everyone if each.fitted]
+        first = min(active, key=lambda each: (each.round, each.share))
+        reading = [each for each in active if each.round == first.round]
+        tasks = [task for each in reading for task in each.take(first.share)]
+        _run_pass(tasks, prefetched, n_jobs, first.name)
+        due = [each for each in reading if each.share == first.share]
+
+
+def _advance(due: list[_Progress], threads: int, block: np.ndarray) -> dict[Sample, np.ndarray]:
+    """A solve is serial, so spare threads decode the coming images into `block` meanwhile."""
+    solving: list[_Progress] = due.copy()
     prefetched: dict[Sample, np.ndarray] = {}
 
-    def advance(trainer: Trainer) -> list[ImageTask]:
+    def advance(each: _Progress) -> None:
         try:
-            return list(next(running[trainer]))
-        except StopIteration as finished:
-            states[trainer] = finished.value
-            return []
+            each.advance()
         finally:
-            solving.remove(trainer)
+            solving.pop()
 
-    def prefetch(samples: list[Sample], room: np.ndarray) -> list[ImageTask]:
-        _decode_into(room, takewhile(lambda _: solving, samples), prefetched)
-        return []
-
-    for description, round_ in max((passes(trainer.settings) for trainer in trainers), key=len):
-        active = [trainer for trainer in trainers if trainer not in states]
-        solving.update(active)
-        steps = [partial(advance, trainer) for trainer in active]
-        # A solve is serial, so spare threads decode the coming round's first images meanwhile.
-        spare = threads - len(active) if active[0].mixture.features.needs_pixels else 0
-        if spare > 0 and round_ is not None and round_ <= active[0].settings.rounds:
-            coming = [image.sample for *_, image in sorted(active[0].mining_order(round_))]
-            rooms = enumerate(np.array_split(block, spare))
-            steps += [partial(prefetch, coming[k::spare], room) for k, room in rooms]
-        results = parallel_map(lambda step: step(), steps, n_jobs=n_jobs)
-        _run_pass([task for tasks in results for task in tasks], prefetched, n_jobs, description)
-        prefetched.clear()
-    return [states[trainer] for trainer in trainers]
+    steps = [partial(advance, each) for each in due]
+    if (spare := threads - len(due)) > 0 and due[0].trainer.mixture.features.needs_pixels:
+        coming = due[0].trainer.next_to_mine()
+        for k, room in enumerate(np.array_split(block, spare)):
+            samples = takewhile(lambda _: solving, coming[k::spare])
+            steps.append(partial(_decode_into, room, samples, prefetched))
+    list(parallel_map(lambda step: step(), steps, n_jobs=threads))
+    return prefetched
 
 
 def _run_pass(

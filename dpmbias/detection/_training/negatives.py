@@ -10,10 +10,11 @@ from dpmbias.detection._mixture import Bank, Mixture
 from dpmbias.detection._training.cache import Negatives
 from dpmbias.features import Hits, Pyramid
 
-MINING_INTERVAL = 4
 _HARD_SCORE = -1.0
 _RANDOM_PER_IMAGE = 40
-_PASSES, _GROWTH, _FEWEST_IMAGES = 1.3, 1.5, 24
+_GROWTH, _FEWEST_IMAGES = 1.5, 24
+_SHARE_READ_AGAIN, _MOST_READ_AGAIN = 0.3, 300
+_BATCH_IMAGES = 200
 _KEY_STRIDES = np.array([1 << 50, 1 << 28, 1 << 6, 2, 1])
 
 
@@ -26,9 +27,19 @@ def schedule(images: int, rounds: int, seed: int) -> list[np.ndarray]:
     """
     order = np.random.default_rng([seed, images]).permutation(images)
     shares = _GROWTH ** np.arange(rounds)
-    counts = np.ceil(images * _PASSES * shares / shares.sum()).clip(_FEWEST_IMAGES, images)
+    reads = images + min(_SHARE_READ_AGAIN * images, _MOST_READ_AGAIN)
+    counts = np.ceil(reads * shares / shares.sum()).clip(_FEWEST_IMAGES, images)
     ends = counts.astype(int).cumsum()
     return [order[::-1][:_FEWEST_IMAGES], *np.split(np.resize(order, ends[-1]), ends[:-1])]
+
+
+def batch_count(images: int) -> int:
+    """How often a round of this many images solves: a power of two, so that detectors agree.
+
+    Weights that mine too many images fill the cache with their own one fault, and the next
+    solution swings to another.
+    """
+    return 1 << (max(images - 1, 0) // _BATCH_IMAGES).bit_length()
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +49,7 @@ class NegativeSearch:
     mixture: Mixture
     objects: np.ndarray
     ignored: np.ndarray
+    turn: int = 0  # as in `PyramidRequest`
 
     def hard(
         self, bank: Bank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
@@ -50,7 +62,7 @@ class NegativeSearch:
         """The highest-scoring local maxima that violate the margin, and are not `known`."""
         hits = self._clear(bank.scan(pyramid, _HARD_SCORE, peaks=True), image, pyramid)
         if known is not None:
-            keys = _keys(hits.places, pyramid)
+            keys = self._keys(hits.places, pyramid)
             hits = hits.take(known.take(known.searchsorted(keys), mode="clip") != keys)
         return hits.best(self.mixture.features.hard_per_image)
 
@@ -72,7 +84,7 @@ class NegativeSearch:
 
     def cut(self, hits: Hits, pyramid: Pyramid) -> Negatives:
         cells, components = self.mixture.cut(hits, pyramid), hits.places[:, 3]
-        return Negatives(cells, components, _keys(hits.places, pyramid), hits.scores)
+        return Negatives(cells, components, self._keys(hits.places, pyramid), hits.scores)
 
     def _clear(self, hits: Hits, image: LazyImage, pyramid: Pyramid) -> Hits:
         if not len(self.objects):
@@ -81,8 +93,7 @@ class NegativeSearch:
         ignored, most = self.ignored.view(np.uint8), self.mixture.features.negative_overlap
         return hits.take(_boxes.clear_of(boxes, self.objects, ignored, most))
 
-
-def _keys(places: np.ndarray, pyramid: Pyramid) -> np.ndarray:
-    """One number for each window, whatever the pyramid's padding."""
-    rows, columns = pyramid.padding
-    return places @ _KEY_STRIDES - (rows * _KEY_STRIDES[1] + columns * _KEY_STRIDES[2])
+    def _keys(self, places: np.ndarray, pyramid: Pyramid) -> np.ndarray:
+        """One number for each window, whatever the pyramid's padding."""
+        corner = np.array([0, *pyramid.padding, 0, 0])
+        return (places - corner) @ _KEY_STRIDES + (self.turn << 59)

@@ -27,7 +27,7 @@ from dpmbias.detection._training.images import (
     place_positives,
     training_images,
 )
-from dpmbias.detection._training.negatives import MINING_INTERVAL, NegativeSearch, schedule
+from dpmbias.detection._training.negatives import NegativeSearch, batch_count, schedule
 from dpmbias.detection._training.patches import rewarded_patches
 from dpmbias.detection._training.positives import (
     LATENT_INTERVAL,
@@ -47,8 +47,11 @@ PassOrder = tuple[float, int, str]  # how far into its dataset's share; that dat
 _POSITIVE_WEIGHT = 4.0
 _ENOUGH_POSITIVES, _MOST_WEIGHT = 100, 4.0  # for a component
 _WEIGHT_WITH_PARTS, _CACHE_WITH_PARTS = 0.5, 3  # An example is about five times as long.
-_GAP = 0.02
+# The solver's relative duality gap follows the regulariser's share of the objective. Where the
+# positives' losses are most of it, a fixed gap would leave the weights far from their optimum.
+_LEAST_GAP, _GAP, _GAP_PER_NORM = 0.0005, 0.02, 0.15
 _REGRESSION_WINDOWS = 12_000
+_CALIBRATION_INTERVAL = 4
 _log = logging.getLogger(__name__)
 
 
@@ -59,6 +62,15 @@ class ImageTask(NamedTuple):
     sample: Sample
     request: PyramidRequest
     receive: Callable[[Any], None]
+
+
+class Batch(NamedTuple):
+    """The images that are mined between two solves. They end at `share` of their round."""
+
+    name: str
+    round: int
+    share: float
+    images: list[tuple[PassOrder, TrainingImage]]
 
 
 class Trainer:
@@ -96,6 +108,9 @@ class Trainer:
         several = len({image.dataset for image in self.images}) > 1
         self._costs = costs_of(settings.method if several else "pooled", settings.C1, settings.C2)
         self._cutouts: list[CandidateWindows] = []
+        self._batches = [self._plan(round_) for round_ in range(1, settings.rounds + 1)]
+        self._mined = 0
+        self._gap = _GAP
 
     def log_shapes(self, *, named: bool) -> None:
         """Say where the boxes could not be given the templates that were asked for."""
@@ -131,7 +146,7 @@ class Trainer:
         warped = positives.warped(np.random.default_rng(self.settings.seed))
         self.cache.set_positives(warped, positives.components)
 
-    def mining_order(self, round_: int) -> Iterator[tuple[PassOrder, int, TrainingImage]]:
+    def _mining_order(self, round_: int) -> Iterator[tuple[PassOrder, int, TrainingImage]]:
         """The images that a round mines, each with its order and its position in its dataset."""
         for index, name in enumerate(self.names):
             if images := [i for i in self.images if i.dataset == index and i.gives_negatives]:
@@ -140,27 +155,57 @@ class Trainer:
                     order = (position + 0.5) / len(chosen), len(images), name
                     yield order, member, images[member]
 
+    def _plan(self, round_: int) -> list[Batch]:
+        images = sorted((order, image) for order, _, image in self._mining_order(round_))
+        count, name = batch_count(len(images)), f"round {round_} of {self.settings.rounds}"
+        batches = [
+            Batch(f"{name}, batch {k} of {count}" if count > 1 else name, round_, k / count, [])
+            for k in range(1, count + 1)
+        ]
+        for order, image in images:
+            batches[int(order[0] * count)].images.append((order, image))
+        return batches
+
+    def batches(self, round_: int) -> list[Batch]:
+        return self._batches[round_ - 1]
+
+    def next_to_mine(self) -> list[Sample]:
+        every = [batch for batches in self._batches for batch in batches]
+        return [image.sample for _, image in every[self._mined % len(every)].images]
+
     def sample_random_negatives(self) -> Iterator[ImageTask]:
-        for order, member, image in self.mining_order(0):
+        for order, member, image in self._mining_order(0):
             search = NegativeSearch(self.mixture, image.objects, image.ignored)
             seed = self.settings.seed, order[1], member
             yield self._mining_task(order, image, partial(search.random, seed))
 
-    def mine_hard_negatives(self, round_: int) -> Iterator[ImageTask]:
+    def mine_hard_negatives(self, batch: Batch) -> Iterator[ImageTask]:
         """A window is hard if it violates the margin of w_vw, or of its own dataset's w_i."""
+        self._mined += 1
+        self.cache.evict_easy_negatives()
         known, banks = self.cache.known_keys(), []
         for name in self.names:
             vectors = zip((self.weights.world, self.weights[name]), self._costs, strict=True)
             banks.append(self.mixture.bank([vector for vector, cost in vectors if cost]))
-        for order, _, image in self.mining_order(round_):
-            search = NegativeSearch(self.mixture, image.objects, image.ignored)
+        for order, image in batch.images:
+            turn = 2 * batch.round % self.mixture.features.mining_shifts
+            search = NegativeSearch(self.mixture, image.objects, image.ignored, turn)
             use = partial(search.hard, banks[image.dataset], known.get(image.number))
-            yield self._mining_task(order, image, use)
+            yield self._mining_task(order, image, use, turn)
 
-    def _mining_task(self, order: PassOrder, image: TrainingImage, use: Any) -> ImageTask:
+    def _mining_task(
+        self, order: PassOrder, image: TrainingImage, use: Any, turn: int = 0
+    ) -> ImageTask:
         add = partial(self.cache.add, dataset=image.dataset, image=image.number)
         features, padding = self._maps[image.dataset], self.mixture.padding
-        request = PyramidRequest(features, padding, MINING_INTERVAL, use)
+        request = PyramidRequest(
+            features,
+            padding,
+            features.mining_interval,
+            use,
+            shifts=features.mining_shifts,
+            turn=turn,
+        )
         return ImageTask(order, image.sample, request, add)
 
     def choose_latent_positives(self) -> None:
@@ -185,7 +230,7 @@ class Trainer:
 
     def place_parts(self, round_: int) -> Iterator[ImageTask]:
         """The cells around parts are too many to keep, so this reads images, in some rounds."""
-        if round_ > 3 and (self.settings.rounds - round_) % 2:
+        if round_ > 4 and (self.settings.rounds - round_) % 2:
             return
         banks = [self.mixture.star_bank([vector]) for vector in self._placing_vectors()]
         for image in self.images:
@@ -220,7 +265,11 @@ class Trainer:
     def solve(self) -> None:
         """Solve the Unbias SVM on the cache, starting from the last solution."""
         self.examples = self._examples()
-        solution = self._solve(self.examples.sample_weight, _GAP)
+        if self.mixture.parts and len(self.examples.y) == len(self.positives):
+            return  # New parts have met no negative yet.
+        solution = self._solve(self.examples.sample_weight, self._gap)
+        share = np.square(solution.world).sum() / 2 / solution.objective
+        self._gap = float(np.clip(_GAP_PER_NORM * share, _LEAST_GAP, _GAP))
         self.cache.remember(solution.duals, solution.margins[:, np.array(self._costs) > 0])
         self.weights = self._weights_of(solution)
 
@@ -262,9 +311,9 @@ class Trainer:
                 "are no negatives; add a dataset of background images"
             )
         self._folds = deal_folds(self.images)
-        tasks = [(examples.sample_weight, _GAP / 2)] + [
+        tasks = [(examples.sample_weight, self._gap / 2)] + [
             # The rest weigh more, so that a fold's scores are on the whole model's scale.
-            (examples.sample_weight * kept * FOLDS / (FOLDS - 1), _GAP)
+            (examples.sample_weight * kept * FOLDS / (FOLDS - 1), self._gap)
             for kept in self._subsets(examples.images)[1:]
         ]
         solutions = list(parallel_map(lambda task: self._solve(*task), tasks, n_jobs=n_jobs))
@@ -311,7 +360,7 @@ class Trainer:
                     mixture=self.mixture,
                     features=self._maps[image.dataset],
                     vector=self._solved[fold][name],
-                    interval=MINING_INTERVAL,
+                    interval=_CALIBRATION_INTERVAL,
                     regression=self._regressions[fold],
                 )
                 receive = partial(self._held_out.add, name, image, weight)

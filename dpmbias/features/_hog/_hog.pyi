@@ -22,6 +22,7 @@ def pyramid(
     shapes: np.ndarray,
     wanted: np.ndarray | None,
     interval: int,
+    shift: float,
     cell: int,
     pad_y: int,
     pad_x: int,

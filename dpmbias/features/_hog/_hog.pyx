@@ -100,17 +100,17 @@ cdef int padded_level(int path, const Planes *image, int cell, float *out, ptrdi
 
 
 cdef int one_chain(int path, Planes image, const int64_t[:, ::1] sizes, const int64_t[:, ::1] table,
-                   int first, int interval, int cell, int pad_y, int pad_x, uint8_t **buffers,
-                   float *out) noexcept nogil:
+                   int first, int interval, double shift, int cell, int pad_y, int pad_x,
+                   uint8_t **buffers, float *out) noexcept nogil:
     """Resized images first, first + interval, ...: one resize of the image, then halvings."""
     cdef Planes smaller = image
-    cdef double step = 2.0 ** (first / <double>interval)
+    cdef double step = 2.0 ** ((first + shift) / interval)
     cdef int k, level, last = -1, finer = table.shape[0] - sizes.shape[0]
     for k from first <= k < sizes.shape[0] by interval:
         if table[finer + k, START] >= 0 or (k < finer and table[k, START] >= 0):
             last = k
     for k from first <= k <= last by interval:
-        if k > 0:
+        if step > 1:
             smaller.pixels = buffers[k // interval % 2]
             smaller.height, smaller.width = sizes[k, 0], sizes[k, 1]
             smaller.pitch = smaller.width + ROW_SLACK
@@ -138,8 +138,8 @@ def aligned_floats(Py_ssize_t count):
 
 
 def pyramid(int path, const uint8_t[:, :, ::1] planes, const int64_t[:, ::1] sizes,
-            const int64_t[:, ::1] shapes, const uint8_t[::1] wanted, int interval, int cell,
-            int pad_y, int pad_x):
+            const int64_t[:, ::1] shapes, const uint8_t[::1] wanted, int interval, double shift,
+            int cell, int pad_y, int pad_x):
     """A pyramid's block and its table. `sizes` and `shapes` are its layout's."""
     levels = np.zeros((shapes.shape[0], 3), np.int64)
     cdef int64_t[:, ::1] table = levels
@@ -165,8 +165,8 @@ def pyramid(int path, const uint8_t[:, :, ::1] planes, const int64_t[:, ::1] siz
     buffers[1] = buffers[0] + full
     with nogil:
         for first in range(interval):
-            status |= one_chain(path, image, sizes, table, first, interval, cell, pad_y, pad_x,
-                                buffers, &out[0])
+            status |= one_chain(path, image, sizes, table, first, interval, shift, cell, pad_y,
+                                pad_x, buffers, &out[0])
         free(buffers[0])
     check(status)
     return block, levels

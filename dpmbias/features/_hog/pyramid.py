@@ -29,6 +29,7 @@ class Layout:
     sizes: np.ndarray  # height and width of each resized image
     scales: np.ndarray  # of each level, the finer octave first
     shapes: np.ndarray  # rows and columns of each level, unpadded
+    shift: float = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,11 +106,14 @@ def hog_pyramid(
     return build_pyramid(planes, geometry, (int(pads[0]), int(pads[1])))
 
 
-@lru_cache(maxsize=256)
-def layout(height: int, width: int, cell_size: int, interval: int, finer_octave: bool) -> Layout:
+@lru_cache(maxsize=1024)
+def layout(
+    height: int, width: int, cell_size: int, interval: int, finer_octave: bool, shift: float = 0
+) -> Layout:
+    """Every level is coarser by `shift` of the step between two levels."""
     octaves = math.log2(min(height, width) / (5 * cell_size))
-    count = max(interval, 1 + math.floor(interval * octaves + 1e-9))
-    scales = [2 ** (-level / interval) for level in range(count)]
+    count = max(interval, 1 + math.floor(interval * octaves - shift + 1e-9))
+    scales = [2 ** (-(level + shift) / interval) for level in range(count)]
     sizes = [(int(height * scale + 0.5), int(width * scale + 0.5)) for scale in scales[:interval]]
     for level in range(interval, count):
         sizes.append(((sizes[level - interval][0] + 1) // 2, (sizes[level - interval][1] + 1) // 2))
@@ -120,13 +124,13 @@ def layout(height: int, width: int, cell_size: int, interval: int, finer_octave:
     arrays = np.array(sizes, np.int64), np.array(scales), np.array(shapes, np.int64)
     for array in arrays:
         array.flags.writeable = False
-    return Layout(cell_size, interval, finer_octave, *arrays)
+    return Layout(cell_size, interval, finer_octave, *arrays, shift)
 
 
 def build_pyramid(
     planes: np.ndarray, geometry: Layout, padding: tuple[int, int], wanted: np.ndarray | None = None
 ) -> Pyramid:
     """Compute every level, or only those where the mask `wanted` is set."""
-    levels = geometry.sizes, geometry.shapes, wanted, geometry.interval
+    levels = geometry.sizes, geometry.shapes, wanted, geometry.interval, geometry.shift
     block, table = _hog.pyramid(path_index(), planes, *levels, geometry.cell_size, *padding)
     return Pyramid(geometry.scales, geometry.cell_size, padding, block, table)

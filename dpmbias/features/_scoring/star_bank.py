@@ -21,6 +21,8 @@ from dpmbias.features._scoring.filters import filters_of, levels_of
 _SHARES = np.array([0.03, 0.012, 0.006, 0.004, 0.003, 0.002])
 _FOLDED_WEIGHT = 0.3
 _FEWEST = 64
+_MEAN_CELL = np.repeat([0.11, 0.19, 0.24, 0], [18, 9, 4, 1])
+_MOVE_GAIN = 0.3
 _ESTIMATE_MARGIN = 0.1
 _KEY_STRIDES = np.array([1 << 50, 1 << 28, 1 << 6, 1])
 
@@ -95,18 +97,23 @@ class _Component:
         self, star: Star, number: int, overhang: list[int], padding: tuple[int, int]
     ) -> None:
         self.number, self._overhang, self._padding = number, overhang, padding
-        self._folded = filters_of(_folded(star)[None], 0, signed=False)
-        self._root = filters_of(star.root[None], star.intercept, signed=False)
         self._parts = filters_of(star.parts, 0, signed=False)
         self._anchors, self._offset = star.anchors.astype(np.int64, "C"), star.finest_offset
         self._costs = np.array([star.costs, star.costs * [1, 1, 1, -1]], np.float32)
         strengths = np.square(star.parts).sum(axis=(1, 2, 3))
         self._strongest_first = np.argsort(-strengths, kind="stable").tolist()
+        # At each stage, the root with the parts that are yet to be scored; in the end, with none.
+        self._folded = [
+            filters_of(
+                _folded(star, self._strongest_first[stage:])[None], star.intercept, signed=False
+            )
+            for stage in range(len(strengths) + 1)
+        ]
 
     def scan(self, pyramid: Pyramid, threshold: float, cascade: bool) -> Hits:
         rows, columns = self._overhang
         ranks, shapes = _scan.estimates(
-            levels_of(pyramid), self._folded, levels_per_octave(pyramid), rows, columns
+            levels_of(pyramid), self._folded[0], levels_per_octave(pyramid), rows, columns
         )
         total = len(ranks) if cascade else None
         chosen = _best(ranks, _beam(0, total)) if total else np.arange(len(ranks))
@@ -125,18 +132,20 @@ class _Component:
     ) -> Hits:
         """Those of `places` that pass, pruned to shares of `total` if that is given."""
         levels, interval = levels_of(pyramid), levels_per_octave(pyramid)
-        roots = _scan.responses(levels, self._root, places)[:, 0]
-        roots += self._offset * (places[:, 0] < 2 * interval)
-        scores, alive = roots.copy(), np.arange(len(places))
+        scores = (self._offset * (places[:, 0] < 2 * interval)).astype(np.float32)
+        offsets, alive = scores.copy(), np.arange(len(places))
         moves = np.zeros((len(places), len(self._strongest_first), 2), np.int8)
         star = self._parts, self._anchors, self._costs, interval, self._padding
         placer = _scan.Placer(levels, *star, places, scores, moves)
         for stage, part in enumerate(self._strongest_first):
             if total and _beam(stage, total) < len(alive):
-                alive = alive[_best(scores[alive], _beam(stage, total))]
+                rest = _scan.responses(levels, self._folded[stage], places[alive])[:, 0]
+                alive = alive[_best(scores[alive] + rest, _beam(stage, total))]
             placer.place(part, alive, exact)
-        alive = alive[scores[alive] > threshold - _ESTIMATE_MARGIN]
-        scores = scores[alive] if exact else roots[alive] + placer.exact_scores(alive)
+        roots = _scan.responses(levels, self._folded[-1], places[alive])[:, 0]
+        near = scores[alive] + roots > threshold - _ESTIMATE_MARGIN
+        alive, roots = alive[near], roots[near]
+        scores = roots + (scores[alive] if exact else offsets[alive] + placer.exact_scores(alive))
         return Hits(places[alive], scores, moves[alive]).take(scores >= threshold)
 
 
@@ -154,13 +163,20 @@ def _beam(stage: int, total: int) -> int:
     return max(int(_SHARES[min(stage, len(_SHARES) - 1)] * total), _FEWEST)
 
 
-def _folded(star: Star) -> np.ndarray:
-    """A root's cell stands in for the four fine cells in it."""
+def _folded(star: Star, parts: Sequence[int]) -> np.ndarray:
+    """A template whose response is a guess at that of the root and these parts together.
+
+    A root's cell stands in for the four fine cells in it. Outside the image, a part loses its
+    response to ordinary texture and what it gains by moving, and has its truncation weights.
+    """
     rows, columns, channels = star.root.shape
     fine = np.zeros((2 * rows, 2 * columns, channels))
-    for part, (top, left) in zip(star.parts, star.anchors[0], strict=True):
-        fine[top : top + part.shape[0], left : left + part.shape[1]] += part
-    return star.root + _FOLDED_WEIGHT * fine.reshape(rows, 2, columns, 2, channels).sum(axis=(1, 3))
+    for part, (top, left) in zip(star.parts[parts], star.anchors[0, parts], strict=True):
+        guess, gain = _FOLDED_WEIGHT * part, _MOVE_GAIN * np.linalg.norm(part[..., :-1])
+        usual = (1 - _FOLDED_WEIGHT) * part @ _MEAN_CELL + gain / part[..., 0].size
+        guess[..., -1] = part[..., -1] - usual
+        fine[top : top + part.shape[0], left : left + part.shape[1]] += guess
+    return star.root + fine.reshape(rows, 2, columns, 2, channels).sum(axis=(1, 3))
 
 
 def _joined(parts: Sequence[Hits]) -> Hits:

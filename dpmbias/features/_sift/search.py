@@ -13,7 +13,7 @@ _ROUNDING_MARGIN = 300
 _RESIDUAL_MARGIN = 0.55
 
 
-class _Table(NamedTuple):
+class _WordTable(NamedTuple):
     """Per column, pairs (columns, rows / 2, 2) of signed bytes, and what is added to the product.
 
     The kernel multiplies a pair by two unsigned bytes, and their sum must be within ±2¹⁵.
@@ -41,7 +41,7 @@ def exact_search(words: np.ndarray) -> _sift.Search:
     exact = words.astype(np.float64)
     squares, distances = (exact**2).sum(axis=1), _squared_distances(exact)
     if not _like_descriptors(exact):
-        blank = _Table(_pair_halves(np.zeros_like(exact)), np.zeros_like(squares))
+        blank = _WordTable(_pair_halves(np.zeros_like(exact)), np.zeros_like(squares))
         return _sift.Search(words, distances, blank)
     length = words.shape[1]
     worst_error = _sift.LEVELS * math.sqrt(length) + length / 4
@@ -50,7 +50,7 @@ def exact_search(words: np.ndarray) -> _sift.Search:
     return _sift.Search(
         words,
         distances,
-        _Table(_pair_halves(rounded), np.rint(-_sift.LEVELS * scale * squares / 2)),
+        _WordTable(_pair_halves(rounded), np.rint(-_sift.LEVELS * scale * squares / 2)),
         word_error=_sift.LEVELS * _diameter(rounded - scale * exact),
         diameter=_diameter(rounded),
     )
@@ -81,7 +81,7 @@ def projected_search(words: np.ndarray) -> _sift.Search:
 
     residual = np.linalg.norm(centred - kept) / math.sqrt(len(words))
     margin = math.hypot(_ROUNDING_MARGIN, _RESIDUAL_MARGIN * scale * residual)
-    scoring = _Table(rounded.reshape(len(words), -1, 2), offsets)
+    scoring = _WordTable(rounded.reshape(len(words), -1, 2), offsets)
     return _sift.Search(
         words, _squared_distances(exact), scoring, basis=basis, margin=math.ceil(margin)
     )
@@ -91,7 +91,7 @@ def _like_descriptors(words: np.ndarray) -> bool:
     return bool(words.min() >= 0 and (words**2).sum(axis=1).max() <= 1.001)
 
 
-def _principal_basis(centred: np.ndarray) -> tuple[_Table, np.ndarray, np.ndarray]:
+def _principal_basis(centred: np.ndarray) -> tuple[_WordTable, np.ndarray, np.ndarray]:
     """The table that turns a descriptor x into bytes, which are about `slopes @ x + intercepts`."""
     axes = np.linalg.eigh(centred.T @ centred).eigenvectors.T[-_sift.RANK :]
     # Each strong component is paired with a weak one, so that the pair can be scaled up further.
@@ -102,7 +102,11 @@ def _principal_basis(centred: np.ndarray) -> tuple[_Table, np.ndarray, np.ndarra
     rounded = np.rint(min(_pair_limit(axes), 170) * axes)
     longest = _sift.LEVELS + math.sqrt(_sift.LENGTH) / 2
     offsets = np.ceil(longest * np.linalg.norm(rounded.clip(max=0), axis=1))
-    return _Table(_pair_halves(rounded), offsets), rounded * _sift.LEVELS / 256, offsets / 256 - 0.5
+    return (
+        _WordTable(_pair_halves(rounded), offsets),
+        rounded * _sift.LEVELS / 256,
+        offsets / 256 - 0.5,
+    )
 
 
 def _pair_halves(columns: np.ndarray) -> np.ndarray:
