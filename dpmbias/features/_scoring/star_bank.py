@@ -18,8 +18,8 @@ from dpmbias.features._scoring.filters import filters_of, levels_of
 
 # The shares of a component's positions at which the first part is scored, the second, and so on.
 # Chosen from the ranks of true detections on VOC2007's val split.
-_SHARES = np.array([0.03, 0.012, 0.006, 0.004, 0.003, 0.002])
-_FOLDED_WEIGHT = 0.3
+_SHARES = np.array([0.04, 0.03, 0.018, 0.011, 0.007, 0.005, 0.004, 0.003])
+_FOLDED_WEIGHT = 0.4
 _FEWEST = 64
 _MEAN_CELL = np.repeat([0.11, 0.19, 0.24, 0], [18, 9, 4, 1])
 _MOVE_GAIN = 0.3
