@@ -178,15 +178,15 @@ def voc(folder: Path) -> Rows:
 
 
 def voc_parts(folder: Path) -> Rows:
-    """HOG with three components on the whole VOC2007, by the 11-point rule, on one thread."""
-    yield ["class", "parts", "AP", "CPU-seconds of training"]
+    """HOG with three components on the whole VOC2007, by the 11-point rule."""
     dataset = db.load_dataset(folder)
-    for words in ("car", "person", "bird", "chair", "dog"):
-        for count in (0, 8):
-            start = time.process_time()
-            model = db.Detector(words, components=3, parts=count, n_jobs=1).fit(dataset)
-            seconds = time.process_time() - start
-            yield [words, count, model.score(dataset, metric="11-point"), seconds]
+    names, frames = sorted(dataset.classes), [s.read() for s in dataset.for_testing()[:200]]
+    yield ["parts", *names, "mean", "frames a second"]
+    for count in (0, 8):
+        model = db.Detector(names, components=3, parts=count).fit(dataset)
+        aps = [result.ap for result in model.evaluate(dataset, metric="11-point")]
+        (seconds,) = race({"": lambda m=model: list(m.predict_many(frames))}, 2).values()
+        yield [count, *aps, np.mean(aps), len(frames) / seconds]
 
 
 if __name__ == "__main__":

@@ -52,14 +52,14 @@ def against_opencv(model: db.Detector, photo: np.ndarray) -> Comparison:
         return peer.detectMultiScale(photo, winStride=(8, 8), padding=(0, 0), scale=2**0.1)
 
     windows = peer_windows(photo, window=(128, 64), step=2**0.1)
-    return compare(model, photo, "OpenCV `detectMultiScale`", detect, windows, floor=3)
+    return compare(model, photo, "OpenCV `detectMultiScale`", detect, windows, floor=8)
 
 
 def against_dlib(model: db.Detector, peer: Callable, photo: np.ndarray) -> Comparison:
     # dlib's windows reach half their size past the image, so it scores one at every cell.
     windows = peer_windows(photo, window=(8, 8), step=6 / 5, smallest=64)
     name = "dlib `simple_object_detector`"
-    return compare(model, photo, name, lambda: peer(photo, 0), windows, floor=2)
+    return compare(model, photo, name, lambda: peer(photo, 0), windows, floor=5)
 
 
 def compare(

@@ -10,7 +10,6 @@ from _timing import race
 import dpmbias as db
 from dpmbias.features import vector_paths
 from dpmbias.features._scoring import _scan
-from dpmbias.features._scoring.filter_bank import FilterBank
 from dpmbias.features._simd import path_index
 
 PEAK_REPEATS = 2_000_000
@@ -18,10 +17,8 @@ PEAK_REPEATS = 2_000_000
 
 def report(data: Path) -> None:
     model, photo = car_detector(data), photos(data)[0]
-    print(
-        "| path | HOG | pyramid | scoring | `predict` | scoring, all direct | peak, GFLOP/s "
-        "| direct, share of peak | scoring, as a share of peak |\n" + "|---" * 9 + "|"
-    )
+    print("| path | HOG | pyramid | scoring | `predict` | peak, 10⁹ a second | share of peak |")
+    print("|---" * 7 + "|")
     for path in vector_paths():
         os.environ["DPMBIAS_VECTOR_PATH"] = path
         print(f"| {path} | {' | '.join(measure(model, photo))} |")
@@ -29,23 +26,19 @@ def report(data: Path) -> None:
 
 
 def measure(model: db.Detector, photo: np.ndarray) -> list[str]:
-    mixture, templates = model.mixture_, [template[None] for template in model.templates()]
-    intercepts = mixture.intercepts(model.weights_.world)[:, None]
+    mixture = model.mixture_
     pyramid = db.hog_pyramid(photo, padding=mixture.padding)
-    fourier, direct = (
-        FilterBank(templates, intercepts, mixture.overhangs, fourier=use) for use in (True, False)
-    )
+    bank = mixture.bank([model.weights_.world])
     calls = {
         "hog": lambda: db.hog(photo),
         "pyramid": lambda: db.hog_pyramid(photo, padding=mixture.padding),
-        "fourier": lambda: fourier.scan(pyramid, model.threshold_),
+        "scoring": lambda: bank.scan(pyramid, model.threshold_),
         "predict": lambda: model.predict(photo),
-        "direct": lambda: direct.scan(pyramid, model.threshold_),
         "peak": lambda: _scan.multiply_adds(path_index(), PEAK_REPEATS),
     }
     seconds = race(calls, 30)
     peak = calls["peak"]() / seconds.pop("peak")
-    # A plain correlation multiplies and adds each feature, for a template and for its mirror.
-    work = 4 * mixture.lengths[direct.scan(pyramid, -np.inf).places[:, 3]].sum()
-    shares = [f"{work / seconds[name] / peak:.0%}" for name in ("direct", "fourier")]
-    return [*(f"{1000 * value:.2f} ms" for value in seconds.values()), f"{peak / 1e9:.1f}", *shares]
+    # A plain correlation takes each feature once for a template, and once for its mirror.
+    work = 2 * mixture.lengths[bank.scan(pyramid, -np.inf).places[:, 3]].sum()
+    times = [f"{1000 * value:.2f} ms" for value in seconds.values()]
+    return [*times, f"{peak / 1e9:.0f}", f"{work / seconds['scoring'] / peak:.0%}"]

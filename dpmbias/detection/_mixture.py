@@ -95,9 +95,11 @@ class Mixture:
         intercepts = np.column_stack([self.intercepts(vector) for vector in vectors])
         return FilterBank(templates, intercepts, self.overhangs, signed=not self.features.mirror)
 
-    def star_bank(self, vectors: Sequence[np.ndarray], *, cascade: bool = True) -> StarBank:
+    def star_bank(
+        self, vectors: Sequence[np.ndarray], *, cascade: bool = True, unpruned: float = 0
+    ) -> StarBank:
         stars = [self.stars(vector) for vector in vectors]
-        return StarBank(stars, self.overhangs, self.padding, cascade=cascade)
+        return StarBank(stars, self.overhangs, self.padding, cascade=cascade, unpruned=unpruned)
 
     def cut(self, hits: Hits, pyramid: Pyramid) -> np.ndarray:
         """The examples at `hits`, as bytes, one after another."""

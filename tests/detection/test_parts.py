@@ -63,6 +63,17 @@ def test_scores_moves_and_examples_match_a_search_of_every_placement():
     np.testing.assert_allclose(examples @ vector[:-1] + 10 * vector[-1], hits.scores, atol=0.03)
 
 
+def test_the_unpruned_levels_give_every_hit_that_an_exact_search_does(with_parts, drawn):
+    mixture, vectors = with_parts.mixture_, [with_parts.weights_.world]
+    pyramid = db.hog_pyramid(drawn[0][0].read(), 2, padding=mixture.padding, finer_octave=True)
+
+    def coarsest(**options):
+        places = mixture.star_bank(vectors, **options).scan(pyramid, -np.inf).places
+        return {tuple(place) for place in places[places[:, 0] >= 4, :4].tolist()}
+
+    assert coarsest() < coarsest(unpruned=0.5) == coarsest(cascade=False)
+
+
 @pytest.fixture(scope="module")
 def with_parts(drawn):
     return db.Detector("car", parts=4, rounds=3).fit(drawn[:2])

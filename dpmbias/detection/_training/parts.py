@@ -10,7 +10,7 @@ from dpmbias.detection._feature_maps import FeatureMap, HogMap
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._parts import LEAST_QUADRATIC_COST, Parts, layout_features
-from dpmbias.detection._training.positives import LATENT_INTERVAL, LATENT_OVERLAP, PositiveBox
+from dpmbias.detection._training.positives import LATENT_INTERVAL, PositiveBox
 from dpmbias.features import Pyramid, StarBank
 from dpmbias.svm import Weights
 
@@ -93,7 +93,7 @@ class Placement(NamedTuple):
 
 def latent_places(box: PositiveBox) -> np.ndarray:
     """The box's windows, in a pyramid that starts with the parts' octave."""
-    return box.places[box.overlaps >= LATENT_OVERLAP - 1e-9] + [LATENT_INTERVAL, 0, 0, 0]
+    return box.places[box.latent(keep_group=True)] + [LATENT_INTERVAL, 0, 0, 0]
 
 
 def best_placements(

@@ -42,6 +42,12 @@ class PositiveBox:
     windows: np.ndarray  # their pixels
     overlaps: np.ndarray
 
+    def latent(self, keep_group: bool) -> np.ndarray:
+        """Which windows may stand for it. With `keep_group`, its group's, if there are any."""
+        allowed = self.overlaps >= min(self.overlaps.max() - _NEARLY_BEST, LATENT_OVERLAP - 1e-9)
+        own = allowed & (self.places[:, 3] == self.group)
+        return own if keep_group and own.any() else allowed
+
 
 @dataclass(frozen=True, eq=False)
 class CandidateWindows:
@@ -72,9 +78,15 @@ def cut_out(
 
 
 class Positives:
-    """Every box's candidate windows, and the one now chosen for each."""
+    """Every box's candidate windows, and the one now chosen for each.
 
-    def __init__(self, cutouts: Sequence[CandidateWindows], mixture: Mixture) -> None:
+    Left free, the boxes that fit no template gather in one component, which then finds nothing.
+    Roots gain as much as they lose by that; parts need `keep_groups`.
+    """
+
+    def __init__(
+        self, cutouts: Sequence[CandidateWindows], mixture: Mixture, *, keep_groups: bool
+    ) -> None:
         self._mixture = mixture
         boxes = [cutout.positive for cutout in cutouts]
         self.datasets = np.array([positive.dataset for positive in boxes])
@@ -87,9 +99,7 @@ class Positives:
         self._firsts = np.cumsum(counts) - counts
         self._window_components = np.concatenate([positive.places[:, 3] for positive in boxes])
         self.boxes = boxes
-        overlaps = np.concatenate([positive.overlaps for positive in boxes])
-        least = np.maximum.reduceat(overlaps, self._firsts) - _NEARLY_BEST
-        self._latent = overlaps >= np.minimum(least, LATENT_OVERLAP - 1e-9)[self._owners]
+        self._latent = np.concatenate([positive.latent(keep_groups) for positive in boxes])
         self._cells = np.concatenate([cutout.cells for cutout in cutouts])
         self._windows = np.concatenate([cutout.windows for cutout in cutouts])
         sizes = [len(cutout.cells) for cutout in cutouts]

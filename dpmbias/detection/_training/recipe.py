@@ -41,8 +41,11 @@ def recipe(trainer: Trainer, n_jobs: int) -> Generator[Pass, None, FittedState]:
         trainer.solve()
         trainer.add_parts()
         for round_ in rounds:
-            yield Pass(f"placing parts, round {round_}", trainer.place_parts(round_))
-            trainer.keep_placed_positives()
+            if round_ <= 4 or (rounds[-1] - round_) % 2 == 0:  # Later, parts hardly move.
+                if round_ > 1:
+                    trainer.solve()
+                yield Pass(f"placing parts, round {round_}", trainer.place_parts())
+                trainer.keep_placed_positives()
             for batch in trainer.batches(round_):
                 trainer.solve()
                 yield Pass(f"parts, {batch.name}", trainer.mine_hard_negatives(batch), batch.share)

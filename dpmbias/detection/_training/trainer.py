@@ -14,7 +14,7 @@ from dpmbias._parallel import parallel_map
 from dpmbias.data import ClassWords, Dataset, Sample, image_ids
 from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._inference import ClassSearch, Limits
-from dpmbias.detection._mixture import INTERCEPT_FEATURE
+from dpmbias.detection._mixture import INTERCEPT_FEATURE, Bank
 from dpmbias.detection._regression import ridge
 from dpmbias.detection._settings import ClassModel, FittedState, Settings
 from dpmbias.detection._training import adjust, parts
@@ -44,9 +44,10 @@ if TYPE_CHECKING:
 
 PassOrder = tuple[float, int, str]  # how far into its dataset's share; that dataset's size and name
 
-_POSITIVE_WEIGHT = 4.0
+_POSITIVE_WEIGHT = 4.0  # for roots alone
 _ENOUGH_POSITIVES, _MOST_WEIGHT = 100, 4.0  # for a component
-_WEIGHT_WITH_PARTS, _CACHE_WITH_PARTS = 0.5, 3  # An example is about five times as long.
+_CACHE_WITH_PARTS = 3  # An example is about five times as long.
+_UNPRUNED_SHARE = 0.06
 # The solver's relative duality gap follows the regulariser's share of the objective. Where the
 # positives' losses are most of it, a fixed gap would leave the weights far from their optimum.
 _LEAST_GAP, _GAP, _GAP_PER_NORM = 0.0005, 0.02, 0.15
@@ -139,7 +140,9 @@ class Trainer:
     def start_from_warped_positives(self) -> None:
         if not self._cutouts:
             raise InputError(f"none of the images that hold {self.words.name!r} could be read")
-        self.positives = positives = Positives(self._cutouts, self.mixture)
+        self.positives = positives = Positives(
+            self._cutouts, self.mixture, keep_groups=bool(self.settings.parts)
+        )
         self._cutouts.clear()
         limit = int(self.settings.cache_mb * 2**20)
         self.cache = Cache(self.mixture, limit, positives.datasets, positives.images)
@@ -186,12 +189,18 @@ class Trainer:
         known, banks = self.cache.known_keys(), []
         for name in self.names:
             vectors = zip((self.weights.world, self.weights[name]), self._costs, strict=True)
-            banks.append(self.mixture.bank([vector for vector, cost in vectors if cost]))
+            banks.append(self._mining_bank([vector for vector, cost in vectors if cost]))
         for order, image in batch.images:
             turn = 2 * batch.round % self.mixture.features.mining_shifts
             search = NegativeSearch(self.mixture, image.objects, image.ignored, turn)
             use = partial(search.hard, banks[image.dataset], known.get(image.number))
             yield self._mining_task(order, image, use, turn)
+
+    def _mining_bank(self, vectors: list[np.ndarray]) -> Bank:
+        """Parts would learn to reward whatever the cascade prunes, if none of that were mined."""
+        if self.mixture.parts:
+            return self.mixture.star_bank(vectors, unpruned=_UNPRUNED_SHARE)
+        return self.mixture.bank(vectors)
 
     def _mining_task(
         self, order: PassOrder, image: TrainingImage, use: Any, turn: int = 0
@@ -228,10 +237,8 @@ class Trainer:
         self.cache = Cache(self.mixture, limit, self.positives.datasets, self.positives.images)
         self._placed: dict[PositiveBox, parts.Placement] = {}
 
-    def place_parts(self, round_: int) -> Iterator[ImageTask]:
-        """The cells around parts are too many to keep, so this reads images, in some rounds."""
-        if round_ > 4 and (self.settings.rounds - round_) % 2:
-            return
+    def place_parts(self) -> Iterator[ImageTask]:
+        """The cells around parts are too many to keep, so this reads the images again."""
         banks = [self.mixture.star_bank([vector]) for vector in self._placing_vectors()]
         for image in self.images:
             if boxes := image.positives:
@@ -277,8 +284,7 @@ class Trainer:
         """With few positives every example weighs more, or a component could not leave zero."""
         each = len(self.positives) / len(self.mixture.shapes)
         weight = float(np.clip(_ENOUGH_POSITIVES / each, 1, _MOST_WEIGHT))
-        weight *= _WEIGHT_WITH_PARTS if self.mixture.parts else 1
-        examples = self.cache.examples(_POSITIVE_WEIGHT)
+        examples = self.cache.examples(1 if self.mixture.parts else _POSITIVE_WEIGHT)
         return replace(examples, sample_weight=weight * examples.sample_weight)
 
     def _solve(self, sample_weight: np.ndarray, tol: float) -> "Solution":

@@ -1,9 +1,10 @@
 """Scoring star models: a root, and parts an octave finer that move at a quadratic cost.
 
 A root alone says little, so the cascade first ranks every position by the root with its parts
-folded in, at rest and at the root's resolution. Then it scores one part after another, at a
-shrinking share of the best positions so far. Its thresholds are thus quantiles, which need no
-training images. Parts are placed by 8-bit estimates, and then scored exactly where they lie.
+folded in, at rest and at the root's resolution. Then it scores one part after another in place of
+its folded form, at a shrinking share of the best positions so far. Its thresholds are thus
+quantiles, which need no training images. Parts are placed by 8-bit estimates, and then scored
+exactly where they lie.
 """
 
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from dpmbias.features._scoring.filters import filters_of, levels_of
 _SHARES = np.array([0.04, 0.03, 0.018, 0.011, 0.007, 0.005, 0.004, 0.003])
 _FOLDED_WEIGHT = 0.4
 _FEWEST = 64
+# For `_folded`: a photo's mean HOG cell, and what a part gains by moving, in units of its norm.
 _MEAN_CELL = np.repeat([0.11, 0.19, 0.24, 0], [18, 9, 4, 1])
 _MOVE_GAIN = 0.3
 _ESTIMATE_MARGIN = 0.1
@@ -54,7 +56,7 @@ class StarBank:
     """`stars[k][c]` is component c under vector k; a position scores the best vector and side.
 
     Roots may reach `overhangs` cells into the padding, and parts `padding` cells. A pyramid's
-    first octave is for parts alone.
+    first octave is for parts alone. The cascade spares the coarsest `unpruned` share of positions.
     """
 
     def __init__(
@@ -64,8 +66,9 @@ class StarBank:
         padding: tuple[int, int],
         *,
         cascade: bool = True,
+        unpruned: float = 0,
     ) -> None:
-        self._cascade = cascade
+        self._cascade, self._unpruned = cascade, unpruned
         self._components = [
             _Component(star, c, overhangs[c].tolist(), padding)
             for its in stars
@@ -74,7 +77,16 @@ class StarBank:
 
     def scan(self, pyramid: Pyramid, threshold: float, *, peaks: bool = False) -> Hits:
         """As `FilterBank.scan`, with the parts' moves."""
-        found = [each.scan(pyramid, threshold, self._cascade) for each in self._components]
+        found = []
+        for each in self._components:
+            ranks, shapes = each.ranks(pyramid)
+            total = int(len(ranks) * (1 - self._unpruned)) if self._cascade else 0
+            if total:
+                places = each.places(pyramid, shapes, _best(ranks[:total], _beam(0, total)))
+                found.append(each.score(pyramid, places, threshold, total, exact=False))
+            if total < len(ranks) or not total:
+                places = each.places(pyramid, shapes, np.arange(total, len(ranks)))
+                found.append(each.score(pyramid, places, threshold, None, exact=not self._cascade))
         return _best_of_each(_joined(found), peaks)
 
     def score(self, pyramid: Pyramid, places: np.ndarray) -> Hits:
@@ -110,13 +122,14 @@ class _Component:
             for stage in range(len(strengths) + 1)
         ]
 
-    def scan(self, pyramid: Pyramid, threshold: float, cascade: bool) -> Hits:
+    def ranks(self, pyramid: Pyramid) -> tuple[np.ndarray, np.ndarray]:
+        """The folded root's estimates, by level, row, column and side; and each level's shape."""
+        first = levels_per_octave(pyramid)
+        return _scan.estimates(levels_of(pyramid), self._folded[0], first, *self._overhang)
+
+    def places(self, pyramid: Pyramid, shapes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Those of the `chosen` indices into `ranks`."""
         rows, columns = self._overhang
-        ranks, shapes = _scan.estimates(
-            levels_of(pyramid), self._folded[0], levels_per_octave(pyramid), rows, columns
-        )
-        total = len(ranks) if cascade else None
-        chosen = _best(ranks, _beam(0, total)) if total else np.arange(len(ranks))
         sizes = shapes.prod(axis=1)
         ends, places = sizes.cumsum(), np.empty((len(chosen), 5), np.int32)
         places[:, 0] = levels = ends.searchsorted(chosen >> 1, side="right")
@@ -125,7 +138,7 @@ class _Component:
         )
         places[:, 1:3] += [pyramid.padding[0] - rows, pyramid.padding[1] - columns]
         places[:, 3], places[:, 4] = self.number, chosen & 1
-        return self.score(pyramid, places, threshold, total, exact=not cascade)
+        return places
 
     def score(
         self, pyramid: Pyramid, places: np.ndarray, threshold: float, total: int | None, exact: bool
