@@ -1,7 +1,9 @@
 """Train on all datasets and test on each: every weight vector and baseline (Table 1)."""
 
+from collections.abc import Mapping
+
 from dpmbias.studies._engine.experiment import Experiment
-from dpmbias.studies._engine.records import Trial
+from dpmbias.studies._engine.records import Outcome, Trial
 from dpmbias.studies._kinds import common, grids
 from dpmbias.studies._results import StudyResult
 from dpmbias.svm import WORLD
@@ -15,33 +17,40 @@ _GAINS = {
 }
 
 
-def _columns(experiment: Experiment) -> dict[Trial, str]:
-    """Each trial, and the column that it fills."""
-    columns = {}
+def _trials(experiment: Experiment) -> list[Trial]:
+    trials = []
     for class_name in experiment.classes:
         sources = experiment.sources(class_name)
         if len(sources) < 2 or not experiment.can_train(class_name, sources):
             continue
         for test in experiment.tests(class_name):
-            for name in sources:
-                columns[Trial(class_name, sources, "unbias", name, test)] = f"w[{name}]"
-            columns[Trial(class_name, sources, "unbias", WORLD, test)] = "w_vw"
-            for method in ("pooled", "pooled-C1"):
-                columns[Trial(class_name, sources, method, WORLD, test)] = method
+            trials += [Trial(class_name, sources, "unbias", w, test) for w in (*sources, WORLD)]
+            trials += [Trial(class_name, sources, m, WORLD, test) for m in ("pooled", "pooled-C1")]
             if experiment.can_train(class_name, [test]):
-                columns[Trial(class_name, (test,), "pooled", WORLD, test)] = "single"
-    return columns
+                trials.append(Trial(class_name, (test,), "pooled", WORLD, test))
+    return trials
 
 
-def seen(experiments: common.Experiments) -> StudyResult:
-    experiment, columns = experiments[0], _columns(experiments[0])
-    outcomes = common.run_trials(experiments, _columns, "two datasets that label the same class")
+def _column(trial: Trial) -> str:
+    if trial.method == "unbias":
+        return "w_vw" if trial.weights == WORLD else f"w[{trial.weights}]"
+    return trial.method if len(trial.sources) > 1 else "single"
+
+
+def seen_grid(outcomes: Mapping[Trial, Outcome]) -> grids.Grid:
+    """The APs of one study's outcomes, or of several studies' with different classes."""
     grid: grids.Grid = {}
     for trial, outcome in outcomes.items():
         row = grid.setdefault((trial.class_name, trial.test), {})
-        row[columns[trial]] = outcome.ap
+        row[_column(trial)] = outcome.ap
         if trial.weights == trial.test:
             row["w_i"] = outcome.ap
+    return grid
+
+
+def seen(experiments: common.Experiments) -> StudyResult:
+    outcomes = common.run_trials(experiments, _trials, "two datasets that label the same class")
+    experiment, grid = experiments[0], seen_grid(outcomes)
     gains = grids.with_means(grids.differences(grid, _GAINS))
     shown = [*(f"w[{name}]" for name in experiment.splits), "w_vw", "pooled", "pooled-C1", "single"]
     ap_title = (

@@ -34,8 +34,8 @@ def unseen_trials(experiment: Experiment) -> list[Trial]:
 def unseen(experiments: common.Experiments) -> StudyResult:
     experiment, needs = experiments[0], "two datasets that hold the same class"
     outcomes = common.run_trials(experiments, unseen_trials, needs)
-    tables = unseen_tables(outcomes, experiment.metric)
-    gains = grids.with_means(grids.differences(_grid(outcomes), _GAINS))
+    tables = _tables(outcomes, experiment.metric)
+    gains = grids.with_means(grids.differences(unseen_grid(outcomes), _GAINS))
     baselines = {
         "over pooled": common.pooled_name(experiment),
         "over pooled-C1": "the pooled SVM with C = C1",
@@ -53,9 +53,8 @@ def unseen(experiments: common.Experiments) -> StudyResult:
     return common.finish(experiments, "unseen", tables, findings, outcomes)
 
 
-def unseen_tables(outcomes: Mapping[Trial, Outcome], metric: str) -> dict[str, Table]:
-    """The tables of one study's outcomes, or of several studies' with different classes."""
-    grid, columns = _grid(outcomes), list(_COLUMNS.values())
+def _tables(outcomes: Mapping[Trial, Outcome], metric: str) -> dict[str, Table]:
+    grid, columns = unseen_grid(outcomes), list(_COLUMNS.values())
     gains = grids.with_means(grids.differences(grid, _GAINS))
     ap_title = f"AP ({metric}) on the held-out dataset"
     gain_title = "Gain in AP of w_vw, with paired 95% intervals"
@@ -85,7 +84,8 @@ def unseen_tables(outcomes: Mapping[Trial, Outcome], metric: str) -> dict[str, T
     return tables
 
 
-def _grid(outcomes: Mapping[Trial, Outcome]) -> grids.Grid:
+def unseen_grid(outcomes: Mapping[Trial, Outcome]) -> grids.Grid:
+    """The APs of one study's outcomes, or of several studies' with different classes."""
     grid: grids.Grid = {}
     for trial, outcome in outcomes.items():
         grid.setdefault((trial.class_name, trial.test), {})[_COLUMNS[trial.method]] = outcome.ap
