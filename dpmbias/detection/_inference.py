@@ -89,7 +89,7 @@ class ClassSearch:
 
     def _detect(self, bank: Bank, limits: Limits, image: LazyImage, pyramid: Pyramid) -> Detections:
         """Greedy suppression of the best local peaks; then box voting among the suppressed."""
-        hits = bank.scan(pyramid, limits.threshold - _VOTE_SCORE_RANGE, peaks=True)
+        hits = bank.scan(pyramid, limits.threshold, peaks=True, rivals=_VOTE_SCORE_RANGE)
         hits = hits.best(self._candidates(limits, image.size, pyramid))
         boxes = self._boxes(hits, image.size, pyramid)
         if self.regression is not None or limits.min_size or limits.max_size:
@@ -119,6 +119,8 @@ class ClassSearch:
         )
 
     def _boxes(self, hits: Hits, size: tuple[int, int], pyramid: Pyramid) -> np.ndarray:
+        if not len(hits.scores):
+            return np.empty((0, 4))
         if self.regression is not None and not self.mixture.parts:
             bank = _bank(self.mixture, self.regression.astype(np.float32).tobytes(), np.float32)
             assert isinstance(bank, FilterBank)

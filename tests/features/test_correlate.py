@@ -98,6 +98,9 @@ def test_estimates_lose_no_hit_on_a_photo(shared, peaks):
     ]
     hits = FilterBank(*settings).scan(pyramid, threshold, peaks=peaks)
     assert list(map(tuple, hits.places[:, :4].tolist())) == expected
+    for best, count in ((ranked[-1] - 1e-3, len(expected)), (ranked[-1] + 0.5, 0)):
+        hits = FilterBank(*settings).scan(pyramid, best, peaks=peaks, rivals=best - threshold)
+        assert len(hits.scores) == count
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (6, 14), (40, 40)])

@@ -37,15 +37,11 @@ class Placer:
     def place(self, part: int, which: np.ndarray, exact: bool) -> None: ...
     def exact_scores(self, which: np.ndarray) -> np.ndarray: ...
 
-def scan(
-    levels: Levels,
-    filters: Filters,
-    component: int,
-    pad_y: int,
-    pad_x: int,
-    threshold: float,
-    peaks: bool,
-) -> np.ndarray: ...
+class ScoreMaps:
+    bound: float
+    def __init__(self, levels: Levels, filters: Filters, pad_y: int, pad_x: int) -> None: ...
+    def hits(self, component: int, threshold: float, peaks: bool) -> np.ndarray: ...
+
 def estimates(
     levels: Levels, filters: Filters, first_level: int, pad_y: int, pad_x: int
 ) -> tuple[np.ndarray, np.ndarray]: ...

@@ -220,47 +220,72 @@ cdef int collect(const Scan *s, float threshold, bint peaks, Hit corner, Hits *h
     return 0
 
 
-def scan(Levels levels, Filters filters, int component, int pad_y, int pad_x, float threshold,
-         bint peaks):
-    """One component's hits, as int32 rows of a place and the score's bits."""
-    levels.check(filters, pad_y, pad_x)
-    cdef Scan s
-    cdef int level, k, failed = 0
-    s.path, s.filters, s.count, s.sides = levels.path, filters.items, filters.count, filters.sides
-    s.map_length, s.margin = ESTIMATE_SLACK, 0
-    for level in range(levels.table.shape[0]):
-        s.map_length = max(s.map_length, ESTIMATE_SLACK
-                           + s.sides * levels.table[level, ROWS] * levels.table[level, COLUMNS])
-    for k in range(s.count):
-        s.margin = max(s.margin, s.filters[k].margin)
-    cdef float[::1] scores = np.empty(s.count // s.sides * s.map_length, np.float32)
-    cdef Hits hits = Hits(NULL, 0, 0)
-    cdef int[:, ::1] out
-    s.scores = &scores[0]
-    with nogil:
+cdef class ScoreMaps:
+    """One component's estimates on every level, from which `hits` takes exact scores."""
+
+    cdef Scan *scans
+    cdef Levels levels
+    cdef Filters filters
+    cdef object scores
+    cdef int pad_y, pad_x
+    cdef readonly float bound  # No exact score is higher.
+
+    def __cinit__(self, Levels levels, Filters filters, int pad_y, int pad_x):
+        levels.check(filters, pad_y, pad_x)
+        self.levels, self.filters, self.pad_y, self.pad_x = levels, filters, pad_y, pad_x
+        self.scans = <Scan *>calloc(levels.table.shape[0] + 1, sizeof(Scan))
+        if self.scans == NULL:
+            raise MemoryError()
+        cdef Scan s
+        cdef int level, k
+        cdef ptrdiff_t start = 0, total = 0
+        s.path, s.filters = levels.path, filters.items
+        s.count, s.sides, s.margin = filters.count, filters.sides, 0
+        for k in range(s.count):
+            s.margin = max(s.margin, s.filters[k].margin)
         for level in range(levels.table.shape[0]):
             s.view = levels.view(level, pad_y, pad_x)
-            s.rows = s.view.rows - s.filters.rows + 1
-            s.columns = s.view.columns - s.filters.columns + 1
-            if s.rows <= 0 or s.columns <= 0:
-                continue
-            for k in range(s.count // s.sides):
-                if s.sides == 2:
-                    estimate_scores(s.path, &s.view, s.filters + 2 * k, &scores[k * s.map_length])
-                else:
-                    exact_scores(s.path, &s.view, s.filters + k, &scores[k * s.map_length])
-            failed |= collect(
-                &s, threshold, peaks,
-                Hit(level, levels.pad_y - pad_y, levels.pad_x - pad_x, component, 0, 0), &hits)
-    try:
-        if failed:
-            raise MemoryError()
-        out = found = np.empty((hits.count, 6), np.int32)
-        if hits.count:
-            memcpy(&out[0, 0], hits.items, hits.count * sizeof(Hit))
-        return found
-    finally:
-        free(hits.items)
+            s.rows = max(s.view.rows - s.filters.rows + 1, 0)
+            s.columns = max(s.view.columns - s.filters.columns + 1, 0)
+            self.scans[level] = s
+            total += <ptrdiff_t>s.sides * s.rows * s.columns
+        self.scores = np.empty((s.count // s.sides, total + ESTIMATE_SLACK), np.float32)
+        cdef float[:, ::1] maps = self.scores
+        cdef Scan *at
+        with nogil:
+            for level in range(levels.table.shape[0]):
+                at = self.scans + level
+                at.scores, at.map_length = &maps[0, start], maps.shape[1]
+                for k in range(maps.shape[0] if at.rows and at.columns else 0):
+                    if s.sides == 2:
+                        estimate_scores(s.path, &at.view, s.filters + 2 * k, &maps[k, start])
+                    else:
+                        exact_scores(s.path, &at.view, s.filters + k, &maps[k, start])
+                start += <ptrdiff_t>s.sides * at.rows * at.columns
+        self.bound = self.scores[:, :total].max(initial=-INFINITY) + s.margin
+
+    def __dealloc__(self):
+        free(self.scans)
+
+    def hits(self, int component, float threshold, bint peaks):
+        """int32 rows of a place and the score's bits."""
+        cdef Hits hits = Hits(NULL, 0, 0)
+        cdef int level, failed = 0
+        cdef int top = self.levels.pad_y - self.pad_y, left = self.levels.pad_x - self.pad_x
+        cdef int[:, ::1] out
+        with nogil:
+            for level in range(self.levels.table.shape[0]):
+                failed |= collect(self.scans + level, threshold, peaks,
+                                  Hit(level, top, left, component, 0, 0), &hits)
+        try:
+            if failed:
+                raise MemoryError()
+            out = found = np.empty((hits.count, 6), np.int32)
+            if hits.count:
+                memcpy(&out[0, 0], hits.items, hits.count * sizeof(Hit))
+            return found
+        finally:
+            free(hits.items)
 
 
 def estimates(Levels levels, Filters filters, int first_level, int pad_y, int pad_x):

@@ -53,21 +53,22 @@ class FilterBank:
             for stack, its in zip(templates, intercepts, strict=True)
         ]
 
-    def scan(self, pyramid: Pyramid, threshold: float, *, peaks: bool = False) -> Hits:
+    def scan(
+        self, pyramid: Pyramid, threshold: float, *, peaks: bool = False, rivals: float = 0
+    ) -> Hits:
         """Every position and component that scores at least `threshold`.
 
-        With `peaks`, only those that score no less than their eight neighbours. On HOG, 8-bit
-        estimates pick the positions that are worth an exact score.
+        With `peaks`, only those that score no less than their eight neighbours. If any may pass,
+        so do those within `rivals` of the threshold. On HOG, 8-bit estimates pick the positions
+        that are worth an exact score.
         """
         levels = levels_of(pyramid)
-        found = np.concatenate(
-            [
-                _scan.scan(levels, filters, c, rows, columns, threshold, peaks)
-                for c, (filters, (rows, columns)) in enumerate(
-                    zip(self._filters, self._overhangs, strict=True)
-                )
-            ]
-        )
+        pairs = zip(self._filters, self._overhangs, strict=True)
+        maps = [_scan.ScoreMaps(levels, filters, *overhang) for filters, overhang in pairs]
+        if max(each.bound for each in maps) < np.float32(threshold):
+            return Hits(np.empty((0, 5), np.int32), np.empty(0, np.float32))
+        least = threshold - rivals
+        found = np.concatenate([each.hits(c, least, peaks) for c, each in enumerate(maps)])
         return Hits(found[:, :5], found[:, 5].view(np.float32))
 
     def responses(self, pyramid: Pyramid, places: np.ndarray) -> np.ndarray:

@@ -75,9 +75,11 @@ class StarBank:
             for c, star in enumerate(its)
         ]
 
-    def scan(self, pyramid: Pyramid, threshold: float, *, peaks: bool = False) -> Hits:
+    def scan(
+        self, pyramid: Pyramid, threshold: float, *, peaks: bool = False, rivals: float = 0
+    ) -> Hits:
         """As `FilterBank.scan`, with the parts' moves."""
-        found = []
+        found, threshold = [], threshold - rivals
         for each in self._components:
             ranks, shapes = each.ranks(pyramid)
             total = int(len(ranks) * (1 - self._unpruned)) if self._cascade else 0
