@@ -35,6 +35,7 @@ from dpmbias.report._result import Audit, check_report_path
 from dpmbias.report._summary import headline
 from dpmbias.studies import versions
 
+_HOG_INTERVAL = 5  # Half of the usual levels, for about 0.001 of mean AP.
 _QUICK_SIFT = "sift:step=8,sizes=16+24,words=128,max_side=300"
 _EDGES = (
     "A detector is a grid of edges that it expects to see. The top row is what the datasets "
@@ -96,6 +97,7 @@ def audit(
     settings = {"features": features or _QUICK_SIFT} if features or task == "classify" else {}
     if task == "detect":
         checked_settings(Detector("object", features=features or "hog", device=device))
+        settings = settings or {"interval": _HOG_INTERVAL}
     predicted = predictions_by_dataset(predictions or {}, loaded, words)
     measured = measure(loaded, words, predicted, seed=seed, n_jobs=n_jobs)
     plan = make_plan(
