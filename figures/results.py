@@ -71,9 +71,7 @@ def with_class_means(grid: grids.Grid) -> grids.Grid:
     return {key: row for key, row in rows if key[0] != grids.MEAN or key[1] == grids.MEAN}
 
 
-def print_gains(title: str, kind: str, outcomes: Outcomes) -> None:
-    """Each class has its own datasets, so their studies are run apart and joined here."""
-    grid = seen_grid(outcomes) if kind == "seen" else unseen_grid(outcomes)
+def print_gains(title: str, kind: str, grid: grids.Grid) -> None:
     pairs = {f"{one} over {other}": (one, other) for one, other in GAINS[kind]}
     models = list(dict.fromkeys(name for pair in GAINS[kind] for name in pair))
     gains = with_class_means(grids.differences(grid, pairs))
@@ -101,6 +99,7 @@ def draw_gains(outcomes: Outcomes, path: Path) -> None:
 
 
 def detection(data: Path, output: Path, features: str, n_jobs: int) -> None:
+    """Each class has its own datasets, so their studies are run apart and then joined."""
     settings = {"seeds": SEEDS, "n_jobs": n_jobs, **DETECTORS[features]}
     for kind in GAINS:
         outcomes: Outcomes = {}
@@ -108,7 +107,7 @@ def detection(data: Path, output: Path, features: str, n_jobs: int) -> None:
             datasets = [sampled(data / name, words) for name in names]
             out = output / f"{features}-{kind}-{words.partition(',')[0]}"
             outcomes |= db.study(kind, datasets, words, out=out, **settings).outcomes
-        print_gains(features, kind, outcomes)
+        print_gains(features, kind, (seen_grid if kind == "seen" else unseen_grid)(outcomes))
         if kind == "unseen":
             draw_gains(outcomes, output / f"gains-{features}.png")
 
@@ -119,12 +118,16 @@ def classification(data: Path, output: Path, features: str, n_jobs: int) -> None
     for words, names in STUDIES.items():
         out = output / f"classify-{features}-{words.partition(',')[0]}"
         datasets = [data / name for name in names]
-        outcomes |= db.study("unseen", datasets, words, out=out, **settings).outcomes
-    print_gains(f"classification, {features}", "unseen", outcomes)
+        found = db.study("unseen", datasets, words, out=out, **settings).outcomes
+        # Every pennfudan image holds a person, which leaves its AP undefined.
+        outcomes |= {trial: each for trial, each in found.items() if not np.isnan(each.ap.value)}
+    print_gains(f"classification, {features}", "unseen", unseen_grid(outcomes))
     draw_gains(outcomes, output / f"gains-classify-{features}.png")
     domains = [data / "office_caltech" / name for name in OFFICE]
     office = db.study("unseen", domains, out=output / f"office-{features}", **settings)
-    print(office.to_markdown(), flush=True)
+    means = grids.with_means(unseen_grid(office.outcomes))
+    by_domain = {("office_caltech", name): means[grids.MEAN, name] for name in OFFICE}
+    print_gains(f"office_caltech, {features}", "unseen", by_domain)
 
 
 def main() -> None:
