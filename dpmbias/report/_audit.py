@@ -94,10 +94,11 @@ def audit(
     loaded = as_datasets(datasets)
     given, task = compared_datasets(loaded), choose_task(task, loaded, "audit")
     features = None if (features, task) == ("hog", "detect") else features
-    settings = {"features": features or _QUICK_SIFT} if features or task == "classify" else {}
+    settings: dict[str, Any] = {"interval": _HOG_INTERVAL}
+    if features or task == "classify":
+        settings = {"features": features or _QUICK_SIFT}
     if task == "detect":
         checked_settings(Detector("object", features=features or "hog", device=device))
-        settings = settings or {"interval": _HOG_INTERVAL}
     predicted = predictions_by_dataset(predictions or {}, loaded, words)
     measured = measure(loaded, words, predicted, seed=seed, n_jobs=n_jobs)
     plan = make_plan(
