@@ -1,4 +1,4 @@
-"""Each vector path on its own, and scoring's share of the CPU's measured multiply-add peak."""
+"""Each vector path on its own, and the rate of scoring's multiply-adds."""
 
 import os
 from pathlib import Path
@@ -9,16 +9,12 @@ from _timing import race
 
 import dpmbias as db
 from dpmbias.features import vector_paths
-from dpmbias.features._scoring import _scan
-from dpmbias.features._simd import path_index
-
-PEAK_REPEATS = 2_000_000
 
 
 def report(data: Path) -> None:
     model, photo = car_detector(data), photos(data)[0]
-    print("| path | HOG | pyramid | scoring | `predict` | peak, 10⁹ a second | share of peak |")
-    print("|---" * 7 + "|")
+    print("| path | HOG | pyramid | scoring | `predict` | multiply-adds, 10⁹ a second |")
+    print("|---" * 6 + "|")
     for path in vector_paths():
         os.environ["DPMBIAS_VECTOR_PATH"] = path
         print(f"| {path} | {' | '.join(measure(model, photo))} |")
@@ -34,11 +30,9 @@ def measure(model: db.Detector, photo: np.ndarray) -> list[str]:
         "pyramid": lambda: db.hog_pyramid(photo, padding=mixture.padding),
         "scoring": lambda: bank.scan(pyramid, model.threshold_),
         "predict": lambda: model.predict(photo),
-        "peak": lambda: _scan.multiply_adds(path_index(), PEAK_REPEATS),
     }
     seconds = race(calls, 30)
-    peak = calls["peak"]() / seconds.pop("peak")
     # A plain correlation takes each feature once for a template, and once for its mirror.
     work = 2 * mixture.lengths[bank.scan(pyramid, -np.inf).places[:, 3]].sum()
     times = [f"{1000 * value:.2f} ms" for value in seconds.values()]
-    return [*times, f"{peak / 1e9:.0f}", f"{work / seconds['scoring'] / peak:.0%}"]
+    return [*times, f"{work / seconds['scoring'] / 1e9:.0f}"]

@@ -16,7 +16,6 @@ cdef extern from "scan.h" nogil:
     #define to_bytes(path, ...) ON_PATH(path, to_bytes)(__VA_ARGS__)
     #define estimate_scores(path, ...) ON_PATH(path, estimate_scores)(__VA_ARGS__)
     #define place_at_anchor(path, ...) ON_PATH(path, place_part)(__VA_ARGS__)
-    #define multiply_add_loop(path, ...) ON_PATH(path, multiply_add_loop)(__VA_ARGS__)
     """
     enum:
         CHANNEL_PAIRS
@@ -50,7 +49,6 @@ cdef extern from "scan.h" nogil:
     void estimate_scores(int path, const View *view, const Filter *sides, float *scores)
     float place_at_anchor(int path, const View *view, const Filter *part, const float *costs, int y,
                           int x, Responses responses, int8_t *move)
-    double multiply_add_loop(int path, int64_t repeats, int16_t *sink)
 
 FEATURE_STEPS = LEVELS_OF_ONE
 
@@ -418,9 +416,3 @@ cdef class Placer:
                         self.levels.path, &view, self.parts.items + 2 * part + side, y + dy, x + dx
                     ) - (costs[0] * dy + costs[1]) * dy - (costs[2] * dx + costs[3]) * dx
         return result
-
-
-def multiply_adds(int path, int64_t repeats):
-    """Run nothing but the estimates' multiply-adds, and return how many."""
-    cdef int16_t[16] sink = [1] * 16
-    return multiply_add_loop(path, repeats, sink)

@@ -55,7 +55,4 @@ typedef struct {
 DECLARE_KERNEL(float, place_part, (const View *view, const Filter *part, const float *costs, int y,
                                    int x, Responses responses, int8_t *move));
 
-/* The CPU's ceiling for estimates. Returns the products made. */
-DECLARE_KERNEL(double, multiply_add_loop, (int64_t repeats, int16_t *sink));
-
 #endif

@@ -49,14 +49,3 @@ void KERNEL(estimate_scores)(const View *view, const Filter *sides, float *score
         estimate_windows(windows, view->pitch, sides, scores);
     }
 }
-
-double KERNEL(multiply_add_loop)(int64_t repeats, int16_t *sink) {
-    vushort sum[12] = {0};
-    for (int64_t n = 0; n < repeats; n++) {
-        const vbyte weights = load_bytes(sink);
-        UNROLL for (int i = 0; i < 12; i++)
-            sum[i] = add_byte_products(sum[i], (vbyte)in_register((vfloat)weights), weights);
-    }
-    UNROLL for (int i = 0; i < 12; i++) sink[0] += sum[i][i % SHORTS];
-    return 12.0 * BYTES * repeats;
-}
