@@ -200,7 +200,7 @@ def test_sun09_structs(make, files, compressed):
 
 def test_a_folder_in_two_formats_says_so_and_can_be_overruled(load, files, note):
     dataset = load({"a.xml": files.voc(), "a.txt": files.YOLO}, "a.jpg")
-    assert (dataset.format, note(dataset, "--format yolo").examples) == ("voc", ["a.txt"])
+    assert (dataset.format, note(dataset, "format='yolo'").examples) == ("voc", ["a.txt"])
     assert load({}, format="yolo").classes == {"0": 1}
     with pytest.raises(InputError, match="no annotations in the coco format"):
         load({}, format="coco")
