@@ -11,7 +11,7 @@ from dpmbias._params import check_integer, check_number
 from dpmbias.detection import _boxes
 from dpmbias.detection._calibration import Calibration
 from dpmbias.detection._detections import Detections, Explanation
-from dpmbias.detection._feature_maps import FeatureMap
+from dpmbias.detection._feature_maps import FeatureMap, HogMap
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._mixture import Bank, Mixture
@@ -24,6 +24,7 @@ MAX_DETECTIONS = 1000
 _SHARE_INSIDE = 0.5
 _VOTE_OVERLAP, _VOTE_SCORE_RANGE = 0.5, 0.25
 _CANDIDATES, _REGRESSED_CANDIDATES, _PIXELS_PER_CANDIDATE = 2000, 300, 500
+_CASCADE_CANDIDATES = 1.5  # for each peak that is wanted
 _SMALLEST_SHARE = 0.8  # of a template's side: an object this small still overlaps it enough
 
 
@@ -67,9 +68,7 @@ class ClassSearch:
     def request(self, limits: Limits) -> PyramidRequest:
         """For `Detections`. There may be one more than `max_detections`, to show that it cut."""
         check_integer("interval", self.interval, 1, MAX_INTERVAL)
-        bank = _bank(
-            self.mixture, self.vector.astype(np.float64).tobytes(), np.float64, self.cascade
-        )
+        bank = _bank(self.mixture, self.vector.astype(np.float64).tobytes())
         return self._request(partial(self._detect, bank, limits), None, limits.min_size)
 
     def explanation_request(
@@ -87,10 +86,19 @@ class ClassSearch:
             self.features, self.mixture.padding, self.interval, use, levels, scale
         )
 
+    @property
+    def _has_cascade(self) -> bool:
+        """A root-only model of format 1, which has no regression, answers as it always has."""
+        is_format_1 = self.regression is None and not self.mixture.parts
+        return self.cascade and isinstance(self.features, HogMap) and not is_format_1
+
     def _detect(self, bank: Bank, limits: Limits, image: LazyImage, pyramid: Pyramid) -> Detections:
         """Greedy suppression of the best local peaks; then box voting among the suppressed."""
-        hits = bank.scan(pyramid, limits.threshold, peaks=True, rivals=_VOTE_SCORE_RANGE)
-        hits = hits.best(self._candidates(limits, image.size, pyramid))
+        count = self._peaks(limits, image.size, pyramid)
+        candidates = int(_CASCADE_CANDIDATES * count) if self._has_cascade else None
+        hits = bank.scan(
+            pyramid, limits.threshold, peaks=True, rivals=_VOTE_SCORE_RANGE, candidates=candidates
+        ).best(count)
         boxes = self._boxes(hits, image.size, pyramid)
         if self.regression is not None or limits.min_size or limits.max_size:
             fits = _fit(boxes, limits)
@@ -122,7 +130,7 @@ class ClassSearch:
         if not len(hits.scores):
             return np.empty((0, 4))
         if self.regression is not None and not self.mixture.parts:
-            bank = _bank(self.mixture, self.regression.astype(np.float32).tobytes(), np.float32)
+            bank = _bank(self.mixture, self.regression.astype(np.float64).tobytes())
             assert isinstance(bank, FilterBank)
             return regressed_boxes(self.mixture, bank, hits, pyramid).clip(0, size * 2)
         windows = self.mixture.clipped_windows(hits.places, pyramid, size)
@@ -131,7 +139,7 @@ class ClassSearch:
         parts = self.mixture.part_boxes(hits, pyramid).clip(0, size * 2)
         return predicted_boxes(self.regression, hits.places, windows, parts).clip(0, size * 2)
 
-    def _candidates(self, limits: Limits, size: tuple[int, int], pyramid: Pyramid) -> int:
+    def _peaks(self, limits: Limits, size: tuple[int, int], pyramid: Pyramid) -> int:
         """How many peaks are worth suppressing."""
         scale = pyramid.scales[0] * self.features.finest_cell / self.features.stride
         scale /= 2 if self.mixture.parts else 1
@@ -190,7 +198,5 @@ def _fit(boxes: np.ndarray, limits: Limits) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _bank(mixture: Mixture, vectors: bytes, dtype: type, cascade: bool = True) -> Bank:
-    return mixture.bank(
-        list(np.frombuffer(vectors, dtype).reshape(-1, mixture.size)), cascade=cascade
-    )
+def _bank(mixture: Mixture, vectors: bytes) -> Bank:
+    return mixture.bank(list(np.frombuffer(vectors).reshape(-1, mixture.size)))

@@ -87,19 +87,16 @@ class Mixture:
     def intercepts(self, vector: np.ndarray) -> np.ndarray:
         return INTERCEPT_FEATURE * vector[self.offsets + self.lengths]
 
-    def bank(self, vectors: Sequence[np.ndarray], *, cascade: bool = True) -> Bank:
+    def bank(self, vectors: Sequence[np.ndarray]) -> Bank:
         """Filters that give each window the best of its scores under `vectors`."""
         if self.parts:
-            return self.star_bank(vectors, cascade=cascade)
+            return self.star_bank(vectors)
         templates = [np.stack(each) for each in zip(*map(self.templates, vectors), strict=True)]
         intercepts = np.column_stack([self.intercepts(vector) for vector in vectors])
         return FilterBank(templates, intercepts, self.overhangs, signed=not self.features.mirror)
 
-    def star_bank(
-        self, vectors: Sequence[np.ndarray], *, cascade: bool = True, unpruned: float = 0
-    ) -> StarBank:
-        stars = [self.stars(vector) for vector in vectors]
-        return StarBank(stars, self.overhangs, self.padding, cascade=cascade, unpruned=unpruned)
+    def star_bank(self, vectors: Sequence[np.ndarray]) -> StarBank:
+        return StarBank([self.stars(vector) for vector in vectors], self.overhangs, self.padding)
 
     def cut(self, hits: Hits, pyramid: Pyramid) -> np.ndarray:
         """The examples at `hits`, as bytes, one after another."""

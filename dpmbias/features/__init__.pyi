@@ -18,10 +18,9 @@ from ._scoring.byte_windows import compact as compact, cut_from_pyramid as cut_f
 from ._scoring.byte_windows import cut_windows as cut_windows, score_windows as score_windows
 from ._scoring.byte_windows import SIGNED_BYTE_SCALE as SIGNED_BYTE_SCALE
 from ._scoring.byte_windows import whole_windows as whole_windows
+from ._scoring.cascade import Star as Star, levels_per_octave as levels_per_octave
 from ._scoring.filter_bank import FilterBank as FilterBank, Hits as Hits
-from ._scoring.star_bank import Star as Star, StarBank as StarBank
-from ._scoring.star_bank import levels_per_octave as levels_per_octave
-from ._scoring.star_bank import part_corners as part_corners
+from ._scoring.star_bank import StarBank as StarBank, part_corners as part_corners
 from ._sift.bag_of_words import BagOfWords as BagOfWords, DESCRIPTOR_LENGTH as DESCRIPTOR_LENGTH
 from ._sift.bag_of_words import SiftSettings as SiftSettings
 from ._sift.bag_of_words import sample_descriptors as sample_descriptors

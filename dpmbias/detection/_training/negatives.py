@@ -11,6 +11,7 @@ from dpmbias.detection._training.cache import Negatives
 from dpmbias.features import Hits, Pyramid
 
 _HARD_SCORE = -1.0
+_CANDIDATES_WITH_PARTS = 200
 _RANDOM_PER_IMAGE = 40
 _GROWTH, _FEWEST_IMAGES = 1.5, 24
 _SHARE_READ_AGAIN, _MOST_READ_AGAIN = 0.3, 300
@@ -60,7 +61,9 @@ class NegativeSearch:
         self, bank: Bank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Hits:
         """The highest-scoring local maxima that violate the margin, and are not `known`."""
-        hits = self._clear(bank.scan(pyramid, _HARD_SCORE, peaks=True), image, pyramid)
+        candidates = _CANDIDATES_WITH_PARTS if self.mixture.parts else None
+        hits = bank.scan(pyramid, _HARD_SCORE, peaks=True, candidates=candidates)
+        hits = self._clear(hits, image, pyramid)
         if known is not None:
             keys = self._keys(hits.places, pyramid)
             hits = hits.take(known.take(known.searchsorted(keys), mode="clip") != keys)

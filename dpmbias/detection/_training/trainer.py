@@ -14,7 +14,7 @@ from dpmbias._parallel import parallel_map
 from dpmbias.data import ClassWords, Dataset, Sample, image_ids
 from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._inference import ClassSearch, Limits
-from dpmbias.detection._mixture import INTERCEPT_FEATURE, Bank
+from dpmbias.detection._mixture import INTERCEPT_FEATURE
 from dpmbias.detection._regression import ridge
 from dpmbias.detection._settings import ClassModel, FittedState, Settings
 from dpmbias.detection._training import adjust, parts
@@ -47,7 +47,6 @@ PassOrder = tuple[float, int, str]  # how far into its dataset's share; that dat
 _POSITIVE_WEIGHT = 4.0  # for roots alone
 _ENOUGH_POSITIVES, _MOST_WEIGHT = 100, 4.0  # for a component
 _CACHE_WITH_PARTS = 3  # An example is about five times as long.
-_UNPRUNED_SHARE = 0.06
 # The solver's relative duality gap follows the regulariser's share of the objective. Where the
 # positives' losses are most of it, a fixed gap would leave the weights far from their optimum.
 _LEAST_GAP, _GAP, _GAP_PER_NORM = 0.0005, 0.02, 0.15
@@ -189,18 +188,12 @@ class Trainer:
         known, banks = self.cache.known_keys(), []
         for name in self.names:
             vectors = zip((self.weights.world, self.weights[name]), self._costs, strict=True)
-            banks.append(self._mining_bank([vector for vector, cost in vectors if cost]))
+            banks.append(self.mixture.bank([vector for vector, cost in vectors if cost]))
         for order, image in batch.images:
             turn = 2 * batch.round % self.mixture.features.mining_shifts
             search = NegativeSearch(self.mixture, image.objects, image.ignored, turn)
             use = partial(search.hard, banks[image.dataset], known.get(image.number))
             yield self._mining_task(order, image, use, turn)
-
-    def _mining_bank(self, vectors: list[np.ndarray]) -> Bank:
-        """Parts would learn to reward whatever the cascade prunes, if none of that were mined."""
-        if self.mixture.parts:
-            return self.mixture.star_bank(vectors, unpruned=_UNPRUNED_SHARE)
-        return self.mixture.bank(vectors)
 
     def _mining_task(
         self, order: PassOrder, image: TrainingImage, use: Any, turn: int = 0

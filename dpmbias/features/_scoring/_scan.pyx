@@ -3,6 +3,8 @@
 
 import numpy as np
 
+from dpmbias.features._hog._hog import aligned_floats
+
 from libc.math cimport INFINITY
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int8_t, int16_t, int64_t, uint8_t
@@ -60,6 +62,9 @@ cdef enum:
 cdef enum:
     LEVEL, ROW, COLUMN, COMPONENT, MIRRORED
 
+cdef enum:
+    ROW_BITS = 22
+
 cdef struct Hit:
     int level, row, column, component, mirrored
     float score
@@ -102,7 +107,7 @@ cdef class Filters:
 
 
 cdef class Levels:
-    """A pyramid as the kernels read it. Given `room`, it holds the cells as bytes there too."""
+    """A pyramid as the kernels read it."""
 
     cdef const float[::1] block
     cdef uint8_t[::1] room
@@ -110,14 +115,18 @@ cdef class Levels:
     cdef int path, channels, pad_y, pad_x
     cdef bint has_bytes
 
-    def __cinit__(self, int path, block, table, int channels, padding, room):
+    def __cinit__(self, int path, block, table, int channels, padding):
         self.path, self.block, self.table, self.channels = path, block, table, channels
         self.pad_y, self.pad_x = padding
-        self.has_bytes = room is not None
-        if self.has_bytes:
-            self.room = room
+
+    cdef int make_bytes(self) except -1:
+        """For estimates, which read HOG's cells as bytes."""
+        if not self.has_bytes:
+            self.room = aligned_floats(self.block.shape[0] // 4).view(np.uint8)
             with nogil:
-                to_bytes(path, &self.block[0], self.block.shape[0], &self.room[0])
+                to_bytes(self.path, &self.block[0], self.block.shape[0], &self.room[0])
+            self.has_bytes = True
+        return 0
 
     cdef View view(self, int level, int pad_y, int pad_x) noexcept nogil:
         """A level with only this much of its padding; empty if it has no cell of the image."""
@@ -137,7 +146,7 @@ cdef class Levels:
     cdef int check(self, Filters filters, int pad_y, int pad_x) except -1:
         if pad_y > self.pad_y or pad_x > self.pad_x:
             raise ValueError(f"the pyramid needs a padding of {(pad_y, pad_x)}")
-        if filters.channels != self.channels or (filters.sides == 2) != self.has_bytes:
+        if filters.channels != self.channels:
             raise ValueError("the pyramid holds other features than the templates")
         return 0
 
@@ -230,6 +239,8 @@ cdef class ScoreMaps:
 
     def __cinit__(self, Levels levels, Filters filters, int pad_y, int pad_x):
         levels.check(filters, pad_y, pad_x)
+        if filters.sides == 2:
+            levels.make_bytes()
         self.levels, self.filters, self.pad_y, self.pad_x = levels, filters, pad_y, pad_x
         self.scans = <Scan *>calloc(levels.table.shape[0] + 1, sizeof(Scan))
         if self.scans == NULL:
@@ -286,28 +297,38 @@ cdef class ScoreMaps:
             free(hits.items)
 
 
-def estimates(Levels levels, Filters filters, int first_level, int pad_y, int pad_x):
-    """Every estimate of one template, by level, row, column and side; and each level's shape."""
-    levels.check(filters, pad_y, pad_x)
-    sizes = np.zeros((levels.table.shape[0], 2), np.int64)
-    cdef int64_t[:, ::1] shapes = sizes
-    cdef ptrdiff_t level, total = 0
-    cdef View view
-    for level in range(first_level, shapes.shape[0]):
-        view = levels.view(level, pad_y, pad_x)
-        shapes[level, 0] = max(view.rows - filters.items.rows + 1, 0)
-        shapes[level, 1] = max(view.columns - filters.items.columns + 1, 0)
-        total += 2 * shapes[level, 0] * shapes[level, 1]
-    result = np.empty(total + ESTIMATE_SLACK, np.float32)
-    cdef float[::1] scores = result
+cdef inline int64_t position(const int[:, :] places, ptrdiff_t i) noexcept nogil:
+    """One number that rises with component, level, row and column."""
+    return (((<int64_t>places[i, COMPONENT] << 13 | places[i, LEVEL]) << ROW_BITS
+             | places[i, ROW]) << ROW_BITS) + places[i, COLUMN]
+
+
+def best_at_each_position(const int[:, :] places, const float[:] scores, bint peaks):
+    """The indices of each position's first best hit; with `peaks`, if no neighbour is better.
+
+    The hits are in order of component, level, row and column.
+    """
+    result = np.empty(places.shape[0], np.int64)
+    cdef int64_t[::1] kept = result
+    cdef ptrdiff_t[3] firsts = [0, 0, 0]  # in the row above, its own row and the one below
+    cdef ptrdiff_t i, j, row, count = 0, total = places.shape[0]
+    cdef int64_t own, middle
+    cdef bint beaten
     with nogil:
-        total = 0
-        for level in range(first_level, shapes.shape[0]):
-            if shapes[level, 0] and shapes[level, 1]:
-                view = levels.view(level, pad_y, pad_x)
-                estimate_scores(levels.path, &view, filters.items, &scores[total])
-                total += 2 * shapes[level, 0] * shapes[level, 1]
-    return result[:total], sizes
+        for i in range(total):
+            own, beaten = position(places, i), False
+            for row in range(1 - peaks, 2 + peaks):
+                middle = own + (row - 1) * (1 << ROW_BITS)
+                while firsts[row] < total and position(places, firsts[row]) < middle - peaks:
+                    firsts[row] += 1
+                j = firsts[row]
+                while j < total and position(places, j) <= middle + peaks:
+                    beaten |= scores[j] > scores[i] or (
+                        scores[j] == scores[i] and j < i and position(places, j) == own)
+                    j += 1
+            kept[count] = i
+            count += not beaten
+    return result[:count]
 
 
 def responses(Levels levels, Filters filters, const int[:, :] places):
@@ -334,10 +355,10 @@ def responses(Levels levels, Filters filters, const int[:, :] places):
 
 
 cdef class Placer:
-    """Places a star's parts for root `places`, which are in order of level, and adds to `scores`.
+    """Places a star's parts for root `places`, which are in order of level.
 
     `anchors` are sides × parts × 2, and `costs` sides × parts × 4. A part may lie `padding` cells
-    outside the image. `moves` is places × parts × 2.
+    outside the image.
     """
 
     cdef Levels levels
@@ -345,15 +366,15 @@ cdef class Placer:
     cdef const int64_t[:, :, ::1] anchors
     cdef const float[:, :, ::1] costs
     cdef const int[:, ::1] places
-    cdef float[::1] scores, values
+    cdef float[::1] values
     cdef uint8_t[::1] known
     cdef int8_t[:, :, ::1] moves
     cdef int interval, pad_y, pad_x
 
     def __cinit__(self, Levels levels, Filters parts, anchors, costs, int interval, padding,
-                  places, scores, moves):
+                  places):
         self.levels, self.parts, self.anchors, self.costs = levels, parts, anchors, costs
-        self.places, self.scores, self.moves, self.interval = places, scores, moves, interval
+        self.places, self.interval = places, interval
         self.pad_y, self.pad_x = padding
         levels.check(parts, self.pad_y, self.pad_x)
         cdef ptrdiff_t i, level, rows = 0, columns = 0
@@ -372,17 +393,21 @@ cdef class Placer:
         return (2 * (self.places[i, ROW] - self.levels.pad_y) + 1 + anchor[0] + self.pad_y,
                 2 * (self.places[i, COLUMN] - self.levels.pad_x) + 1 + anchor[1] + self.pad_x)
 
-    def place(self, int part, const int64_t[::1] which, bint exact):
-        """Unless `exact`, the best move and its score are by estimates."""
+    def place(self, bint exact):
+        """What the parts add, and their moves (places × parts × 2); by estimates, unless `exact`."""
+        if not exact:
+            self.levels.make_bytes()
+        result = np.zeros(self.places.shape[0], np.float32)
+        self.moves = moves = np.zeros((self.places.shape[0], self.anchors.shape[1], 2), np.int8)
+        cdef float[::1] scores = result
         cdef Responses known = Responses(&self.values[0], &self.known[0])
-        cdef ptrdiff_t i, k
-        cdef int side, level, y, x
+        cdef ptrdiff_t i
+        cdef int k, part, side, level, y, x
         cdef View view
         with nogil:
-            for side in range(2):
-                level = -1
-                for k in range(which.shape[0]):
-                    i = which[k]
+            for k in range(self.parts.count):
+                part, side, level = k // 2, k % 2, -1
+                for i in range(self.places.shape[0]):
                     if self.places[i, MIRRORED] != side:
                         continue
                     if self.places[i, LEVEL] != level:
@@ -392,9 +417,10 @@ cdef class Placer:
                             view.bytes = NULL
                         memset(known.known, 0, RESPONSE_BLOCKS(view.rows, view.columns))
                     y, x = self.at_rest(i, part)
-                    self.scores[i] += place_at_anchor(
-                        self.levels.path, &view, self.parts.items + 2 * part + side,
-                        &self.costs[side, part, 0], y, x, known, &self.moves[i, part, 0])
+                    scores[i] += place_at_anchor(
+                        self.levels.path, &view, self.parts.items + k, &self.costs[side, part, 0],
+                        y, x, known, &self.moves[i, part, 0])
+        return result, moves
 
     def exact_scores(self, const int64_t[::1] which):
         """What all the parts add, where they have been placed."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.features._scoring import _scan
+from dpmbias.features._scoring.cascade import Cascade, Star
 from dpmbias.features._scoring.filters import filters_of, levels_of
 
 
@@ -29,6 +31,10 @@ class Hits:
             candidates = np.flatnonzero(self.scores >= np.partition(self.scores, -count)[-count])
         return self.take(candidates[np.argsort(-self.scores[candidates], kind="stable")[:count]])
 
+    def best_at_each_position(self, peaks: bool) -> "Hits":
+        """Of hits in order of component, level, row and column; with `peaks`, local maxima only."""
+        return self.take(_scan.best_at_each_position(self.places, self.scores, peaks))
+
 
 class FilterBank:
     """Templates, prepared once for any number of pyramids.
@@ -48,20 +54,36 @@ class FilterBank:
         signed: bool = False,
     ) -> None:
         self._overhangs = overhangs.tolist()
+        self._templates, self._intercepts = templates, intercepts
         self._filters = [
             filters_of(stack, its, signed=signed)
             for stack, its in zip(templates, intercepts, strict=True)
         ]
 
+    @cached_property
+    def _cascade(self) -> Cascade:
+        pairs = zip(self._templates, self._intercepts, strict=True)
+        return Cascade([Star(root, offset) for (root,), (offset,) in pairs], self._overhangs)
+
     def scan(
-        self, pyramid: Pyramid, threshold: float, *, peaks: bool = False, rivals: float = 0
+        self,
+        pyramid: Pyramid,
+        threshold: float,
+        *,
+        peaks: bool = False,
+        rivals: float = 0,
+        candidates: int | None = None,
     ) -> Hits:
         """Every position and component that scores at least `threshold`.
 
         With `peaks`, only those that score no less than their eight neighbours. If any may pass,
         so do those within `rivals` of the threshold. On HOG, 8-bit estimates pick the positions
-        that are worth an exact score.
+        that are worth an exact score; or, for one alternative, the cascade picks `candidates`.
         """
+        if candidates is not None:
+            places = self._cascade.candidates(pyramid, threshold - rivals, candidates)
+            hits = Hits(places, self.responses(pyramid, places)[:, 0]).best_at_each_position(peaks)
+            return hits.take(hits.scores >= threshold - rivals)
         levels = levels_of(pyramid)
         pairs = zip(self._filters, self._overhangs, strict=True)
         maps = [_scan.ScoreMaps(levels, filters, *overhang) for filters, overhang in pairs]

@@ -77,10 +77,8 @@ def rounded_weights(taps: np.ndarray) -> Rounded:
 
 def levels_of(pyramid: Pyramid) -> _scan.Levels:
     """Made once for a pyramid, however many classes read it."""
-    if (path := path_index()) not in pyramid._for_kernels:
-        block = pyramid._block
-        room = None if pyramid._signed else aligned_floats(len(block) // 4).view(np.uint8)
-        pyramid._for_kernels[path] = _scan.Levels(
-            path, block, pyramid._table, pyramid._channels, pyramid.padding, room
+    if (key := ("levels", path_index())) not in pyramid._for_kernels:
+        pyramid._for_kernels[key] = _scan.Levels(
+            path_index(), pyramid._block, pyramid._table, pyramid._channels, pyramid.padding
         )
-    return pyramid._for_kernels[path]
+    return pyramid._for_kernels[key]

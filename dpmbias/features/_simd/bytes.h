@@ -73,6 +73,10 @@ INLINE vushort round_to_shorts(vfloat a, vfloat b) {
     __m256i packed = _mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b));
     return (vushort)_mm256_permute4x64_epi64(packed, 0xd8);
 }
+INLINE vfloat shorts_to_floats(const int16_t *p) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)p)));
+}
+INLINE vshort larger_shorts(vshort a, vshort b) { return (vshort)_mm256_max_epi16((__m256i)a, (__m256i)b); }
 INLINE vshort absolute(vshort v) { return (vshort)_mm256_abs_epi16((__m256i)v); }
 /* (a * b) >> 16 */
 INLINE vushort high_product(vushort a, vushort b) {
@@ -124,6 +128,11 @@ INLINE void store_narrowed(uint8_t *p, vushort v) {
 INLINE vushort round_to_shorts(vfloat a, vfloat b) {
     return (vushort)_mm_packs_epi32(_mm_cvtps_epi32(a), _mm_cvtps_epi32(b));
 }
+INLINE vfloat shorts_to_floats(const int16_t *p) {
+    const __m128i four = _mm_loadl_epi64((const __m128i *)p);
+    return to_float((vint)_mm_unpacklo_epi16(four, four) >> 16);
+}
+INLINE vshort larger_shorts(vshort a, vshort b) { return (vshort)_mm_max_epi16((__m128i)a, (__m128i)b); }
 INLINE vshort absolute(vshort v) { return (vshort)_mm_max_epi16((__m128i)v, (__m128i)-v); }
 INLINE vushort high_product(vushort a, vushort b) {
     return (vushort)_mm_mulhi_epu16((__m128i)a, (__m128i)b);
@@ -141,6 +150,8 @@ INLINE void store_narrowed(uint8_t *p, vushort v) { vst1_u8(p, vqmovn_u16(v)); }
 INLINE vushort round_to_shorts(vfloat a, vfloat b) {
     return vcombine_u16(vqmovun_s32(vcvtnq_s32_f32(a)), vqmovun_s32(vcvtnq_s32_f32(b)));
 }
+INLINE vfloat shorts_to_floats(const int16_t *p) { return to_float(vmovl_s16(vld1_s16(p))); }
+INLINE vshort larger_shorts(vshort a, vshort b) { return vmaxq_s16(a, b); }
 INLINE vshort absolute(vshort v) { return vabsq_s16(v); }
 INLINE vushort high_product(vushort a, vushort b) {
     uint32x4_t low = vmull_u16(vget_low_u16(a), vget_low_u16(b));

@@ -60,7 +60,8 @@ INLINE vfloat vsqrt(vfloat a) { return _mm256_sqrt_ps(a); }
 INLINE vint pick(vint mask, vint yes, vint no) {
     return (vint)_mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)mask);
 }
-INLINE int any(vint mask) { return _mm256_movemask_ps((__m256)mask); }
+/* A bit for each lane of a comparison's mask. */
+INLINE int mask_bits(vint mask) { return _mm256_movemask_ps((__m256)mask); }
 /* The sums of the lanes of four vectors. */
 INLINE float4 sum4(vfloat a, vfloat b, vfloat c, vfloat d) {
     vfloat ab = _mm256_unpacklo_ps(a, b) + _mm256_unpackhi_ps(a, b);
@@ -73,7 +74,7 @@ INLINE vfloat vmin(vfloat a, vfloat b) { return _mm_min_ps(a, b); }
 INLINE vfloat vmax(vfloat a, vfloat b) { return _mm_max_ps(a, b); }
 INLINE vfloat vsqrt(vfloat a) { return _mm_sqrt_ps(a); }
 INLINE vint pick(vint mask, vint yes, vint no) { return (mask & yes) | (~mask & no); }
-INLINE int any(vint mask) { return _mm_movemask_ps((__m128)mask); }
+INLINE int mask_bits(vint mask) { return _mm_movemask_ps((__m128)mask); }
 INLINE float4 sum4(vfloat a, vfloat b, vfloat c, vfloat d) {
     vfloat ab = _mm_unpacklo_ps(a, b) + _mm_unpackhi_ps(a, b);
     vfloat cd = _mm_unpacklo_ps(c, d) + _mm_unpackhi_ps(c, d);
@@ -84,10 +85,12 @@ INLINE vfloat vmin(vfloat a, vfloat b) { return vminq_f32(a, b); }
 INLINE vfloat vmax(vfloat a, vfloat b) { return vmaxq_f32(a, b); }
 INLINE vfloat vsqrt(vfloat a) { return vsqrtq_f32(a); }
 INLINE vint pick(vint mask, vint yes, vint no) { return vbslq_s32((uint32x4_t)mask, yes, no); }
-INLINE int any(vint mask) { return vmaxvq_u32((uint32x4_t)mask) != 0; }
+INLINE int mask_bits(vint mask) { return vaddvq_s32(mask & (vint){1, 2, 4, 8}); }
 INLINE float4 sum4(vfloat a, vfloat b, vfloat c, vfloat d) {
     return vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d));
 }
 #endif
+
+INLINE int any(vint mask) { return mask_bits(mask) != 0; }
 
 #endif

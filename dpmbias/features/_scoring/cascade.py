@@ -1,0 +1,132 @@
+"""The cascade's first stage: the whole model, scored everywhere on eight features of the 32.
+
+As in Felzenszwalb et al.'s star cascade (CVPR 2010), simplified filters act on the top principal
+components of HOG. Here they propose a fixed number of positions for an exact score, so no
+thresholds need to be learnt from training images.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dpmbias.features._hog.hog import mirror_hog
+from dpmbias.features._hog.pyramid import Pyramid
+from dpmbias.features._scoring import _cascade
+from dpmbias.features._scoring.principal_axes import AXES, MEAN_CELL
+from dpmbias.features._simd import path_index
+
+# A projected cell holds seven coordinates, which are zero outside the image, and the truncation
+# feature. Each x becomes the byte 40 x + 64.
+_STEPS, _ZERO = 40, 64
+_PROJECTION = np.zeros((33, 8), np.float32)
+_PROJECTION[:, :7] = _STEPS * np.vstack([AXES, MEAN_CELL @ AXES, -MEAN_CELL @ AXES])
+_PROJECTION[31, 7] = _STEPS
+_PROJECTION[32] += _ZERO
+_OUTSIDE = np.array([_ZERO] * 7 + [_ZERO + _STEPS], np.uint8).view(np.uint16)
+_FARTHEST_CELL = 1.6  # from the mean
+_LARGEST_WEIGHT, _LARGEST_RESPONSE, _LARGEST_COST = 126, 16000, 8000
+
+# A simplified score misses the exact one by about this much per unit norm of the weights left out.
+_DEVIATION = 0.13
+# In such deviations: what a position is credited with, how far below a threshold it may then lie,
+# and how far below its best neighbour.
+_CREDIT, _MARGIN, _PEAK_TOLERANCE = 1.0, 4.0, 1.0
+
+
+class Star(NamedTuple):
+    """One component under one weight vector."""
+
+    root: np.ndarray
+    intercept: float
+    parts: np.ndarray = np.empty((0, 1, 1, 32))  # parts × rows × columns × 32
+    anchors: np.ndarray = np.empty((2, 0, 2))  # sides × parts × (row, column), in fine cells
+    costs: np.ndarray = np.empty((0, 4))  # parts × 4, which multiply dy², dy, dx² and dx
+    finest_offset: float = 0  # added to the score in the finest octave of roots
+
+
+class ProjectedFilter(NamedTuple):
+    """A side's response is about `mean + unit * (start + Σ taps * bytes)`, the sum in 16 bits."""
+
+    taps: np.ndarray  # int32, rows × pairs of axes × columns × sides: two weights, twice over
+    starts: list[int]
+    unit: float
+    mean: float
+    left_out: float  # the squared norm of the weights that the axes miss
+
+
+def levels_per_octave(pyramid: Pyramid) -> int:
+    return int(np.count_nonzero(pyramid.scales > pyramid.scales[0] * 0.500001))
+
+
+class Cascade:
+    """Simplified `stars`, whose roots may reach `overhangs` cells into the padding."""
+
+    def __init__(self, stars: Sequence[Star], overhangs: Sequence[Sequence[int]]) -> None:
+        self._has_parts = len(stars[0].parts) > 0
+        self._stars = [_simplified(*pair) for pair in zip(stars, overhangs, strict=True)]
+
+    def candidates(self, pyramid: Pyramid, threshold: float, count: int) -> np.ndarray:
+        """The places of the `count` best peaks, and near misses of one, that may reach `threshold`.
+
+        A place's component is its star's index. They come in order of that, level, row and column.
+        """
+        levels, interval = _projected(pyramid), levels_per_octave(pyramid) if self._has_parts else 0
+        peaks = [
+            star.near_peaks(levels, k, interval, threshold - _MARGIN * off, _PEAK_TOLERANCE * off)
+            for k, (star, off) in enumerate(self._stars)
+        ]
+        found = np.concatenate(peaks)
+        return found[_best(found[:, 5].view(np.float32), count), :5]
+
+
+def _projected(pyramid: Pyramid) -> _cascade.ProjectedLevels:
+    """Made once for a pyramid, however many classes read it."""
+    if (key := ("projected", path_index())) not in pyramid._for_kernels:
+        pyramid._for_kernels[key] = _cascade.ProjectedLevels(
+            path_index(), pyramid._block, pyramid._table, pyramid.padding, _PROJECTION, _OUTSIDE
+        )
+    return pyramid._for_kernels[key]
+
+
+def _simplified(star: Star, overhang: Sequence[int]) -> tuple[_cascade.Star, float]:
+    """Also gives how far its scores usually lie from the exact ones."""
+    filters = [_projected_filter(each) for each in (star.root, *star.parts)]
+    deviation = _DEVIATION * sum(each.left_out for each in filters) ** 0.5
+    moves = np.arange(-_cascade.LONGEST_MOVE, _cascade.LONGEST_MOVE + 1)
+    down, across = star.costs[:, :2] @ [moves**2, moves], star.costs[:, 2:] @ [moves**2, moves]
+    costs = np.array([np.hstack([down, across]), np.hstack([down, across[:, ::-1]])])
+    costs /= np.array([each.unit for each in filters[1:]])[:, None]
+    whole_costs = np.rint(costs.clip(-_LARGEST_COST, _LARGEST_COST)).astype(np.int16)
+    offset = star.intercept + sum(each.mean for each in filters) + _CREDIT * deviation
+    anchors = star.anchors.astype(np.int64, "C")
+    return _cascade.Star(
+        filters, anchors, whole_costs, offset, star.finest_offset, overhang
+    ), deviation
+
+
+def _projected_filter(template: np.ndarray) -> ProjectedFilter:
+    """Its unit is the finest at which no HOG can overflow a response."""
+    sides = np.array([template, mirror_hog(template)], np.float64)
+    usual = sides[..., :31] @ MEAN_CELL
+    weights = np.concatenate([sides[..., :31] @ AXES, (sides[..., 31] - usual)[..., None]], axis=3)
+    norms = np.linalg.norm(weights[..., :7], axis=3)
+    most = np.maximum(_FARTHEST_CELL * norms, abs(weights[..., 7])).sum(axis=(1, 2)).max()
+    unit = max(most / _LARGEST_RESPONSE, abs(weights).max() / _STEPS / _LARGEST_WEIGHT, 1e-20)
+    # Each cell's rounding error is carried to the next, so errors cancel over even texture.
+    running = np.rint((weights / (unit * _STEPS)).reshape(2, -1, 8).cumsum(axis=1))
+    whole = np.diff(running, axis=1, prepend=0).astype(np.int8).reshape(*weights.shape[:3], 4, 2)
+    taps = np.tile(whole.transpose(1, 3, 2, 0, 4), 2).copy().view(np.int32)[..., 0]
+    starts = (-_ZERO * whole.sum(axis=(1, 2, 3, 4))).astype(np.int16).tolist()
+    left_out = np.square(sides[0, ..., :31]).sum() - np.square(norms[0]).sum()
+    return ProjectedFilter(taps, starts, unit, usual[0].sum(), max(left_out, 0))
+
+
+def _best(scores: np.ndarray, count: int) -> np.ndarray:
+    """The indices of the `count` highest scores, in rising order."""
+    if count >= len(scores):
+        return np.arange(len(scores))
+    least = np.partition(scores, -count)[-count]
+    chosen = scores > least
+    chosen[np.flatnonzero(scores == least)[: count - np.count_nonzero(chosen)]] = True
+    return np.flatnonzero(chosen)
