@@ -9,6 +9,16 @@ def windows(
     width: float,
     height: float,
 ) -> np.ndarray: ...
+def regressed(
+    places: np.ndarray,
+    changes: np.ndarray,
+    cells: np.ndarray,
+    shapes: np.ndarray,
+    pad_y: int,
+    pad_x: int,
+    width: float,
+    height: float,
+) -> np.ndarray: ...
 def placements(
     box: np.ndarray,
     width: float,

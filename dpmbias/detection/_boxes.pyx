@@ -3,7 +3,7 @@
 
 import numpy as np
 
-from libc.math cimport ceil, floor
+from libc.math cimport ceil, exp, floor
 from libc.stdint cimport int64_t, uint8_t
 
 
@@ -40,6 +40,31 @@ def windows(const int[:, :] places, const double[::1] cells, const int64_t[:, ::
         for i in range(places.shape[0]):
             window(cells[places[i, 0]], places[i, 1] - pad_y, places[i, 2] - pad_x,
                    shapes[places[i, 3], 0], shapes[places[i, 3], 1], width, height, &out[i, 0])
+    return result
+
+
+def regressed(const int[:, :] places, const float[:, ::1] changes, const double[::1] cells,
+              const int64_t[:, ::1] shapes, int pad_y, int pad_x, double width, double height):
+    """As `windows`, but moved by `changes`, which are as in `_regression.targets`, before clipping.
+
+    A mirrored place moves the other way across. No change counts for more than 1.
+    """
+    result = np.empty((places.shape[0], 4))
+    cdef double[:, ::1] out = result
+    cdef double[2] limits = [width, height]
+    cdef int[2] pads = [pad_x, pad_y]
+    cdef double cell, side, shift, centre, half
+    cdef Py_ssize_t i, k
+    with nogil:
+        for i in range(places.shape[0]):
+            for k in range(2):
+                cell, shift = cells[places[i, 0]], min(max(changes[i, k], -1), 1)
+                side = shapes[places[i, 3], 1 - k] * cell
+                shift = -shift if k == 0 and places[i, 4] else shift
+                centre = (places[i, 2 - k] - pads[k] + 1) * cell + (0.5 + shift) * side
+                half = side / 2 * exp(min(max(changes[i, 2 + k], -1), 1))
+                out[i, k] = min(max(centre - half, 0), limits[k])
+                out[i, 2 + k] = min(max(centre + half, 0), limits[k])
     return result
 
 

@@ -24,7 +24,8 @@ MAX_DETECTIONS = 1000
 _SHARE_INSIDE = 0.5
 _VOTE_OVERLAP, _VOTE_SCORE_RANGE = 0.5, 0.25
 _CANDIDATES, _REGRESSED_CANDIDATES, _PIXELS_PER_CANDIDATE = 2000, 300, 500
-_CASCADE_CANDIDATES = 1.5  # for each peak that is wanted
+_RIVAL_OVERLAP = 0.1
+_CASCADE_CANDIDATES, _CANDIDATES_WITH_PARTS = 1.0, 1.0  # for each peak that is wanted
 _SMALLEST_SHARE = 0.8  # of a template's side: an object this small still overlaps it enough
 
 
@@ -68,7 +69,7 @@ class ClassSearch:
     def request(self, limits: Limits) -> PyramidRequest:
         """For `Detections`. There may be one more than `max_detections`, to show that it cut."""
         check_integer("interval", self.interval, 1, MAX_INTERVAL)
-        bank = _bank(self.mixture, self.vector.astype(np.float64).tobytes())
+        bank = _bank(self.mixture, self.vector.astype(np.float32).tobytes())
         return self._request(partial(self._detect, bank, limits), None, limits.min_size)
 
     def explanation_request(
@@ -95,10 +96,16 @@ class ClassSearch:
     def _detect(self, bank: Bank, limits: Limits, image: LazyImage, pyramid: Pyramid) -> Detections:
         """Greedy suppression of the best local peaks; then box voting among the suppressed."""
         count = self._peaks(limits, image.size, pyramid)
-        candidates = int(_CASCADE_CANDIDATES * count) if self._has_cascade else None
+        share = _CANDIDATES_WITH_PARTS if self.mixture.parts else _CASCADE_CANDIDATES
+        candidates = int(share * count) if self._has_cascade else None
         hits = bank.scan(
             pyramid, limits.threshold, peaks=True, rivals=_VOTE_SCORE_RANGE, candidates=candidates
-        ).best(count)
+        )
+        if not len(hits.scores):
+            return self._nothing(limits)
+        hits = hits.best(count)
+        if self._has_cascade and hits.scores[-1] < limits.threshold:
+            hits = self._without_far_rivals(hits, limits.threshold, image.size, pyramid)
         boxes = self._boxes(hits, image.size, pyramid)
         if self.regression is not None or limits.min_size or limits.max_size:
             fits = _fit(boxes, limits)
@@ -126,13 +133,29 @@ class ClassSearch:
             _min_size=limits.min_size,
         )
 
+    def _nothing(self, limits: Limits) -> Detections:
+        parts = np.empty((0, self.mixture.parts.count if self.mixture.parts else 0, 4))
+        return Detections(
+            [], labels=self.label, parts=parts, weights=self.weights, _min_size=limits.min_size
+        )
+
+    def _without_far_rivals(
+        self, hits: Hits, threshold: float, size: tuple[int, int], pyramid: Pyramid
+    ) -> Hits:
+        """A window under the threshold can only vote, so it needs a box only near one above it."""
+        windows = self.mixture.clipped_windows(hits.places, pyramid, size)
+        passed = hits.scores >= threshold
+        ignored = np.zeros(len(windows), np.uint8)
+        far = _boxes.clear_of(windows, windows[passed], ignored, _RIVAL_OVERLAP)
+        return hits.take(passed | ~far)
+
     def _boxes(self, hits: Hits, size: tuple[int, int], pyramid: Pyramid) -> np.ndarray:
         if not len(hits.scores):
             return np.empty((0, 4))
         if self.regression is not None and not self.mixture.parts:
-            bank = _bank(self.mixture, self.regression.astype(np.float64).tobytes())
+            bank = _bank(self.mixture, self.regression.astype(np.float32).tobytes())
             assert isinstance(bank, FilterBank)
-            return regressed_boxes(self.mixture, bank, hits, pyramid).clip(0, size * 2)
+            return regressed_boxes(self.mixture, bank, hits, pyramid, size)
         windows = self.mixture.clipped_windows(hits.places, pyramid, size)
         if self.regression is None:
             return windows
@@ -199,4 +222,4 @@ def _fit(boxes: np.ndarray, limits: Limits) -> np.ndarray:
 
 @lru_cache(maxsize=256)
 def _bank(mixture: Mixture, vectors: bytes) -> Bank:
-    return mixture.bank(list(np.frombuffer(vectors).reshape(-1, mixture.size)))
+    return mixture.bank(list(np.frombuffer(vectors, np.float32).reshape(-1, mixture.size)))

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from dpmbias.detection import _boxes
 from dpmbias.detection._mixture import Mixture
 from dpmbias.features import FilterBank, Hits, Pyramid
 
 _RIDGE = 300.0
 _ITERATIONS = 12
-_LARGEST_CHANGE = 1.0
 
 
 def targets(windows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -17,20 +17,13 @@ def targets(windows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return np.hstack([shifts, np.log((boxes[:, 2:] - boxes[:, :2]) / sizes)])
 
 
-def moved(windows: np.ndarray, changes: np.ndarray) -> np.ndarray:
-    """The inverse of `targets`."""
-    sizes = windows[:, 2:] - windows[:, :2]
-    centres = (windows[:, :2] + windows[:, 2:]) / 2 + changes[:, :2] * sizes
-    halves = sizes * np.exp(changes[:, 2:]) / 2
-    return np.hstack([centres - halves, centres + halves])
-
-
-def regressed_boxes(mixture: Mixture, bank: FilterBank, hits: Hits, pyramid: Pyramid) -> np.ndarray:
-    """The boxes of `hits`. `bank` holds one vector of the mixture for each of the targets."""
-    changes = bank.responses(pyramid, hits.places).astype(np.float64)
-    changes[hits.places[:, 4] > 0, 0] *= -1
-    windows = mixture.windows(hits.places[:, :4] - [0, *pyramid.padding, 0], pyramid.scales)
-    return moved(windows, changes.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE))
+def regressed_boxes(
+    mixture: Mixture, bank: FilterBank, hits: Hits, pyramid: Pyramid, size: tuple[int, int]
+) -> np.ndarray:
+    """The boxes of `hits` in an image of `size`. `bank` holds a vector for each of the targets."""
+    changes, cells = bank.responses(pyramid, hits.places), mixture.features.stride / pyramid.scales
+    shapes = mixture.box_shapes
+    return _boxes.regressed(hits.places, changes, cells, shapes, *pyramid.padding, *size)
 
 
 def ridge(X: np.ndarray, Y: np.ndarray, subsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -51,7 +51,7 @@ class Pyramid:
     _table: np.ndarray  # per level: start in the block (-1 if left out), rows, columns
     _channels: int = FEATURES
     _signed: bool = False  # a network's pyramid has this layout too
-    _for_kernels: dict[tuple[str, int], Any] = field(default_factory=dict, init=False)
+    _for_kernels: dict[tuple, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def levels(self) -> list[np.ndarray]:

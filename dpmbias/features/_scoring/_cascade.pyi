@@ -12,6 +12,7 @@ class ProjectedLevels:
         block: np.ndarray,
         table: np.ndarray,
         padding: tuple[int, int],
+        gap: tuple[int, int],
         axes: np.ndarray,
         outside: np.ndarray,
     ) -> None: ...
@@ -22,10 +23,12 @@ class Star:
         filters: Sequence[Any],
         anchors: np.ndarray,
         costs: np.ndarray,
-        offset: float,
-        finest_offset: float,
+        offsets: tuple[float, float],
         overhang: Sequence[int],
+        margin: float,
+        tolerance: float,
     ) -> None: ...
-    def near_peaks(
-        self, levels: ProjectedLevels, component: int, interval: int, least: float, tolerance: float
-    ) -> np.ndarray: ...
+
+def candidates(
+    levels: ProjectedLevels, stars: Sequence[Star], interval: int, threshold: float, wanted: int
+) -> np.ndarray: ...

@@ -3,6 +3,7 @@
 
 import numpy as np
 
+from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t
@@ -61,51 +62,95 @@ cdef struct Hit:
     int level, row, column, component, mirrored
     float score
 
-cdef struct Hits:
-    Hit *items
-    size_t count, capacity
+cdef struct Best:
+    # Hits as they are found, and a heap of the `wanted` highest scores so far, lowest first.
+    Hit *hits
+    float *heap
+    ptrdiff_t count, capacity, wanted
+
+
+cdef int offer(Best *best, Hit hit) noexcept nogil:
+    cdef Hit *larger
+    cdef ptrdiff_t parent = 0, child = 1
+    if not hit.score > best.heap[0]:
+        return 0
+    if best.count == best.capacity:
+        larger = <Hit *>realloc(best.hits, (2 * best.capacity + 2048) * sizeof(Hit))
+        if larger == NULL:
+            return -1
+        best.hits, best.capacity = larger, 2 * best.capacity + 2048
+    best.hits[best.count] = hit
+    best.count += 1
+    while child < best.wanted:  # The heap ends in an infinity.
+        child += best.heap[child + 1] < best.heap[child]
+        if best.heap[child] >= hit.score:
+            break
+        best.heap[parent], parent, child = best.heap[child], child, 2 * child + 1
+    best.heap[parent] = hit.score
+    return 0
+
+
+cdef struct Level:
+    ptrdiff_t first  # its top left cell, in a plane
+    int rows, columns  # without padding
 
 
 cdef class ProjectedLevels:
-    """A HOG pyramid on the `axes`, with room to score its largest level. `outside` is the padding."""
+    """A HOG pyramid on the `axes`, in a `gap` (rows, columns) of cells that are `outside`.
+
+    One gap serves as the padding of both the rows, or the levels, that it lies between.
+    """
 
     cdef uint16_t[:, ::1] planes
-    cdef const int64_t[:, ::1] table
-    cdef int path, pad_y, pad_x
-    cdef ptrdiff_t most_cells, most_columns
+    cdef Level *levels
+    cdef int path, count, pad_y, pad_x, gap_y, gap_x
+    cdef ptrdiff_t most_cells, most_columns  # of any map
 
-    def __cinit__(self, int path, const float[::1] block, table, padding, const float[:, ::1] axes,
-                  outside):
-        cdef ptrdiff_t level, y, first, count, total = block.shape[0] // FEATURES
-        self.path, self.table = path, table
-        self.pad_y, self.pad_x = padding
-        if not (self.pad_y and self.pad_x):
+    def __cinit__(self, int path, const float[::1] block, const int64_t[:, ::1] table, padding, gap,
+                  const float[:, ::1] axes, outside):
+        cdef ptrdiff_t k, y, start, width, pitch = 0, total = 0
+        cdef Level *level
+        self.path, self.count = path, table.shape[0]
+        (self.pad_y, self.pad_x), (self.gap_y, self.gap_x) = padding, gap
+        if min(self.pad_y, self.pad_x) < 1:  # `project` reads past the end of a row.
             raise ValueError("the cascade needs a padded pyramid")
-        self.planes = outside.repeat(total + SLACK).reshape(AXIS_PAIRS, -1)
+        self.levels = <Level *>calloc(self.count, sizeof(Level))
+        if self.levels == NULL:
+            raise MemoryError()
+        for k in range(self.count):
+            level = self.levels + k
+            level.rows = max(table[k, ROWS] - 2 * self.pad_y, 0)
+            level.columns = max(table[k, COLUMNS] - 2 * self.pad_x, 0)
+            level.first = total + self.gap_y * max(pitch, level.columns + self.gap_x) + self.gap_x
+            pitch = level.columns + self.gap_x
+            total = level.first + level.rows * pitch
+            width = pitch + self.gap_x + 2 * WIDEST_VECTOR
+            self.most_columns = max(self.most_columns, width)
+            self.most_cells = max(self.most_cells, (level.rows + 2 * self.gap_y + 2) * width)
+        self.planes = outside.repeat(total + self.gap_y * pitch + SLACK).reshape(AXIS_PAIRS, -1)
         with nogil:
-            for level in range(self.table.shape[0]):
-                count = self.table[level, COLUMNS]
-                self.most_columns = max(self.most_columns, count)
-                self.most_cells = max(self.most_cells,
-                                      (self.table[level, ROWS] + 2) * (count + 2 * WIDEST_VECTOR))
-                for y in range(self.pad_y, self.table[level, ROWS] - self.pad_y):
-                    first = self.table[level, START] // FEATURES + y * count + self.pad_x
-                    project(path, &block[first * FEATURES], (count - 2 * self.pad_x + 3) // 4 * 4,
-                            &axes[0, 0], &self.planes[0, first], self.planes.shape[1])
+            for k in range(self.count):
+                level = self.levels + k
+                for y in range(level.rows):
+                    start = ((self.pad_y + y) * table[k, COLUMNS] + self.pad_x) * FEATURES
+                    project(path, &block[table[k, START] + start], level.columns, &axes[0, 0],
+                            &self.planes[0, level.first + y * (level.columns + self.gap_x)],
+                            self.planes.shape[1])
 
-    cdef bint responses(self, int level, const Sides *filter, int pad_y, int pad_x, int16_t *room,
+    def __dealloc__(self):
+        free(self.levels)
+
+    cdef bint responses(self, int k, const Sides *filter, int pad_y, int pad_x, int16_t *room,
                         Map *sides) noexcept nogil:
-        """On a level with only this much of its padding. False if the filter does not fit."""
-        cdef int rows = self.table[level, ROWS] - 2 * self.pad_y
-        cdef int columns = self.table[level, COLUMNS] - 2 * self.pad_x
-        cdef ptrdiff_t pitch = self.table[level, COLUMNS]
-        cdef Map each = Map(room, pitch, rows + 2 * pad_y - filter.rows + 1,
-                            columns + 2 * pad_x - filter.columns + 1)
-        if min(rows, columns, each.rows, each.columns) <= 0:
+        """On level k, with this much padding. False if the filter does not fit."""
+        cdef Level level = self.levels[k]
+        cdef ptrdiff_t pitch = level.columns + self.gap_x
+        cdef Map each = Map(room, pitch, level.rows + 2 * pad_y - filter.rows + 1,
+                            level.columns + 2 * pad_x - filter.columns + 1)
+        if min(level.rows, level.columns, each.rows, each.columns) <= 0:
             return False
-        cdef ptrdiff_t first = (self.table[level, START] // FEATURES
-                                + (self.pad_y - pad_y) * pitch + self.pad_x - pad_x)
-        cdef Projected cells = Projected(&self.planes[0, first], self.planes.shape[1], pitch)
+        cdef Projected cells = Projected(&self.planes[0, level.first - pad_y * pitch - pad_x],
+                                         self.planes.shape[1], pitch)
         sides[0] = sides[1] = each
         sides[1].values = room + self.most_cells + SLACK
         respond(self.path, &cells, filter, (each.rows - 1) * pitch + each.columns, room,
@@ -130,7 +175,8 @@ cdef class Star:
     """A simplified root, and any parts: `filters` are cascade.py's `ProjectedFilter`s.
 
     `anchors` are sides × parts × 2, and `costs` sides × parts × moves down and across. The root may
-    reach `overhang` cells outside the image, and a part twice that.
+    reach `overhang` cells outside the image. A candidate may score `margin`
+    less than a threshold, and `tolerance` less than a neighbour.
     """
 
     cdef Sides *filters
@@ -138,12 +184,13 @@ cdef class Star:
     cdef const int64_t[:, :, ::1] anchors
     cdef const int16_t[:, :, ::1] costs
     cdef int parts, pad_y, pad_x
-    cdef float offset, finest_offset
+    cdef float offset, finest_offset, margin, tolerance
 
-    def __cinit__(self, filters, anchors, costs, float offset, float finest_offset, overhang):
+    def __cinit__(self, filters, anchors, costs, offsets, overhang, margin, tolerance):
         cdef const int32_t[:, :, :, ::1] taps
         self.arrays, self.anchors, self.costs, self.parts = filters, anchors, costs, len(filters) - 1
-        self.offset, self.finest_offset = offset, finest_offset
+        self.offset, self.finest_offset = offsets
+        self.margin, self.tolerance = margin, tolerance
         self.pad_y, self.pad_x = overhang
         self.filters = <Sides *>calloc(len(filters), sizeof(Sides))
         if self.filters == NULL:
@@ -163,6 +210,7 @@ cdef class Star:
         """Fill the scores of both sides, in the border that `near_peaks` needs."""
         cdef Map responses[2]
         cdef Map *scores
+        cdef const Sides *filter
         cdef float *first
         cdef float offset = self.offset + self.finest_offset * (level < 2 * interval)
         cdef int side, part, y
@@ -174,13 +222,15 @@ cdef class Star:
             scores.pitch = scores.columns + 2 * WIDEST_VECTOR
             start_scores(levels.path, responses + side, self.filters.unit, offset, scores)
         for part in range(self.parts):
-            if not levels.responses(level - interval, self.filters + 1 + part, 2 * self.pad_y,
-                                    2 * self.pad_x, s.responses, responses):
+            filter = self.filters + 1 + part  # Its map ends where it lies wholly outside the image.
+            if not levels.responses(level - interval, filter, filter.rows, filter.columns,
+                                    s.responses, responses):
                 return False
             for side in range(2):  # A root's cell c starts at the fine cell 2c + 1.
-                add_part(levels.path, responses + side, 1 + self.anchors[side, part, 0],
-                         1 + self.anchors[side, part, 1], &self.costs[side, part, 0],
-                         self.filters[1 + part].unit, s.line, s.scores + side)
+                add_part(levels.path, responses + side,
+                         1 + self.anchors[side, part, 0] - 2 * self.pad_y + filter.rows,
+                         1 + self.anchors[side, part, 1] - 2 * self.pad_x + filter.columns,
+                         &self.costs[side, part, 0], filter.unit, s.line, s.scores + side)
         for side in range(2):
             first = <float *>s.scores[side].values
             fill(first - scores.pitch - 1, scores.pitch + 1)
@@ -189,61 +239,62 @@ cdef class Star:
                 fill(first + y * scores.pitch + scores.columns, 2 * WIDEST_VECTOR)
         return True
 
-    cdef int collect(self, ProjectedLevels levels, Scratch *s, float least, float tolerance, Hit corner,
-                     Hits *hits) noexcept nogil:
+    cdef int offer_peaks(self, ProjectedLevels levels, int component, int interval, float threshold,
+                         Scratch *s, Best *best) noexcept nogil:
         cdef const float *sides[2]
-        cdef Hit *larger
-        cdef int y, k, x, side, count
-        for y in range(s.scores[0].rows):
-            for side in range(2):
-                sides[side] = <float *>s.scores[side].values + y * s.scores[0].pitch
-            count = near_peaks(levels.path, sides[0], sides[1], s.scores[0].pitch,
-                               s.scores[0].columns, least, tolerance, s.found)
-            if hits.count + count > hits.capacity:
-                larger = <Hit *>realloc(hits.items, (2 * (hits.count + count) + 1024) * sizeof(Hit))
-                if larger == NULL:
-                    return -1
-                hits.items, hits.capacity = larger, 2 * (hits.count + count) + 1024
-            for k in range(count):
-                x, side = s.found[k] >> 1, s.found[k] & 1
-                hits.items[hits.count + k] = Hit(corner.level, corner.row + y, corner.column + x,
-                                                 corner.component, side, sides[side][x])
-            hits.count += count
+        cdef int top = levels.pad_y - self.pad_y, left = levels.pad_x - self.pad_x
+        cdef int level, y, k, x, side
+        for level in range(interval, levels.count):
+            for y in range(s.scores[0].rows if self.score(levels, level, interval, s) else 0):
+                for side in range(2):
+                    sides[side] = <float *>s.scores[side].values + y * s.scores[0].pitch
+                for k in range(near_peaks(
+                        levels.path, sides[0], sides[1], s.scores[0].pitch, s.scores[0].columns,
+                        max(threshold - self.margin, best.heap[0]), self.tolerance, s.found)):
+                    x, side = s.found[k] >> 1, s.found[k] & 1
+                    if offer(best, Hit(level, top + y, left + x, component, side, sides[side][x])):
+                        return -1
         return 0
 
-    def near_peaks(self, ProjectedLevels levels, int component, int interval, float least,
-                   float tolerance):
-        """int32 rows of a place and its score's bits, in order of level, row, column and side.
 
-        Parts lie `interval` levels finer than their root.
-        """
-        cdef int reach = 2 if self.parts else 1
-        if reach * self.pad_y > levels.pad_y or reach * self.pad_x > levels.pad_x:
-            raise ValueError(f"the pyramid needs a padding of {reach * self.pad_y, reach * self.pad_x}")
-        cdef ptrdiff_t cells = levels.most_cells + SLACK, width = levels.most_columns + 2 * SLACK
-        cdef int16_t[::1] responses = np.empty(2 * cells, np.int16)
-        cdef int16_t[::1] line = np.empty(3 * width, np.int16)
-        cdef int[::1] found = np.empty(2 * width, np.int32)
-        cdef float[:, ::1] scores = np.empty((2, cells + width), np.float32)
-        cdef Scratch s
-        s.responses, s.line, s.found = &responses[0], &line[SLACK], &found[0]
-        s.scores[0].values, s.scores[1].values = &scores[0, width], &scores[1, width]
-        cdef Hits hits = Hits(NULL, 0, 0)
-        cdef Hit corner = Hit(0, levels.pad_y - self.pad_y, levels.pad_x - self.pad_x, component, 0, 0)
-        cdef int level, failed = 0
-        cdef int[:, ::1] out
-        least = max(least, -1e30)  # The border must not pass.
-        with nogil:
-            for level in range(interval, levels.table.shape[0]):
-                if self.score(levels, level, interval, &s):
-                    corner.level = level
-                    failed |= self.collect(levels, &s, least, tolerance, corner, &hits)
-        try:
+def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptrdiff_t wanted):
+    """The places of the `wanted` best near-peaks, in order of star, level, row, column and side.
+
+    Parts lie `interval` levels finer than their root.
+    """
+    cdef ptrdiff_t cells = levels.most_cells + SLACK, width = levels.most_columns + 2 * SLACK
+    wanted = max(1, min(wanted, 2 * len(stars) * levels.planes.shape[1]))
+    cdef int16_t[::1] shorts = np.empty(2 * cells + 5 * width, np.int16)
+    cdef float[::1] floats = np.empty(2 * (cells + width) + wanted + 1, np.float32)
+    cdef int[::1] found = np.empty(2 * width, np.int32)
+    cdef Scratch s
+    s.responses, s.line, s.found = &shorts[0], &shorts[2 * cells + 2 * width], &found[0]
+    s.scores[0].values, s.scores[1].values = &floats[width], &floats[cells + 2 * width]
+    cdef Best best = Best(NULL, &floats[2 * (cells + width)], 0, 0, wanted)
+    cdef ptrdiff_t i, count = 0
+    for i in range(wanted):
+        best.heap[i] = -FLT_MAX  # above the maps' borders
+    best.heap[wanted] = INFINITY
+
+    cdef Star star
+    cdef int[:, ::1] places
+    cdef const Sides *last
+    cdef int component, failed
+    try:
+        for component, star in enumerate(stars):
+            last = star.filters + star.parts
+            if (star.pad_y > min(levels.pad_y, levels.gap_y) or star.pad_x > min(levels.pad_x, levels.gap_x)
+                    or star.parts and (last.rows > levels.gap_y or last.columns > levels.gap_x)):
+                raise ValueError("the pyramid has too little padding")
+            with nogil:
+                failed = star.offer_peaks(levels, component, interval, threshold, &s, &best)
             if failed:
                 raise MemoryError()
-            out = result = np.empty((hits.count, 6), np.int32)
-            if hits.count:
-                memcpy(&out[0, 0], hits.items, hits.count * sizeof(Hit))
-            return result
-        finally:
-            free(hits.items)
+        places = result = np.empty((best.count, 5), np.int32)
+        for i in range(best.count):
+            if best.hits[i].score >= best.heap[0]:
+                memcpy(&places[count, 0], best.hits + i, 5 * sizeof(int))
+                count += 1
+        return result[:count]
+    finally:
+        free(best.hits)

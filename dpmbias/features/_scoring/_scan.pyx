@@ -15,6 +15,7 @@ cdef extern from "scan.h" nogil:
     """
     #define exact_score(path, ...) ON_PATH(path, exact_score)(__VA_ARGS__)
     #define exact_scores(path, ...) ON_PATH(path, exact_scores)(__VA_ARGS__)
+    #define window_scores(path, ...) ON_PATH(path, window_scores)(__VA_ARGS__)
     #define to_bytes(path, ...) ON_PATH(path, to_bytes)(__VA_ARGS__)
     #define estimate_scores(path, ...) ON_PATH(path, estimate_scores)(__VA_ARGS__)
     #define place_at_anchor(path, ...) ON_PATH(path, place_part)(__VA_ARGS__)
@@ -23,6 +24,7 @@ cdef extern from "scan.h" nogil:
         CHANNEL_PAIRS
         LEVELS_OF_ONE
         ESTIMATE_SLACK
+        WINDOWS_AT_ONCE
 
     ctypedef struct View:
         const float *cells
@@ -47,6 +49,8 @@ cdef extern from "scan.h" nogil:
     size_t RESPONSE_BLOCKS(int rows, int columns)
     float exact_score(int path, const View *view, const Filter *filter, int y, int x)
     void exact_scores(int path, const View *view, const Filter *filter, float *scores)
+    void window_scores(int path, const View *windows, const Filter *filters, int step, int count,
+                       float **scores)
     void to_bytes(int path, const float *features, ptrdiff_t count, uint8_t *out)
     void estimate_scores(int path, const View *view, const Filter *sides, float *scores)
     float place_at_anchor(int path, const View *view, const Filter *part, const float *costs, int y,
@@ -331,27 +335,40 @@ def best_at_each_position(const int[:, :] places, const float[:] scores, bint pe
     return result[:count]
 
 
-def responses(Levels levels, Filters filters, const int[:, :] places):
-    """places × templates: the exact scores, on each place's own side."""
+def responses(Levels levels, Filters filters, const int[:, :] places, int component,
+              float[:, ::1] out):
+    """Write each template's exact score at the places of `component`, on each place's own side."""
     levels.check(filters, 0, 0)
-    result = np.empty((places.shape[0], filters.count // filters.sides), np.float32)
-    cdef float[:, ::1] out = result
-    cdef ptrdiff_t i, k
+    cdef View windows[2][WINDOWS_AT_ONCE]  # that wait for the kernel, by side
+    cdef float *scores[2][WINDOWS_AT_ONCE]
+    cdef int[2] waiting = [0, 0]
+    cdef int side, k, count = filters.count // filters.sides
+    cdef ptrdiff_t i
     cdef View view
+    if out.shape[0] != places.shape[0] or out.shape[1] != count:
+        raise ValueError("the scores have the wrong shape")
     with nogil:
         for i in range(places.shape[0]):
+            if places[i, COMPONENT] != component:
+                continue
             if not 0 <= places[i, LEVEL] < levels.table.shape[0]:
                 raise IndexError(f"the pyramid has no level {places[i, LEVEL]}")
-            view = levels.view(places[i, LEVEL], levels.pad_y, levels.pad_x)
+            view, side = levels.view(places[i, LEVEL], levels.pad_y, levels.pad_x), places[i, MIRRORED]
             if not (0 <= places[i, ROW] <= view.rows - filters.items.rows
                     and 0 <= places[i, COLUMN] <= view.columns - filters.items.columns
-                    and 0 <= places[i, MIRRORED] < filters.sides):
+                    and 0 <= side < filters.sides):
                 raise IndexError(f"window {i} lies outside its pyramid")
-            for k in range(out.shape[1]):
-                out[i, k] = exact_score(
-                    levels.path, &view, filters.items + k * filters.sides + places[i, MIRRORED],
-                    places[i, ROW], places[i, COLUMN])
-    return result
+            view.cells += places[i, ROW] * view.pitch + places[i, COLUMN] * view.channels
+            for k in range(waiting[side], WINDOWS_AT_ONCE):  # It also fills any spare room.
+                windows[side][k], scores[side][k] = view, &out[i, 0]
+            waiting[side] = (waiting[side] + 1) % WINDOWS_AT_ONCE
+            if not waiting[side]:
+                window_scores(levels.path, windows[side], filters.items + side, filters.sides, count,
+                              scores[side])
+        for side in range(2):
+            if waiting[side]:
+                window_scores(levels.path, windows[side], filters.items + side, filters.sides, count,
+                              scores[side])
 
 
 cdef class Placer:
@@ -401,25 +418,26 @@ cdef class Placer:
         self.moves = moves = np.zeros((self.places.shape[0], self.anchors.shape[1], 2), np.int8)
         cdef float[::1] scores = result
         cdef Responses known = Responses(&self.values[0], &self.known[0])
-        cdef ptrdiff_t i
-        cdef int k, part, side, level, y, x
+        cdef ptrdiff_t i, first = 0, stop = 0
+        cdef int k, part, side, y, x
         cdef View view
         with nogil:
-            for k in range(self.parts.count):
-                part, side, level = k // 2, k % 2, -1
-                for i in range(self.places.shape[0]):
-                    if self.places[i, MIRRORED] != side:
-                        continue
-                    if self.places[i, LEVEL] != level:
-                        level = self.places[i, LEVEL]
-                        view = self.levels.view(level - self.interval, self.pad_y, self.pad_x)
-                        if exact:
-                            view.bytes = NULL
-                        memset(known.known, 0, RESPONSE_BLOCKS(view.rows, view.columns))
-                    y, x = self.at_rest(i, part)
-                    scores[i] += place_at_anchor(
-                        self.levels.path, &view, self.parts.items + k, &self.costs[side, part, 0],
-                        y, x, known, &self.moves[i, part, 0])
+            while first < scores.shape[0]:  # A level at a time, while it is in the CPU's cache.
+                while stop < scores.shape[0] and self.places[stop, LEVEL] == self.places[first, LEVEL]:
+                    stop += 1
+                view = self.levels.view(self.places[first, LEVEL] - self.interval, self.pad_y, self.pad_x)
+                if exact:
+                    view.bytes = NULL
+                for k in range(self.parts.count):
+                    part, side = k // 2, k % 2
+                    memset(known.known, 0, RESPONSE_BLOCKS(view.rows, view.columns))
+                    for i in range(first, stop):
+                        if self.places[i, MIRRORED] == side:
+                            y, x = self.at_rest(i, part)
+                            scores[i] += place_at_anchor(
+                                self.levels.path, &view, self.parts.items + k,
+                                &self.costs[side, part, 0], y, x, known, &self.moves[i, part, 0])
+                first = stop
         return result, moves
 
     def exact_scores(self, const int64_t[::1] which):

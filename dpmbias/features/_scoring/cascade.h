@@ -35,7 +35,7 @@ typedef struct {
     int rows, columns;
 } Map;
 
-/* `axes` is (FEATURES + 1) x AXES, its last row being added. `count` is a multiple of four. */
+/* `axes` is (FEATURES + 1) x AXES, its last row being added. Reads up to three cells too many. */
 DECLARE_KERNEL(void, project, (const float *cells, ptrdiff_t count, const float *axes, uint16_t *out,
                                ptrdiff_t plane));
 /* Both sides' responses at the first `count` positions. */
@@ -45,7 +45,8 @@ DECLARE_KERNEL(void, respond, (const Projected *level, const Sides *filter, ptrd
 /* Float `scores` become a root's 16-bit responses, as scores. */
 DECLARE_KERNEL(void, start_scores, (const Map *responses, float unit, float offset, const Map *scores));
 /* Score (y, x) gains the part's best move from the response (2y + top, 2x + left). `costs` are those
- * of each move down and then across, in units. `line` has room for a row, and SLACK on each side. */
+ * of each move down and then across, in units. Past the map's edge, its last
+ * response repeats. `line` has room for every column that is read, and SLACK on each side. */
 DECLARE_KERNEL(void, add_part, (const Map *responses, int top, int left, const int16_t *costs, float unit,
                                 int16_t *line, const Map *scores));
 /* The columns, doubled and plus the side, at which one row's scores reach `least` and lie within

@@ -63,7 +63,7 @@ class Cascade:
     """Simplified `stars`, whose roots may reach `overhangs` cells into the padding."""
 
     def __init__(self, stars: Sequence[Star], overhangs: Sequence[Sequence[int]]) -> None:
-        self._has_parts = len(stars[0].parts) > 0
+        self._part_shape = stars[0].parts.shape[1:3] if len(stars[0].parts) else None
         self._stars = [_simplified(*pair) for pair in zip(stars, overhangs, strict=True)]
 
     def candidates(self, pyramid: Pyramid, threshold: float, count: int) -> np.ndarray:
@@ -71,26 +71,25 @@ class Cascade:
 
         A place's component is its star's index. They come in order of that, level, row and column.
         """
-        levels, interval = _projected(pyramid), levels_per_octave(pyramid) if self._has_parts else 0
-        peaks = [
-            star.near_peaks(levels, k, interval, threshold - _MARGIN * off, _PEAK_TOLERANCE * off)
-            for k, (star, off) in enumerate(self._stars)
-        ]
-        found = np.concatenate(peaks)
-        return found[_best(found[:, 5].view(np.float32), count), :5]
+        interval, (rows, columns) = 0, pyramid.padding
+        if self._part_shape:  # Its padding is for parts: twice what roots need.
+            interval = levels_per_octave(pyramid)
+            rows, columns = np.maximum([rows // 2, columns // 2], self._part_shape).tolist()
+        levels = _projected(pyramid, (rows, columns))
+        return _cascade.candidates(levels, self._stars, interval, threshold, count)
 
 
-def _projected(pyramid: Pyramid) -> _cascade.ProjectedLevels:
+def _projected(pyramid: Pyramid, gap: tuple[int, int]) -> _cascade.ProjectedLevels:
     """Made once for a pyramid, however many classes read it."""
-    if (key := ("projected", path_index())) not in pyramid._for_kernels:
+    if (key := ("projected", path_index(), gap)) not in pyramid._for_kernels:
+        cells = pyramid._block, pyramid._table, pyramid.padding
         pyramid._for_kernels[key] = _cascade.ProjectedLevels(
-            path_index(), pyramid._block, pyramid._table, pyramid.padding, _PROJECTION, _OUTSIDE
+            path_index(), *cells, gap, _PROJECTION, _OUTSIDE
         )
     return pyramid._for_kernels[key]
 
 
-def _simplified(star: Star, overhang: Sequence[int]) -> tuple[_cascade.Star, float]:
-    """Also gives how far its scores usually lie from the exact ones."""
+def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Star:
     filters = [_projected_filter(each) for each in (star.root, *star.parts)]
     deviation = _DEVIATION * sum(each.left_out for each in filters) ** 0.5
     moves = np.arange(-_cascade.LONGEST_MOVE, _cascade.LONGEST_MOVE + 1)
@@ -99,10 +98,9 @@ def _simplified(star: Star, overhang: Sequence[int]) -> tuple[_cascade.Star, flo
     costs /= np.array([each.unit for each in filters[1:]])[:, None]
     whole_costs = np.rint(costs.clip(-_LARGEST_COST, _LARGEST_COST)).astype(np.int16)
     offset = star.intercept + sum(each.mean for each in filters) + _CREDIT * deviation
-    anchors = star.anchors.astype(np.int64, "C")
-    return _cascade.Star(
-        filters, anchors, whole_costs, offset, star.finest_offset, overhang
-    ), deviation
+    anchors, offsets = star.anchors.astype(np.int64, "C"), (offset, star.finest_offset)
+    allowances = _MARGIN * deviation, _PEAK_TOLERANCE * deviation
+    return _cascade.Star(filters, anchors, whole_costs, offsets, overhang, *allowances)
 
 
 def _projected_filter(template: np.ndarray) -> ProjectedFilter:
@@ -120,13 +118,3 @@ def _projected_filter(template: np.ndarray) -> ProjectedFilter:
     starts = (-_ZERO * whole.sum(axis=(1, 2, 3, 4))).astype(np.int16).tolist()
     left_out = np.square(sides[0, ..., :31]).sum() - np.square(norms[0]).sum()
     return ProjectedFilter(taps, starts, unit, usual[0].sum(), max(left_out, 0))
-
-
-def _best(scores: np.ndarray, count: int) -> np.ndarray:
-    """The indices of the `count` highest scores, in rising order."""
-    if count >= len(scores):
-        return np.arange(len(scores))
-    least = np.partition(scores, -count)[-count]
-    chosen = scores > least
-    chosen[np.flatnonzero(scores == least)[: count - np.count_nonzero(chosen)]] = True
-    return np.flatnonzero(chosen)

@@ -18,8 +18,9 @@ void KERNEL(project)(const float *cells, ptrdiff_t count, const float *axes, uin
             sums[0][v] += sums[1][v] + load(axes + FEATURES * AXES + v % VECTORS * LANES);
         UNROLL for (int v = 0; v < CELLS * VECTORS; v += 2)
             store_narrowed((uint8_t *)pairs + v * LANES, round_to_shorts(sums[0][v], sums[0][v + 1]));
-        UNROLL for (int pair = 0; pair < AXIS_PAIRS; pair++)
-            UNROLL for (int i = 0; i < CELLS; i++) out[pair * plane + x + i] = pairs[i][pair];
+        UNROLL for (int i = 0; i < CELLS; i++)
+            if (x + i < count)
+                UNROLL for (int pair = 0; pair < AXIS_PAIRS; pair++) out[pair * plane + x + i] = pairs[i][pair];
     }
 }
 
@@ -67,17 +68,15 @@ void KERNEL(start_scores)(const Map *responses, float unit, float offset, const 
 }
 
 /* Responses lie within +-16000 and costs within +-8000, so nothing wraps. */
-enum { SPAN = 2 * REACH + 1, UNREACHABLE = -24000 };
+enum { SPAN = 2 * REACH + 1 };
 
 void KERNEL(add_part)(const Map *responses, int top, int left, const int16_t *costs, float unit, int16_t *line,
                       const Map *scores) {
-    const vushort none = (vushort){0} + (uint16_t)UNREACHABLE;
     const int columns = responses->columns;
     vshort down[SPAN], across[SPAN];
     for (int k = 0; k < SPAN; k++) down[k] = costs[k] - (vshort){0}, across[k] = costs[SPAN + k] - (vshort){0};
-    store_shorts((uint16_t *)line - SHORTS, none);
     for (int y = 0; y < scores->rows; y++) {
-        const int16_t *rows[SPAN]; /* A move off the map reads the nearest row, at a greater cost. */
+        const int16_t *rows[SPAN];
         UNROLL for (int k = 0; k < SPAN; k++) {
             const int row = 2 * y + top + k - REACH, last = responses->rows - 1;
             rows[k] = (const int16_t *)responses->values + (row < 0 ? 0 : row > last ? last : row) * responses->pitch;
@@ -87,7 +86,10 @@ void KERNEL(add_part)(const Map *responses, int top, int left, const int16_t *co
             UNROLL for (int k = 1; k < SPAN; k++) best = larger_shorts(best, load_signed(rows[k] + x) - down[k]);
             store_shorts((uint16_t *)line + x, (vushort)best);
         }
-        store_shorts((uint16_t *)line + columns, none);
+        const vushort outside = (vushort){0} + (uint16_t)line[0];
+        for (int x = 0; x > left - REACH; x -= SHORTS) store_shorts((uint16_t *)line + x - SHORTS, outside);
+        for (int x = columns; x < 2 * scores->columns + left + REACH; x += SHORTS)
+            store_shorts((uint16_t *)line + x, outside);
         float *out = (float *)scores->values + y * scores->pitch;
         for (int x = 0; x < scores->columns; x += LANES) {
             const int16_t *first = line + 2 * x + left - REACH;

@@ -21,8 +21,9 @@ class Hits:
     moves: np.ndarray | None = None  # int8, n × parts × (down, across), from each part's anchor
 
     def take(self, which: np.ndarray) -> "Hits":
+        which = which.nonzero()[0] if which.dtype == bool else which  # Rows are slow to mask.
         moves = None if self.moves is None else self.moves[which]
-        return Hits(self.places[which], self.scores[which], moves)
+        return Hits(self.places.take(which, axis=0), self.scores[which], moves)
 
     def best(self, count: int) -> "Hits":
         """The `count` highest scores, best first; equal ones stay in their order."""
@@ -34,6 +35,9 @@ class Hits:
     def best_at_each_position(self, peaks: bool) -> "Hits":
         """Of hits in order of component, level, row and column; with `peaks`, local maxima only."""
         return self.take(_scan.best_at_each_position(self.places, self.scores, peaks))
+
+
+_NO_HITS = Hits(np.empty((0, 5), np.int32), np.empty(0, np.float32))
 
 
 class FilterBank:
@@ -82,13 +86,15 @@ class FilterBank:
         """
         if candidates is not None:
             places = self._cascade.candidates(pyramid, threshold - rivals, candidates)
-            hits = Hits(places, self.responses(pyramid, places)[:, 0]).best_at_each_position(peaks)
-            return hits.take(hits.scores >= threshold - rivals)
+            hits = Hits(places, self.responses(pyramid, places)[:, 0])
+            if not (hits.scores >= threshold).any():
+                return _NO_HITS
+            return hits.take(hits.scores >= threshold - rivals).best_at_each_position(peaks)
         levels = levels_of(pyramid)
         pairs = zip(self._filters, self._overhangs, strict=True)
         maps = [_scan.ScoreMaps(levels, filters, *overhang) for filters, overhang in pairs]
         if max(each.bound for each in maps) < np.float32(threshold):
-            return Hits(np.empty((0, 5), np.int32), np.empty(0, np.float32))
+            return _NO_HITS
         least = threshold - rivals
         found = np.concatenate([each.hits(c, least, peaks) for c, each in enumerate(maps)])
         return Hits(found[:, :5], found[:, 5].view(np.float32))
@@ -97,7 +103,7 @@ class FilterBank:
         """n × k: the score of each alternative at `places`, on the side that each place names."""
         first = self._filters[0]
         scores = np.empty((len(places), first.count // first.sides), np.float32)
+        levels = levels_of(pyramid)
         for component, filters in enumerate(self._filters):
-            if len(which := np.flatnonzero(places[:, 3] == component)):
-                scores[which] = _scan.responses(levels_of(pyramid), filters, places[which])
+            _scan.responses(levels, filters, places, component, scores)
         return scores

@@ -32,6 +32,10 @@ typedef struct {
 
 /* A filter's score at one position. */
 DECLARE_KERNEL(float, exact_score, (const View *view, const Filter *filter, int y, int x));
+/* The scores of `count` filters, `step` apart, at the corner of each of three views. */
+#define WINDOWS_AT_ONCE 3
+DECLARE_KERNEL(void, window_scores, (const View *windows, const Filter *filters, int step, int count,
+                                     float *const *scores));
 /* The scores at every position, row after row. */
 DECLARE_KERNEL(void, exact_scores, (const View *view, const Filter *filter, float *scores));
 
