@@ -30,7 +30,7 @@ cdef extern from "cascade.h" nogil:
 
     ctypedef struct Sides:
         const int32_t *taps
-        int rows, columns
+        int rows, pairs, columns
         int16_t starts[2]
         float unit
 
@@ -199,6 +199,7 @@ cdef class Star:
             taps = each.taps
             self.filters[k].taps, self.filters[k].unit = &taps[0, 0, 0, 0], each.unit
             self.filters[k].rows, self.filters[k].columns = taps.shape[0], taps.shape[2]
+            self.filters[k].pairs = taps.shape[1]
             self.filters[k].starts[0], self.filters[k].starts[1] = each.starts
         if self.parts and (anchors.min() < 0 or anchors[..., 1].max() > 2 * self.filters.columns):
             raise ValueError("a part is anchored outside its root")

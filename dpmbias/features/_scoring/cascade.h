@@ -23,7 +23,7 @@ typedef struct {
 /* A filter and its mirror image on the axes. A response of theirs counts in `unit`s. */
 typedef struct {
     const int32_t *taps; /* [row][pair][column][side]: two 8-bit weights, twice over */
-    int rows, columns;
+    int rows, pairs, columns; /* It reads only the first `pairs` planes. */
     int16_t starts[2];
     float unit;
 } Sides;

@@ -16,14 +16,15 @@ from dpmbias.features._scoring import _cascade
 from dpmbias.features._scoring.principal_axes import AXES, MEAN_CELL
 from dpmbias.features._simd import path_index
 
-# A projected cell holds seven coordinates, which are zero outside the image, and the truncation
-# feature. Each x becomes the byte 40 x + 64.
+# A projected cell holds the truncation feature, and seven coordinates that are zero outside the
+# image. Each x becomes the byte 40 x + 64.
 _STEPS, _ZERO = 40, 64
 _PROJECTION = np.zeros((33, 8), np.float32)
-_PROJECTION[:, :7] = _STEPS * np.vstack([AXES, MEAN_CELL @ AXES, -MEAN_CELL @ AXES])
-_PROJECTION[31, 7] = _STEPS
+_PROJECTION[:, 1:] = _STEPS * np.vstack([AXES, MEAN_CELL @ AXES, -MEAN_CELL @ AXES])
+_PROJECTION[31, 0] = _STEPS
 _PROJECTION[32] += _ZERO
-_OUTSIDE = np.array([_ZERO] * 7 + [_ZERO + _STEPS], np.uint8).view(np.uint16)
+_OUTSIDE = np.array([_ZERO + _STEPS] + [_ZERO] * 7, np.uint8).view(np.uint16)
+_ROOT_AXES, _PART_AXES = 7, 5
 _FARTHEST_CELL = 1.6  # from the mean
 _LARGEST_WEIGHT, _LARGEST_RESPONSE, _LARGEST_COST = 126, 16000, 8000
 
@@ -90,7 +91,8 @@ def _projected(pyramid: Pyramid, gap: tuple[int, int]) -> _cascade.ProjectedLeve
 
 
 def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Star:
-    filters = [_projected_filter(each) for each in (star.root, *star.parts)]
+    filters = [_projected_filter(star.root, _ROOT_AXES)]
+    filters += [_projected_filter(part, _PART_AXES) for part in star.parts]
     deviation = _DEVIATION * sum(each.left_out for each in filters) ** 0.5
     moves = np.arange(-_cascade.LONGEST_MOVE, _cascade.LONGEST_MOVE + 1)
     down, across = star.costs[:, :2] @ [moves**2, moves], star.costs[:, 2:] @ [moves**2, moves]
@@ -103,17 +105,17 @@ def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Star:
     return _cascade.Star(filters, anchors, whole_costs, offsets, overhang, *allowances)
 
 
-def _projected_filter(template: np.ndarray) -> ProjectedFilter:
+def _projected_filter(template: np.ndarray, axes: int) -> ProjectedFilter:
     """Its unit is the finest at which no HOG can overflow a response."""
     sides = np.array([template, mirror_hog(template)], np.float64)
     usual = sides[..., :31] @ MEAN_CELL
-    weights = np.concatenate([sides[..., :31] @ AXES, (sides[..., 31] - usual)[..., None]], axis=3)
-    norms = np.linalg.norm(weights[..., :7], axis=3)
-    most = np.maximum(_FARTHEST_CELL * norms, abs(weights[..., 7])).sum(axis=(1, 2)).max()
+    outside, inside = sides[..., 31] - usual, sides[..., :31] @ AXES[:, :axes]
+    weights, norms = np.concatenate([outside[..., None], inside], 3), np.linalg.norm(inside, axis=3)
+    most = np.maximum(_FARTHEST_CELL * norms, abs(outside)).sum(axis=(1, 2)).max()
     unit = max(most / _LARGEST_RESPONSE, abs(weights).max() / _STEPS / _LARGEST_WEIGHT, 1e-20)
     # Each cell's rounding error is carried to the next, so errors cancel over even texture.
-    running = np.rint((weights / (unit * _STEPS)).reshape(2, -1, 8).cumsum(axis=1))
-    whole = np.diff(running, axis=1, prepend=0).astype(np.int8).reshape(*weights.shape[:3], 4, 2)
+    running = np.rint((weights / (unit * _STEPS)).reshape(2, -1, 1 + axes).cumsum(axis=1))
+    whole = np.diff(running, axis=1, prepend=0).astype(np.int8).reshape(*weights.shape[:3], -1, 2)
     taps = np.tile(whole.transpose(1, 3, 2, 0, 4), 2).copy().view(np.int32)[..., 0]
     starts = (-_ZERO * whole.sum(axis=(1, 2, 3, 4))).astype(np.int16).tolist()
     left_out = np.square(sides[0, ..., :31]).sum() - np.square(norms[0]).sum()

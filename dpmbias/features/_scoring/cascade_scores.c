@@ -33,7 +33,7 @@ INLINE void respond_at(const Projected *level, const Sides *filter, ptrdiff_t fi
     UNROLL for (int i = 0; i < 2 * vectors; i++) sums[i / 2][i % 2] = (vushort){0} + (uint16_t)filter->starts[i % 2];
     const int32_t *taps = filter->taps;
     for (int row = 0; row < filter->rows; row++)
-        _Pragma("GCC unroll 1") for (int pair = 0; pair < AXIS_PAIRS; pair++) {
+        _Pragma("GCC unroll 1") for (int pair = 0; pair < filter->pairs; pair++) {
             const uint16_t *cells = level->cells + pair * level->plane + row * level->pitch + first;
             _Pragma("GCC unroll 1") for (const uint16_t *end = cells + filter->columns; cells < end; cells++, taps += 2) {
                 const vbyte one = spread_tap(taps), other = spread_tap(taps + 1);
