@@ -427,8 +427,12 @@ def fit_together(
     *,
     n_jobs: int | None = -1,
     log_shapes: bool = False,
+    calibrate: bool = True,
 ) -> "list[Examples]":
-    """Fit each detector on exactly its datasets' samples, and return each class's final cache."""
+    """Fit each detector on exactly its datasets' samples, and return each class's final cache.
+
+    A detector that is only to rank boxes need not `calibrate` its probabilities and threshold.
+    """
     from threadpoolctl import threadpool_limits
 
     from dpmbias.detection._training.feature_choice import FeatureChoice
@@ -447,7 +451,7 @@ def fit_together(
         trainers = [trainer for group in groups for trainer in group]
         for trainer in trainers if log_shapes else ():
             trainer.log_shapes(named=len(trainers) > 1)
-        states = iter(train_together(trainers, n_jobs))
+        states = iter(train_together(trainers, n_jobs, calibrate=calibrate))
     for (detector, _), group in zip(jobs, groups, strict=True):
         detector._hold(group[0].settings, [next(states) for _ in group], vector_path())
     return [trainer.examples for trainer in trainers]

@@ -17,7 +17,15 @@ from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._mixture import Bank, Mixture
 from dpmbias.detection._parts import move_terms, predicted_boxes
 from dpmbias.detection._regression import regressed_boxes
-from dpmbias.features import MAX_INTERVAL, FilterBank, Hits, Pyramid, levels_per_octave, mirror_hog
+from dpmbias.features import (
+    MAX_INTERVAL,
+    FilterBank,
+    Hits,
+    Pyramid,
+    Shortlist,
+    levels_per_octave,
+    mirror_hog,
+)
 
 EVALUATION_THRESHOLD = -1.3
 MAX_DETECTIONS = 1000
@@ -25,7 +33,8 @@ _SHARE_INSIDE = 0.5
 _VOTE_OVERLAP, _VOTE_SCORE_RANGE = 0.5, 0.25
 _CANDIDATES, _REGRESSED_CANDIDATES, _PIXELS_PER_CANDIDATE = 2000, 300, 500
 _RIVAL_OVERLAP = 0.1
-_CASCADE_CANDIDATES, _CANDIDATES_WITH_PARTS = 1.0, 1.0  # for each peak that is wanted
+_SHORTLIST, _SHORTLIST_WITH_PARTS = 0.5, 1.0  # the cascade's, for each peak that is wanted
+_LIKELY_OBJECT = -0.7  # A crowd of these makes the shortlist longer.
 _SMALLEST_SHARE = 0.8  # of a template's side: an object this small still overlaps it enough
 
 
@@ -87,28 +96,28 @@ class ClassSearch:
             self.features, self.mixture.padding, self.interval, use, levels, scale
         )
 
-    @property
-    def _has_cascade(self) -> bool:
+    def _shortlist(self, peaks: int) -> Shortlist | None:
         """A root-only model of format 1, which has no regression, answers as it always has."""
         is_format_1 = self.regression is None and not self.mixture.parts
-        return self.cascade and isinstance(self.features, HogMap) and not is_format_1
+        if is_format_1 or not self.cascade or not isinstance(self.features, HogMap):
+            return None
+        share = _SHORTLIST_WITH_PARTS if self.mixture.parts else _SHORTLIST
+        return Shortlist(int(share * peaks), _LIKELY_OBJECT)
 
     def _detect(self, bank: Bank, limits: Limits, image: LazyImage, pyramid: Pyramid) -> Detections:
         """Greedy suppression of the best local peaks; then box voting among the suppressed."""
         count = self._peaks(limits, image.size, pyramid)
-        share = _CANDIDATES_WITH_PARTS if self.mixture.parts else _CASCADE_CANDIDATES
-        candidates = int(share * count) if self._has_cascade else None
+        shortlist = self._shortlist(count)
         hits = bank.scan(
-            pyramid, limits.threshold, peaks=True, rivals=_VOTE_SCORE_RANGE, candidates=candidates
+            pyramid, limits.threshold, peaks=True, rivals=_VOTE_SCORE_RANGE, shortlist=shortlist
         )
         if not len(hits.scores):
             return self._nothing(limits)
         hits = hits.best(count)
-        if self._has_cascade and hits.scores[-1] < limits.threshold:
+        if shortlist and hits.scores[-1] < limits.threshold:
             hits = self._without_far_rivals(hits, limits.threshold, image.size, pyramid)
         boxes = self._boxes(hits, image.size, pyramid)
-        if self.regression is not None or limits.min_size or limits.max_size:
-            fits = _fit(boxes, limits)
+        if not (fits := _fit(boxes, limits)).all():
             hits, boxes = hits.take(fits), boxes[fits]
 
         passed = int(np.count_nonzero(hits.scores >= np.float64(limits.threshold)))
@@ -211,8 +220,8 @@ class ClassSearch:
 
 
 def _fit(boxes: np.ndarray, limits: Limits) -> np.ndarray:
-    sides = boxes[:, 2:] - boxes[:, :2]
-    shorter, longer = sides.min(axis=1), sides.max(axis=1)
+    sides = boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]
+    shorter, longer = np.minimum(*sides), np.maximum(*sides)
     return (
         (shorter > 0)
         & (shorter >= (limits.min_size or 0))

@@ -63,8 +63,9 @@ def match_detections(
     match = _match_coco if metric == "coco" else _match_voc
     outcomes = np.full(len(boxes), IGNORED, np.int8)
     outcomes[order] = match(iou(boxes[order], truth), ignore) if len(truth) else FALSE
-    inside = (share_inside(boxes, regions) >= MIN_OVERLAP).any(axis=1)
-    outcomes[inside & (outcomes == FALSE)] = IGNORED
+    if len(regions := as_boxes(regions)):
+        inside = (share_inside(boxes, regions) >= MIN_OVERLAP).any(axis=1)
+        outcomes[inside & (outcomes == FALSE)] = IGNORED
     return ImageMatches(scores, outcomes, int((~ignore).sum()))
 
 

@@ -100,7 +100,13 @@ def run_comparisons(
         planned = Comparison(tuple(classes), names, suffix, {})
         trials, splits = planned.trials(), {name: plan.splits[name] for name in names}
         experiment = Experiment(
-            splits, classes, plan.task, settings=settings, seed=plan.seed, n_jobs=plan.n_jobs
+            splits,
+            classes,
+            plan.task,
+            settings=settings,
+            seed=plan.seed,
+            n_jobs=plan.n_jobs,
+            ranking_only=True,
         )
         models = counted(len({(trial.sources, trial.method) for trial in trials}), "model")
         images = sum(len(split.train) for split in splits.values())

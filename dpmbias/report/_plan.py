@@ -99,7 +99,7 @@ def make_plan(
     samples = (place.sample for place in record.places)
     numbers = dict(zip(samples, record.duplicates.groups.tolist(), strict=True))
     groups = {sample: numbers[original(sample)] for dataset in surveyed for sample in dataset}
-    splits, leaks = _without_leaks(_split_each(surveyed, classes, seed, n_jobs), groups, sampler)
+    splits, leaks = _without_leaks(_split_each(surveyed, classes, groups, seed), groups, sampler)
     options = ["--features dinov2"] if features is None else []
     options += ["your own model's --predictions"] if task == "detect" else []
     return Plan(
@@ -154,13 +154,14 @@ def _readable(dataset: Dataset, broken: set[Sample]) -> Dataset:
 
 
 def _split_each(
-    datasets: Sequence[Dataset], classes: Sequence[ClassWords], seed: int, n_jobs: int | None
+    datasets: Sequence[Dataset], classes: Sequence[ClassWords], groups: dict[Sample, int], seed: int
 ) -> dict[str, Split]:
     """The splits by name. A dataset too small to split has none, and is not compared."""
     splits = {}
     for dataset in datasets:
         try:
-            splits[dataset.name] = split_dataset(dataset, classes, seed=seed, n_jobs=n_jobs)
+            copies = np.array([groups[sample] for sample in dataset])
+            splits[dataset.name] = split_dataset(dataset, classes, copies, seed=seed)
         except InputError as error:
             _log.warning("%s", error)
     return splits

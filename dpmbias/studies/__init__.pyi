@@ -1,5 +1,6 @@
 from ._dataset_classifier import Naming as Naming, Pool as Pool, Retrieval as Retrieval
 from ._dataset_classifier import crop as crop, describe as describe, name_datasets as name_datasets
+from ._dataset_classifier import squared as squared
 from ._domains import Adapted as Adapted, adapt as adapt
 from ._engine.experiment import Experiment as Experiment
 from ._engine.records import Outcome as Outcome, Trial as Trial, without as without

@@ -41,12 +41,19 @@ def crop(image: np.ndarray, box: np.ndarray) -> np.ndarray:
     return image[low[1] : high[1], low[0] : high[0]]
 
 
+def squared(image: np.ndarray) -> np.ndarray:
+    """An RGB image stretched to a small square, so that its size gives nothing away."""
+    if image.shape[:2] == (_SIDE, _SIDE):
+        return image
+    return np.asarray(Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+
+
 def describe(image: np.ndarray, kind: str) -> np.ndarray:
-    """A vector for an RGB image, stretched to a square so that its size gives nothing away.
+    """A vector for an RGB image, once it is `squared`.
 
     "hog" is shape without colour, and "colour" the root of a histogram, without shape.
     """
-    square = np.asarray(Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+    square = squared(image)
     if kind == "hog":
         return hog(square).ravel()
     levels = square.reshape(-1, 3).astype(np.int64) * _COLOUR_LEVELS // 256
@@ -104,7 +111,7 @@ def name_datasets(
 ) -> Naming:
     """Cross-validate one-against-all linear SVMs that name the dataset `ids` (n,) of `X` (n, d).
 
-    TuningSet that share a value in `groups` (n,), such as near duplicates, stay in one fold.
+    Examples that share a value in `groups` (n,), such as near duplicates, stay in one fold.
     Two calls with the same `ids` and `seed` give paired estimates.
     """
     X, ids = np.asarray(X, np.float32), np.asarray(ids, np.int64)

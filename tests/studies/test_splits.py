@@ -4,7 +4,7 @@ from PIL import Image
 
 from dpmbias import Dataset, InputError
 from dpmbias.data import ClassWords, array_dataset, parse_classes
-from dpmbias.studies._engine.splits import own_split, split_dataset, split_datasets
+from dpmbias.studies._engine.splits import own_split, split_datasets
 from dpmbias.svm._folds import stratified_folds
 
 CAR = [ClassWords.parse("car")]
@@ -13,6 +13,10 @@ CAR = [ClassWords.parse("car")]
 def picture(seed, side=64):
     blobs = np.random.default_rng(seed).integers(256, size=(8, 8, 3), dtype=np.uint8)
     return np.asarray(Image.fromarray(blobs).resize((side, side), Image.Resampling.BICUBIC))
+
+
+def split_alone(dataset, seed=0):
+    return split_datasets([dataset], CAR, seed=seed, n_jobs=1)[dataset.name]
 
 
 def pictures(name, seeds, **options):
@@ -29,7 +33,7 @@ def places(part):
 def test_a_seeded_split_is_stratified_repeatable_and_keeps_near_duplicates_together():
     seeds = [*range(18)] * 2
     dataset = pictures("a", seeds)
-    splits = [split_dataset(dataset, CAR, seed=seed, n_jobs=1) for seed in (0, 0, 1, 2)]
+    splits = [split_alone(dataset, seed) for seed in (0, 0, 1, 2)]
     for split in splits:
         assert sorted(places(split.train) + places(split.test)) == list(range(36))
         assert {seeds[n] for n in places(split.train)}.isdisjoint(
@@ -55,7 +59,7 @@ def test_own_splits_never_overlap(splits, train, test):
 def test_a_lone_or_chosen_split_is_divided_by_seed():
     assert own_split(pictures("a", range(4), splits={"train": range(4)})) is None
     chosen = pictures("a", range(12), splits={"train": range(9), "test": [9]}).select("train")
-    split = split_dataset(chosen, CAR, n_jobs=1)
+    split = split_alone(chosen)
     assert (split.rule, sorted(places(split.train) + places(split.test))) == ("seeded", [*range(9)])
 
 
@@ -68,7 +72,7 @@ def test_a_test_image_that_another_dataset_trains_on_is_left_out():
 
 def test_what_cannot_be_split_is_refused():
     with pytest.raises(InputError, match="a: can't be split"):
-        split_dataset(pictures("a", [0, 0, 0]), CAR, n_jobs=1)
+        split_alone(pictures("a", [0, 0, 0]))
     with pytest.raises(InputError, match="a: every test image is a near duplicate"):
         split_datasets([pictures("a", [0, 1]), pictures("b", [0, 1])], CAR, whole=True, n_jobs=1)
 

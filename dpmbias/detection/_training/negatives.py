@@ -8,10 +8,10 @@ from dpmbias.detection import _boxes
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._mixture import Bank, Mixture
 from dpmbias.detection._training.cache import Negatives
-from dpmbias.features import Hits, Pyramid
+from dpmbias.features import Hits, Pyramid, Shortlist
 
 _HARD_SCORE = -1.0
-_CANDIDATES_WITH_PARTS = 200
+_SHORTLIST_WITH_PARTS = 200
 _RANDOM_PER_IMAGE = 40
 _GROWTH, _FEWEST_IMAGES = 1.5, 24
 _SHARE_READ_AGAIN, _MOST_READ_AGAIN = 0.3, 300
@@ -61,8 +61,8 @@ class NegativeSearch:
         self, bank: Bank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Hits:
         """The highest-scoring local maxima that violate the margin, and are not `known`."""
-        candidates = _CANDIDATES_WITH_PARTS if self.mixture.parts else None
-        hits = bank.scan(pyramid, _HARD_SCORE, peaks=True, candidates=candidates)
+        shortlist = Shortlist(_SHORTLIST_WITH_PARTS) if self.mixture.parts else None
+        hits = bank.scan(pyramid, _HARD_SCORE, peaks=True, shortlist=shortlist)
         hits = self._clear(hits, image, pyramid)
         if known is not None:
             keys = self._keys(hits.places, pyramid)

@@ -15,7 +15,7 @@ class Pass(NamedTuple):
     share: float = 1.0
 
 
-def recipe(trainer: Trainer, n_jobs: int) -> Generator[Pass, None, FittedState]:
+def recipe(trainer: Trainer, n_jobs: int, calibrate: bool) -> Generator[Pass, None, FittedState]:
     """Train a mixture whose shapes `trainer` has chosen from the boxes.
 
     Each `yield` is a pass over images, which has finished when the next line runs. Passes are
@@ -51,7 +51,8 @@ def recipe(trainer: Trainer, n_jobs: int) -> Generator[Pass, None, FittedState]:
                 yield Pass(f"parts, {batch.name}", trainer.mine_hard_negatives(batch), batch.share)
 
     # Each fold gets weights that have not seen it, and their detections there calibrate the scores.
-    trainer.solve_with_folds(n_jobs)
+    trainer.solve_last(n_jobs, folds=calibrate)
     trainer.learn_box_regression()
-    yield Pass("calibrating", trainer.detect_held_out_images())
+    if calibrate:
+        yield Pass("calibrating", trainer.detect_held_out_images())
     return trainer.fitted()

@@ -111,6 +111,7 @@ class Trainer:
         self._batches = [self._plan(round_) for round_ in range(1, settings.rounds + 1)]
         self._mined = 0
         self._gap = _GAP
+        self._held_out = HeldOut(words, self.names)
 
     def log_shapes(self, *, named: bool) -> None:
         """Say where the boxes could not be given the templates that were asked for."""
@@ -301,15 +302,15 @@ class Trainer:
         biases = dict(zip(self.names, solution.biases.astype(np.float64), strict=True))
         return parts.keep_convex(self.mixture, Weights(solution.world.astype(np.float64), biases))
 
-    def solve_with_folds(self, n_jobs: int) -> None:
-        """The last solve and, side by side from the same duals, one without each fold."""
+    def solve_last(self, n_jobs: int, *, folds: bool) -> None:
+        """With `folds`, also solve without each fold, side by side from the same duals."""
         self.examples = examples = self._examples()
         if len(examples.y) == len(self.positives):
             raise InputError(
                 f"no window of {', '.join(self.names)} is clear of {self.words.name!r}, so there "
                 "are no negatives; add a dataset of background images"
             )
-        self._folds = deal_folds(self.images)
+        self._folds = deal_folds(self.images) if folds else None
         tasks = [(examples.sample_weight, self._gap / 2)] + [
             # The rest weigh more, so that a fold's scores are on the whole model's scale.
             (examples.sample_weight * kept * FOLDS / (FOLDS - 1), self._gap)
@@ -348,7 +349,6 @@ class Trainer:
         self._regressions = vectors
 
     def detect_held_out_images(self) -> Iterator[ImageTask]:
-        self._held_out = HeldOut(self.words, self.names)
         for image, weight in calibration_images(self.images, self.settings.seed):
             fold, own = (
                 0 if self._folds is None else 1 + self._folds[image.number],

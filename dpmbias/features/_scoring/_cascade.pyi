@@ -30,5 +30,10 @@ class Star:
     ) -> None: ...
 
 def candidates(
-    levels: ProjectedLevels, stars: Sequence[Star], interval: int, threshold: float, wanted: int
+    levels: ProjectedLevels,
+    stars: Sequence[Star],
+    interval: int,
+    threshold: float,
+    wanted: int,
+    sure: float,
 ) -> np.ndarray: ...

@@ -64,9 +64,11 @@ cdef struct Hit:
 
 cdef struct Best:
     # Hits as they are found, and a heap of the `wanted` highest scores so far, lowest first.
+    # A score is in the heap as `sure` at most, so that every hit above that is kept.
     Hit *hits
     float *heap
     ptrdiff_t count, capacity, wanted
+    float sure
 
 
 cdef int offer(Best *best, Hit hit) noexcept nogil:
@@ -81,6 +83,7 @@ cdef int offer(Best *best, Hit hit) noexcept nogil:
         best.hits, best.capacity = larger, 2 * best.capacity + 2048
     best.hits[best.count] = hit
     best.count += 1
+    hit.score = min(hit.score, best.sure)
     while child < best.wanted:  # The heap ends in an infinity.
         child += best.heap[child + 1] < best.heap[child]
         if best.heap[child] >= hit.score:
@@ -258,10 +261,11 @@ cdef class Star:
         return 0
 
 
-def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptrdiff_t wanted):
-    """The places of the `wanted` best near-peaks, in order of star, level, row, column and side.
+def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptrdiff_t wanted,
+               float sure):
+    """The places of the `wanted` best near-peaks, and of all above `sure`.
 
-    Parts lie `interval` levels finer than their root.
+    They are in order of star, level, row, column and side. Parts lie `interval` levels finer than their root.
     """
     cdef ptrdiff_t cells = levels.most_cells + SLACK, width = levels.most_columns + 2 * SLACK
     wanted = max(1, min(wanted, 2 * len(stars) * levels.planes.shape[1]))
@@ -271,7 +275,7 @@ def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptr
     cdef Scratch s
     s.responses, s.line, s.found = &shorts[0], &shorts[2 * cells + 2 * width], &found[0]
     s.scores[0].values, s.scores[1].values = &floats[width], &floats[cells + 2 * width]
-    cdef Best best = Best(NULL, &floats[2 * (cells + width)], 0, 0, wanted)
+    cdef Best best = Best(NULL, &floats[2 * (cells + width)], 0, 0, wanted, sure)
     cdef ptrdiff_t i, count = 0
     for i in range(wanted):
         best.heap[i] = -FLT_MAX  # above the maps' borders

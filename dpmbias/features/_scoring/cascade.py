@@ -46,6 +46,13 @@ class Star(NamedTuple):
     finest_offset: float = 0  # added to the score in the finest octave of roots
 
 
+class Shortlist(NamedTuple):
+    """Which positions get an exact score: the `best` so many, and all that lie above `sure`."""
+
+    best: int
+    sure: float = np.inf
+
+
 class ProjectedFilter(NamedTuple):
     """A side's response is about `mean + unit * (start + Σ taps * bytes)`, the sum in 16 bits."""
 
@@ -67,8 +74,8 @@ class Cascade:
         self._part_shape = stars[0].parts.shape[1:3] if len(stars[0].parts) else None
         self._stars = [_simplified(*pair) for pair in zip(stars, overhangs, strict=True)]
 
-    def candidates(self, pyramid: Pyramid, threshold: float, count: int) -> np.ndarray:
-        """The places of the `count` best peaks, and near misses of one, that may reach `threshold`.
+    def candidates(self, pyramid: Pyramid, threshold: float, shortlist: Shortlist) -> np.ndarray:
+        """The places of the best peaks, and near misses of one, that may reach `threshold`.
 
         A place's component is its star's index. They come in order of that, level, row and column.
         """
@@ -77,7 +84,7 @@ class Cascade:
             interval = levels_per_octave(pyramid)
             rows, columns = np.maximum([rows // 2, columns // 2], self._part_shape).tolist()
         levels = _projected(pyramid, (rows, columns))
-        return _cascade.candidates(levels, self._stars, interval, threshold, count)
+        return _cascade.candidates(levels, self._stars, interval, threshold, *shortlist)
 
 
 def _projected(pyramid: Pyramid, gap: tuple[int, int]) -> _cascade.ProjectedLevels:

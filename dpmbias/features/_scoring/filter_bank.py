@@ -8,7 +8,7 @@ import numpy as np
 
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.features._scoring import _scan
-from dpmbias.features._scoring.cascade import Cascade, Star
+from dpmbias.features._scoring.cascade import Cascade, Shortlist, Star
 from dpmbias.features._scoring.filters import filters_of, levels_of
 
 
@@ -76,16 +76,16 @@ class FilterBank:
         *,
         peaks: bool = False,
         rivals: float = 0,
-        candidates: int | None = None,
+        shortlist: Shortlist | None = None,
     ) -> Hits:
         """Every position and component that scores at least `threshold`.
 
         With `peaks`, only those that score no less than their eight neighbours. If any may pass,
         so do those within `rivals` of the threshold. On HOG, 8-bit estimates pick the positions
-        that are worth an exact score; or, for one alternative, the cascade picks `candidates`.
+        that are worth an exact score; or, for one alternative, the cascade picks a `shortlist`.
         """
-        if candidates is not None:
-            places = self._cascade.candidates(pyramid, threshold - rivals, candidates)
+        if shortlist is not None:
+            places = self._cascade.candidates(pyramid, threshold - rivals, shortlist)
             hits = Hits(places, self.responses(pyramid, places)[:, 0])
             if not (hits.scores >= threshold).any():
                 return _NO_HITS

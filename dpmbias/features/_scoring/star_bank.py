@@ -7,7 +7,7 @@ import numpy as np
 
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.features._scoring import _scan
-from dpmbias.features._scoring.cascade import Cascade, Star, levels_per_octave
+from dpmbias.features._scoring.cascade import Cascade, Shortlist, Star, levels_per_octave
 from dpmbias.features._scoring.filter_bank import Hits
 from dpmbias.features._scoring.filters import filters_of, levels_of
 
@@ -50,14 +50,14 @@ class StarBank:
         *,
         peaks: bool = False,
         rivals: float = 0,
-        candidates: int | None = None,
+        shortlist: Shortlist | None = None,
     ) -> Hits:
         """As `FilterBank.scan`, with the parts' moves."""
-        least, exact = threshold - rivals, candidates is None
-        if candidates is None:
+        least, exact = threshold - rivals, shortlist is None
+        if shortlist is None:
             places = (each.every_place(pyramid) for each in self._components)
         else:
-            chosen = self._cascade.candidates(pyramid, least, candidates)
+            chosen = self._cascade.candidates(pyramid, least, shortlist)
             places = (chosen[chosen[:, 3] == k] for k in range(len(self._components)))
         pairs = zip(self._components, places, strict=True)
         hits = _joined([each.score(pyramid, its, least, exact) for each, its in pairs])

@@ -24,7 +24,7 @@ from dpmbias.report._findings import (
     span,
 )
 from dpmbias.report._plan import Plan
-from dpmbias.studies import Naming, crop, describe, name_datasets
+from dpmbias.studies import Naming, crop, describe, name_datasets, squared
 
 _LEAST_IMAGES = 10
 # Resampling the answers leaves out the luck of training, so an interval must clear chance by this.
@@ -282,8 +282,8 @@ def appearance(sample: Sample, boxes: np.ndarray) -> dict[str, np.ndarray]:
         areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
         parts["object"] = crop(parts["image"], boxes[areas.argmax()])
     return {
-        f"{part} {cue}": describe(pixels, kind)
-        for part, pixels in parts.items()
+        f"{part} {cue}": describe(square, kind)
+        for part, square in zip(parts, map(squared, parts.values()), strict=True)
         for cue, kind in (("colour", "colour"), ("shape", "hog"))
     }
 

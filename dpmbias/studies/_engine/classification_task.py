@@ -43,7 +43,7 @@ def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     return dataset.fingerprint() + ("" if learnt else fit_encoder(features, [dataset]).key)
 
 
-def fit(jobs: Sequence[FitJob], n_jobs: int | None) -> list[Classifier]:
+def fit(jobs: Sequence[FitJob], n_jobs: int | None, ranking_only: bool) -> list[Classifier]:
     return [
         fit_encoded(job.model, parse_classes(job.model.classes), encoder, job.datasets, encoded)
         for job, encoder, encoded in _encoded(jobs, n_jobs)

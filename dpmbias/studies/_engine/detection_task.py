@@ -34,8 +34,8 @@ def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     return dataset.fingerprint() + network
 
 
-def fit(jobs: Sequence[FitJob], n_jobs: int | None) -> list[Detector]:
-    detection.fit_together(jobs, n_jobs=n_jobs)
+def fit(jobs: Sequence[FitJob], n_jobs: int | None, ranking_only: bool) -> list[Detector]:
+    detection.fit_together(jobs, n_jobs=n_jobs, calibrate=not ranking_only)
     return [job.model for job in jobs]
 
 

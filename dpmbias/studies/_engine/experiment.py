@@ -23,8 +23,8 @@ _log = logging.getLogger(__name__)
 class Experiment:
     """The datasets, classes and settings of one study, and all that has been measured on them.
 
-    `settings` go to every model, baselines included. `tune` is as for `ModelPool`. One
-    experiment has one seed; `share_draws` prepares several for a mean over them.
+    `settings` go to every model, baselines included. `tune` and `ranking_only` are as for
+    `ModelPool`. One experiment has one seed; `share_draws` prepares several for a mean over them.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class Experiment:
         tune: str | None = None,
         checkpoints: Checkpoints | None = None,
         runner: Runner | None = None,
+        ranking_only: bool = False,
     ) -> None:
         self.splits, self.classes = splits, {words.name: words for words in classes}
         self.task, self.metric, self.seed, self.n_jobs, self.tune = task, metric, seed, n_jobs, tune
@@ -54,6 +55,7 @@ class Experiment:
             tune=tune,
             checkpoints=self._checkpoints,
             runner=self._runner,
+            ranking_only=ranking_only,
         )
         self._task = task_named(task)
         self._labelling = {

@@ -51,7 +51,7 @@ def split_datasets(
         split = own_split(dataset) or (_whole(dataset) if whole else None)
         if split is None:
             enough = _sample(dataset, _TEST_ONE_IN * most, classes, seed)
-            split = _seeded_split(enough, classes, seed, n_jobs)
+            split = _seeded_split(enough, classes, duplicate_groups(enough, n_jobs), seed)
         train, test = (_sample(part, most, classes, seed) for part in (split.train, split.test))
         sampled = max(len(split.train), len(split.test)) > most
         splits[dataset.name] = Split(train, test, split.rule, sampled=sampled)
@@ -64,9 +64,10 @@ def split_datasets(
 
 
 def split_dataset(
-    dataset: Dataset, classes: Sequence[ClassWords], *, seed: int = 0, n_jobs: int | None = -1
+    dataset: Dataset, classes: Sequence[ClassWords], groups: np.ndarray, *, seed: int = 0
 ) -> Split:
-    return own_split(dataset) or _seeded_split(dataset, classes, seed, n_jobs)
+    """Its own split, or a seeded one. Near duplicates share a number in `groups` (n,)."""
+    return own_split(dataset) or _seeded_split(dataset, classes, groups, seed)
 
 
 def duplicate_groups(samples: Sequence[Sample], n_jobs: int | None) -> np.ndarray:
@@ -107,9 +108,8 @@ def own_split(dataset: Dataset) -> Split | None:
 
 
 def _seeded_split(
-    dataset: Dataset, classes: Sequence[ClassWords], seed: int, n_jobs: int | None
+    dataset: Dataset, classes: Sequence[ClassWords], groups: np.ndarray, seed: int
 ) -> Split:
-    groups = duplicate_groups(dataset, n_jobs)
     tested = (
         stratified_folds(first_classes(dataset, classes), _TEST_ONE_IN, groups=groups, seed=seed)
         == 0

@@ -26,7 +26,8 @@ class Task(Protocol):
     def fingerprint(self, dataset: Dataset, settings: Mapping[str, Any]) -> str:
         """A digest of the dataset as the models see it, with any file that the settings name."""
 
-    def fit(self, jobs: Sequence[FitJob], n_jobs: int | None) -> list[Any]: ...
+    def fit(self, jobs: Sequence[FitJob], n_jobs: int | None, ranking_only: bool) -> list[Any]:
+        """With `ranking_only`, nothing will ask for a probability or a threshold."""
 
     def examples(
         self, jobs: Sequence[FitJob], n_jobs: int | None

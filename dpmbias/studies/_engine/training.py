@@ -16,7 +16,7 @@ from dpmbias.studies._engine.search import Setting, best, edges, search, search_
 from dpmbias.studies._engine.task import task_named
 from dpmbias.studies._engine.tuning import validate
 
-MODELS_AT_ONCE = 8
+MODELS_AT_ONCE = 12
 """Each holds a cache of examples, and a study that is killed loses the batch under way."""
 
 _WITHOUT_EFFECT = ("n_jobs", "cache", "device")
@@ -45,7 +45,8 @@ class ModelPool:
     """Fits `Training`s on the named `datasets`. It is never given a test set.
 
     `tune` is None to keep the settings, "unseen" to tune for new datasets, "seen" to tune for the
-    sources themselves, or "sources" for Tommasi et al.'s protocol and grid.
+    sources themselves, or "sources" for Tommasi et al.'s protocol and grid. With `ranking_only`,
+    for models that are not kept, detectors are not calibrated.
     """
 
     def __init__(
@@ -57,10 +58,12 @@ class ModelPool:
         tune: str | None,
         checkpoints: Checkpoints,
         runner: Runner,
+        ranking_only: bool = False,
     ) -> None:
         self._task_name, self._task = task, task_named(task)
         self._datasets, self._settings, self._tune = datasets, settings, tune
         self._checkpoints, self._runner = checkpoints, runner
+        self._ranking_only = ranking_only
         self._fingerprints = {n: self._task.fingerprint(d, settings) for n, d in datasets.items()}
 
     def train(self, trainings: Iterable[Training]) -> dict[Training, str]:
@@ -76,7 +79,9 @@ class ModelPool:
         if finished := len(wanted) - len(missing):
             _log.info("%d of %d models are already trained", finished, len(wanted))
         batches = self._runner.batches(missing, MODELS_AT_ONCE)
-        fit = partial(self._task.fit, n_jobs=self._settings["n_jobs"])
+        fit = partial(
+            self._task.fit, n_jobs=self._settings["n_jobs"], ranking_only=self._ranking_only
+        )
         calls = [partial(fit, [wanted[key] for key in batch]) for batch in batches]
         for place, models in self._runner.run(calls):
             for key, model in zip(batches[place], models, strict=True):
