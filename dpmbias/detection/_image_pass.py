@@ -3,7 +3,7 @@
 import logging
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from dpmbias._parallel import parallel_map
 from dpmbias.data import Sample
 from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._feature_maps.image import LazyImage
-from dpmbias.features import Pyramid
+from dpmbias.features import Pyramid, coarsest_levels
 
 _log = logging.getLogger(__name__)
 
@@ -49,25 +49,34 @@ def run_on_image(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[A
 def _run(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[Any]:
     if any(request.features.needs_pixels for request in requests):
         image.read()
-    size = image.size
-    results: dict[PyramidRequest, Any] = {}
-    sharing = defaultdict(list)
+    sharing: dict[Hashable, dict[PyramidRequest, FeatureMap]] = defaultdict(dict)
     for request in requests:
-        features = request.features.at_least(request.least_scale, size)
-        key = features.pyramid_key(size, request.interval)
-        sharing[key, request.shifts, request.turn].append(request)
+        features = request.features.at_least(request.least_scale, image.size)
+        key = features.pyramid_key(image.size, request.interval)
+        sharing[key, request.shifts, request.turn][request] = features
+    results: dict[PyramidRequest, Any] = {}
     for members in sharing.values():
-        features = members[0].features.at_least(members[0].least_scale, size)
-        shift = _shift(image, members[0])
-        levels, wanted = features.layout(size, members[0].interval, shift), None
-        rows, columns = map(max, zip(*(member.padding for member in members), strict=True))
-        if all(member.levels is not None for member in members):
-            wanted = np.zeros(len(levels.scales), bool)
-            for member in members:
-                wanted[member.levels] = True
-        pyramid = features.pyramid(image, levels, (rows, columns), wanted)
-        results |= {member: member.use(image, pyramid) for member in members}
+        results |= _on_one_pyramid(image, members)
     return [results[request] for request in requests]
+
+
+def _on_one_pyramid(
+    image: LazyImage, members: dict[PyramidRequest, FeatureMap]
+) -> dict[PyramidRequest, Any]:
+    """It is that of the largest working size. The others take its coarser levels."""
+    first = next(iter(members))
+    shift = _shift(image, first)
+    layouts = {r: its.layout(image.size, first.interval, shift) for r, its in members.items()}
+    counts = {request: len(its.scales) for request, its in layouts.items()}
+    largest, wanted = max(counts, key=counts.__getitem__), None
+    if all(request.levels is not None for request in members):
+        wanted = np.zeros(counts[largest], bool)
+        for request, count in counts.items():
+            wanted[-count:][request.levels] = True
+    rows, columns = map(max, zip(*(request.padding for request in members), strict=True))
+    whole = members[largest].pyramid(image, layouts[largest], (rows, columns), wanted)
+    pyramids = {count: coarsest_levels(whole, count) for count in set(counts.values())}
+    return {request: request.use(image, pyramids[count]) for request, count in counts.items()}
 
 
 def _shift(image: LazyImage, request: PyramidRequest) -> float:

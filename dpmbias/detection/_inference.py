@@ -33,7 +33,7 @@ _SHARE_INSIDE = 0.5
 _VOTE_OVERLAP, _VOTE_SCORE_RANGE = 0.5, 0.25
 _CANDIDATES, _REGRESSED_CANDIDATES, _PIXELS_PER_CANDIDATE = 2000, 300, 500
 _RIVAL_OVERLAP = 0.1
-_SHORTLIST, _SHORTLIST_WITH_PARTS = 0.5, 1.0  # the cascade's, for each peak that is wanted
+_SHORTLIST, _SHORTLIST_WITH_PARTS = 0.75, 1.0  # the cascade's, for each peak that is wanted
 _LIKELY_OBJECT = -0.7  # A crowd of these makes the shortlist longer.
 _SMALLEST_SHARE = 0.8  # of a template's side: an object this small still overlaps it enough
 

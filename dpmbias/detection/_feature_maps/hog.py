@@ -65,16 +65,21 @@ class HogMap:
         return self
 
     def pyramid_key(self, size: tuple[int, int], interval: int) -> Hashable:
-        """Equal for maps that give an image the same pyramid."""
-        return self.stride, self.finer_octave or self.part_octave, self.scale(size), interval
+        """Equal for maps whose pyramids of an image are the same, or end in the same levels."""
+        finer, scale = self.finer_octave or self.part_octave, self.scale(size)
+        return self.stride, finer, scale if finer else min(scale, 1), interval
 
     def layout(self, size: tuple[int, int], interval: int, shift: float = 0) -> features.Layout:
         """The levels of an image of `size`, with scales from the image as it was given."""
-        scale = self.scale(size)
-        width, height = (math.ceil(side * scale) for side in size)
-        finer = self.finer_octave or self.part_octave
-        levels = features.layout(height, width, self.stride, interval, finer, shift)
-        return levels if scale == 1 else replace(levels, scales=levels.scales * scale)
+        scale, finer = self.scale(size), self.finer_octave or self.part_octave
+        enlarged = max(0, round(math.log2(scale)))
+        width, height = self._reduced(size)
+        levels = features.layout(height, width, self.stride, interval, finer, shift, enlarged)
+        return levels if scale >= 1 else replace(levels, scales=levels.scales * scale)
+
+    def _reduced(self, size: tuple[int, int]) -> tuple[int, int]:
+        scale = min(self.scale(size), 1)
+        return math.ceil(size[0] * scale), math.ceil(size[1] * scale)
 
     def pyramid(
         self,
@@ -85,8 +90,8 @@ class HogMap:
     ) -> features.Pyramid:
         """Every level, or those where the mask `wanted` is set."""
         planes, scale = image.planar.planes, self.scale(image.size)
-        if scale != 1:
-            width, height = (math.ceil(side * scale) for side in image.size)
+        if scale < 1:
+            width, height = self._reduced(image.size)
             planes = image.planar.warp((0, 0, width / scale, height / scale), height, width)
         return features.build_pyramid(planes, levels, padding, wanted)
 

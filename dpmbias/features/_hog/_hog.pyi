@@ -23,6 +23,7 @@ def pyramid(
     wanted: np.ndarray | None,
     interval: int,
     shift: float,
+    enlarged: int,
     cell: int,
     pad_y: int,
     pad_x: int,

@@ -99,25 +99,29 @@ cdef int padded_level(int path, const Planes *image, int cell, float *out, ptrdi
                      columns * FEATURES)
 
 
-cdef int one_chain(int path, Planes image, const int64_t[:, ::1] sizes, const int64_t[:, ::1] table,
-                   int first, int interval, double shift, int cell, int pad_y, int pad_x,
-                   uint8_t **buffers, float *out) noexcept nogil:
-    """Resized images first, first + interval, ...: one resize of the image, then halvings."""
-    cdef Planes smaller = image
-    cdef double step = 2.0 ** ((first + shift) / interval)
-    cdef int k, level, last = -1, finer = table.shape[0] - sizes.shape[0]
+cdef int one_chain(int path, Planes original, const int64_t[:, ::1] sizes,
+                   const int64_t[:, ::1] table, int first, int interval, double shift, int enlarged,
+                   int cell, int pad_y, int pad_x, uint8_t **buffers, float *out) noexcept nogil:
+    """Resized images first, first + interval, ...: from the original, and after that by halving."""
+    cdef Planes image = original, source
+    cdef double step
+    cdef int k, octave, level, last = -1, finer = table.shape[0] - sizes.shape[0]
     for k from first <= k < sizes.shape[0] by interval:
         if table[finer + k, START] >= 0 or (k < finer and table[k, START] >= 0):
             last = k
     for k from first <= k <= last by interval:
-        if step > 1:
-            smaller.pixels = buffers[k // interval % 2]
-            smaller.height, smaller.width = sizes[k, 0], sizes[k, 1]
-            smaller.pitch = smaller.width + ROW_SLACK
-            if resample(path, &image, 0, 0, step, step, &smaller):
+        octave, level = k // interval - enlarged, finer + k
+        if octave < 0 and table[level, START] < 0 and not (k < finer and table[k, START] >= 0):
+            continue
+        source = image if octave > 0 else original
+        step = 2 if octave > 0 else 2.0 ** ((first + shift) / interval + octave)
+        image = source
+        if step != 1:
+            image.pixels = buffers[max(octave, 0) % 2]
+            image.height, image.width = sizes[k, 0], sizes[k, 1]
+            image.pitch = image.width + ROW_SLACK
+            if resample(path, &source, 0, 0, step, step, &image):
                 return -1
-            image = smaller
-        step, level = 2, finer + k
         if table[level, START] >= 0 and padded_level(
                 path, &image, cell, out + table[level, START], table[level, ROWS],
                 table[level, COLUMNS], pad_y, pad_x):
@@ -139,7 +143,7 @@ def aligned_floats(Py_ssize_t count):
 
 def pyramid(int path, const uint8_t[:, :, ::1] planes, const int64_t[:, ::1] sizes,
             const int64_t[:, ::1] shapes, const uint8_t[::1] wanted, int interval, double shift,
-            int cell, int pad_y, int pad_x):
+            int enlarged, int cell, int pad_y, int pad_x):
     """A pyramid's block and its table. `sizes` and `shapes` are its layout's."""
     levels = np.zeros((shapes.shape[0], 3), np.int64)
     cdef int64_t[:, ::1] table = levels
@@ -155,7 +159,7 @@ def pyramid(int path, const uint8_t[:, :, ::1] planes, const int64_t[:, ::1] siz
 
     cdef float[::1] out = block
     cdef Planes image = as_planes(planes)
-    cdef size_t full = <size_t>image.channels * image.height * image.pitch
+    cdef size_t full = <size_t>image.channels * sizes[0, 0] * (sizes[0, 1] + ROW_SLACK)
     cdef size_t half = <size_t>image.channels * (image.height // 2 + 1) * (
         image.width // 2 + 1 + ROW_SLACK)
     cdef uint8_t *buffers[2]
@@ -165,8 +169,8 @@ def pyramid(int path, const uint8_t[:, :, ::1] planes, const int64_t[:, ::1] siz
     buffers[1] = buffers[0] + full
     with nogil:
         for first in range(interval):
-            status |= one_chain(path, image, sizes, table, first, interval, shift, cell, pad_y,
-                                pad_x, buffers, &out[0])
+            status |= one_chain(path, image, sizes, table, first, interval, shift, enlarged, cell,
+                                pad_y, pad_x, buffers, &out[0])
         free(buffers[0])
     check(status)
     return block, levels

@@ -30,6 +30,7 @@ class Layout:
     scales: np.ndarray  # of each level, the finer octave first
     shapes: np.ndarray  # rows and columns of each level, unpadded
     shift: float = 0
+    enlarged: int = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,15 +109,27 @@ def hog_pyramid(
 
 @lru_cache(maxsize=1024)
 def layout(
-    height: int, width: int, cell_size: int, interval: int, finer_octave: bool, shift: float = 0
+    height: int,
+    width: int,
+    cell_size: int,
+    interval: int,
+    finer_octave: bool,
+    shift: float = 0,
+    enlarged: int = 0,
 ) -> Layout:
-    """Every level is coarser by `shift` of the step between two levels."""
+    """Every level is coarser by `shift` of the step between two levels.
+
+    So many `enlarged` octaves come before the image's own, which are the same with or without them.
+    """
     octaves = math.log2(min(height, width) / (5 * cell_size))
     count = max(interval, 1 + math.floor(interval * octaves - shift + 1e-9))
     scales = [2 ** (-(level + shift) / interval) for level in range(count)]
     sizes = [(int(height * scale + 0.5), int(width * scale + 0.5)) for scale in scales[:interval]]
     for level in range(interval, count):
         sizes.append(((sizes[level - interval][0] + 1) // 2, (sizes[level - interval][1] + 1) // 2))
+    larger = [2 ** (-(level + shift) / interval) for level in range(-enlarged * interval, 0)]
+    scales[:0] = larger
+    sizes[:0] = [(int(height * scale + 0.5), int(width * scale + 0.5)) for scale in larger]
     shapes = [[cell_count(side, cell_size) for side in size] for size in sizes]
     if finer_octave:
         scales[:0] = [2 * scale for scale in scales[:interval]]
@@ -124,13 +137,26 @@ def layout(
     arrays = np.array(sizes, np.int64), np.array(scales), np.array(shapes, np.int64)
     for array in arrays:
         array.flags.writeable = False
-    return Layout(cell_size, interval, finer_octave, *arrays, shift)
+    return Layout(cell_size, interval, finer_octave, *arrays, shift, enlarged)
+
+
+def coarsest_levels(pyramid: Pyramid, count: int) -> Pyramid:
+    """The last `count` levels, as a pyramid on the same memory."""
+    if count == len(pyramid):
+        return pyramid
+    table, start = pyramid._table[-count:].copy(), pyramid._table[:-count, 1:].prod(axis=1).sum()
+    table[table[:, 0] >= 0, 0] -= start * FEATURES
+    block = pyramid._block[start * FEATURES :]
+    return Pyramid(pyramid.scales[-count:], pyramid.cell_size, pyramid.padding, block, table)
 
 
 def build_pyramid(
     planes: np.ndarray, geometry: Layout, padding: tuple[int, int], wanted: np.ndarray | None = None
 ) -> Pyramid:
     """Compute every level, or only those where the mask `wanted` is set."""
-    levels = geometry.sizes, geometry.shapes, wanted, geometry.interval, geometry.shift
-    block, table = _hog.pyramid(path_index(), planes, *levels, geometry.cell_size, *padding)
+    levels = geometry.sizes, geometry.shapes, wanted
+    scales = geometry.interval, geometry.shift, geometry.enlarged
+    block, table = _hog.pyramid(
+        path_index(), planes, *levels, *scales, geometry.cell_size, *padding
+    )
     return Pyramid(geometry.scales, geometry.cell_size, padding, block, table)
