@@ -80,10 +80,9 @@ def _on_one_pyramid(
 
 
 def _shift(image: LazyImage, request: PyramidRequest) -> float:
-    """Drawn from the pixels, so that it is the same in every model and under any file name."""
     if request.shifts == 1:
         return 0
-    first = zlib.crc32(image.read()[::16, ::16].tobytes())
+    first = zlib.crc32(request.features.signature(image))
     return (first + request.turn) % request.shifts / request.shifts
 
 

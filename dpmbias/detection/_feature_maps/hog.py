@@ -64,6 +64,10 @@ class HogMap:
     def running(self, device: str, cache: bool) -> Self:
         return self
 
+    def signature(self, image: LazyImage) -> bytes:
+        """A little of the image, which is the same in every model and under any file name."""
+        return image.read()[::16, ::16].tobytes()
+
     def pyramid_key(self, size: tuple[int, int], interval: int) -> Hashable:
         """Equal for maps whose pyramids of an image are the same, or end in the same levels."""
         finer, scale = self.finer_octave or self.part_octave, self.scale(size)

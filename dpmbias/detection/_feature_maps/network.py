@@ -73,8 +73,8 @@ class NetworkMap:
     candidate_overlap: ClassVar = 0.4
     reach_overlap: ClassVar = 0.5
     negative_overlap: ClassVar = 0.3
-    mining_interval: ClassVar = _MOST_LEVELS_PER_OCTAVE
-    mining_shifts: ClassVar = 1
+    mining_interval: ClassVar = 2
+    mining_shifts: ClassVar = 2
     hard_per_image: ClassVar = 20
     suppression_overlap: ClassVar = 0.45
 
@@ -95,11 +95,14 @@ class NetworkMap:
         network = self.source.network.on(device)
         return replace(self, source=replace(self.source, network=network, cache=cache))
 
+    def signature(self, image: LazyImage) -> bytes:
+        return self.source.byte_map(image).values[0, 0].tobytes()
+
     def pyramid_key(self, size: tuple[int, int], interval: int) -> Hashable:
         return self, min(interval, _MOST_LEVELS_PER_OCTAVE)
 
     def layout(self, size: tuple[int, int], interval: int, shift: float = 0) -> features.Layout:
-        return _layout(size, self.scale(size), min(interval, _MOST_LEVELS_PER_OCTAVE))
+        return _layout(size, self.scale(size), min(interval, _MOST_LEVELS_PER_OCTAVE), shift)
 
     def pyramid(
         self,
@@ -124,8 +127,8 @@ class NetworkMap:
 
 
 @lru_cache(maxsize=256)
-def _layout(size: tuple[int, int], scale: float, interval: int) -> features.Layout:
-    finest = _FINEST_SCALE * scale
+def _layout(size: tuple[int, int], scale: float, interval: int, shift: float) -> features.Layout:
+    finest = _FINEST_SCALE * scale * 2 ** (-shift / interval)
     octaves = math.log2(min(size) * finest / (STRIDE * _FEWEST_CELLS))
     scales = finest * 2 ** (-np.arange(max(1, 1 + math.floor(interval * octaves))) / interval)
     sizes = np.outer(scales, size[::-1])

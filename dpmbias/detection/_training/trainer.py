@@ -191,7 +191,8 @@ class Trainer:
             vectors = zip((self.weights.world, self.weights[name]), self._costs, strict=True)
             banks.append(self.mixture.bank([vector for vector, cost in vectors if cost]))
         for order, image in batch.images:
-            turn = 2 * batch.round % self.mixture.features.mining_shifts
+            shifts = self.mixture.features.mining_shifts
+            turn = shifts // 2 * batch.round % shifts  # far from the last round's
             search = NegativeSearch(self.mixture, image.objects, image.ignored, turn)
             use = partial(search.hard, banks[image.dataset], known.get(image.number))
             yield self._mining_task(order, image, use, turn)

@@ -1,7 +1,13 @@
 import numpy as np
 
 def project(
-    path: int, values: np.ndarray, steps: np.ndarray, matrix: np.ndarray, offset: np.ndarray
+    path: int,
+    values: np.ndarray,
+    steps: np.ndarray,
+    inputs: int,
+    matrix: np.ndarray,
+    unit: float,
+    offset: np.ndarray,
 ) -> np.ndarray: ...
 def resample(
     path: int,

@@ -4,35 +4,39 @@
 import numpy as np
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int8_t, int64_t
+from libc.stdint cimport int8_t, int16_t, int64_t
 
 cdef extern from "maps.h" nogil:
     """
     #define project_cells(path, ...) ON_PATH(path, project)(__VA_ARGS__)
     #define resample_cells(path, ...) ON_PATH(path, resample)(__VA_ARGS__)
     """
+    enum:
+        PROJECTED_AT_ONCE
+
     ctypedef struct Axis:
         double start, step
         int count, length
 
     void project_cells(int path, const int8_t *values, const float *steps, ptrdiff_t cells,
-                       int inputs, const float *matrix, const float *offset, int channels,
-                       float *out, float *scratch)
+                       int inputs, const int16_t *matrix, float unit, const float *offset,
+                       int channels, float *out, int16_t *scratch)
     void resample_cells(int path, const float *cells, int channels, Axis down, Axis across,
                         float length, float *out, float *scratch)
 
 
 def project(int path, const int8_t[:, :, ::1] values, const float[:, ::1] steps,
-            const float[:, ::1] matrix, const float[::1] offset):
-    cdef int inputs = matrix.shape[0], channels = matrix.shape[1]
+            int inputs, const int16_t[:, :, ::1] matrix, float unit, const float[::1] offset):
+    cdef int channels = matrix.shape[1]
     if values.shape[2] != inputs or offset.shape[0] != channels or channels % 32:
         raise ValueError(f"a map of {values.shape[2]} channels, where {inputs} are expected")
     result = np.empty((values.shape[0], values.shape[1], channels), np.float32)
     cdef float[:, :, ::1] out = result
-    cdef float[::1] scratch = np.empty(3 * inputs, np.float32)
+    cdef int16_t[::1] scratch = np.zeros(PROJECTED_AT_ONCE * 2 * matrix.shape[0], np.int16)
     with nogil:
         project_cells(path, &values[0, 0, 0], &steps[0, 0], values.shape[0] * values.shape[1],
-                      inputs, &matrix[0, 0], &offset[0], channels, &out[0, 0, 0], &scratch[0])
+                      inputs, &matrix[0, 0, 0], unit, &offset[0], channels, &out[0, 0, 0],
+                      &scratch[0])
     return result
 
 

@@ -13,10 +13,12 @@ typedef struct {
     int count, length; /* of the result, and of the map */
 } Axis;
 
-/* out[i] = steps[i] * values[i] @ matrix + offset. `scratch` holds 3 * inputs floats. */
+/* out[i] = steps[i] * unit * values[i] @ matrix + offset. The matrix is whole numbers, by pair of
+ * inputs, channel, and input in the pair. `scratch` holds a few cells' pairs, and starts as zeros. */
+#define PROJECTED_AT_ONCE 6
 DECLARE_KERNEL(void, project, (const int8_t *values, const float *steps, ptrdiff_t cells, int inputs,
-                               const float *matrix, const float *offset, int channels, float *out,
-                               float *scratch));
+                               const int16_t *matrix, float unit, const float *offset, int channels,
+                               float *out, int16_t *scratch));
 /* `scratch` holds one row of the map. */
 DECLARE_KERNEL(void, resample, (const float *map, int channels, Axis down, Axis across, float length,
                                 float *out, float *scratch));

@@ -1,31 +1,41 @@
 /* From a network's map as bytes to the levels of a pyramid. */
 #include <math.h>
 
+#include "bytes.h"
 #include "maps.h"
-#include "simd.h"
 
-void KERNEL(project)(const int8_t *values, const float *steps, ptrdiff_t cells, int inputs,
-                     const float *matrix, const float *offset, int channels, float *out,
-                     float *scratch) {
-    for (ptrdiff_t first = 0; first < cells; first += 3) {
-        ptrdiff_t cell[3]; /* Past the end, the last cell repeats. */
-        for (int i = 0; i < 3; i++) {
+INLINE vshort spread_pair(const int16_t *pair) {
+    int32_t both;
+    memcpy(&both, pair, sizeof both);
+    return (vshort)(both - (vint){0});
+}
+
+void KERNEL(project)(const int8_t *restrict values, const float *steps, ptrdiff_t cells, int inputs,
+                     const int16_t *matrix, float unit, const float *offset, int channels, float *out,
+                     int16_t *restrict scratch) {
+    enum { CELLS = PROJECTED_AT_ONCE };
+    const int even = inputs + inputs % 2;
+    for (ptrdiff_t first = 0; first < cells; first += CELLS) {
+        ptrdiff_t cell[CELLS]; /* Past the end, the last cell repeats. */
+        for (int i = 0; i < CELLS; i++) {
             cell[i] = first + i < cells ? first + i : cells - 1;
-            const float step = steps[cell[i]];
-            for (int k = 0; k < inputs; k++) scratch[i * inputs + k] = step * values[cell[i] * inputs + k];
+            for (int k = 0; k < inputs; k++) scratch[i * even + k] = values[cell[i] * inputs + k];
         }
-        for (int c = 0; c < channels; c += 4 * LANES) {
-            vfloat sum[3][4];
-            UNROLL for (int v = 0; v < 4; v++) sum[0][v] = sum[1][v] = sum[2][v] = load(offset + c + v * LANES);
-            for (int k = 0; k < inputs; k++) {
-                const vfloat x[3] = {splat(scratch[k]), splat(scratch[inputs + k]), splat(scratch[2 * inputs + k])};
-                UNROLL for (int v = 0; v < 4; v++) {
-                    const vfloat weights = in_register(load(matrix + k * channels + c + v * LANES));
-                    UNROLL for (int i = 0; i < 3; i++) sum[i][v] += x[i] * weights;
+        for (int c = 0; c < channels; c += 2 * LANES) {
+            vint sum[CELLS][2] = {0};
+            const int16_t *row = matrix + 2 * c;
+            for (ptrdiff_t k = 0; k < even; k += 2, row += 2 * channels) {
+                const vshort weights[2] = {(vshort)hold_bytes(row), (vshort)hold_bytes(row + SHORTS)};
+                UNROLL for (int i = 0; i < CELLS; i++) {
+                    const vshort pair = spread_pair(scratch + i * even + k);
+                    UNROLL for (int v = 0; v < 2; v++)
+                        sum[i][v] = (vint)in_register((vfloat)(sum[i][v] + short_products(pair, weights[v])));
                 }
             }
-            UNROLL for (int i = 0; i < 3; i++)
-                UNROLL for (int v = 0; v < 4; v++) store(out + cell[i] * channels + c + v * LANES, sum[i][v]);
+            UNROLL for (int i = 0; i < CELLS; i++)
+                UNROLL for (int v = 0; v < 2; v++)
+                    store(out + cell[i] * channels + c + v * LANES,
+                          to_float(sum[i][v]) * (steps[cell[i]] * unit) + load(offset + c + v * LANES));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -46,7 +47,15 @@ class Projection:
         return cls(matrix.astype(np.float32), (-mean @ matrix).astype(np.float32))
 
     def __call__(self, found: ByteMap) -> np.ndarray:
-        return _maps.project(path_index(), found.values, found.steps, self.matrix, self.offset)
+        return _maps.project(path_index(), *found, len(self.matrix), *self._rounded, self.offset)
+
+    @cached_property
+    def _rounded(self) -> tuple[np.ndarray, float]:
+        """The matrix in 16 bits, and its unit: the finest at which no sum overflows 32 bits."""
+        sizes = np.abs(self.matrix)
+        unit = max(float(sizes.max()) / 32767, float(sizes.sum(axis=0).max()) / 2**23, 1e-30)
+        whole = np.pad(np.rint(self.matrix / unit), [(0, len(sizes) % 2), (0, 0)]).astype(np.int16)
+        return whole.reshape(-1, 2, whole.shape[1]).transpose(0, 2, 1).copy(), unit
 
 
 def resampled_pyramid(

@@ -36,7 +36,7 @@ INLINE byte16 zip_high(byte16 a, byte16 b) { return vzip2q_u8(a, b); }
 #endif
 
 /* add_byte_products adds to each lane the products of its two unsigned `a` and two signed `b`. The
- * sum may wrap; the two products together must fit. short_products sums pairs of lanes likewise. */
+ * sum may wrap; the two products together must fit. short_products sums neighbouring lanes likewise. */
 #if defined(__AVX2__)
 INLINE vushort add_byte_products(vushort sum, vbyte a, vbyte b) {
     return (vushort)in_register((vfloat)(sum + (vushort)_mm256_maddubs_epi16((__m256i)a, (__m256i)b)));
@@ -51,7 +51,7 @@ INLINE vushort add_byte_products(vushort sum, vbyte a, vbyte b) {
 INLINE vint short_products(vshort a, vshort b) { return (vint)_mm_madd_epi16((__m128i)a, (__m128i)b); }
 #else
 INLINE vint short_products(vshort a, vshort b) {
-    return vmlal_high_s16(vmull_s16(vget_low_s16(a), vget_low_s16(b)), a, b);
+    return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
 }
 #endif
 #endif
