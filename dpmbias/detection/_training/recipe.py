@@ -42,8 +42,6 @@ def recipe(trainer: Trainer, n_jobs: int, calibrate: bool) -> Generator[Pass, No
         trainer.add_parts()
         for round_ in rounds:
             if round_ <= 4 or (rounds[-1] - round_) % 2 == 0:  # Later, parts hardly move.
-                if round_ > 1:
-                    trainer.solve()
                 yield Pass(f"placing parts, round {round_}", trainer.place_parts())
                 trainer.keep_placed_positives()
             for batch in trainer.batches(round_):

@@ -4,6 +4,15 @@
 #include "bytes.h"
 #include "maps.h"
 
+/* On x86 the product is tied to its sum, or GCC computes all twelve first and spills the sums. */
+INLINE vint add_short_products(vint sum, vshort a, vshort b) {
+    sum += short_products(a, b);
+#if defined(__SSE2__)
+    __asm__ volatile("" : "+x"(sum));
+#endif
+    return sum;
+}
+
 INLINE vshort spread_pair(const int16_t *pair) {
     int32_t both;
     memcpy(&both, pair, sizeof both);
@@ -28,8 +37,7 @@ void KERNEL(project)(const int8_t *restrict values, const float *steps, ptrdiff_
                 const vshort weights[2] = {(vshort)hold_bytes(row), (vshort)hold_bytes(row + SHORTS)};
                 UNROLL for (int i = 0; i < CELLS; i++) {
                     const vshort pair = spread_pair(scratch + i * even + k);
-                    UNROLL for (int v = 0; v < 2; v++)
-                        sum[i][v] = (vint)in_register((vfloat)(sum[i][v] + short_products(pair, weights[v])));
+                    UNROLL for (int v = 0; v < 2; v++) sum[i][v] = add_short_products(sum[i][v], pair, weights[v]);
                 }
             }
             UNROLL for (int i = 0; i < CELLS; i++)
