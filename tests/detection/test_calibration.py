@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import dpmbias as db
-from dpmbias.detection import _regression
+from dpmbias.detection import _boxes, _regression
 from dpmbias.detection._calibration import Calibration, JudgedImage
 from dpmbias.metrics import ImageMatches, match_detections
 
@@ -65,4 +65,8 @@ def test_regression_targets_by_a_worked_example():
     window, box = np.array([[0.0, 0, 10, 20]]), np.array([[5.0, 0, 25, 10]])
     changes = _regression.targets(window, box)
     np.testing.assert_allclose(changes, [[1, -0.25, np.log(2), np.log(0.5)]])
-    np.testing.assert_allclose(_regression.moved(window, changes), box)
+    # That window is 2 × 1 cells of 10 pixels. Mirrored, it moves left, and is clipped.
+    places = np.array([[0, 2, 3, 0, 0], [0, 2, 3, 0, 1]], np.int32)
+    geometry = np.array([10.0]), np.array([[2, 1]]), 3, 4, 100, 100
+    moved = _boxes.regressed(places, changes.repeat(2, axis=0).astype("f4"), *geometry)
+    np.testing.assert_allclose(moved, [box[0], [0, 0, 5, 10]], atol=1e-5)

@@ -27,7 +27,7 @@ def test_scores_moves_and_examples_match_a_search_of_every_placement():
     parts.set_costs(block := mixture.part_blocks(vector)[0], costs)
     image = random.integers(0, 256, (9, 11), np.uint8).repeat(7, 0).repeat(7, 1)
     pyramid = db.hog_pyramid(image, 2, padding=mixture.padding, finer_octave=True)
-    hits = mixture.bank([vector], cascade=False).scan(pyramid, -np.inf)
+    hits = mixture.bank([vector]).scan(pyramid, -np.inf)
     assert len(hits.scores) > 70
 
     def search(level, row, column, mirrored):
@@ -63,17 +63,6 @@ def test_scores_moves_and_examples_match_a_search_of_every_placement():
     np.testing.assert_allclose(examples @ vector[:-1] + 10 * vector[-1], hits.scores, atol=0.03)
 
 
-def test_the_unpruned_levels_give_every_hit_that_an_exact_search_does(with_parts, drawn):
-    mixture, vectors = with_parts.mixture_, [with_parts.weights_.world]
-    pyramid = db.hog_pyramid(drawn[0][0].read(), 2, padding=mixture.padding, finer_octave=True)
-
-    def coarsest(**options):
-        places = mixture.star_bank(vectors, **options).scan(pyramid, -np.inf).places
-        return {tuple(place) for place in places[places[:, 0] >= 4, :4].tolist()}
-
-    assert coarsest() < coarsest(unpruned=0.5) == coarsest(cascade=False)
-
-
 @pytest.fixture(scope="module")
 def with_parts(drawn):
     return db.Detector("car", parts=4, rounds=3).fit(drawn[:2])
@@ -103,9 +92,9 @@ def test_threads_and_files_change_nothing(with_parts, drawn, tmp_path):
 
 def test_parts_are_reported_explained_and_drawn(with_parts, drawn):
     image = drawn[1][0].read()
-    found = with_parts.predict(image, weights="marked", threshold=-3, overlap=0.9)[:4]
-    assert found.parts.shape == (4, 4, 4)
-    scores = [with_parts.explain(image, found, k).score for k in range(4)]
+    found = with_parts.predict(image, weights="marked", threshold=-3, overlap=0.9)[:6]
+    assert found.parts.shape == (6, 4, 4)
+    scores = [with_parts.explain(image, found, k).score for k in range(6)]
     assert scores == pytest.approx(found.scores, abs=1e-4)
     centres = found.parts[0].reshape(4, 2, 2).mean(axis=1)
     assert ((centres > found.boxes[0, :2] - 10) & (centres < found.boxes[0, 2:] + 10)).all()

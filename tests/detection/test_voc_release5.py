@@ -66,7 +66,7 @@ def test_scores_parts_and_boxes_are_theirs_on_their_pyramid(shared, released, na
     cells = [2, 4] if name == "inriaperson" else [4]
     pyramid = their_pyramid(image, theirs["num_levels"], padding, cells, wanted)
     overhangs = np.tile(padding, (len(mixture.shapes), 1))
-    bank = StarBank([mixture.stars(model.weights_.world)], overhangs, padding, cascade=False)
+    bank = StarBank([mixture.stars(model.weights_.world)], overhangs, padding)
     hits = bank.scan(pyramid, -1.01)
     ours = {
         (level, x, y, 2 * c + side): k

@@ -117,12 +117,15 @@ def test_the_most_extreme_features_do_not_overflow_an_estimate(shape):
 
 
 def test_responses_are_each_alternatives_score_on_the_given_side():
-    templates = np.random.default_rng(3).normal(0, 0.05, (3, 4, 5, 32))
+    templates = np.random.default_rng(3).normal(0, 0.05, (6, 4, 5, 32))
     pyramid = pyramid_of_noise(40, 50, 1)
-    bank = FilterBank([templates], [[1, 2, 3]], np.array([[1, 1]]))
-    places = np.array([[0, 2, 7, 0, 0], [0, 2, 7, 0, 1]], np.int32)
+    bank = FilterBank([templates], [range(6)], np.array([[1, 1]]))
+    places = np.array([[0, 2, x, 0, x % 2] for x in range(9)], np.int32)
     sides = np.stack([templates, mirror_hog(templates)])
-    expected = np.einsum("skijf,ijf->sk", sides, pyramid[0][2:6, 7:12]) + np.array([1, 2, 3])
+    expected = [
+        np.einsum("kijf,ijf->k", sides[x % 2], pyramid[0][2:6, x : x + 5]) + range(6)
+        for x in range(9)
+    ]
     np.testing.assert_allclose(bank.responses(pyramid, places), expected, atol=1e-5)
     with pytest.raises(IndexError):
         bank.responses(pyramid, np.array([[0, 17, 7, 0, 0]], np.int32))

@@ -14,11 +14,11 @@ def fitted(monkeypatch):
 
     done, fit = Fitted(), classification_task.fit
 
-    def counted(plans, n_jobs):
+    def counted(plans, **options):
         if len(done) >= done.limit:
             raise KeyboardInterrupt
         done.extend(plans)
-        return fit(plans, n_jobs)
+        return fit(plans, **options)
 
     monkeypatch.setattr(classification_task, "fit", counted)
     return done

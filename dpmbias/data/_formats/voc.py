@@ -29,13 +29,15 @@ def read_file(path: str, notes: Notes) -> Record:
         raise InputError(f"{path}: has <{root.tag:.40}> where <annotation> is expected")
     record = Record(path, _image_names(root), _declared_size(root), sidecar=True)
     for item in _objects(root):
-        if flag(item.findtext("deleted")):
+        fields = _texts(item)
+        if flag(fields.get("deleted")):
             continue
-        label = label_or_none(item.findtext("name"))
+        label = label_or_none(fields.get("name"))
         # CVAT writes a rotated box as it was before, and the angle among its attributes.
-        extra = {it.findtext("name"): it.findtext("value") for it in item.iterfind("attributes/*")}
-        flags = [flag(item.findtext(key)) or flag(extra.get(key)) for key in _FLAGS]
-        for box in item.findall("bndbox") or [item]:
+        attributes = item.iterfind("attributes/*") if "attributes" in fields else ()
+        extra = {it.findtext("name"): it.findtext("value") for it in attributes}
+        flags = [flag(fields.get(key)) or flag(extra.get(key)) for key in _FLAGS]
+        for box in [child for child in item if child.tag == "bndbox"] or [item]:
             try:
                 record.boxes.append(
                     Box(rotated(_corners(box), extra.get("rotation")), label, *flags)
@@ -45,20 +47,27 @@ def read_file(path: str, notes: Notes) -> Record:
     return record
 
 
+def _texts(element: Element) -> dict[str, str]:
+    """What `findtext` gives for each child's tag, at a fraction of the cost of searching."""
+    return {child.tag: child.text or "" for child in reversed(element)}
+
+
 def _objects(element: Element) -> Iterator[Element]:
     """Every <object>, and whatever else holds a box without being an object's part."""
     if element.tag == "object":
         yield from element.iter("object")
         return
-    if element.find("bndbox") is not None:
+    children = list(element)
+    if any(child.tag == "bndbox" for child in children):
         yield element
-    for child in element:
+    for child in children:
         if len(child) or child.tag == "object":
             yield from _objects(child)
 
 
 def _image_names(root: Element) -> list[str]:
-    folder, name, path = (root.findtext(tag, "").strip() for tag in ("folder", "filename", "path"))
+    fields = _texts(root)
+    folder, name, path = (fields.get(tag, "").strip() for tag in ("folder", "filename", "path"))
     return [text for text in (f"{folder}/{name}" if folder and name else name, path) if text]
 
 
@@ -70,7 +79,7 @@ def _declared_size(root: Element) -> tuple[int, int] | None:
 
 def _corners(item: Element) -> Corners:
     if item.tag == "bndbox":
-        return from_inclusive(map(item.findtext, SIDES))
+        return from_inclusive(map(_texts(item).get, SIDES))
     if points := item.findall("polygon/pt"):
         return around((p.findtext("x") for p in points), (p.findtext("y") for p in points))
     if (box := item.find("segm/box")) is not None:

@@ -17,7 +17,7 @@ class ProjectedLevels:
         outside: np.ndarray,
     ) -> None: ...
 
-class Star:
+class Simplified:
     def __init__(
         self,
         filters: Sequence[Any],
@@ -31,7 +31,7 @@ class Star:
 
 def candidates(
     levels: ProjectedLevels,
-    stars: Sequence[Star],
+    stars: Sequence[Simplified],
     interval: int,
     threshold: float,
     wanted: int,

@@ -174,7 +174,7 @@ cdef void fill(float *values, ptrdiff_t count) noexcept nogil:
         values[i] = -INFINITY
 
 
-cdef class Star:
+cdef class Simplified:
     """A simplified root, and any parts: `filters` are cascade.py's `ProjectedFilter`s.
 
     `anchors` are sides × parts × 2, and `costs` sides × parts × moves down and across. The root may
@@ -281,7 +281,7 @@ def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptr
         best.heap[i] = -FLT_MAX  # above the maps' borders
     best.heap[wanted] = INFINITY
 
-    cdef Star star
+    cdef Simplified star
     cdef int[:, ::1] places
     cdef const Sides *last
     cdef int component, failed

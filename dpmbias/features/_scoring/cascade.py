@@ -97,7 +97,7 @@ def _projected(pyramid: Pyramid, gap: tuple[int, int]) -> _cascade.ProjectedLeve
     return pyramid._for_kernels[key]
 
 
-def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Star:
+def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Simplified:
     filters = [_projected_filter(star.root, _ROOT_AXES)]
     filters += [_projected_filter(part, _PART_AXES) for part in star.parts]
     deviation = _DEVIATION * sum(each.left_out for each in filters) ** 0.5
@@ -109,7 +109,7 @@ def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Star:
     offset = star.intercept + sum(each.mean for each in filters) + _CREDIT * deviation
     anchors, offsets = star.anchors.astype(np.int64, "C"), (offset, star.finest_offset)
     allowances = _MARGIN * deviation, _PEAK_TOLERANCE * deviation
-    return _cascade.Star(filters, anchors, whole_costs, offsets, overhang, *allowances)
+    return _cascade.Simplified(filters, anchors, whole_costs, offsets, overhang, *allowances)
 
 
 def _projected_filter(template: np.ndarray, axes: int) -> ProjectedFilter:

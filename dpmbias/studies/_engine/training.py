@@ -16,8 +16,9 @@ from dpmbias.studies._engine.search import Setting, best, edges, search, search_
 from dpmbias.studies._engine.task import task_named
 from dpmbias.studies._engine.tuning import validate
 
-MODELS_AT_ONCE = 12
+MODELS_AT_ONCE = 8
 """Each holds a cache of examples, and a study that is killed loses the batch under way."""
+_UNKEPT_MODELS_AT_ONCE = 12
 
 _WITHOUT_EFFECT = ("n_jobs", "cache", "device")
 _NOT_STORED = (*_WITHOUT_EFFECT, "cascade")
@@ -78,7 +79,8 @@ class ModelPool:
         missing = [key for key in wanted if self._checkpoints.model(key) is None]
         if finished := len(wanted) - len(missing):
             _log.info("%d of %d models are already trained", finished, len(wanted))
-        batches = self._runner.batches(missing, MODELS_AT_ONCE)
+        most = _UNKEPT_MODELS_AT_ONCE if self._ranking_only else MODELS_AT_ONCE
+        batches = self._runner.batches(missing, most)
         fit = partial(
             self._task.fit, n_jobs=self._settings["n_jobs"], ranking_only=self._ranking_only
         )
