@@ -6,7 +6,13 @@ from hypothesis import given, strategies as st
 from oracles import DIRECTIONS, slow_hog
 
 import dpmbias as db
-from dpmbias.features import mirror_hog, vector_path as path_in_use
+from dpmbias.features import (
+    build_pyramid,
+    coarsest_levels,
+    layout,
+    mirror_hog,
+    vector_path as path_in_use,
+)
 from dpmbias.features._hog.planes import PlanarImage, size_of
 
 pytestmark = pytest.mark.usefixtures("vector_path")
@@ -141,3 +147,23 @@ def test_strong_shrinking_averages():
     planes = PlanarImage(image).warp((0, 0, 96, 64), 8, 12)
     assert size_of(planes) == (8, 12)
     assert abs(planes[0, :, :12] - image.reshape(8, 8, 12, 8).mean((1, 3))).max() < 1.5
+
+
+@pytest.mark.parametrize("octaves", [1, 2])
+def test_enlarged_levels_are_those_of_a_larger_image_and_the_rest_the_usual(octaves):
+    from PIL import Image
+
+    image = np.random.default_rng(0).integers(0, 256, (12, 15, 3), np.uint8)
+    image = Image.fromarray(image).resize((120, 96), Image.BICUBIC)
+    planes, geometry = PlanarImage(image).planes, layout(96, 120, 8, 2, False, 0, octaves)
+    whole, usual = build_pyramid(planes, geometry, (1, 1)), db.hog_pyramid(image, 2, padding=1)
+    larger = image.resize((120 << octaves, 96 << octaves), Image.BILINEAR)
+    assert np.abs(whole[0][1:-1, 1:-1] - db.hog(larger)).mean() < 0.01
+    assert whole.scales.tolist() == pytest.approx(2.0 ** (octaves - np.arange(len(whole)) / 2))
+
+    odd = np.arange(len(whole)) % 2 == 1
+    rest = coarsest_levels(whole, len(usual))
+    some = coarsest_levels(build_pyramid(planes, geometry, (1, 1), odd), len(usual))
+    for level, cells in enumerate(usual.levels):
+        np.testing.assert_array_equal(rest[level], cells)
+        np.testing.assert_array_equal(some[level], cells if level % 2 else np.empty((0, 0, 32)))

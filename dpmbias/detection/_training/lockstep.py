@@ -80,7 +80,7 @@ def _advance(due: list[_Progress], threads: int, block: np.ndarray) -> dict[Samp
 
     steps = [partial(advance, each) for each in due]
     if (spare := threads - len(due)) > 0 and due[0].trainer.mixture.features.needs_pixels:
-        coming = due[0].trainer.next_to_mine()
+        coming = due[0].trainer.coming_samples()
         for k, room in enumerate(np.array_split(block, spare)):
             samples = takewhile(lambda _: solving, coming[k::spare])
             steps.append(partial(_decode_into, room, samples, prefetched))

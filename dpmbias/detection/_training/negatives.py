@@ -12,6 +12,7 @@ from dpmbias.features import Hits, Pyramid, Shortlist
 
 _HARD_SCORE = -1.0
 _SHORTLIST_WITH_PARTS = 200
+_SHORTLIST_PER_OBJECT = 12  # In a crowd, the objects themselves would fill it.
 _RANDOM_PER_IMAGE = 40
 _GROWTH, _FEWEST_IMAGES = 1.5, 24
 _SHARE_READ_AGAIN, _MOST_READ_AGAIN = 0.3, 300
@@ -61,7 +62,8 @@ class NegativeSearch:
         self, bank: Bank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Hits:
         """The highest-scoring local maxima that violate the margin, and are not `known`."""
-        shortlist = Shortlist(_SHORTLIST_WITH_PARTS) if self.mixture.parts else None
+        count = max(_SHORTLIST_WITH_PARTS, _SHORTLIST_PER_OBJECT * len(self.objects))
+        shortlist = Shortlist(count) if self.mixture.parts else None
         hits = bank.scan(pyramid, _HARD_SCORE, peaks=True, shortlist=shortlist)
         hits = self._clear(hits, image, pyramid)
         if known is not None:

@@ -50,7 +50,7 @@ def recipe(trainer: Trainer, n_jobs: int, calibrate: bool) -> Generator[Pass, No
 
     # Each fold gets weights that have not seen it, and their detections there calibrate the scores.
     trainer.solve_last(n_jobs, folds=calibrate)
-    trainer.learn_box_regression()
+    trainer.learn_box_regression(n_jobs)
     if calibrate:
         yield Pass("calibrating", trainer.detect_held_out_images())
     return trainer.fitted()

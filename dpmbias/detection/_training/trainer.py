@@ -1,10 +1,11 @@
 """The steps of one detector's training. `recipe` puts them in order."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -109,7 +110,7 @@ class Trainer:
         self._costs = costs_of(settings.method if several else "pooled", settings.C1, settings.C2)
         self._cutouts: list[CandidateWindows] = []
         self._batches = [self._plan(round_) for round_ in range(1, settings.rounds + 1)]
-        self._mined = 0
+        self._unmined = deque(chain(*self._batches * (2 if settings.parts else 1)))
         self._gap = _GAP
         self._held_out = HeldOut(words, self.names)
 
@@ -172,9 +173,12 @@ class Trainer:
     def batches(self, round_: int) -> list[Batch]:
         return self._batches[round_ - 1]
 
-    def next_to_mine(self) -> list[Sample]:
-        every = [batch for batches in self._batches for batch in batches]
-        return [image.sample for _, image in every[self._mined % len(every)].images]
+    def coming_samples(self) -> list[Sample]:
+        """The images of the next batch to be mined or, after the last, those that calibrate."""
+        if self._unmined:
+            return [image.sample for _, image in self._unmined[0].images]
+        images = (image for image, _ in calibration_images(self.images, self.settings.seed))
+        return [image.sample for image in sorted(images, key=self._order_of)]
 
     def sample_random_negatives(self) -> Iterator[ImageTask]:
         for order, member, image in self._mining_order(0):
@@ -184,7 +188,7 @@ class Trainer:
 
     def mine_hard_negatives(self, batch: Batch) -> Iterator[ImageTask]:
         """A window is hard if it violates the margin of w_vw, or of its own dataset's w_i."""
-        self._mined += 1
+        self._unmined.popleft()
         self.cache.evict_easy_negatives()
         known, banks = self.cache.known_keys(), []
         for name in self.names:
@@ -328,7 +332,7 @@ class Trainer:
             return np.ones((1, len(images)), bool)
         return self._folds[images] != np.arange(-1, FOLDS)[:, None]
 
-    def learn_box_regression(self) -> None:
+    def learn_box_regression(self, n_jobs: int) -> None:
         """One regression for each of the solutions, from the same images."""
         mixture = self.mixture
         if mixture.parts:
@@ -342,11 +346,15 @@ class Trainer:
         examples = self.positives.regression_examples(
             self._placing_vectors(), _REGRESSION_WINDOWS, np.random.default_rng(self.settings.seed)
         )
-        for start, (cells, changes, images) in zip(mixture.offsets, examples, strict=True):
+
+        def regress(task: tuple[int, tuple[np.ndarray, ...]]) -> None:
+            start, (cells, changes, images) = task
             if len(cells):
                 X, end = cells * np.float32(mixture.features.byte_scale), start + cells.shape[1]
                 vectors[..., start:end], intercepts = ridge(X, changes, self._subsets(images))
                 vectors[..., end] = intercepts / INTERCEPT_FEATURE
+
+        list(parallel_map(regress, zip(mixture.offsets, examples, strict=True), n_jobs=n_jobs))
         self._regressions = vectors
 
     def detect_held_out_images(self) -> Iterator[ImageTask]:
