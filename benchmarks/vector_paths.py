@@ -13,7 +13,7 @@ from dpmbias.features import vector_paths
 
 def report(data: Path) -> None:
     model, photo = car_detector(data), photos(data)[0]
-    print("| path | HOG | pyramid | scoring | `predict` | multiply-adds, 10⁹ a second |")
+    print("| path | HOG | pyramid | `predict` | exact scoring | multiply-adds, 10⁹ a second |")
     print("|---" * 6 + "|")
     for path in vector_paths():
         os.environ["DPMBIAS_VECTOR_PATH"] = path
@@ -28,8 +28,8 @@ def measure(model: db.Detector, photo: np.ndarray) -> list[str]:
     calls = {
         "hog": lambda: db.hog(photo),
         "pyramid": lambda: db.hog_pyramid(photo, padding=mixture.padding),
-        "scoring": lambda: bank.scan(pyramid, model.threshold_),
         "predict": lambda: model.predict(photo),
+        "scoring": lambda: bank.scan(pyramid, model.threshold_),
     }
     seconds = race(calls, 30)
     # A plain correlation takes each feature once for a template, and once for its mirror.

@@ -66,7 +66,7 @@ features_option = click.option(
 )
 device_option = click.option("--device", default="cpu", help=_DEVICE_HELP)
 exact_option = click.option(
-    "--exact", is_flag=True, help="Score parts everywhere, with no cascade."
+    "--exact", is_flag=True, help="Score every window in full, with no cascade."
 )
 no_cache_option = click.option("--no-cache", is_flag=True, help="Keep no image features on disk.")
 

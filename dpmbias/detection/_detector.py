@@ -61,7 +61,8 @@ class Detector(Settings, Model):
     rounds : rounds of latent positives and hard negatives.
     cache_mb : the limit of each class's cache of negatives, in MiB.
     seed, n_jobs : the same seed gives the same model on any number of threads; -1 is all cores.
-    cascade : when detecting, score parts only where the root leaves a chance. False is exact.
+    cascade : when detecting, score in full only where a simplified model leaves a chance.
+        False is exact, as networks always are.
     device, cache : where PyTorch runs a network, and whether its maps are kept on disk.
 
     Attributes

@@ -228,3 +228,18 @@ def test_pictures_show_the_probability_and_any_alphabet(caplog):
     assert not caplog.text
     drawn("รถ"), drawn("แมว")
     assert caplog.text.count("the font lacks THAI") == 1
+
+
+def test_classes_at_different_working_sizes_share_levels_and_answer_as_alone(make_shapes):
+    dataset, image = make_shapes(6, 1), make_shapes(1, 9)[0].read()
+    usual, doubled = (
+        db.Detector("ring", rounds=1, working_size=factor * min(image.shape[:2])).fit(dataset)
+        for factor in (1, 2)
+    )
+    asked = [(usual, "world"), (doubled, "world")]
+    (together,) = db.detection.detect_together(asked, [db.Sample(image)])
+    assert doubled.mixture_.features.scale(image.shape[1::-1]) == 2
+    for pair, found in zip(asked, together, strict=True):
+        ((alone,),) = db.detection.detect_together([pair], [db.Sample(image)])
+        assert len(found) > 0
+        same(found, alone)

@@ -51,7 +51,7 @@ def test_a_model_on_the_axes_loses_no_strong_peak(shape, size, with_parts):
     found = bank.scan(pyramid, -np.inf, peaks=True, shortlist=Shortlist(40))
     for place, score in zip(exact.places, exact.scores, strict=True):
         near = (abs(found.places - place)[:, :3] <= [0, 2, 2]).all(axis=1)
-        assert found.scores[near].max(initial=-9) > score - 0.06  # rounding to 8 bits
+        assert found.scores[near].max(initial=-9) > score - 0.05  # rounding to 8 bits
     if size[1] > 150:
         assert 35 <= len(found.scores) <= 40 < len(bank.scan(pyramid, -np.inf, peaks=True).scores)
 

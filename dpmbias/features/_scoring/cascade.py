@@ -26,7 +26,8 @@ _PROJECTION[32] += _ZERO
 _OUTSIDE = np.array([_ZERO + _STEPS] + [_ZERO] * 7, np.uint8).view(np.uint16)
 _ROOT_AXES, _PART_AXES = 7, 5
 _FARTHEST_CELL = 1.6  # from the mean
-_LARGEST_WEIGHT, _LARGEST_RESPONSE, _LARGEST_COST = 126, 16000, 8000
+_LARGEST_WEIGHT, _LARGEST_COST = 126, 8000
+_ROOT_RANGE, _PART_RANGE = 32000, 16000  # of responses; a part's leave room for two costs
 
 # A simplified score misses the exact one by about this much per unit norm of the weights left out.
 _DEVIATION = 0.13
@@ -98,8 +99,8 @@ def _projected(pyramid: Pyramid, gap: tuple[int, int]) -> _cascade.ProjectedLeve
 
 
 def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Simplified:
-    filters = [_projected_filter(star.root, _ROOT_AXES)]
-    filters += [_projected_filter(part, _PART_AXES) for part in star.parts]
+    filters = [_projected_filter(star.root, _ROOT_AXES, _ROOT_RANGE)]
+    filters += [_projected_filter(part, _PART_AXES, _PART_RANGE) for part in star.parts]
     deviation = _DEVIATION * sum(each.left_out for each in filters) ** 0.5
     moves = np.arange(-_cascade.LONGEST_MOVE, _cascade.LONGEST_MOVE + 1)
     down, across = star.costs[:, :2] @ [moves**2, moves], star.costs[:, 2:] @ [moves**2, moves]
@@ -112,14 +113,14 @@ def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Simplified:
     return _cascade.Simplified(filters, anchors, whole_costs, offsets, overhang, *allowances)
 
 
-def _projected_filter(template: np.ndarray, axes: int) -> ProjectedFilter:
-    """Its unit is the finest at which no HOG can overflow a response."""
+def _projected_filter(template: np.ndarray, axes: int, limit: int) -> ProjectedFilter:
+    """Its unit is the finest at which no HOG takes a response past `limit`."""
     sides = np.array([template, mirror_hog(template)], np.float64)
     usual = sides[..., :31] @ MEAN_CELL
     outside, inside = sides[..., 31] - usual, sides[..., :31] @ AXES[:, :axes]
     weights, norms = np.concatenate([outside[..., None], inside], 3), np.linalg.norm(inside, axis=3)
     most = np.maximum(_FARTHEST_CELL * norms, abs(outside)).sum(axis=(1, 2)).max()
-    unit = max(most / _LARGEST_RESPONSE, abs(weights).max() / _STEPS / _LARGEST_WEIGHT, 1e-20)
+    unit = max(most / limit, abs(weights).max() / _STEPS / _LARGEST_WEIGHT, 1e-20)
     # Each cell's rounding error is carried to the next, so errors cancel over even texture.
     running = np.rint((weights / (unit * _STEPS)).reshape(2, -1, 1 + axes).cumsum(axis=1))
     whole = np.diff(running, axis=1, prepend=0).astype(np.int8).reshape(*weights.shape[:3], -1, 2)
