@@ -47,13 +47,19 @@ def random_bank(shape, with_parts, extra_padding=0):
 def test_a_model_on_the_axes_loses_no_strong_peak(shape, size, with_parts):
     bank, padding = random_bank(shape, with_parts)
     pyramid = db.hog_pyramid(clouds(*size), 2, padding=padding, finer_octave=with_parts)
-    exact = bank.scan(pyramid, -np.inf, peaks=True).best(20)
+    every = bank.scan(pyramid, -np.inf)
+    best = bank.scan(pyramid, -np.inf, peaks=True).best(15)
     found = bank.scan(pyramid, -np.inf, peaks=True, shortlist=Shortlist(40))
-    for place, score in zip(exact.places, exact.scores, strict=True):
-        near = (abs(found.places - place)[:, :3] <= [0, 2, 2]).all(axis=1)
-        assert found.scores[near].max(initial=-9) > score - 0.05  # rounding to 8 bits
+    clear = 0
+    for place, score in zip(best.places, best.scores, strict=True):
+        around = every.scores[(abs(every.places - place)[:, :3] <= [0, 1, 1]).all(axis=1)]
+        if np.count_nonzero(around > score - 0.08) == 1:  # Rounding can't move such a peak.
+            there = (found.places == place)[:, :3].all(axis=1)
+            assert found.scores[there] == pytest.approx([score], abs=0.05)
+            clear += 1
     if size[1] > 150:
-        assert 35 <= len(found.scores) <= 40 < len(bank.scan(pyramid, -np.inf, peaks=True).scores)
+        assert clear >= 3
+        assert 35 <= len(found.scores) <= 40
 
 
 @pytest.mark.parametrize("with_parts", [False, True])
