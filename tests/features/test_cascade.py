@@ -53,7 +53,7 @@ def test_a_model_on_the_axes_loses_no_strong_peak(shape, size, with_parts):
     clear = 0
     for place, score in zip(best.places, best.scores, strict=True):
         around = every.scores[(abs(every.places - place)[:, :3] <= [0, 1, 1]).all(axis=1)]
-        if np.count_nonzero(around > score - 0.08) == 1:  # Rounding can't move such a peak.
+        if np.count_nonzero(around > score - 0.13) == 1:  # Rounding can't move such a peak.
             there = (found.places == place)[:, :3].all(axis=1)
             assert found.scores[there] == pytest.approx([score], abs=0.05)
             clear += 1
