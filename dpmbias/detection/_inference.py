@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -114,7 +114,7 @@ class ClassSearch:
         if not len(hits.scores):
             return self._nothing(limits)
         hits = hits.best(count)
-        if shortlist and hits.scores[-1] < limits.threshold:
+        if shortlist and hits.scores[len(hits.scores) // 2] < limits.threshold:  # Most are rivals.
             hits = self._without_far_rivals(hits, limits.threshold, image.size, pyramid)
         boxes = self._boxes(hits, image.size, pyramid)
         if not (fits := _fit(boxes, limits)).all():
@@ -142,6 +142,13 @@ class ClassSearch:
             _min_size=limits.min_size,
         )
 
+    @cached_property
+    def _regression_bank(self) -> FilterBank:
+        assert self.regression is not None
+        bank = _bank(self.mixture, self.regression.astype(np.float32).tobytes())
+        assert isinstance(bank, FilterBank)
+        return bank
+
     def _nothing(self, limits: Limits) -> Detections:
         parts = np.empty((0, self.mixture.parts.count if self.mixture.parts else 0, 4))
         return Detections(
@@ -162,9 +169,7 @@ class ClassSearch:
         if not len(hits.scores):
             return np.empty((0, 4))
         if self.regression is not None and not self.mixture.parts:
-            bank = _bank(self.mixture, self.regression.astype(np.float32).tobytes())
-            assert isinstance(bank, FilterBank)
-            return regressed_boxes(self.mixture, bank, hits, pyramid, size)
+            return regressed_boxes(self.mixture, self._regression_bank, hits, pyramid, size)
         windows = self.mixture.clipped_windows(hits.places, pyramid, size)
         if self.regression is None:
             return windows

@@ -83,7 +83,7 @@ def test_scores_parts_and_boxes_are_theirs_on_their_pyramid(shared, released, na
     ) <= len(theirs["raw"])
 
     kept = hits.take(
-        [ours[d["level"], d["x"], d["y"], d["component"]] for d in theirs["detections"]]
+        np.array([ours[d["level"], d["x"], d["y"], d["component"]] for d in theirs["detections"]])
     )
     parts, size = mixture.part_boxes(kept, pyramid), image.shape[1::-1]
     expected = np.array([d["parts"] for d in theirs["detections"]]) - [1, 1, 0, 0]

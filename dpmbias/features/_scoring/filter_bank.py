@@ -21,7 +21,7 @@ class Hits:
     moves: np.ndarray | None = None  # int8, n × parts × (down, across), from each part's anchor
 
     def take(self, which: np.ndarray) -> "Hits":
-        which = np.arange(len(self.scores))[which]  # Rows are taken faster than masked.
+        which = which.nonzero()[0] if which.dtype == bool else which  # Rows are slow to mask.
         moves = None if self.moves is None else self.moves[which]
         return Hits(self.places.take(which, axis=0), self.scores[which], moves)
 
