@@ -35,7 +35,6 @@ from dpmbias.report._result import Audit, check_report_path
 from dpmbias.report._summary import headline
 from dpmbias.studies import versions
 
-_HOG_INTERVAL = 5  # Half of the usual levels, for about 0.001 of mean AP.
 _QUICK_SIFT = "sift:step=8,sizes=16+24,words=128,max_side=300"
 _EDGES = (
     "A detector is a grid of edges that it expects to see. The top row is what the datasets "
@@ -94,7 +93,7 @@ def audit(
     loaded = as_datasets(datasets)
     given, task = compared_datasets(loaded), choose_task(task, loaded, "audit")
     features = None if (features, task) == ("hog", "detect") else features
-    settings: dict[str, Any] = {"interval": _HOG_INTERVAL}
+    settings: dict[str, Any] = {}
     if features or task == "classify":
         settings = {"features": features or _QUICK_SIFT}
     if task == "detect":

@@ -96,7 +96,7 @@ def test_a_negative_leaves_only_when_easy_for_both():
     cache.examples(1)
     cache.remember(np.zeros((5, 2)), np.array([[9, 9], [9, 9], [0.5, 9], [9, 0.5], [9, 9]]))
     cache.evict_easy_negatives()
-    assert cache.known_keys()[5].tolist() == [1, 2]
+    assert cache.known_keys([5])[5].tolist() == [1, 2]
     assert [row[0] for row in stored(cache.examples(1))[1:]] == [1, 2]
 
 
@@ -111,7 +111,7 @@ def test_a_weak_component_does_not_crowd_out_a_strong_one():
     cache.remember(np.zeros((len(margins), 2)), margins[:, None])
     cache.evict_easy_negatives()
     assert cache.used <= size // 2
-    assert set(cache.known_keys()[5]) >= set(keys[components == 1])
+    assert set(cache.known_keys([5])[5]) >= set(keys[components == 1])
 
 
 def test_a_small_cache_holds_every_dataset(drawn):

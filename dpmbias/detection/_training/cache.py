@@ -1,5 +1,6 @@
 """The training examples: positives, and negatives within a limit in bytes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,13 +74,12 @@ class Cache:
         self._block[self._limit : self._limit + len(cells)] = cells
         self._positives["component"] = components
 
-    def known_keys(self) -> dict[int, np.ndarray]:
-        """The windows that each image already has here, sorted."""
-        order = np.lexsort((self._kept["key"], self._kept["image"]))
-        images, firsts = np.unique(self._kept["image"][order], return_index=True)
-        return dict(
-            zip(images.tolist(), np.split(self._kept["key"][order], firsts)[1:], strict=True)
-        )
+    def known_keys(self, images: Iterable[int]) -> dict[int, np.ndarray]:
+        """The windows that these images already have here, if any, sorted."""
+        its = self._kept[["image", "key"]][np.isin(self._kept["image"], list(images))]
+        order = np.lexsort((its["key"], its["image"]))
+        numbers, firsts = np.unique(its["image"][order], return_index=True)
+        return dict(zip(numbers.tolist(), np.split(its["key"][order], firsts)[1:], strict=True))
 
     def add(self, found: Negatives, dataset: int, image: int) -> None:
         """Add windows, given hardest first. A full cache drops the easiest of this round's."""

@@ -174,7 +174,9 @@ class Trainer:
         return self._batches[round_ - 1]
 
     def coming_samples(self) -> list[Sample]:
-        """The images of the next batch to be mined or, after the last, those that calibrate."""
+        """The images that give the next negatives or, after the last, those that calibrate."""
+        if self._cutouts:
+            return [image.sample for _, _, image in self._mining_order(0)]
         if self._unmined:
             return [image.sample for _, image in self._unmined[0].images]
         images = (image for image, _ in calibration_images(self.images, self.settings.seed))
@@ -190,7 +192,7 @@ class Trainer:
         """A window is hard if it violates the margin of w_vw, or of its own dataset's w_i."""
         self._unmined.popleft()
         self.cache.evict_easy_negatives()
-        known, banks = self.cache.known_keys(), []
+        known, banks = self.cache.known_keys(image.number for _, image in batch.images), []
         for name in self.names:
             vectors = zip((self.weights.world, self.weights[name]), self._costs, strict=True)
             banks.append(self.mixture.bank([vector for vector, cost in vectors if cost]))
