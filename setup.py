@@ -22,7 +22,9 @@ def vector_paths() -> dict[str, list[str]]:
     if "universal2" in target:
         target = os.uname().machine
     if "x86_64" in target and "arm64" not in target:
-        return {"portable": [], "avx2": ["-mavx2", "-mfma"]}
+        avx2 = ["-mavx2", "-mfma"]
+        avx512 = [*avx2, "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=256"]
+        return {"portable": [], "avx2": avx2, "avx512": avx512}
     return {"portable": []}
 
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#define WIDEST_VECTORS
 #include "bytes.h"
 #include "hog.h"
 
@@ -69,7 +70,13 @@ static void plan_columns(Taps *taps, int groups, double left, double step, int w
 /* SHORTS pixels of a source row at the output's width, times 64. */
 INLINE vushort across(const uint8_t *row, const Taps *t) {
     const vushort weights = load_shorts(t->weights);
-#if defined(__AVX2__)
+#if LANES == 16
+    __m512i bytes = _mm512_castsi128_si512((__m128i)load16(row + t->start[0]));
+    UNROLL for (int run = 1; run < 4; run++)
+        bytes = _mm512_mask_broadcast_i32x4(bytes, 15 << 4 * run, (__m128i)load16(row + t->start[run]));
+    bytes = _mm512_shuffle_epi8(bytes, (__m512i)load_shorts(t->pair));
+    return (vushort)_mm512_maddubs_epi16(bytes, (__m512i)weights);
+#elif defined(__AVX2__)
     __m256i bytes = _mm256_set_m128i((__m128i)load16(row + t->start[1]), (__m128i)load16(row + t->start[0]));
     bytes = _mm256_shuffle_epi8(bytes, (__m256i)load_shorts(t->pair));
     return (vushort)_mm256_maddubs_epi16(bytes, (__m256i)weights);

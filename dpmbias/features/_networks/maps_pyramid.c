@@ -8,7 +8,7 @@
 INLINE vint add_short_products(vint sum, vshort a, vshort b) {
     sum += short_products(a, b);
 #if defined(__SSE2__)
-    __asm__ volatile("" : "+x"(sum));
+    __asm__ volatile("" : "+v"(sum));
 #endif
     return sum;
 }

@@ -56,7 +56,7 @@ cdef enum:
     START, ROWS, COLUMNS
 
 cdef enum:
-    WIDEST_VECTOR = 8  # floats
+    WIDEST_VECTOR = 16  # floats
 
 cdef struct Hit:
     int level, row, column, component, mirrored

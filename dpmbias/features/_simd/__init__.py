@@ -3,10 +3,10 @@
 import os
 
 from dpmbias._errors import InputError
-from dpmbias.features._simd._cpu import has_avx2
+from dpmbias.features._simd._cpu import path_count
 
 _OVERRIDE = "DPMBIAS_VECTOR_PATH"
-_PATHS = ("portable", "avx2") if has_avx2() else ("portable",)
+_PATHS = ("portable", "avx2", "avx512")[: path_count()]
 
 
 def vector_paths() -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 cdef extern from "dispatch.h":
-    bint CPU_HAS_AVX2
+    int CPU_PATHS
 
 
-def has_avx2():
-    return CPU_HAS_AVX2
+def path_count():
+    return CPU_PATHS

@@ -24,7 +24,7 @@ INLINE void store16(uint8_t *p, byte16 v) { memcpy(p, &v, sizeof v); }
 INLINE vfloat to_float(vint v) { return __builtin_convertvector(v, vfloat); }
 
 /* dx² + dy² of SHORTS pixels. Their order across the two halves is the instruction set's own;
- * only join_masks and store_halves depend on it. */
+ * only exceeds and store_halves depend on it. */
 typedef struct { vint low, high; } Squares;
 
 #if defined(__SSE2__)
@@ -37,7 +37,12 @@ INLINE byte16 zip_high(byte16 a, byte16 b) { return vzip2q_u8(a, b); }
 
 /* add_byte_products adds to each lane the products of its two unsigned `a` and two signed `b`. The
  * sum may wrap; the two products together must fit. short_products sums neighbouring lanes likewise. */
-#if defined(__AVX2__)
+#if LANES == 16
+INLINE vushort add_byte_products(vushort sum, vbyte a, vbyte b) {
+    return (vushort)in_register((vfloat)(sum + (vushort)_mm512_maddubs_epi16((__m512i)a, (__m512i)b)));
+}
+INLINE vint short_products(vshort a, vshort b) { return (vint)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
+#elif defined(__AVX2__)
 INLINE vushort add_byte_products(vushort sum, vbyte a, vbyte b) {
     return (vushort)in_register((vfloat)(sum + (vushort)_mm256_maddubs_epi16((__m256i)a, (__m256i)b)));
 }
@@ -56,7 +61,35 @@ INLINE vint short_products(vshort a, vshort b) {
 #endif
 #endif
 
-#if defined(__AVX2__)
+#if LANES == 16
+INLINE vshort widen(const uint8_t *p) { return (vshort)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)p)); }
+INLINE void store_narrowed(uint8_t *p, vushort v) { _mm256_storeu_si256((__m256i *)p, _mm512_cvtusepi16_epi8((__m512i)v)); }
+INLINE vushort round_to_shorts(vfloat a, vfloat b) {
+    __m512i packed = _mm512_packus_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b));
+    return (vushort)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed);
+}
+INLINE vfloat shorts_to_floats(const int16_t *p) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i *)p)));
+}
+INLINE vshort larger_shorts(vshort a, vshort b) { return (vshort)_mm512_max_epi16((__m512i)a, (__m512i)b); }
+INLINE vshort absolute(vshort v) { return (vshort)_mm512_abs_epi16((__m512i)v); }
+INLINE vushort high_product(vushort a, vushort b) { return (vushort)_mm512_mulhi_epu16((__m512i)a, (__m512i)b); }
+INLINE vshort pick_shorts(vshort mask, vshort yes, vshort no) { return (vshort)pick((vint)mask, (vint)yes, (vint)no); }
+INLINE vint larger(vint a, vint b) { return (vint)_mm512_max_epi32((__m512i)a, (__m512i)b); }
+INLINE Squares squares(vshort dx, vshort dy) {
+    __m512i low = _mm512_unpacklo_epi16((__m512i)dx, (__m512i)dy);
+    __m512i high = _mm512_unpackhi_epi16((__m512i)dx, (__m512i)dy);
+    return (Squares){(vint)_mm512_madd_epi16(low, low), (vint)_mm512_madd_epi16(high, high)};
+}
+INLINE vshort exceeds(Squares a, Squares b) {
+    return (vshort)_mm512_packs_epi32((__m512i)(b.low - a.low), (__m512i)(b.high - a.high)) >> 15;
+}
+INLINE void store_halves(float *p, vfloat low, vfloat high) {
+    const vint first = {0, 1, 2, 3, 16, 17, 18, 19, 4, 5, 6, 7, 20, 21, 22, 23};
+    store(p, _mm512_permutex2var_ps(low, (__m512i)first, high));
+    store(p + LANES, _mm512_permutex2var_ps(low, (__m512i)(first + 8), high));
+}
+#elif defined(__AVX2__)
 INLINE vshort widen(const uint8_t *p) { return (vshort)_mm256_cvtepu8_epi16((__m128i)load16(p)); }
 INLINE void store_narrowed(uint8_t *p, vushort v) {
     __m128i high = _mm256_extracti128_si256((__m256i)v, 1);
@@ -91,8 +124,8 @@ INLINE Squares squares(vshort dx, vshort dy) {
     __m256i high = _mm256_unpackhi_epi16((__m256i)dx, (__m256i)dy);
     return (Squares){(vint)_mm256_madd_epi16(low, low), (vint)_mm256_madd_epi16(high, high)};
 }
-INLINE vshort join_masks(vint low, vint high) {
-    return (vshort)_mm256_packs_epi32((__m256i)low, (__m256i)high);
+INLINE vshort exceeds(Squares a, Squares b) {
+    return (vshort)_mm256_packs_epi32((__m256i)(a.low > b.low), (__m256i)(a.high > b.high));
 }
 INLINE void store_halves(float *p, vfloat low, vfloat high) {
     store4(p, _mm256_castps256_ps128(low));
@@ -142,8 +175,8 @@ INLINE Squares squares(vshort dx, vshort dy) {
     __m128i high = _mm_unpackhi_epi16((__m128i)dx, (__m128i)dy);
     return (Squares){(vint)_mm_madd_epi16(low, low), (vint)_mm_madd_epi16(high, high)};
 }
-INLINE vshort join_masks(vint low, vint high) {
-    return (vshort)_mm_packs_epi32((__m128i)low, (__m128i)high);
+INLINE vshort exceeds(Squares a, Squares b) {
+    return (vshort)_mm_packs_epi32((__m128i)(a.low > b.low), (__m128i)(a.high > b.high));
 }
 #else
 INLINE void store_narrowed(uint8_t *p, vushort v) { vst1_u8(p, vqmovn_u16(v)); }
@@ -161,7 +194,9 @@ INLINE Squares squares(vshort dx, vshort dy) {
     int16x4_t x = vget_low_s16(dx), y = vget_low_s16(dy);
     return (Squares){vmlal_s16(vmull_s16(x, x), y, y), vmlal_high_s16(vmull_high_s16(dx, dx), dy, dy)};
 }
-INLINE vshort join_masks(vint low, vint high) { return vuzp1q_s16((int16x8_t)low, (int16x8_t)high); }
+INLINE vshort exceeds(Squares a, Squares b) {
+    return vuzp1q_s16((int16x8_t)(a.low > b.low), (int16x8_t)(a.high > b.high));
+}
 #endif
 #endif
 

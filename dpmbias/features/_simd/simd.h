@@ -3,6 +3,9 @@
  * setup.py compiles every kernel file once per vector path, with VECTOR_PATH set to the path's
  * name. A kernel is written once, for vectors of LANES floats: 8 on AVX2, 4 on SSE2 and NEON.
  * KERNEL(name) gives its function the path's suffix; dispatch.h picks one at run time.
+ *
+ * On AVX-512, LANES is 16 in a file that defines WIDEST_VECTORS, and 8 in the others. Only kernels
+ * that never sum across lanes define it, so the path gives the same bits as AVX2.
  */
 #ifndef DPMBIAS_SIMD_H
 #define DPMBIAS_SIMD_H
@@ -11,7 +14,10 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__AVX2__)
+#if defined(__AVX512BW__) && defined(WIDEST_VECTORS)
+#include <immintrin.h>
+#define LANES 16
+#elif defined(__AVX2__)
 #include <immintrin.h>
 #define LANES 8
 #elif defined(__SSE2__)
@@ -47,12 +53,17 @@ INLINE vfloat splat(float x) { return x - (vfloat){0}; }
 /* Keeps a loaded value in one register, where the compiler would load it again for each use. */
 INLINE vfloat in_register(vfloat v) {
 #if defined(__SSE2__)
-    __asm__("" : "+x"(v));
+    __asm__("" : "+v"(v));
 #endif
     return v;
 }
 
-#if defined(__AVX2__)
+#if LANES == 16
+INLINE vfloat vmax(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
+INLINE vfloat vsqrt(vfloat a) { return _mm512_sqrt_ps(a); }
+INLINE vint pick(vint mask, vint yes, vint no) { return (mask & yes) | (~mask & no); }
+INLINE int mask_bits(vint mask) { return _mm512_movepi32_mask((__m512i)mask); }
+#elif defined(__AVX2__)
 INLINE vfloat vmin(vfloat a, vfloat b) { return _mm256_min_ps(a, b); }
 INLINE vfloat vmax(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
 INLINE vfloat vsqrt(vfloat a) { return _mm256_sqrt_ps(a); }
