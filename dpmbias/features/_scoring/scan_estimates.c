@@ -1,4 +1,4 @@
-/* Estimates of HOG scores, from 8-bit features and weights. On AVX2 a whole cell is one vector. */
+/* Estimates of HOG scores, from 8-bit features and weights. With 8 LANES a whole cell is one vector. */
 #include "scan_blocks.h"
 
 /* `count` is a whole number of cells. */
