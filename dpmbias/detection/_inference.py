@@ -30,7 +30,7 @@ from dpmbias.features import (
 EVALUATION_THRESHOLD = -1.3
 MAX_DETECTIONS = 1000
 _SHARE_INSIDE = 0.5
-_VOTE_OVERLAP, _VOTE_SCORE_RANGE = 0.5, 0.25
+_VOTE_SCORE_RANGE = 0.25
 _CANDIDATES, _REGRESSED_CANDIDATES, _PIXELS_PER_CANDIDATE = 2000, 300, 500
 _RIVAL_OVERLAP = 0.1
 _SHORTLIST, _SHORTLIST_WITH_PARTS = 0.75, 1.0  # the cascade's, for each peak that is wanted
@@ -124,7 +124,7 @@ class ClassSearch:
         most = self.features.suppression_overlap if limits.overlap is None else limits.overlap
         rule = (_SHARE_INSIDE, False) if most is None else (most, True)
         kept = _boxes.suppress(boxes[:passed], *rule, (limits.max_detections or passed) + 1)
-        boxes = _boxes.vote(boxes, hits.scores, kept, _VOTE_OVERLAP, _VOTE_SCORE_RANGE)
+        boxes = _boxes.vote(boxes, hits.scores, kept, self.features.vote_overlap, _VOTE_SCORE_RANGE)
         if limits.overlap is not None:  # Voting has moved the boxes.
             apart = _boxes.suppress(boxes, *rule, len(boxes))
             boxes, kept = boxes[apart], kept[apart]

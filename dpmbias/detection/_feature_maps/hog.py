@@ -39,7 +39,15 @@ class HogMap:
     mining_interval: ClassVar = 2
     mining_shifts: ClassVar = 5  # Between them, images show all ten levels of an octave.
     hard_per_image: ClassVar = 100
-    suppression_overlap: ClassVar = None  # The original's rule, which is not one of IoU.
+
+    @property
+    def suppression_overlap(self) -> float | None:
+        """An IoU; or None for the original's rule, which is of the share inside a better box."""
+        return 0.3 if self.part_octave else None
+
+    @property
+    def vote_overlap(self) -> float:
+        return 0.4 if self.part_octave else 0.5
 
     def scale(self, size: tuple[int, int]) -> float:
         """What an image of `size` (width, height) is resized by."""

@@ -77,6 +77,7 @@ class NetworkMap:
     mining_shifts: ClassVar = 2
     hard_per_image: ClassVar = 20
     suppression_overlap: ClassVar = 0.45
+    vote_overlap: ClassVar = 0.5
 
     @property
     def channels(self) -> int:
