@@ -64,10 +64,6 @@ INLINE vint short_products(vshort a, vshort b) {
 #if LANES == 16
 INLINE vshort widen(const uint8_t *p) { return (vshort)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)p)); }
 INLINE void store_narrowed(uint8_t *p, vushort v) { _mm256_storeu_si256((__m256i *)p, _mm512_cvtusepi16_epi8((__m512i)v)); }
-INLINE vushort round_to_shorts(vfloat a, vfloat b) {
-    __m512i packed = _mm512_packus_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b));
-    return (vushort)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed);
-}
 INLINE vfloat shorts_to_floats(const int16_t *p) {
     return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i *)p)));
 }
