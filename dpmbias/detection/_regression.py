@@ -4,7 +4,7 @@ import numpy as np
 
 from dpmbias.detection import _boxes
 from dpmbias.detection._mixture import Mixture
-from dpmbias.features import FilterBank, Hits, Pyramid
+from dpmbias.features import FilterBank, Hits, Pyramid, window_products, window_sums
 
 _RIDGE = 300.0
 _ITERATIONS = 12
@@ -26,30 +26,39 @@ def regressed_boxes(
     return _boxes.regressed(hits.places, changes, cells, shapes, *pyramid.padding, *size)
 
 
-def ridge(X: np.ndarray, Y: np.ndarray, subsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Weights (k, targets, d) and intercepts (k, targets) for each of k masks over the rows.
+def ridge(
+    cells: np.ndarray, scale: float, Y: np.ndarray, subsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (k, 4, d) and intercepts (k, 4) for each of k masks over the rows.
 
-    Conjugate gradients solve them all in the same passes over `X`, which is centred in place.
+    The features are `scale` times the bytes in `cells`. Conjugate gradients solve them all in the
+    same passes over those.
     """
-    mean = X.mean(axis=0)
-    X -= mean
+    zero = 0
+    if cells.dtype == np.int8:
+        cells, zero = cells.view(np.uint8) ^ np.uint8(128), 128
     masks = subsets.repeat(Y.shape[1], axis=0).astype(np.float32)
-    Y = np.tile(Y.T, (len(subsets), 1)).astype(np.float32)
+    Y = np.tile(Y.T, (len(subsets), 1)).astype(np.float32, "C")
     counts = masks.sum(axis=1, keepdims=True).clip(1)
 
-    def centred(values: np.ndarray) -> np.ndarray:
-        return masks * (values - (masks * values).sum(axis=1, keepdims=True) / counts)
+    def predictions(weights: np.ndarray) -> np.ndarray:
+        return window_products(cells, scale * weights) - zero * scale * weights.sum(axis=1)[:, None]
+
+    def correlations(values: np.ndarray) -> np.ndarray:
+        """With the features, about each subset's mean."""
+        centred = masks * (values - (masks * values).sum(axis=1, keepdims=True) / counts)
+        return window_sums(cells, scale * centred)
 
     def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return (a * b).sum(axis=1, keepdims=True, dtype=np.float64).astype(np.float32) + 1e-20
 
-    residual = direction = centred(Y) @ X
+    residual = direction = correlations(Y)
     weights = np.zeros_like(residual)
     for _ in range(_ITERATIONS):
-        product = centred(direction @ X.T) @ X + np.float32(_RIDGE) * direction
+        product = correlations(predictions(direction)) + _RIDGE * direction
         before = dots(residual, residual)
         step = before / dots(direction, product)
         weights, residual = weights + step * direction, residual - step * product
         direction = residual + dots(residual, residual) / before * direction
-    intercepts = (masks * (Y - weights @ X.T)).sum(axis=1) / counts[:, 0] - weights @ mean
-    return weights.reshape(len(subsets), -1, X.shape[1]), intercepts.reshape(len(subsets), -1)
+    intercepts = (masks * (Y - predictions(weights))).sum(axis=1) / counts[:, 0]
+    return weights.reshape(len(subsets), -1, cells.shape[1]), intercepts.reshape(len(subsets), -1)

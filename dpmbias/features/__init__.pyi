@@ -18,6 +18,7 @@ from ._scoring.byte_windows import compact as compact, cut_from_pyramid as cut_f
 from ._scoring.byte_windows import cut_windows as cut_windows, score_windows as score_windows
 from ._scoring.byte_windows import SIGNED_BYTE_SCALE as SIGNED_BYTE_SCALE
 from ._scoring.byte_windows import whole_windows as whole_windows
+from ._scoring.byte_windows import window_products as window_products, window_sums as window_sums
 from ._scoring.cascade import Shortlist as Shortlist
 from ._scoring.cascade import Star as Star, levels_per_octave as levels_per_octave
 from ._scoring.filter_bank import FilterBank as FilterBank, Hits as Hits

@@ -49,12 +49,14 @@ def test_calibrating_on_new_scenes_gives_their_best_f1(model, drawn):
         changed.calibrate(db.Dataset.from_arrays([scenes[0].read()], [[[0, 0, 9, 9]]], "dog"))
 
 
-def test_the_regression_is_scikit_learns_ridge_on_each_subset():
+@pytest.mark.parametrize("kind", [np.uint8, np.int8])
+def test_the_regression_is_scikit_learns_ridge_on_each_subset(kind):
     random = np.random.default_rng(0)
-    X = (1 + random.standard_normal((200, 30))).astype(np.float32)
-    Y = X @ random.standard_normal((30, 4)) + random.standard_normal((200, 4))
+    cells = random.integers(256, size=(200, 64)).astype(kind)
+    X = cells / 64
+    Y = X @ random.standard_normal((64, 4)) + random.standard_normal((200, 4))
     subsets = np.stack([np.ones(200, bool), np.arange(200) % 3 > 0])
-    weights, intercepts = _regression.ridge(X.copy(), Y, subsets)
+    weights, intercepts = _regression.ridge(cells, 1 / 64, Y, subsets)
     for subset, its_weights, its_intercepts in zip(subsets, weights, intercepts, strict=True):
         peer = Ridge(_regression._RIDGE).fit(X[subset], Y[subset])
         np.testing.assert_allclose(its_weights, peer.coef_, atol=1e-3)

@@ -352,8 +352,9 @@ class Trainer:
         def regress(task: tuple[int, tuple[np.ndarray, ...]]) -> None:
             start, (cells, changes, images) = task
             if len(cells):
-                X, end = cells * np.float32(mixture.features.byte_scale), start + cells.shape[1]
-                vectors[..., start:end], intercepts = ridge(X, changes, self._subsets(images))
+                end, subsets = start + cells.shape[1], self._subsets(images)
+                scale = mixture.features.byte_scale
+                vectors[..., start:end], intercepts = ridge(cells, scale, changes, subsets)
                 vectors[..., end] = intercepts / INTERCEPT_FEATURE
 
         list(parallel_map(regress, zip(mixture.offsets, examples, strict=True), n_jobs=n_jobs))

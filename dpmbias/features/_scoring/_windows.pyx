@@ -13,6 +13,8 @@ cdef extern from "windows.h" nogil:
     #define score_bytes(path, ...) ON_PATH(path, score_bytes)(__VA_ARGS__)
     #define quantise_signed(path, ...) ON_PATH(path, quantise_signed)(__VA_ARGS__)
     #define score_signed_bytes(path, ...) ON_PATH(path, score_signed_bytes)(__VA_ARGS__)
+    #define row_products(path, ...) ON_PATH(path, row_products)(__VA_ARGS__)
+    #define add_rows(path, ...) ON_PATH(path, add_rows)(__VA_ARGS__)
     """
     enum:
         FEATURES
@@ -23,6 +25,10 @@ cdef extern from "windows.h" nogil:
     void quantise_signed(int path, const float *features, ptrdiff_t count, uint8_t *out)
     float score_signed_bytes(int path, const int8_t *window, ptrdiff_t pitch, int rows,
                              ptrdiff_t width, const float *taps)
+    void row_products(int path, const uint8_t *matrix, ptrdiff_t rows, ptrdiff_t width,
+                      const float *vectors, int count, float *out)
+    void add_rows(int path, const uint8_t *matrix, ptrdiff_t rows, ptrdiff_t width,
+                  const float *factors, int count, float *out)
 
 # The columns of a table of windows.
 cdef enum:
@@ -112,3 +118,25 @@ def score_signed_windows(int path, const int8_t[::1] block, const int64_t[:, ::1
         for i in range(windows.shape[0]):
             out[i, 0] = score_signed_bytes(path, &block[windows[i, START]], windows[i, PITCH], rows,
                                            columns * template.shape[2], &template[0, 0, 0])
+
+
+def products(int path, const uint8_t[:, ::1] matrix, const float[:, ::1] vectors):
+    if matrix.shape[1] % FEATURES or vectors.shape[0] % 4 or vectors.shape[1] != matrix.shape[1]:
+        raise ValueError("the vectors do not fit the windows")
+    result = np.empty((vectors.shape[0], matrix.shape[0]), np.float32)
+    cdef float[:, ::1] out = result
+    with nogil:
+        row_products(path, &matrix[0, 0], matrix.shape[0], matrix.shape[1], &vectors[0, 0],
+                     vectors.shape[0], &out[0, 0])
+    return result
+
+
+def sums(int path, const uint8_t[:, ::1] matrix, const float[:, ::1] factors):
+    if matrix.shape[1] % FEATURES or factors.shape[0] % 4 or factors.shape[1] != matrix.shape[0]:
+        raise ValueError("the factors do not fit the windows")
+    result = np.zeros((factors.shape[0], matrix.shape[1]), np.float32)
+    cdef float[:, ::1] out = result
+    with nogil:
+        add_rows(path, &matrix[0, 0], matrix.shape[0], matrix.shape[1], &factors[0, 0],
+                 factors.shape[0], &out[0, 0])
+    return result

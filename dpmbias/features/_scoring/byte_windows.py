@@ -61,3 +61,13 @@ def score_windows(block: np.ndarray, windows: np.ndarray, template: np.ndarray) 
         taps = np.stack([template, mirror_hog(template)], axis=2).astype(np.float32)
         _windows.score_windows(path_index(), block, windows, taps.ravel(), out)
     return out
+
+
+def window_products(windows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """`vectors @ windows.T`, for uint8 windows (n, d) and float32 vectors (4k, d)."""
+    return _windows.products(path_index(), windows, vectors)
+
+
+def window_sums(windows: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """`factors @ windows`, for uint8 windows (n, d) and float32 factors (4k, n)."""
+    return _windows.sums(path_index(), windows, factors)

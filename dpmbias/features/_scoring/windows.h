@@ -19,4 +19,11 @@ DECLARE_KERNEL(void, quantise_signed, (const float *features, ptrdiff_t count, u
 DECLARE_KERNEL(float, score_signed_bytes, (const int8_t *window, ptrdiff_t pitch, int rows,
                                            ptrdiff_t width, const float *taps));
 
+/* `matrix` is rows x width. `vectors` is count x width, and `out` count x rows. */
+DECLARE_KERNEL(void, row_products, (const uint8_t *matrix, ptrdiff_t rows, ptrdiff_t width,
+                                    const float *vectors, int count, float *out));
+/* Each of the `count` rows of `out` gains the matrix's rows, times its own row of `factors`. */
+DECLARE_KERNEL(void, add_rows, (const uint8_t *matrix, ptrdiff_t rows, ptrdiff_t width,
+                                const float *factors, int count, float *out));
+
 #endif
