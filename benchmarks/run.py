@@ -46,6 +46,7 @@ def main() -> None:
 def use_one_thread() -> None:
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
+    os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
     import cv2
 
     if not hasattr(cv2, "HOGDescriptor"):

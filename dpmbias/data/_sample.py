@@ -103,7 +103,8 @@ class Sample:
             return self._pixels
         content = read_content(str(self.path))
         self._key = self._key or self._digest(content)
-        return decode_image(content, str(self.path), upright=self._upright)
+        may_turn = self._header is None or self._header.orientation != 1
+        return decode_image(content, str(self.path), upright=self._upright and may_turn)
 
     def read_or_skip(self) -> Pixels | None:
         """As `read`, but an unreadable file gives None and, the first time, a warning."""

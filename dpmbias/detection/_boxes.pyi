@@ -28,14 +28,21 @@ def placements(
     shapes: np.ndarray,
     overhangs: np.ndarray,
     least: float,
-) -> np.ndarray: ...
+) -> tuple[np.ndarray, np.ndarray]: ...
 def cover(
     places: np.ndarray, shapes: np.ndarray, pad_y: int, pad_x: int, features: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
 def clear_of(
     boxes: np.ndarray, objects: np.ndarray, ignored: np.ndarray, most: float
 ) -> np.ndarray: ...
+def within_sizes(boxes: np.ndarray, least: float, most: float) -> np.ndarray: ...
 def suppress(boxes: np.ndarray, most: float, by_union: bool, limit: int) -> np.ndarray: ...
 def vote(
-    boxes: np.ndarray, scores: np.ndarray, kept: np.ndarray, least: float, score_range: float
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    kept: np.ndarray,
+    least: float,
+    score_range: float,
+    width: float,
+    height: float,
 ) -> np.ndarray: ...

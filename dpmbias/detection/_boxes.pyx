@@ -71,12 +71,16 @@ def regressed(const int[:, :] places, const float[:, ::1] changes, const double[
 def placements(const double[::1] box, double width, double height, const double[::1] cells,
                const int64_t[:, ::1] levels, const int64_t[:, ::1] shapes,
                const int64_t[:, ::1] overhangs, double least):
-    """Every (level, row, column, component), unpadded, whose window overlaps `box` by `least`."""
+    """Every (level, row, column, component), unpadded, whose window overlaps `box` by `least`.
+
+    Also gives those overlaps.
+    """
     cdef int level, c, row, column, rows, columns
     cdef double cell, box_width = box[2] - box[0], box_height = box[3] - box[1]
     cdef double[4] clipped
-    result = np.empty((256, 4), np.int32)
-    cdef int[:, ::1] found = result
+    places, overlaps = np.empty((1024, 4), np.int32), np.empty(1024)
+    cdef int[:, ::1] found = places
+    cdef double[::1] shares = overlaps
     cdef Py_ssize_t count = 0
     for level in range(levels.shape[0]):
         cell = cells[level]
@@ -97,14 +101,16 @@ def placements(const double[::1] box, double width, double height, const double[
                     <int>min(ceil((box[2] - least * box_width) / cell),
                              levels[level, 1] + overhangs[c, 1] - columns + 1)):
                     window(cell, row, column, rows, columns, width, height, clipped)
-                    if not overlap(clipped, &box[0]) >= least:
+                    shares[count] = overlap(clipped, &box[0])
+                    if not shares[count] >= least:
                         continue
-                    if count == found.shape[0]:
-                        found = result = np.concatenate([result, result])
                     found[count, 0], found[count, 1] = level, row
                     found[count, 2], found[count, 3] = column, c
                     count += 1
-    return result[:count].copy()
+                    if count == found.shape[0]:
+                        found = places = np.concatenate([places, places])
+                        shares = overlaps = np.concatenate([overlaps, overlaps])
+    return places[:count].copy(), overlaps[:count].copy()
 
 
 def cover(const int[:, ::1] places, const int64_t[:, ::1] shapes, int pad_y, int pad_x,
@@ -158,6 +164,19 @@ def clear_of(const double[:, ::1] boxes, const double[:, ::1] objects, const uin
     return result
 
 
+def within_sizes(const double[:, ::1] boxes, double least, double most):
+    """The indices of the boxes that have an area, and both sides from `least` to `most`."""
+    result = np.empty(boxes.shape[0], np.int64)
+    cdef int64_t[::1] kept = result
+    cdef Py_ssize_t i, count = 0
+    cdef double width, height
+    for i in range(boxes.shape[0]):
+        width, height = boxes[i, 2] - boxes[i, 0], boxes[i, 3] - boxes[i, 1]
+        kept[count] = i
+        count += width > 0 and height > 0 and least <= width <= most and least <= height <= most
+    return result[:count]
+
+
 def suppress(const double[:, ::1] boxes, double most, bint by_union, Py_ssize_t limit):
     """The indices of at most `limit` boxes, given best first, that no better kept box covers.
 
@@ -182,10 +201,11 @@ def suppress(const double[:, ::1] boxes, double most, bint by_union, Py_ssize_t 
 
 
 def vote(const double[:, ::1] boxes, const float[::1] scores, const int64_t[::1] kept,
-         double least, double score_range):
+         double least, double score_range, double width, double height):
     """Each kept box, averaged with those after it that overlap it by more than `least`.
 
     Boxes are given best first. A box's weight falls with its score, to nothing `score_range` below.
+    They lie within `width` and `height`, and rounding takes no average past those.
     """
     result = np.zeros((kept.shape[0], 4))
     cdef double[:, ::1] out = result
@@ -203,5 +223,5 @@ def vote(const double[:, ::1] boxes, const float[::1] scores, const int64_t[::1]
                     for k in range(4):
                         out[i, k] += weight * weight * boxes[j, k]
             for k in range(4):
-                out[i, k] /= total
+                out[i, k] = min(out[i, k] / total, height if k % 2 else width)
     return result

@@ -1,6 +1,7 @@
 """What studies and audits ask of several detectors of one class each."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,10 +14,16 @@ from dpmbias.svm import WORLD
 
 
 def detect_together(
-    models: Sequence[tuple[Detector, str]], samples: Sequence[Sample], *, n_jobs: int | None = -1
+    models: Sequence[tuple[Detector, str]],
+    samples: Sequence[Sample],
+    *,
+    n_jobs: int | None = -1,
+    interval: int | None = None,
 ) -> Iterator[list[Detections] | None]:
     """For each sample, the detections of each (detector, weights); None if it can't be read."""
-    return search_samples([searches(model, name)[0] for model, name in models], samples, n_jobs)
+    each = [searches(model, name)[0] for model, name in models]
+    each = [replace(search, interval=interval or search.interval) for search in each]
+    return search_samples(each, samples, n_jobs)
 
 
 def box_bias_scores(model: Detector, sample: Sample, box: np.ndarray) -> list[float]:

@@ -25,6 +25,7 @@ from dpmbias.features import (
     Shortlist,
     levels_per_octave,
     mirror_hog,
+    unpadded,
 )
 
 EVALUATION_THRESHOLD = -1.3
@@ -117,27 +118,29 @@ class ClassSearch:
         if shortlist and hits.scores[len(hits.scores) // 2] < limits.threshold:  # Most are rivals.
             hits = self._without_far_rivals(hits, limits.threshold, image.size, pyramid)
         boxes = self._boxes(hits, image.size, pyramid)
-        if not (fits := _fit(boxes, limits)).all():
+        fits = _boxes.within_sizes(boxes, limits.min_size or 0, limits.max_size or math.inf)
+        if len(fits) < len(boxes):
             hits, boxes = hits.take(fits), boxes[fits]
 
         passed = int(np.count_nonzero(hits.scores >= np.float64(limits.threshold)))
         most = self.features.suppression_overlap if limits.overlap is None else limits.overlap
         rule = (_SHARE_INSIDE, False) if most is None else (most, True)
         kept = _boxes.suppress(boxes[:passed], *rule, (limits.max_detections or passed) + 1)
-        boxes = _boxes.vote(boxes, hits.scores, kept, self.features.vote_overlap, _VOTE_SCORE_RANGE)
+        voters = self.features.vote_overlap, _VOTE_SCORE_RANGE
+        boxes = _boxes.vote(boxes, hits.scores, kept, *voters, *image.size)
         if limits.overlap is not None:  # Voting has moved the boxes.
             apart = _boxes.suppress(boxes, *rule, len(boxes))
             boxes, kept = boxes[apart], kept[apart]
 
-        scores, places = hits.scores[kept].astype(np.float64), hits.places[kept]
-        places[:, 1:3] -= pyramid.padding
+        hits = hits.take(kept)
+        scores, places = hits.scores.astype(np.float64), unpadded(hits.places, pyramid)
         return Detections(
-            boxes.clip(0, image.size * 2),
+            boxes,
             scores,
             places,
             labels=self.label,
             probabilities=self.calibration and self.calibration.probabilities(scores, places[:, 3]),
-            parts=self.mixture.part_boxes(hits.take(kept), pyramid),
+            parts=self.mixture.part_boxes(hits, pyramid),
             weights=self.weights,
             _min_size=limits.min_size,
         )
@@ -178,7 +181,7 @@ class ClassSearch:
 
     def _peaks(self, limits: Limits, size: tuple[int, int], pyramid: Pyramid) -> int:
         """How many peaks are worth suppressing."""
-        scale = pyramid.scales[0] * self.features.finest_cell / self.features.stride
+        scale = float(pyramid.scales[0]) * self.features.finest_cell / self.features.stride
         scale /= 2 if self.mixture.parts else 1
         least = _CANDIDATES if self.regression is None else _REGRESSED_CANDIDATES
         count = max(least, int(size[0] * size[1] * scale**2) // _PIXELS_PER_CANDIDATE)
@@ -222,16 +225,6 @@ class ClassSearch:
             np.add.at(cells, nearest, shares - cost / shares.size)
         offset = star.finest_offset if level < 2 * interval else 0
         return Explanation(root.window, cells, float(star.intercept + offset))
-
-
-def _fit(boxes: np.ndarray, limits: Limits) -> np.ndarray:
-    sides = boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]
-    shorter, longer = np.minimum(*sides), np.maximum(*sides)
-    return (
-        (shorter > 0)
-        & (shorter >= (limits.min_size or 0))
-        & (longer <= (limits.max_size or np.inf))
-    )
 
 
 @lru_cache(maxsize=256)

@@ -9,7 +9,16 @@ import numpy as np
 from dpmbias.detection import _boxes
 from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._parts import Parts
-from dpmbias.features import FilterBank, Hits, Layout, Pyramid, Star, StarBank, cut_from_pyramid
+from dpmbias.features import (
+    FilterBank,
+    Hits,
+    Layout,
+    Pyramid,
+    Star,
+    StarBank,
+    cut_from_pyramid,
+    unpadded,
+)
 
 Bank = FilterBank | StarBank
 
@@ -101,7 +110,7 @@ class Mixture:
     def cut(self, hits: Hits, pyramid: Pyramid) -> np.ndarray:
         """The examples at `hits`, as bytes, one after another."""
         components = hits.places[:, 3]
-        roots = cut_from_pyramid(pyramid, hits.places, self.shapes[components])
+        roots = cut_from_pyramid(pyramid, hits.places, self.shapes.take(components, axis=0))
         if self.parts is None or not len(components):
             return roots
         each = np.split(roots, self.root_lengths[components].cumsum()[:-1])
@@ -113,12 +122,12 @@ class Mixture:
         if self.parts is None or hits.moves is None:
             return np.empty((len(hits.scores), 0, 4))
         cells = self.features.stride / pyramid.scales[hits.places[:, 0]]
-        return self.parts.boxes(hits.places - [0, *pyramid.padding, 0, 0], hits.moves, cells)
+        return self.parts.boxes(unpadded(hits.places, pyramid), hits.moves, cells)
 
     def placements(
         self, box: np.ndarray, size: tuple[int, int], geometry: Layout, overlap: float
-    ) -> np.ndarray:
-        """Every (level, row, column, component), unpadded, whose window overlaps `box` enough."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each unpadded (level, row, column, component) that fits `box`, and its overlap."""
         cells = self.features.stride / geometry.scales
         levels = np.maximum(geometry.shapes - 2 * self.features.context, 0)
         return _boxes.placements(

@@ -6,7 +6,7 @@ from ._hog.hog import mirror_hog as mirror_hog
 from ._hog.planes import PlanarImage as PlanarImage
 from ._hog.pyramid import Layout as Layout, MAX_INTERVAL as MAX_INTERVAL, Pyramid as Pyramid
 from ._hog.pyramid import build_pyramid as build_pyramid, hog_pyramid as hog_pyramid
-from ._hog.pyramid import coarsest_levels as coarsest_levels, layout as layout
+from ._hog.pyramid import coarsest_levels as coarsest_levels, layout as layout, unpadded as unpadded
 from ._networks.network import MapFunction as MapFunction, NETWORK_NAMES as NETWORK_NAMES
 from ._networks.network import Network as Network, names_network as names_network
 from ._networks.projection import Projection as Projection, resampled_box as resampled_box

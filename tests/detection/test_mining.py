@@ -40,7 +40,9 @@ def test_placements_are_the_windows_that_overlap(x, y, width, height):
     every = MIXTURE.bank([np.zeros(MIXTURE.size)]).scan(pyramid, -1).places[:, :4]
     every = every - [0, *MIXTURE.padding, 0]
     overlaps = iou(MIXTURE.windows(every, pyramid.scales).clip(0, size * 2), [box])[:, 0]
-    found = set(map(tuple, MIXTURE.placements(box, size, MIXTURE.features.layout(size, 3), 0.7)))
+    places, shares = MIXTURE.placements(box, size, MIXTURE.features.layout(size, 3), 0.7)
+    found, expected = set(map(tuple, places)), dict(zip(map(tuple, every), overlaps, strict=True))
+    np.testing.assert_allclose(shares, [expected[tuple(place)] for place in places])
     assert set(map(tuple, every[overlaps > 0.7001])) <= found
     assert found <= set(map(tuple, every[overlaps > 0.6999]))
 

@@ -4,12 +4,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.stats import mannwhitneyu
 
 import dpmbias as db
 from dpmbias.curation import measure, shared_classes
 from dpmbias.data._classes import ClassWords
 from dpmbias.data._sample import original_box
 from dpmbias.metrics._bootstrap import Estimate
+from dpmbias.report._checks.boxes import _rank_test
 from dpmbias.report._checks.merging import MERGED, OWN, SHARED, TAILORED, UNDECIDED, advice, merging
 from dpmbias.report._checks.recommendation import recommend
 from dpmbias.report._checks.transfer import transfer, weak_models
@@ -166,3 +168,12 @@ def test_a_dataset_is_left_out_if_it_lacks_many_labels_or_lowers_the_score(harmf
     advice = recommend(plan, [scores], gaps)
     assert advice.keep == list(keep)
     assert advice.command == f"dpmbias merge {' '.join(keep)} --class car --to yolo -o merged"
+
+
+@pytest.mark.parametrize(("count", "values"), [(1, 9), (12, 1), (12, 3), (40, 1000), (300, 20)])
+def test_the_rank_test_is_scipys(count, values):
+    random = np.random.default_rng(0)
+    high, low = 1.3 * random.integers(values, size=count), random.integers(values, size=25)
+    peer = mannwhitneyu(high, low, alternative="greater", method="asymptotic")
+    p_value = peer.pvalue if values > 1 else 1
+    assert _rank_test(high, low) == pytest.approx((peer.statistic / count / 25, p_value))

@@ -72,8 +72,8 @@ def _image_names(root: Element) -> list[str]:
 
 
 def _declared_size(root: Element) -> tuple[int, int] | None:
-    if (size := root.find("size")) is not None:
-        return size_or_none(size.findtext("width"), size.findtext("height"))
+    if (size := next((child for child in root if child.tag == "size"), None)) is not None:
+        return size_or_none(*map(_texts(size).get, ("width", "height")))
     return size_or_none(root.findtext("imagesize/ncols"), root.findtext("imagesize/nrows"))
 
 

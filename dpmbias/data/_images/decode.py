@@ -45,7 +45,7 @@ def read_image(path: PathLike, *, upright: bool = True) -> Pixels:
 def decode_image(content: bytes, path: PathLike, *, upright: bool) -> Pixels:
     """As `read_image`, for a file that has been read."""
     with header.naming_the_file(path):
-        pixels, orientation = _decode(content, os.fspath(path))
+        pixels, orientation = _decode(content, os.fspath(path), upright)
     return _turn(pixels, orientation) if upright else pixels
 
 
@@ -65,16 +65,15 @@ def decode_reduced_grey(content: bytes, least_area: int) -> Pixels | None:
         return None
 
 
-def _decode(content: bytes, name: str) -> tuple[Pixels, int]:
+def _decode(content: bytes, name: str, read_exif: bool) -> tuple[Pixels, int]:
     """Pillow takes a tenth of `predict` to import, so a JPEG file without EXIF does without it."""
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
         if height * width <= header.MAX_PIXELS and colours not in ("CMYK", "YCCK"):
             pixels = simplejpeg.decode_jpeg(content, colorspace="RGB")
-            has_exif = b"Exif\0" in content
-            return pixels, header.orientation_of(
-                header.open_with_pillow(io.BytesIO(content))
-            ) if has_exif else 1
+            if read_exif and b"Exif\0" in content:
+                return pixels, header.orientation_of(header.open_with_pillow(io.BytesIO(content)))
+            return pixels, 1
     except (ValueError, KeyError) as error:
         # Pillow forgives harmless faults, but also paints lost data grey.
         if "premature end" in str(error).lower():

@@ -95,7 +95,7 @@ def _contains(path: str, word: bytes) -> bool:
 
 
 def _xml_format(text: str) -> str | None:
-    root = next(filter(None, _XML_TAG.findall(text)), "")
+    root = next((match[1] for match in _XML_TAG.finditer(text) if match[1]), "")
     if root.lower() == "annotation":
         return "labelme-xml" if "<bndbox" not in text and _LABELME_XML.search(text) else "voc"
     if root == "dataset" and ("<images" in text or "</dataset>" not in text):

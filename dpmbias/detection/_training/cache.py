@@ -83,6 +83,8 @@ class Cache:
 
     def add(self, found: Negatives, dataset: int, image: int) -> None:
         """Add windows, given hardest first. A full cache drops the easiest of this round's."""
+        if not len(found.keys):
+            return
         if self.used + len(found.cells) > self._limit:
             self._make_room()
         ends = np.cumsum(self._mixture.lengths[found.components])

@@ -11,7 +11,6 @@ from dpmbias.data import ClassWords, Dataset, Sample
 from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._training.positives import LATENT_INTERVAL, PositiveBox
-from dpmbias.metrics import iou
 
 _log = logging.getLogger(__name__)
 
@@ -83,13 +82,11 @@ def place_positives(
         for index in np.flatnonzero(~image.ignored):
             box, group, size = image.objects[index], next(group_of), image.sample.size
             geometry = features.layout(size, LATENT_INTERVAL)
-            places = mixture.placements(box, size, geometry, features.candidate_overlap)
-            windows = mixture.windows(places, geometry.scales)
-            overlaps = iou(windows.clip(0, size * 2), box[None])[:, 0]
+            places, overlaps = mixture.placements(box, size, geometry, features.candidate_overlap)
             tally["boxes"] += 1
             if overlaps.max(initial=0) >= features.reach_overlap - 1e-9:
                 ids = image.dataset, image.number, group
-                image.positives.append(PositiveBox(box, *ids, places, windows, overlaps))
+                image.positives.append(PositiveBox(box, *ids, places, geometry.scales, overlaps))
             else:
                 image.ignored[index] = True
                 area = np.prod((box[2:] - box[:2]) * features.scale(size))

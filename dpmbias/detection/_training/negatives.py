@@ -5,19 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.detection import _boxes
+from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._mixture import Bank, Mixture
 from dpmbias.detection._training.cache import Negatives
-from dpmbias.features import Hits, Pyramid, Shortlist
+from dpmbias.features import Hits, Pyramid, Shortlist, unpadded
 
 _HARD_SCORE = -1.0
-_SHORTLIST_WITH_PARTS = 200
+_SHORTLIST, _SHORTLIST_WITH_PARTS = 100, 200  # the cascade's
 _SHORTLIST_PER_OBJECT = 12  # In a crowd, the objects themselves would fill it.
 _RANDOM_PER_IMAGE = 40
 _GROWTH, _FEWEST_IMAGES = 1.5, 24
 _SHARE_READ_AGAIN, _MOST_READ_AGAIN = 0.3, 300
 _BATCH_IMAGES = 200
 _KEY_STRIDES = np.array([1 << 50, 1 << 28, 1 << 6, 2, 1])
+_NO_NEGATIVES = Negatives(*np.empty((4, 0), np.int64))
 
 
 def schedule(images: int, rounds: int, seed: int) -> list[np.ndarray]:
@@ -62,9 +64,9 @@ class NegativeSearch:
         self, bank: Bank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Hits:
         """The highest-scoring local maxima that violate the margin, and are not `known`."""
-        count = max(_SHORTLIST_WITH_PARTS, _SHORTLIST_PER_OBJECT * len(self.objects))
-        shortlist = Shortlist(count) if self.mixture.parts else None
-        hits = bank.scan(pyramid, _HARD_SCORE, peaks=True, shortlist=shortlist)
+        hits = bank.scan(pyramid, _HARD_SCORE, peaks=True, shortlist=self._shortlist())
+        if not len(hits.scores):
+            return hits
         hits = self._clear(hits, image, pyramid)
         if known is not None:
             keys = self._keys(hits.places, pyramid)
@@ -88,8 +90,16 @@ class NegativeSearch:
         return self.cut(self._clear(hits, image, pyramid), pyramid)
 
     def cut(self, hits: Hits, pyramid: Pyramid) -> Negatives:
+        if not len(hits.scores):
+            return _NO_NEGATIVES
         cells, components = self.mixture.cut(hits, pyramid), hits.places[:, 3]
         return Negatives(cells, components, self._keys(hits.places, pyramid), hits.scores)
+
+    def _shortlist(self) -> Shortlist | None:
+        if not isinstance(self.mixture.features, HogMap):
+            return None
+        least = _SHORTLIST_WITH_PARTS if self.mixture.parts else _SHORTLIST
+        return Shortlist(max(least, _SHORTLIST_PER_OBJECT * len(self.objects)))
 
     def _clear(self, hits: Hits, image: LazyImage, pyramid: Pyramid) -> Hits:
         if not len(self.objects):
@@ -100,5 +110,4 @@ class NegativeSearch:
 
     def _keys(self, places: np.ndarray, pyramid: Pyramid) -> np.ndarray:
         """One number for each window, whatever the pyramid's padding."""
-        corner = np.array([0, *pyramid.padding, 0, 0])
-        return (places - corner) @ _KEY_STRIDES + (self.turn << 59)
+        return unpadded(places, pyramid) @ _KEY_STRIDES + (self.turn << 59)

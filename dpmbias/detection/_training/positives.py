@@ -39,7 +39,7 @@ class PositiveBox:
     image: int
     group: int  # its component at the start
     places: np.ndarray  # the windows that it allows: level, row, column, component; unpadded
-    windows: np.ndarray  # their pixels
+    scales: np.ndarray  # of those levels
     overlaps: np.ndarray
 
     def latent(self, keep_group: bool) -> np.ndarray:
@@ -144,12 +144,15 @@ class Positives:
         ranks = np.arange(len(order)) - self._firsts[self._owners]
         chosen = order[np.lexsort((random.random(len(order)), ranks))[:most]]
         chosen = chosen[: _REGRESSION_WINDOWS_PER_BOX * len(self)]
-        windows = np.concatenate([positive.windows for positive in self.boxes])
+        counts = [len(positive.scales) for positive in self.boxes]
+        places = np.concatenate([positive.places for positive in self.boxes])
+        places[:, 0] += (np.cumsum(counts) - counts)[self._owners]  # into all of their scales
+        scales = np.concatenate([positive.scales for positive in self.boxes])
         boxes = np.array([positive.box for positive in self.boxes])
         for component, length in enumerate(self._mixture.lengths):
             its = chosen[self._window_components[chosen] == component]
             mirrored, owners = scores[its].argmax(axis=1), self._owners[its]
-            changes = targets(windows[its], boxes[owners])
+            changes = targets(self._mixture.windows(places[its], scales), boxes[owners])
             changes[mirrored > 0, 0] *= -1
             yield self._cut(its, mirrored).reshape(-1, length), changes, self.images[owners]
 

@@ -39,23 +39,24 @@ INLINE void vote(const float *magnitude, const uint16_t *slot, int cell, float d
     }
 }
 
-/* Finish the row of histograms above a row of quads and start the one below. */
-static void gather(const float *quads, int cells, float *above, float *below) {
-    for (int bin = 0; bin < BINS; bin += 4) {
-        float4 upper_right = {0}, lower_right = {0};
-        for (int x = 0; x <= cells; x++) {
-            const float *p = quads + (ptrdiff_t)x * QUAD + 4 * bin;
+/* Finish the row of histograms above a row of quads and start the one below. The quads are emptied. */
+static void gather(float *quads, int cells, float *above, float *below) {
+    float4 upper_right[BINS / 4] = {0}, lower_right[BINS / 4] = {0};
+    for (int x = 0; x <= cells; x++, quads += QUAD) {
+        UNROLL for (int k = 0; k < BINS / 4; k++) {
+            const float *p = quads + 16 * k;
             float4 a = load4(p), b = load4(p + 4), c = load4(p + 8), d = load4(p + 12);
             float4 upper_ab = SHUFFLE4(a, b, 0, 4, 1, 5), upper_cd = SHUFFLE4(c, d, 0, 4, 1, 5);
             float4 lower_ab = SHUFFLE4(a, b, 2, 6, 3, 7), lower_cd = SHUFFLE4(c, d, 2, 6, 3, 7);
             if (x > 0) {
-                ptrdiff_t at = (ptrdiff_t)(x - 1) * FEATURES + bin;
-                store4(above + at, load4(above + at) + upper_right + SHUFFLE4(upper_ab, upper_cd, 0, 1, 4, 5));
-                store4(below + at, lower_right + SHUFFLE4(lower_ab, lower_cd, 0, 1, 4, 5));
+                ptrdiff_t at = (ptrdiff_t)(x - 1) * FEATURES + 4 * k;
+                store4(above + at, load4(above + at) + upper_right[k] + SHUFFLE4(upper_ab, upper_cd, 0, 1, 4, 5));
+                store4(below + at, lower_right[k] + SHUFFLE4(lower_ab, lower_cd, 0, 1, 4, 5));
             }
-            upper_right = SHUFFLE4(upper_ab, upper_cd, 2, 3, 6, 7);
-            lower_right = SHUFFLE4(lower_ab, lower_cd, 2, 3, 6, 7);
+            upper_right[k] = SHUFFLE4(upper_ab, upper_cd, 2, 3, 6, 7);
+            lower_right[k] = SHUFFLE4(lower_ab, lower_cd, 2, 3, 6, 7);
         }
+        UNROLL for (int i = 0; i < QUAD; i += LANES) store(quads + i, in_register((vfloat){0}));
     }
 }
 
@@ -127,7 +128,6 @@ int KERNEL(hog_cells)(const Planes *in, int cell, float *out, ptrdiff_t out_pitc
         const int done = quad_row - 1, now = quad_row % 2, before = 1 - now;
         float *finished = histograms + (done + 3) % 3 * row_size;
         gather(quads, cells, finished, histograms + quad_row % 3 * row_size);
-        memset(quads, 0, quad_count * QUAD * sizeof(float));
         if (done >= 0) add_unsigned(finished, cells, energy + now * line);
         if (done >= 1) block_norms(energy + before * line, energy + now * line, cells - 1, norms + now * line);
         if (done >= 2)

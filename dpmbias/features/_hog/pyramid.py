@@ -140,6 +140,16 @@ def layout(
     return Layout(cell_size, interval, finer_octave, *arrays, shift, enlarged)
 
 
+def unpadded(places: np.ndarray, pyramid: Pyramid) -> np.ndarray:
+    """`places` as in `Hits`, but counted from each level's first cell of the image."""
+    return places - _first_cell(*pyramid.padding)
+
+
+@lru_cache(maxsize=64)
+def _first_cell(row: int, column: int) -> np.ndarray:
+    return np.array([0, row, column, 0, 0], np.int32)
+
+
 def coarsest_levels(pyramid: Pyramid, count: int) -> Pyramid:
     """The last `count` levels, as a pyramid on the same memory."""
     if count == len(pyramid):

@@ -307,10 +307,10 @@ cdef inline int64_t position(const int[:, :] places, ptrdiff_t i) noexcept nogil
              | places[i, ROW]) << ROW_BITS) + places[i, COLUMN]
 
 
-def best_at_each_position(const int[:, :] places, const float[:] scores, bint peaks):
-    """The indices of each position's first best hit; with `peaks`, if no neighbour is better.
+def best_at_each_position(const int[:, :] places, const float[:] scores, float least, bint peaks):
+    """The indices of each position's first best hit, if it scores `least`.
 
-    The hits are in order of component, level, row and column.
+    With `peaks`, no neighbour may be better. The hits are in order of component, level, row and column.
     """
     result = np.empty(places.shape[0], np.int64)
     cdef int64_t[::1] kept = result
@@ -320,6 +320,8 @@ def best_at_each_position(const int[:, :] places, const float[:] scores, bint pe
     cdef bint beaten
     with nogil:
         for i in range(total):
+            if not scores[i] >= least:
+                continue
             own, beaten = position(places, i), False
             for row in range(1 - peaks, 2 + peaks):
                 middle = own + (row - 1) * (1 << ROW_BITS)

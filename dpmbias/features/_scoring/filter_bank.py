@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -27,17 +28,25 @@ class Hits:
 
     def best(self, count: int) -> "Hits":
         """The `count` highest scores, best first; equal ones stay in their order."""
-        candidates = np.arange(len(self.scores))
-        if count < len(candidates):
-            candidates = np.flatnonzero(self.scores >= np.partition(self.scores, -count)[-count])
-        return self.take(candidates[np.argsort(-self.scores[candidates], kind="stable")[:count]])
+        if len(self.scores) <= 2 * count:
+            return self.take((-self.scores).argsort(kind="stable")[:count])
+        candidates = np.flatnonzero(self.scores >= np.partition(self.scores, -count)[-count])
+        return self.take(candidates[(-self.scores[candidates]).argsort(kind="stable")[:count]])
 
-    def best_at_each_position(self, peaks: bool) -> "Hits":
-        """Of hits in order of component, level, row and column; with `peaks`, local maxima only."""
-        return self.take(_scan.best_at_each_position(self.places, self.scores, peaks))
+    def best_at_each_position(self, least: float, peaks: bool) -> "Hits":
+        """Of hits in order of component, level, row and column, those that score `least`.
+
+        With `peaks`, local maxima only.
+        """
+        return self.take(_scan.best_at_each_position(self.places, self.scores, least, peaks))
 
 
 _NO_HITS = Hits(np.empty((0, 5), np.int32), np.empty(0, np.float32))
+
+
+def position_order(places: np.ndarray) -> np.ndarray:
+    """By component, level, row and column."""
+    return np.lexsort(places.T[[2, 1, 0, 3]])
 
 
 class FilterBank:
@@ -59,6 +68,7 @@ class FilterBank:
     ) -> None:
         self._overhangs = overhangs.tolist()
         self._templates, self._intercepts = templates, intercepts
+        self._alternatives = len(templates[0])
         self._filters = [
             filters_of(stack, its, signed=signed)
             for stack, its in zip(templates, intercepts, strict=True)
@@ -66,8 +76,10 @@ class FilterBank:
 
     @cached_property
     def _cascade(self) -> Cascade:
-        pairs = zip(self._templates, self._intercepts, strict=True)
-        return Cascade([Star(root, offset) for (root,), (offset,) in pairs], self._overhangs)
+        """A star for each alternative of each component."""
+        roots, intercepts = chain(*self._templates), chain(*self._intercepts)
+        overhangs = [each for each in self._overhangs for _ in range(self._alternatives)]
+        return Cascade(list(map(Star, roots, intercepts)), overhangs)
 
     def scan(
         self,
@@ -82,14 +94,18 @@ class FilterBank:
 
         With `peaks`, only those that score no less than their eight neighbours. If any may pass,
         so do those within `rivals` of the threshold. On HOG, 8-bit estimates pick the positions
-        that are worth an exact score; or, for one alternative, the cascade picks a `shortlist`.
+        that are worth an exact score; or the cascade picks a `shortlist`.
         """
         if shortlist is not None:
             places = self._cascade.candidates(pyramid, threshold - rivals, shortlist)
-            hits = Hits(places, self.responses(pyramid, places)[:, 0])
-            if not (hits.scores >= threshold).any():
+            if self._alternatives > 1:
+                places[:, 3] //= self._alternatives
+                places = places.take(position_order(places), axis=0)
+            scores = self.responses(pyramid, places)
+            hits = Hits(places, scores.max(axis=1) if self._alternatives > 1 else scores[:, 0])
+            if rivals and not (hits.scores >= threshold).any():
                 return _NO_HITS
-            return hits.take(hits.scores >= threshold - rivals).best_at_each_position(peaks)
+            return hits.best_at_each_position(threshold - rivals, peaks)
         levels = levels_of(pyramid)
         pairs = zip(self._filters, self._overhangs, strict=True)
         maps = [_scan.ScoreMaps(levels, filters, *overhang) for filters, overhang in pairs]
@@ -101,8 +117,7 @@ class FilterBank:
 
     def responses(self, pyramid: Pyramid, places: np.ndarray) -> np.ndarray:
         """n × k: the score of each alternative at `places`, on the side that each place names."""
-        first = self._filters[0]
-        scores = np.empty((len(places), first.count // first.sides), np.float32)
+        scores = np.empty((len(places), self._alternatives), np.float32)
         levels = levels_of(pyramid)
         for component, filters in enumerate(self._filters):
             _scan.responses(levels, filters, places, component, scores)

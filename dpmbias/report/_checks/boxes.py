@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from statistics import NormalDist
 
 import numpy as np
 
@@ -60,21 +61,31 @@ def box_statistics(plan: Plan) -> Content:
 
 def _widest_gap(measure: str, values: dict[str, np.ndarray]) -> Content:
     """The two datasets furthest apart, if a Bonferroni-corrected rank test confirms it."""
-    from scipy.stats import mannwhitneyu
-
     middle = np.mean if measure == "count" else np.median
     typical = {name: float(middle(column)) for name, column in values.items()}
     low, *_, high = sorted(typical, key=typical.__getitem__)
-    test = mannwhitneyu(values[high], values[low], alternative="greater")
-    separation = test.statistic / len(values[high]) / len(values[low])
+    separation, p_value = _rank_test(values[high], values[low])
     comparisons = len(BOX_MEASURES) * len(values) * (len(values) - 1)
     (claim, numbers), ratio = _SENTENCES[measure], typical[high] / typical[low]
     sentence = numbers.format(typical[high], typical[low])
     # Thousands of boxes can confirm a gap that is too small to matter, or even to print.
     shows = ratio >= _LEAST_RATIO and sentence != numbers.format(typical[low], typical[high])
-    if shows and test.pvalue < _FALSE_ALARMS / comparisons and separation >= _LEAST_SEPARATION:
+    if shows and p_value < _FALSE_ALARMS / comparisons and separation >= _LEAST_SEPARATION:
         text = f"{claim} in {high} than in {low}: {sentence}."
         yield Finding(f"box {measure}", "note", text, ratio, f"{ratio:.1f}×", "boxes", (high, low))
+
+
+def _rank_test(high: np.ndarray, low: np.ndarray) -> tuple[float, float]:
+    """Mann and Whitney's U as a share of all pairs, and its one-sided p by the normal curve.
+
+    SciPy's takes over a second to import.
+    """
+    _, which, ties = np.unique(np.r_[high, low], return_inverse=True, return_counts=True)
+    ranks, count, pairs = ties.cumsum() - (ties - 1) / 2, len(which), len(high) * len(low)
+    u = ranks[which[: len(high)]].sum() - len(high) * (len(high) + 1) / 2
+    variance = pairs / 12 * (count + 1 - (ties**3.0 - ties).sum() / count / (count - 1))
+    p_value = NormalDist(u - 0.5, variance**0.5).cdf(pairs / 2) if len(ties) > 1 else 1
+    return u / pairs, p_value
 
 
 def tightness(comparison: Comparison, seed: int, known: set[tuple[str, str]]) -> Content:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dpmbias.curation import Found, MissingLabels, confidence, find_missing_labels, is_backed
 from dpmbias.data import Sample
-from dpmbias.detection import Detections, Detector, detect_together
+from dpmbias.detection import HOG, Detections, Detector, detect_together
 from dpmbias.report._checks.suspects import SuspectList, suspect_evidence
 from dpmbias.report._findings import Content, Finding, LabelGap, Level, counted, listed
 from dpmbias.report._models import Comparison
@@ -17,6 +17,7 @@ _LEAST_SHARE = 0.1
 _LEAST_COUNT = 3
 _LEAST_RATE = 0.5
 _PER_IMAGE = 200
+_HOG_INTERVAL = 5  # levels an octave: enough for confident detections, which give no AP
 _FEW = 100
 """Added to the confident detections, so that a handful of cases does not lead the report."""
 
@@ -126,7 +127,9 @@ def _search_unlabelled(plan: Plan, comparison: Comparison, name: str) -> Missing
 
 
 def _detect(plan: Plan, models: list[Detector], samples: Sequence[Sample]) -> list[Found]:
-    answers = detect_together([(model, WORLD) for model in models], samples, n_jobs=plan.n_jobs)
+    asked = [(model, WORLD) for model in models]
+    interval = _HOG_INTERVAL if models[0].features == HOG else None
+    answers = detect_together(asked, samples, n_jobs=plan.n_jobs, interval=interval)
     read = {sample: answer for sample, answer in zip(samples, answers, strict=True) if answer}
     return [_best({sample: its[k] for sample, its in read.items()}) for k in range(len(models))]
 
