@@ -24,7 +24,8 @@ def vector_paths() -> dict[str, list[str]]:
     if "x86_64" in target and "arm64" not in target:
         avx2 = ["-mavx2", "-mfma"]
         avx512 = [*avx2, "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=256"]
-        return {"portable": [], "avx2": avx2, "avx512": avx512}
+        vnni = [*avx512, "-mavx512vnni"]
+        return {"portable": [], "avx2": avx2, "avx512": avx512, "avx512vnni": vnni}
     return {"portable": []}
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dpmbias as db
-from dpmbias.features import Shortlist, Star, vector_paths
+from dpmbias.features import FilterBank, Shortlist, Star, StarBank, vector_paths
 from dpmbias.features._scoring.cascade import Cascade
 
 
@@ -17,14 +17,20 @@ def outputs(width):
     stars = Star(root, 0), Star(root, 0, parts, anchors, np.full((2, 4), 0.05))
     shortlists = [Cascade([s], [(1, 1)]).candidates(pyramid, -np.inf, Shortlist(40)) for s in stars]
     assert all(len(places) >= 20 for places in shortlists)
-    return [db.hog(image), db.hog(image / 255), *pyramid.levels, *shortlists]
+    overhang = np.array([[1, 1]])
+    banks = FilterBank([root[None]], [[0]], overhang), StarBank([[stars[1]]], overhang, (2, 2))
+    hits = [banks[0].scan(pyramid, 0), banks[1].scan(pyramid, -np.inf, shortlist=Shortlist(40))]
+    searched = [hits[0].scores, hits[1].scores, hits[1].moves]
+    return [db.hog(image), db.hog(image / 255), *pyramid.levels, *shortlists, *searched]
 
 
-@pytest.mark.skipif("avx512" not in vector_paths(), reason="this CPU has no AVX-512")
+@pytest.mark.parametrize("path", ["avx512", "avx512vnni"])
 @pytest.mark.parametrize("width", [63, 64, 65, 66, 129, 301])
-def test_avx512_gives_the_bits_of_avx2(width, monkeypatch):
+def test_avx512_gives_the_bits_of_avx2(path, width, monkeypatch):
+    if path not in vector_paths():
+        pytest.skip(f"this CPU cannot run {path}")
     monkeypatch.setenv("DPMBIAS_VECTOR_PATH", "avx2")
     expected = outputs(width)
-    monkeypatch.setenv("DPMBIAS_VECTOR_PATH", "avx512")
+    monkeypatch.setenv("DPMBIAS_VECTOR_PATH", path)
     for found, wanted in zip(outputs(width), expected, strict=True):
         np.testing.assert_array_equal(found, wanted)

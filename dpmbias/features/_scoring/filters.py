@@ -1,8 +1,8 @@
 """Templates and pyramids as the kernels take them.
 
 A HOG template also gets an 8-bit form, whose estimates rule most positions out. Each pair of
-channels is summed over the window in 16 bits, with its own step: the finest at which no HOG can
-overflow that sum.
+channels is summed over the window in 16 bits. Two pairs share a step, since VNNI sums them as one:
+the finest at which no HOG can overflow either sum.
 """
 
 from typing import NamedTuple
@@ -55,6 +55,7 @@ def rounded_weights(taps: np.ndarray) -> Rounded:
     largest = np.abs(taps).max(axis=1).reshape(len(taps), -1, 2).max(axis=2)
     steps = np.maximum(by_pair(np.abs(taps)) / _SUM_RANGE, largest / _LARGEST_WEIGHT) + 1e-12
     while True:
+        steps = steps.reshape(len(taps), -1, 2).max(axis=2).repeat(2, axis=1)
         units = steps.max(axis=1) / _MOST_MULTIPLES
         multiples = np.ceil(steps / units[:, None])
         channel_steps = (multiples * units[:, None]).repeat(2, axis=1)[:, None]

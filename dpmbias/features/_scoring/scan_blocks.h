@@ -34,12 +34,33 @@ INLINE void exact_block(const View *view, const Filter *filter, int y, int x, co
  * of a cell's pairs, so the window is walked once for each such share: the one from `pair` on. */
 #define EACH_SHARE(pair) _Pragma("GCC unroll 1") for (int pair = 0; pair < CHANNEL_PAIRS; pair += SHORTS)
 
-INLINE vushort first_sums(const Filter *filter, int pair) {
-    return load_shorts((const uint16_t *)filter->starts + pair);
+INLINE vshort starts_from(const Filter *filter, int pair) {
+    return (vshort)load_shorts((const uint16_t *)filter->starts + pair);
 }
 
-INLINE vfloat weighted(vushort sums, const Filter *filter, int pair) {
-    return to_float(short_products((vshort)sums, (vshort)load_shorts((const uint16_t *)filter->multiples + pair)));
+INLINE vshort multiples_from(const Filter *filter, int pair) {
+    return (vshort)load_shorts((const uint16_t *)filter->multiples + pair);
 }
+
+#ifdef __AVX512VNNI__
+/* One instruction sums two pairs in 32 bits. They share a multiple, so the estimate is the same. */
+typedef vint Sums;
+INLINE Sums first_sums(const Filter *filter, int pair) {
+    return short_products(starts_from(filter, pair), (vshort){0} + 1);
+}
+INLINE Sums add_cell(Sums sums, vbyte cell, vbyte taps) {
+    return (Sums)in_register((vfloat)_mm256_dpbusd_epi32((__m256i)sums, (__m256i)cell, (__m256i)taps));
+}
+INLINE vfloat weighted(Sums sums, const Filter *filter, int pair) {
+    return to_float(sums * ((vint)multiples_from(filter, pair) >> 16));
+}
+#else
+typedef vushort Sums;
+INLINE Sums first_sums(const Filter *filter, int pair) { return (Sums)starts_from(filter, pair); }
+INLINE Sums add_cell(Sums sums, vbyte cell, vbyte taps) { return add_byte_products(sums, cell, taps); }
+INLINE vfloat weighted(Sums sums, const Filter *filter, int pair) {
+    return to_float(short_products((vshort)sums, multiples_from(filter, pair)));
+}
+#endif
 
 #endif

@@ -16,7 +16,7 @@ INLINE void estimate_windows(const uint8_t *const *windows, ptrdiff_t pitch, con
     const ptrdiff_t width = sides->columns * FEATURES, length = sides->rows * width;
     float4 totals[WINDOWS / 2] = {0};
     EACH_SHARE(pair) {
-        vushort sum[WINDOWS][2];
+        Sums sum[WINDOWS][2];
         UNROLL for (int i = 0; i < 2 * WINDOWS; i++) sum[i / 2][i % 2] = first_sums(sides + i % 2, pair);
         const int8_t *taps = sides->bytes + 2 * pair;
         for (ptrdiff_t row = 2 * pair; row < sides->rows * pitch; row += pitch)
@@ -24,8 +24,8 @@ INLINE void estimate_windows(const uint8_t *const *windows, ptrdiff_t pitch, con
                 const vbyte plain = hold_bytes(taps), mirrored = hold_bytes(taps + length);
                 UNROLL for (int i = 0; i < WINDOWS; i++) {
                     const vbyte cell = hold_bytes(windows[i] + at);
-                    sum[i][0] = add_byte_products(sum[i][0], cell, plain);
-                    sum[i][1] = add_byte_products(sum[i][1], cell, mirrored);
+                    sum[i][0] = add_cell(sum[i][0], cell, plain);
+                    sum[i][1] = add_cell(sum[i][1], cell, mirrored);
                 }
             }
         UNROLL for (int i = 0; i < WINDOWS; i += 2)

@@ -12,7 +12,7 @@ static void estimate_block(const View *view, const Filter *part, int y, int x, f
     const ptrdiff_t width = part->columns * FEATURES, row = view->pitch;
     float4 totals[HIGH] = {0};
     EACH_SHARE(pair) {
-        vushort sum[HIGH][WIDE];
+        Sums sum[HIGH][WIDE];
         UNROLL for (int i = 0; i < HIGH * WIDE; i++) sum[i / WIDE][i % WIDE] = first_sums(part, pair);
         const int8_t *taps = part->bytes + 2 * pair;
         for (int dy = 0; dy < part->rows; dy++) {
@@ -21,7 +21,7 @@ static void estimate_block(const View *view, const Filter *part, int y, int x, f
                 const vbyte tap = hold_bytes(taps);
                 UNROLL for (int i = 0; i < HIGH; i++)
                     UNROLL for (int j = 0; j < WIDE; j++)
-                        sum[i][j] = add_byte_products(sum[i][j], load_bytes(cells + i * row + j * FEATURES), tap);
+                        sum[i][j] = add_cell(sum[i][j], load_bytes(cells + i * row + j * FEATURES), tap);
             }
         }
         UNROLL for (int i = 0; i < HIGH; i++)

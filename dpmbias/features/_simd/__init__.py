@@ -6,7 +6,7 @@ from dpmbias._errors import InputError
 from dpmbias.features._simd._cpu import path_count
 
 _OVERRIDE = "DPMBIAS_VECTOR_PATH"
-_PATHS = ("portable", "avx2", "avx512")[: path_count()]
+_PATHS = ("portable", "avx2", "avx512", "avx512vnni")[: path_count()]
 
 
 def vector_paths() -> tuple[str, ...]:
