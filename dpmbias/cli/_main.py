@@ -1,5 +1,6 @@
 """The `dpmbias` group. Each command lives in its own module, imported only when it runs."""
 
+import gc
 import importlib
 import logging
 import warnings
@@ -78,6 +79,7 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def main(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        gc.set_threshold(50_000)  # A dataset is many objects that live on, and few are in cycles.
         with guarded_stdout():
             return super().main(*arguments, **options)
 
