@@ -6,6 +6,7 @@ from hypothesis import example, given, settings, strategies as st
 from scipy.ndimage import zoom
 
 import dpmbias as db
+from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE
 from dpmbias.features import FilterBank, Shortlist, Star, StarBank
 from dpmbias.features._scoring.principal_axes import AXES
 
@@ -44,6 +45,7 @@ def random_bank(shape, with_parts, extra_padding=0):
 )
 @example((5, 9), (140, 330), True)
 @example((9, 5), (200, 290), False)
+@example((2, MAX_TEMPLATE_SIDE), (140, 900), False)
 def test_a_model_on_the_axes_loses_no_strong_peak(shape, size, with_parts):
     bank, padding = random_bank(shape, with_parts)
     pyramid = db.hog_pyramid(clouds(*size), 2, padding=padding, finer_octave=with_parts)
@@ -71,6 +73,35 @@ def test_the_padding_that_another_class_needs_changes_nothing(with_parts):
         hits = bank.scan(pyramid, -np.inf, shortlist=Shortlist(60))
         results.append(np.column_stack([hits.places - [0, *padding, 0, 0], hits.scores]))
     np.testing.assert_array_equal(*results)
+
+
+def test_a_shortlist_of_several_templates_scores_the_best_of_them():
+    random, overhangs = np.random.default_rng(2), np.array([[1, 1], [1, 1]])
+    templates = [on_the_axes(random, 2, 4, 5), on_the_axes(random, 2, 6, 3)]
+    bank = FilterBank(templates, [[0.1, 0], [0, 0.1]], overhangs)
+    pyramid = db.hog_pyramid(clouds(160, 200), 2, padding=1)
+    every = bank.scan(pyramid, -np.inf)
+    found = bank.scan(pyramid, -np.inf, shortlist=Shortlist(80))
+    assert set(bank.responses(pyramid, found.places).argmax(axis=1)) == {0, 1}
+    assert len(np.unique(found.places[:, :4], axis=0)) == len(found.scores) > 60
+    assert found.scores.max() == pytest.approx(every.scores.max(), abs=1e-5)
+    exact = dict(zip(map(tuple, every.places), every.scores, strict=True))
+    expected = [exact.get(tuple(place), np.nan) for place in found.best(20).places]
+    np.testing.assert_allclose(found.best(20).scores, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("intercept", [-30, 0, 30])
+def test_the_shortlist_has_its_length_however_far_the_scores_lie_from_zero(intercept):
+    root = on_the_axes(np.random.default_rng(1), 1, 5, 5)
+    pyramid = db.hog_pyramid(clouds(200, 300), 2, padding=1)
+    found, usual = (
+        FilterBank([root], [[each]], np.array([[1, 1]])).scan(
+            pyramid, -np.inf, shortlist=Shortlist(20)
+        )
+        for each in (intercept, 0.3)
+    )
+    assert len(found.scores) == 20
+    np.testing.assert_array_equal(found.places, usual.places)
 
 
 def test_a_crowd_of_likely_objects_outgrows_the_shortlist():

@@ -4,11 +4,11 @@
 import numpy as np
 
 from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, floorf
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t
 from libc.stdlib cimport calloc, free, realloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 cdef extern from "cascade.h" nogil:
     """
@@ -21,6 +21,7 @@ cdef extern from "cascade.h" nogil:
     enum:
         FEATURES
         AXIS_PAIRS
+        MOST_COLUMNS
         REACH
         SLACK
 
@@ -57,24 +58,27 @@ cdef enum:
 
 cdef enum:
     WIDEST_VECTOR = 16  # floats
+    BINS = 4096  # of a histogram of scores, around zero
+    BINS_PER_UNIT = 256
 
 cdef struct Hit:
     int level, row, column, component, mirrored
     float score
 
 cdef struct Best:
-    # Hits as they are found, and a heap of the `wanted` highest scores so far, lowest first.
-    # A score is in the heap as `sure` at most, so that every hit above that is kept.
+    # Hits as they are found, and a histogram of their scores. The `bar` is the edge of the highest
+    # bin that has the `wanted` count `above` it. A score counts as `sure` at most, so the bar stays
+    # under that.
     Hit *hits
-    float *heap
-    ptrdiff_t count, capacity, wanted
-    float sure
+    ptrdiff_t count, capacity, wanted, above
+    float sure, bar
+    int lowest_bin
+    int histogram[BINS]
 
 
 cdef int offer(Best *best, Hit hit) noexcept nogil:
     cdef Hit *larger
-    cdef ptrdiff_t parent = 0, child = 1
-    if not hit.score > best.heap[0]:
+    if not hit.score >= best.bar:
         return 0
     if best.count == best.capacity:
         larger = <Hit *>realloc(best.hits, (2 * best.capacity + 2048) * sizeof(Hit))
@@ -82,15 +86,37 @@ cdef int offer(Best *best, Hit hit) noexcept nogil:
             return -1
         best.hits, best.capacity = larger, 2 * best.capacity + 2048
     best.hits[best.count] = hit
-    best.count += 1
-    hit.score = min(hit.score, best.sure)
-    while child < best.wanted:  # The heap ends in an infinity.
-        child += best.heap[child + 1] < best.heap[child]
-        if best.heap[child] >= hit.score:
-            break
-        best.heap[parent], parent, child = best.heap[child], child, 2 * child + 1
-    best.heap[parent] = hit.score
+    best.count, best.above = best.count + 1, best.above + 1
+    cdef float bin = floorf(min(hit.score, best.sure) * BINS_PER_UNIT) + BINS // 2
+    best.histogram[<int>min(max(bin, 0), BINS - 1)] += 1
+    while best.above - best.histogram[best.lowest_bin] >= best.wanted:
+        best.above -= best.histogram[best.lowest_bin]
+        best.lowest_bin += 1
+        best.bar = <float>(best.lowest_bin - BINS // 2) / BINS_PER_UNIT
     return 0
+
+
+cdef object best_places(const Best *best):
+    """In the order found. Of equal scores at the bar, the first are kept."""
+    cdef float[::1] scores = np.empty(best.above, np.float32)
+    cdef int[:, ::1] places = np.empty((best.above, 5), np.int32)
+    cdef ptrdiff_t i, count = 0, ties = best.wanted
+    cdef float bar = best.bar
+    if best.above > best.wanted:
+        for i in range(best.count):
+            if best.hits[i].score >= bar:
+                scores[count], count = min(best.hits[i].score, best.sure), count + 1
+        scores.base.partition(count - best.wanted)
+        bar = scores[count - best.wanted]
+        for i in range(count - best.wanted, count):
+            ties -= scores[i] > bar
+    count = 0
+    for i in range(best.count):
+        ties -= best.hits[i].score == bar
+        if best.hits[i].score > bar or best.hits[i].score == bar and ties >= 0:
+            memcpy(&places[count, 0], best.hits + i, 5 * sizeof(int))
+            count += 1
+    return places.base[:count]
 
 
 cdef struct Level:
@@ -199,9 +225,11 @@ cdef class Simplified:
         if self.filters == NULL:
             raise MemoryError()
         for k, each in enumerate(filters):
+            if each.columns > MOST_COLUMNS:
+                raise ValueError("a filter is too wide for the cascade")
             taps = each.taps
             self.filters[k].taps, self.filters[k].unit = &taps[0, 0, 0, 0], each.unit
-            self.filters[k].rows, self.filters[k].columns = taps.shape[0], taps.shape[2]
+            self.filters[k].rows, self.filters[k].columns = taps.shape[2], each.columns
             self.filters[k].pairs = taps.shape[1]
             self.filters[k].starts[0], self.filters[k].starts[1] = each.starts
         if self.parts and (anchors.min() < 0 or anchors[..., 1].max() > 2 * self.filters.columns):
@@ -254,7 +282,7 @@ cdef class Simplified:
                     sides[side] = <float *>s.scores[side].values + y * s.scores[0].pitch
                 for k in range(near_peaks(
                         levels.path, sides[0], sides[1], s.scores[0].pitch, s.scores[0].columns,
-                        max(threshold - self.margin, best.heap[0]), self.tolerance, s.found)):
+                        max(threshold - self.margin, best.bar), self.tolerance, s.found)):
                     x, side = s.found[k] >> 1, s.found[k] & 1
                     if offer(best, Hit(level, top + y, left + x, component, side, sides[side][x])):
                         return -1
@@ -268,21 +296,17 @@ def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptr
     They are in order of star, level, row, column and side. Parts lie `interval` levels finer than their root.
     """
     cdef ptrdiff_t cells = levels.most_cells + SLACK, width = levels.most_columns + 2 * SLACK
-    wanted = max(1, min(wanted, 2 * len(stars) * levels.planes.shape[1]))
     cdef int16_t[::1] shorts = np.empty(2 * cells + 5 * width, np.int16)
-    cdef float[::1] floats = np.empty(2 * (cells + width) + wanted + 1, np.float32)
+    cdef float[::1] floats = np.empty(2 * (cells + width), np.float32)
     cdef int[::1] found = np.empty(2 * width, np.int32)
     cdef Scratch s
     s.responses, s.line, s.found = &shorts[0], &shorts[2 * cells + 2 * width], &found[0]
     s.scores[0].values, s.scores[1].values = &floats[width], &floats[cells + 2 * width]
-    cdef Best best = Best(NULL, &floats[2 * (cells + width)], 0, 0, wanted, sure)
-    cdef ptrdiff_t i, count = 0
-    for i in range(wanted):
-        best.heap[i] = -FLT_MAX  # above the maps' borders
-    best.heap[wanted] = INFINITY
+    cdef Best best
+    memset(&best, 0, sizeof(best))
+    best.wanted, best.sure, best.bar = max(wanted, 1), sure, -FLT_MAX  # above the maps' borders
 
     cdef Simplified star
-    cdef int[:, ::1] places
     cdef const Sides *last
     cdef int component, failed
     try:
@@ -295,11 +319,6 @@ def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptr
                 failed = star.offer_peaks(levels, component, interval, threshold, &s, &best)
             if failed:
                 raise MemoryError()
-        places = result = np.empty((best.count, 5), np.int32)
-        for i in range(best.count):
-            if best.hits[i].score >= best.heap[0]:
-                memcpy(&places[count, 0], best.hits + i, 5 * sizeof(int))
-                count += 1
-        return result[:count]
+        return best_places(&best)
     finally:
         free(best.hits)

@@ -2,6 +2,7 @@
  *
  * A projected cell is eight bytes, held as four planes of byte pairs, so that one vector holds a
  * pair of SHORTS neighbouring cells. Positions count along a level's rows, padding included.
+ * A mirror negates the first pair's axes, and leaves the others as they are.
  */
 #ifndef DPMBIAS_CASCADE_H
 #define DPMBIAS_CASCADE_H
@@ -13,6 +14,7 @@
 
 #define AXES 8
 #define AXIS_PAIRS (AXES / 2)
+#define MOST_COLUMNS 64
 #define SLACK 128 /* items that a kernel may read or write past the end of a plane or a map */
 
 typedef struct {
@@ -22,7 +24,7 @@ typedef struct {
 
 /* A filter and its mirror image on the axes. A response of theirs counts in `unit`s. */
 typedef struct {
-    const int32_t *taps; /* [row][pair][column][side]: two 8-bit weights, twice over */
+    const int32_t *taps; /* [column / 2][pair][row][column % 2]: two 8-bit weights, twice over */
     int rows, pairs, columns; /* It reads only the first `pairs` planes. */
     int16_t starts[2];
     float unit;

@@ -10,20 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.features._hog.hog import mirror_hog
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.features._scoring import _cascade
 from dpmbias.features._scoring.principal_axes import AXES, MEAN_CELL
 from dpmbias.features._simd import path_index
 
-# A projected cell holds the truncation feature, and seven coordinates that are zero outside the
-# image. Each x becomes the byte 40 x + 64.
-_STEPS, _ZERO = 40, 64
-_PROJECTION = np.zeros((33, 8), np.float32)
-_PROJECTION[:, 1:] = _STEPS * np.vstack([AXES, MEAN_CELL @ AXES, -MEAN_CELL @ AXES])
-_PROJECTION[31, 0] = _STEPS
+# A projected cell holds seven coordinates that are zero outside the image and, after the two that a
+# mirror negates, the truncation feature. Each x becomes the byte 40 x + 64.
+_STEPS, _ZERO, _NEGATED = 40, 64, 2
+_PROJECTION = np.vstack([AXES, MEAN_CELL @ AXES, -MEAN_CELL @ AXES])
+_PROJECTION = _STEPS * np.insert(_PROJECTION, _NEGATED, np.arange(33) == 31, axis=1)
 _PROJECTION[32] += _ZERO
-_OUTSIDE = np.array([_ZERO + _STEPS] + [_ZERO] * 7, np.uint8).view(np.uint16)
+_PROJECTION = _PROJECTION.astype(np.float32, "C")
+_OUTSIDE = (_ZERO + _STEPS * (np.arange(8) == _NEGATED)).astype(np.uint8).view(np.uint16)
 _ROOT_AXES, _PART_AXES = 7, 5
 _FARTHEST_CELL = 1.6  # from the mean
 _LARGEST_WEIGHT, _LARGEST_COST = 126, 8000
@@ -57,7 +56,8 @@ class Shortlist(NamedTuple):
 class ProjectedFilter(NamedTuple):
     """A side's response is about `mean + unit * (start + Σ taps * bytes)`, the sum in 16 bits."""
 
-    taps: np.ndarray  # int32, rows × pairs of axes × columns × sides: two weights, twice over
+    taps: np.ndarray  # int32, as in cascade.h
+    columns: int
     starts: list[int]
     unit: float
     mean: float
@@ -115,16 +115,20 @@ def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Simplified:
 
 def _projected_filter(template: np.ndarray, axes: int, limit: int) -> ProjectedFilter:
     """Its unit is the finest at which no HOG takes a response past `limit`."""
-    sides = np.array([template, mirror_hog(template)], np.float64)
-    usual = sides[..., :31] @ MEAN_CELL
-    outside, inside = sides[..., 31] - usual, sides[..., :31] @ AXES[:, :axes]
-    weights, norms = np.concatenate([outside[..., None], inside], 3), np.linalg.norm(inside, axis=3)
-    most = np.maximum(_FARTHEST_CELL * norms, abs(outside)).sum(axis=(1, 2)).max()
+    oriented = template[..., :31].astype(np.float64)
+    usual = oriented @ MEAN_CELL
+    outside, inside = template[..., 31] - usual, oriented @ AXES[:, :axes]
+    weights, norms = np.insert(inside, _NEGATED, outside, axis=2), np.linalg.norm(inside, axis=2)
+    most = np.maximum(_FARTHEST_CELL * norms, abs(outside)).sum()
     unit = max(most / limit, abs(weights).max() / _STEPS / _LARGEST_WEIGHT, 1e-20)
     # Each cell's rounding error is carried to the next, so errors cancel over even texture.
-    running = np.rint((weights / (unit * _STEPS)).reshape(2, -1, 1 + axes).cumsum(axis=1))
-    whole = np.diff(running, axis=1, prepend=0).astype(np.int8).reshape(*weights.shape[:3], -1, 2)
-    taps = np.tile(whole.transpose(1, 3, 2, 0, 4), 2).copy().view(np.int32)[..., 0]
-    starts = (-_ZERO * whole.sum(axis=(1, 2, 3, 4))).astype(np.int16).tolist()
-    left_out = np.square(sides[0, ..., :31]).sum() - np.square(norms[0]).sum()
-    return ProjectedFilter(taps, starts, unit, usual[0].sum(), max(left_out, 0))
+    running = np.rint((weights / (unit * _STEPS)).reshape(-1, 1 + axes).cumsum(axis=0))
+    rows, columns = template.shape[:2]
+    whole = np.zeros((rows, columns + columns % 2, 1 + axes), np.int8)
+    whole[:, :columns] = np.diff(running, axis=0, prepend=0).reshape(weights.shape)
+    pairs = whole.reshape(rows, -1, 2, (1 + axes) // 2, 2).transpose(1, 3, 0, 2, 4)
+    taps = np.tile(pairs, 2).copy().view(np.int32)[..., 0]
+    negated, kept = running[-1, :_NEGATED].sum(), running[-1, _NEGATED:].sum()
+    starts = (-_ZERO * np.array([kept + negated, kept - negated], int)).astype(np.int16).tolist()
+    left_out = np.square(oriented).sum() - np.square(norms).sum()
+    return ProjectedFilter(taps, columns, starts, unit, usual.sum(), max(left_out, 0))

@@ -5,38 +5,64 @@
 
 INLINE vbyte spread_tap(const int32_t *tap) { return (vbyte)in_register((vfloat)(*tap - (vint){0})); }
 
-/* Both sides at `vectors` x SHORTS positions. Sums may wrap on the way; the whole sum fits. */
-INLINE void respond_at(const Projected *level, const Sides *filter, ptrdiff_t first, const int vectors,
-                       int16_t *plain, int16_t *mirrored) {
-    vushort sums[6][2];
-    UNROLL for (int i = 0; i < 2 * vectors; i++) sums[i / 2][i % 2] = (vushort){0} + (uint16_t)filter->starts[i % 2];
-    const int32_t *taps = filter->taps;
-    for (int row = 0; row < filter->rows; row++)
-        _Pragma("GCC unroll 1") for (int pair = 0; pair < filter->pairs; pair++) {
-            const uint16_t *cells = level->cells + pair * level->plane + row * level->pitch + first;
-            _Pragma("GCC unroll 1") for (const uint16_t *end = cells + filter->columns; cells < end; cells++, taps += 2) {
-                const vbyte one = spread_tap(taps), other = spread_tap(taps + 1);
-                UNROLL for (int i = 0; i < vectors; i++) {
-                    const vbyte bytes = hold_bytes(cells + i * SHORTS);
-                    sums[i][0] = add_byte_products(sums[i][0], bytes, one);
-                    sums[i][1] = add_byte_products(sums[i][1], bytes, other);
-                }
-            }
+INLINE vshort load_signed(const int16_t *p) { return (vshort)load_shorts((const uint16_t *)p); }
+
+/* A filter's mirror image has the same columns in reverse order, but for the sign of the first pair
+ * of axes. So the products of each column are taken once, and each side adds them up at its own
+ * shifts. Sums may wrap on the way; a whole response fits. */
+enum { RUN = 384 }; /* positions whose column responses are held at once */
+typedef struct { vushort plain[RUN / SHORTS], mirrored[RUN / SHORTS]; } Column;
+
+INLINE void add_plane(const uint16_t *cells, ptrdiff_t pitch, const int32_t *taps, int rows, const int vectors,
+                      vushort sums[][2]) {
+    _Pragma("GCC unroll 1") for (const int32_t *end = taps + 2 * rows; taps < end; cells += pitch, taps += 2) {
+        const vbyte one = spread_tap(taps), other = spread_tap(taps + 1);
+        UNROLL for (int i = 0; i < vectors; i++) {
+            const vbyte bytes = hold_bytes(cells + i * SHORTS);
+            sums[i][0] = add_byte_products(sums[i][0], bytes, one);
+            sums[i][1] = add_byte_products(sums[i][1], bytes, other);
         }
-    UNROLL for (int i = 0; i < vectors; i++) {
-        store_shorts((uint16_t *)plain + first + i * SHORTS, sums[i][0]);
-        store_shorts((uint16_t *)mirrored + first + i * SHORTS, sums[i][1]);
+    }
+}
+
+/* Every column at `vectors` x SHORTS positions, from vector `at` of the run that starts at `cells`. */
+INLINE void respond_by_column(const Projected *level, const uint16_t *cells, const Sides *filter, int at,
+                              const int vectors, Column *columns) {
+    const int32_t *taps = filter->taps;
+    for (Column *two = columns; two < columns + filter->columns; two += 2) {
+        vushort sums[6][2];
+        UNROLL for (int i = 0; i < 2 * vectors; i++) sums[i / 2][i % 2] = (vushort){0};
+        _Pragma("GCC unroll 1") for (int pair = 0; pair < filter->pairs; pair++, taps += 2 * filter->rows) {
+            add_plane(cells + pair * level->plane + at * SHORTS, level->pitch, taps, filter->rows, vectors, sums);
+            if (pair == 0)
+                UNROLL for (int i = 0; i < 2 * vectors; i++) two[i % 2].mirrored[at + i / 2] = sums[i / 2][i % 2] << 1;
+        }
+        UNROLL for (int i = 0; i < 2 * vectors; i++) {
+            two[i % 2].plain[at + i / 2] = sums[i / 2][i % 2];
+            two[i % 2].mirrored[at + i / 2] = sums[i / 2][i % 2] - two[i % 2].mirrored[at + i / 2];
+        }
     }
 }
 
 void KERNEL(respond)(const Projected *level, const Sides *filter, ptrdiff_t count, int16_t *plain,
                      int16_t *mirrored) {
-    ptrdiff_t first = 0;
-    for (; first + 4 * SHORTS < count; first += 6 * SHORTS) respond_at(level, filter, first, 6, plain, mirrored);
-    for (; first < count; first += 2 * SHORTS) respond_at(level, filter, first, 2, plain, mirrored);
+    Column columns[MOST_COLUMNS + 1];
+    const int last = filter->columns - 1;
+    for (ptrdiff_t first = 0; first < count; first += RUN - last) {
+        const int length = count - first < RUN - last ? count - first : RUN - last;
+        int at = 0;
+        for (; (at + 4) * SHORTS < length + last; at += 6) respond_by_column(level, level->cells + first, filter, at, 6, columns);
+        for (; at * SHORTS < length + last; at += 2) respond_by_column(level, level->cells + first, filter, at, 2, columns);
+        for (int x = 0; x < length; x += SHORTS) {
+            vushort one = (vushort){0} + (uint16_t)filter->starts[0], other = (vushort){0} + (uint16_t)filter->starts[1];
+            const uint16_t *left = (uint16_t *)columns + x, *right = left + RUN + last;
+            for (int c = 0; c <= last; c++, left += 2 * RUN + 1, right += 2 * RUN - 1)
+                one += load_shorts(left), other += load_shorts(right);
+            store_shorts((uint16_t *)plain + first + x, one);
+            store_shorts((uint16_t *)mirrored + first + x, other);
+        }
+    }
 }
-
-INLINE vshort load_signed(const int16_t *p) { return (vshort)load_shorts((const uint16_t *)p); }
 
 void KERNEL(start_scores)(const Map *responses, float unit, float offset, const Map *scores) {
     for (int y = 0; y < scores->rows; y++) {
