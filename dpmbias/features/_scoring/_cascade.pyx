@@ -136,7 +136,9 @@ cdef class ProjectedLevels:
     cdef ptrdiff_t most_cells, most_columns  # of any map
 
     def __cinit__(self, int path, const float[::1] block, const int64_t[:, ::1] table, padding, gap,
-                  const float[:, ::1] axes, outside):
+                  const float[:, ::1] axes, const uint16_t[::1] outside):
+        cdef uint16_t *plane
+        cdef uint16_t pair
         cdef ptrdiff_t k, y, start, width, pitch = 0, total = 0
         cdef Level *level
         self.path, self.count = path, table.shape[0]
@@ -156,8 +158,12 @@ cdef class ProjectedLevels:
             width = pitch + self.gap_x + 2 * WIDEST_VECTOR
             self.most_columns = max(self.most_columns, width)
             self.most_cells = max(self.most_cells, (level.rows + 2 * self.gap_y + 2) * width)
-        self.planes = outside.repeat(total + self.gap_y * pitch + SLACK).reshape(AXIS_PAIRS, -1)
+        self.planes = np.empty((AXIS_PAIRS, total + self.gap_y * pitch + SLACK), np.uint16)
         with nogil:
+            for k in range(AXIS_PAIRS):
+                plane, pair = &self.planes[k, 0], outside[k]
+                for y in range(self.planes.shape[1]):
+                    plane[y] = pair
             for k in range(self.count):
                 level = self.levels + k
                 for y in range(level.rows):
