@@ -43,13 +43,13 @@ def against(checkout: Path, work: str, floor: float, rounds: int, *line: object)
 
 def training(data: Path, voc: Path, checkout: Path, out: Path) -> Iterator[Comparison]:
     line = "train", voc, "--class", "car", "-o", out / "car.npz"
-    yield against(checkout, "`train`, cars, the whole VOC2007", 1.5, 2, *line)
+    yield against(checkout, "`train`, cars, the whole VOC2007", 1.5, 3, *line)
 
 
 def audit(data: Path, voc: Path, checkout: Path, out: Path) -> Iterator[Comparison]:
     folders = [data / name for name in CAR_DATASETS]
     line = "audit", *folders, "--class", "car,car_side", "-o", out / "report.html"
-    yield against(checkout, "`audit`, the four car datasets", 2, 1, *line)
+    yield against(checkout, "`audit`, the four car datasets", 2, 3, *line)
 
 
 def classes(data: Path, voc: Path, checkout: Path, out: Path) -> Iterator[Comparison]:
