@@ -1,7 +1,7 @@
 """Average precision of HOG, parts and DINOv2, and what they cost. Needs `dpmbias[deep]`.
 
     python benchmarks/accuracy.py DATA [classes|transfer|sizes|thresholds|merging|cost|parts]...
-    python benchmarks/accuracy.py VOC2007 voc voc_parts
+    python benchmarks/accuracy.py VOC2007 voc voc_parts voc_cascade
 
 The first run spends about half a CPU-second an image on the network; later ones use the cache.
 """
@@ -23,6 +23,7 @@ from PIL import Image
 import dpmbias as db
 from dpmbias.detection._feature_maps.first_pass import store_maps
 from dpmbias.detection._feature_maps.network import NetworkInput
+from dpmbias.detection._training.negatives import NegativeSearch
 from dpmbias.features import Network
 from dpmbias.metrics import Ranking, match_detections
 
@@ -186,7 +187,23 @@ def voc_parts(folder: Path) -> Rows:
         model = db.Detector(names, components=3, parts=count).fit(dataset)
         aps = [result.ap for result in model.evaluate(dataset, metric="11-point")]
         (seconds,) = race({"": lambda m=model: list(m.predict_many(frames))}, 2).values()
-        yield [count, *aps, np.mean(aps), len(frames) / seconds]
+        yield [str(count), *aps, np.mean(aps), len(frames) / seconds]
+
+
+def voc_cascade(folder: Path) -> Rows:
+    """Mean all-point AP of the paper's five classes on VOC2007, by what the cascade does."""
+    dataset, names = db.load_dataset(folder), ["car", "person", "bird", "chair", "dog"]
+
+    def mean_ap(model: db.Detector, cascade: bool) -> str:
+        results = model.set_params(cascade=cascade).evaluate(dataset)
+        return f"{np.mean([result.ap for result in results]):.4f}"
+
+    yield ["seed", "nothing", "mining", "mining and detection"]
+    for seed in range(3):
+        with mock.patch.object(NegativeSearch, "_shortlist", return_value=None):
+            exact = db.Detector(names, seed=seed).fit(dataset)
+        usual = db.Detector(names, seed=seed).fit(dataset)
+        yield [str(seed), mean_ap(exact, False), mean_ap(usual, False), mean_ap(usual, True)]
 
 
 if __name__ == "__main__":
@@ -199,7 +216,7 @@ if __name__ == "__main__":
         cost,
         parts,
     ]
-    by_name = {table.__name__: table for table in (*tables, voc, voc_parts)}
+    by_name = {table.__name__: table for table in (*tables, voc, voc_parts, voc_cascade)}
     for table in [by_name[name] for name in sys.argv[2:]] or tables:
         print(f"\n{table.__doc__}\n")
         for row in table(Path(sys.argv[1])):

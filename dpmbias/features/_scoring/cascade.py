@@ -1,6 +1,6 @@
 """The cascade's first stage: the whole model, scored everywhere on eight features of the 32.
 
-As in Felzenszwalb et al.'s star cascade (CVPR 2010), simplified filters act on the top principal
+As in Felzenszwalb et al.'s star cascade (CVPR 2010), simplified filters act on a few principal
 components of HOG. Here they propose a fixed number of positions for an exact score, so no
 thresholds need to be learnt from training images.
 """
