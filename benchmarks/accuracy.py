@@ -191,19 +191,19 @@ def voc_parts(folder: Path) -> Rows:
 
 
 def voc_cascade(folder: Path) -> Rows:
-    """Mean all-point AP of the paper's five classes on VOC2007, by what the cascade does."""
+    """Mean all-point AP of the paper's five classes on VOC2007, in mining and detection."""
     dataset, names = db.load_dataset(folder), ["car", "person", "bird", "chair", "dog"]
 
     def mean_ap(model: db.Detector, cascade: bool) -> str:
         results = model.set_params(cascade=cascade).evaluate(dataset)
         return f"{np.mean([result.ap for result in results]):.4f}"
 
-    yield ["seed", "nothing", "mining", "mining and detection"]
+    yield ["seed", "exact", "cascade"]
     for seed in range(3):
         with mock.patch.object(NegativeSearch, "_shortlist", return_value=None):
             exact = db.Detector(names, seed=seed).fit(dataset)
         usual = db.Detector(names, seed=seed).fit(dataset)
-        yield [str(seed), mean_ap(exact, False), mean_ap(usual, False), mean_ap(usual, True)]
+        yield [str(seed), mean_ap(exact, False), mean_ap(usual, True)]
 
 
 if __name__ == "__main__":

@@ -28,6 +28,13 @@ def test_penn_fudan(data):
     assert outcomes.sum() > 0.6 * sum(match.positives for match in matches)
 
 
+def test_the_cascade_keeps_the_weaker_objects_of_a_crowd(data):
+    cells = db.load_dataset(data / "blood/draaslan")
+    model = db.Detector("rbc", rounds=3).fit(cells[:40])
+    with_cascade = model.score(cells[60:])
+    assert with_cascade >= model.set_params(cascade=False).score(cells[60:]) - 0.01
+
+
 def test_a_datasets_own_weights_undo_the_damage_of_merging(data):
     names = ("voc2007", "openimages", "caltech101", "roadside")
     datasets = [db.load_dataset(data / name) for name in names]

@@ -108,9 +108,9 @@ def test_a_crowd_of_likely_objects_outgrows_the_shortlist():
     bank, padding = random_bank((5, 5), False)
     pyramid = db.hog_pyramid(clouds(200, 300), 2, padding=padding)
     sure = float(bank.scan(pyramid, -np.inf, peaks=True).best(100).scores[-1])
-    few, crowd = (bank.scan(pyramid, -np.inf, shortlist=Shortlist(5, s)) for s in (np.inf, sure))
-    assert len(few.scores) == 5
-    assert 90 <= len(crowd.scores) <= 110
+    few, crowd = (bank.scan(pyramid, -np.inf, shortlist=Shortlist(50, s)) for s in (np.inf, sure))
+    assert len(few.scores) == 50
+    assert 140 <= len(crowd.scores) <= 160
 
 
 def test_a_flat_image_does_not_flood_the_shortlist():

@@ -67,8 +67,7 @@ cdef struct Hit:
 
 cdef struct Best:
     # Hits as they are found, and a histogram of their scores. The `bar` is the edge of the highest
-    # bin that has the `wanted` count `above` it. A score counts as `sure` at most, so the bar stays
-    # under that.
+    # bin that has the `wanted` count `above` it. Scores from `sure` up are kept, and not counted.
     Hit *hits
     ptrdiff_t count, capacity, wanted, above
     float sure, bar
@@ -86,8 +85,11 @@ cdef int offer(Best *best, Hit hit) noexcept nogil:
             return -1
         best.hits, best.capacity = larger, 2 * best.capacity + 2048
     best.hits[best.count] = hit
-    best.count, best.above = best.count + 1, best.above + 1
-    cdef float bin = floorf(min(hit.score, best.sure) * BINS_PER_UNIT) + BINS // 2
+    best.count += 1
+    if hit.score >= best.sure:
+        return 0
+    best.above += 1
+    cdef float bin = floorf(hit.score * BINS_PER_UNIT) + BINS // 2
     best.histogram[<int>min(max(bin, 0), BINS - 1)] += 1
     while best.above - best.histogram[best.lowest_bin] >= best.wanted:
         best.above -= best.histogram[best.lowest_bin]
@@ -99,13 +101,13 @@ cdef int offer(Best *best, Hit hit) noexcept nogil:
 cdef object best_places(const Best *best):
     """In the order found. Of equal scores at the bar, the first are kept."""
     cdef float[::1] scores = np.empty(best.above, np.float32)
-    cdef int[:, ::1] places = np.empty((best.above, 5), np.int32)
+    cdef int[:, ::1] places = np.empty((best.count, 5), np.int32)
     cdef ptrdiff_t i, count = 0, ties = best.wanted
     cdef float bar = best.bar
     if best.above > best.wanted:
         for i in range(best.count):
-            if best.hits[i].score >= bar:
-                scores[count], count = min(best.hits[i].score, best.sure), count + 1
+            if bar <= best.hits[i].score < best.sure:
+                scores[count], count = best.hits[i].score, count + 1
         scores.base.partition(count - best.wanted)
         bar = scores[count - best.wanted]
         for i in range(count - best.wanted, count):
@@ -297,7 +299,7 @@ cdef class Simplified:
 
 def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptrdiff_t wanted,
                float sure):
-    """The places of the `wanted` best near-peaks, and of all above `sure`.
+    """The places of all near-peaks that reach `sure`, and of the `wanted` best others.
 
     They are in order of star, level, row, column and side. Parts lie `interval` levels finer than their root.
     """

@@ -47,7 +47,7 @@ class Star(NamedTuple):
 
 
 class Shortlist(NamedTuple):
-    """Which positions get an exact score: the `best` so many, and all that lie above `sure`."""
+    """Which positions get an exact score: all that reach `sure`, and the `best` so many others."""
 
     best: int
     sure: float = np.inf
