@@ -30,7 +30,7 @@ def test_penn_fudan(data):
 
 def test_the_cascade_keeps_the_weaker_objects_of_a_crowd(data):
     cells = db.load_dataset(data / "blood/draaslan")
-    model = db.Detector("rbc", rounds=3).fit(cells[:40])
+    model = db.Detector("rbc").fit(cells[:60])
     with_cascade = model.score(cells[60:])
     assert with_cascade >= model.set_params(cascade=False).score(cells[60:]) - 0.01
 
