@@ -23,7 +23,6 @@ from PIL import Image
 import dpmbias as db
 from dpmbias.detection._feature_maps.first_pass import store_maps
 from dpmbias.detection._feature_maps.network import NetworkInput
-from dpmbias.detection._training.negatives import NegativeSearch
 from dpmbias.features import Network
 from dpmbias.metrics import Ranking, match_detections
 
@@ -191,7 +190,7 @@ def voc_parts(folder: Path) -> Rows:
 
 
 def voc_cascade(folder: Path) -> Rows:
-    """Mean all-point AP of the paper's five classes on VOC2007, in mining and detection."""
+    """Mean all-point AP of the paper's five classes on the whole VOC2007."""
     dataset, names = db.load_dataset(folder), ["car", "person", "bird", "chair", "dog"]
 
     def mean_ap(model: db.Detector, cascade: bool) -> str:
@@ -200,10 +199,8 @@ def voc_cascade(folder: Path) -> Rows:
 
     yield ["seed", "exact", "cascade"]
     for seed in range(3):
-        with mock.patch.object(NegativeSearch, "_shortlist", return_value=None):
-            exact = db.Detector(names, seed=seed).fit(dataset)
-        usual = db.Detector(names, seed=seed).fit(dataset)
-        yield [str(seed), mean_ap(exact, False), mean_ap(usual, True)]
+        model = db.Detector(names, seed=seed).fit(dataset)
+        yield [str(seed), mean_ap(model, False), mean_ap(model, True)]
 
 
 if __name__ == "__main__":

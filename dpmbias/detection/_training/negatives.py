@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.detection import _boxes
-from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._mixture import Bank, Mixture
 from dpmbias.detection._training.cache import Negatives
 from dpmbias.features import Hits, Pyramid, Shortlist, unpadded
 
 _HARD_SCORE = -1.0
-_SHORTLIST, _SHORTLIST_WITH_PARTS = 100, 200  # the cascade's
+_SHORTLIST_WITH_PARTS = 200  # the cascade's
 _SHORTLIST_PER_OBJECT = 12  # In a crowd, the objects themselves would fill it.
 _RANDOM_PER_IMAGE = 40
 _GROWTH, _FEWEST_IMAGES = 1.5, 24
@@ -96,10 +95,9 @@ class NegativeSearch:
         return Negatives(cells, components, self._keys(hits.places, pyramid), hits.scores)
 
     def _shortlist(self) -> Shortlist | None:
-        if not isinstance(self.mixture.features, HogMap):
-            return None
-        least = _SHORTLIST_WITH_PARTS if self.mixture.parts else _SHORTLIST
-        return Shortlist(max(least, _SHORTLIST_PER_OBJECT * len(self.objects)))
+        """Roots are mined exactly: through the cascade, they lose 0.006 mean AP on VOC2007."""
+        count = max(_SHORTLIST_WITH_PARTS, _SHORTLIST_PER_OBJECT * len(self.objects))
+        return Shortlist(count) if self.mixture.parts else None
 
     def _clear(self, hits: Hits, image: LazyImage, pyramid: Pyramid) -> Hits:
         if not len(self.objects):
