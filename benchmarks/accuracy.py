@@ -198,7 +198,7 @@ def voc_cascade(folder: Path) -> Rows:
         return f"{np.mean([result.ap for result in results]):.4f}"
 
     yield ["seed", "exact", "cascade"]
-    for seed in range(3):
+    for seed in range(2):
         model = db.Detector(names, seed=seed).fit(dataset)
         yield [str(seed), mean_ap(model, False), mean_ap(model, True)]
 

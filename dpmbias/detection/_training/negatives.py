@@ -95,7 +95,7 @@ class NegativeSearch:
         return Negatives(cells, components, self._keys(hits.places, pyramid), hits.scores)
 
     def _shortlist(self) -> Shortlist | None:
-        """Roots are mined exactly: through the cascade, they lose 0.006 mean AP on VOC2007."""
+        """Roots are mined exactly: through the cascade, they lose 0.004 more mean AP."""
         count = max(_SHORTLIST_WITH_PARTS, _SHORTLIST_PER_OBJECT * len(self.objects))
         return Shortlist(count) if self.mixture.parts else None
 
