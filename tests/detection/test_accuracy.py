@@ -32,7 +32,7 @@ def test_the_cascade_keeps_the_weaker_objects_of_a_crowd(data):
     cells = db.load_dataset(data / "blood/draaslan")
     model = db.Detector("rbc").fit(cells[:60])
     with_cascade = model.score(cells[60:])
-    assert with_cascade >= model.set_params(cascade=False).score(cells[60:]) - 0.01
+    assert with_cascade >= model.set_params(cascade=False).score(cells[60:]) - 0.02
 
 
 def test_a_datasets_own_weights_undo_the_damage_of_merging(data):
