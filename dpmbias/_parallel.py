@@ -9,10 +9,11 @@ that one large photo among small ones does not leave the other workers idle.
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from functools import cache
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
 from numbers import Integral
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from dpmbias._errors import InputError
 from dpmbias._progress import progress
@@ -57,8 +58,21 @@ def parallel_map(
     closed = threading.Event()
     stops = [*getattr(_worker, "stops", ()), closed]
     pool = ThreadPoolExecutor(workers, "dpmbias", setattr, (_worker, "stops", stops))
+    waiting: deque[_Task[R]] = deque()
+
+    def work() -> None:
+        with suppress(IndexError):  # Nothing is waiting.
+            while not closed.is_set():
+                waiting.popleft().run()
+
+    def submit(item: T) -> _Task[R]:
+        waiting.append(task := _Task(partial(function, item)))
+        if len(waiting) <= workers:  # Behind a longer queue, every worker is already at work.
+            pool.submit(work)
+        return task
+
     try:
-        yield from progress(_in_order(pool, function, items, workers), description, total)
+        yield from progress(_in_order(map(submit, items), workers), description, total)
     finally:
         closed.set()
         pool.shutdown(cancel_futures=True)
@@ -70,21 +84,50 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-def _in_order(
-    pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iterable[T], workers: int
-) -> Iterator[R]:
+class _Task(Generic[R]):
+    """A light `Future`. Those hold the GIL for too long, where an image takes a millisecond."""
+
+    def __init__(self, call: Callable[[], R]) -> None:
+        self.done = False
+        self._call = call
+        self._error: BaseException | None = None
+        self._unfinished = threading.Lock()
+        self._unfinished.acquire()
+
+    def run(self) -> None:
+        try:
+            self._result = self._call()
+        except BaseException as error:
+            self._error = error
+        del self._call  # Its item may be a whole image.
+        self.done = True
+        self._unfinished.release()
+
+    def wait(self) -> None:
+        """Until it is done, or for a nap."""
+        if not self.done:
+            self._unfinished.acquire(timeout=_LONGEST_NAP)
+
+    def result(self) -> R:
+        while not self.done:
+            self.wait()
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+
+def _in_order(tasks: Iterator[_Task[R]], workers: int) -> Iterator[R]:
+    """Their results. Taking a task from `tasks` submits it."""
     ahead, most = workers * _AHEAD_PER_WORKER, workers * _MOST_AHEAD_PER_WORKER
-    pending: deque[Future[R]] = deque()
-    for item in items:
+    pending: deque[_Task[R]] = deque()
+    for task in tasks:
         stop_if_cancelled()
-        pending.append(pool.submit(function, item))
+        pending.append(task)
         while len(pending) >= ahead:
             oldest, recent = pending[0], pending[-ahead // 2]
-            if not oldest.done():
-                # Waking costs a worker the GIL, so wake once for several results.
-                wait([recent], _LONGEST_NAP)
-                wait([oldest, recent], return_when=FIRST_COMPLETED)
-            if not oldest.done() and len(pending) < most:
+            while not (oldest.done or recent.done):
+                recent.wait()  # Waking costs a worker the GIL, so wake once for several results.
+            if not oldest.done and len(pending) < most:
                 break  # the queue is about to run dry
             yield pending.popleft().result()
     while pending:

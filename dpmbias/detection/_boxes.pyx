@@ -1,5 +1,8 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""The loops over boxes that run once an image, without the GIL. Boxes are n × 4 float64."""
+"""The loops over boxes that run once an image. Boxes are n × 4 float64.
+
+Only loops over pairs release the GIL: the others take less time than winning it back.
+"""
 
 import numpy as np
 
@@ -36,10 +39,9 @@ def windows(const int[:, :] places, const double[::1] cells, const int64_t[:, ::
     result = np.empty((places.shape[0], 4))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t i
-    with nogil:
-        for i in range(places.shape[0]):
-            window(cells[places[i, 0]], places[i, 1] - pad_y, places[i, 2] - pad_x,
-                   shapes[places[i, 3], 0], shapes[places[i, 3], 1], width, height, &out[i, 0])
+    for i in range(places.shape[0]):
+        window(cells[places[i, 0]], places[i, 1] - pad_y, places[i, 2] - pad_x,
+               shapes[places[i, 3], 0], shapes[places[i, 3], 1], width, height, &out[i, 0])
     return result
 
 
@@ -55,16 +57,15 @@ def regressed(const int[:, :] places, const float[:, ::1] changes, const double[
     cdef int[2] pads = [pad_x, pad_y]
     cdef double cell, side, shift, centre, half
     cdef Py_ssize_t i, k
-    with nogil:
-        for i in range(places.shape[0]):
-            for k in range(2):
-                cell, shift = cells[places[i, 0]], min(max(changes[i, k], -1), 1)
-                side = shapes[places[i, 3], 1 - k] * cell
-                shift = -shift if k == 0 and places[i, 4] else shift
-                centre = (places[i, 2 - k] - pads[k] + 1) * cell + (0.5 + shift) * side
-                half = side / 2 * exp(min(max(changes[i, 2 + k], -1), 1))
-                out[i, k] = min(max(centre - half, 0), limits[k])
-                out[i, 2 + k] = min(max(centre + half, 0), limits[k])
+    for i in range(places.shape[0]):
+        for k in range(2):
+            cell, shift = cells[places[i, 0]], min(max(changes[i, k], -1), 1)
+            side = shapes[places[i, 3], 1 - k] * cell
+            shift = -shift if k == 0 and places[i, 4] else shift
+            centre = (places[i, 2 - k] - pads[k] + 1) * cell + (0.5 + shift) * side
+            half = side / 2 * exp(min(max(changes[i, 2 + k], -1), 1))
+            out[i, k] = min(max(centre - half, 0), limits[k])
+            out[i, 2 + k] = min(max(centre + half, 0), limits[k])
     return result
 
 
@@ -95,6 +96,10 @@ def placements(const double[::1] box, double width, double height, const double[
                 <int>max(floor((box[1] + least * box_height) / cell) - rows - 1, -overhangs[c, 0]),
                 <int>min(ceil((box[3] - least * box_height) / cell),
                          levels[level, 0] + overhangs[c, 0] - rows + 1)):
+                window(cell, row, 0, rows, columns, width, height, clipped)
+                clipped[0], clipped[2] = box[0], box[2]  # No column can overlap more than this.
+                if overlap(clipped, &box[0]) < least - 1e-9:
+                    continue
                 for column in range(
                     <int>max(floor((box[0] + least * box_width) / cell) - columns - 1,
                              -overhangs[c, 1]),

@@ -75,21 +75,6 @@ def test_the_padding_that_another_class_needs_changes_nothing(with_parts):
     np.testing.assert_array_equal(*results)
 
 
-def test_a_shortlist_of_several_templates_scores_the_best_of_them():
-    random, overhangs = np.random.default_rng(2), np.array([[1, 1], [1, 1]])
-    templates = [on_the_axes(random, 2, 4, 5), on_the_axes(random, 2, 6, 3)]
-    bank = FilterBank(templates, [[0.1, 0], [0, 0.1]], overhangs)
-    pyramid = db.hog_pyramid(clouds(160, 200), 2, padding=1)
-    every = bank.scan(pyramid, -np.inf)
-    found = bank.scan(pyramid, -np.inf, shortlist=Shortlist(80))
-    assert set(bank.responses(pyramid, found.places).argmax(axis=1)) == {0, 1}
-    assert len(np.unique(found.places[:, :4], axis=0)) == len(found.scores) > 60
-    assert found.scores.max() == pytest.approx(every.scores.max(), abs=1e-5)
-    exact = dict(zip(map(tuple, every.places), every.scores, strict=True))
-    expected = [exact.get(tuple(place), np.nan) for place in found.best(20).places]
-    np.testing.assert_allclose(found.best(20).scores, expected, atol=1e-5)
-
-
 @pytest.mark.parametrize("intercept", [-30, 0, 30])
 def test_the_shortlist_has_its_length_however_far_the_scores_lie_from_zero(intercept):
     root = on_the_axes(np.random.default_rng(1), 1, 5, 5)

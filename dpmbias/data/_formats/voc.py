@@ -22,7 +22,8 @@ _FLAGS = ("difficult", "iscrowd")
 
 def read_file(path: str, notes: Notes) -> Record:
     root = read_xml(path)
-    for element in root.iter():
+    elements = list(root.iter())  # While they are held, lxml does not wrap them anew at each look.
+    for element in elements:
         if not element.tag.islower() or element.tag[0] == "{":
             element.tag = element.tag.rpartition("}")[2].lower()
     if root.tag != "annotation":
@@ -72,7 +73,7 @@ def _image_names(root: Element) -> list[str]:
 
 
 def _declared_size(root: Element) -> tuple[int, int] | None:
-    if (size := next((child for child in root if child.tag == "size"), None)) is not None:
+    if (size := root.find("size")) is not None:
         return size_or_none(*map(_texts(size).get, ("width", "height")))
     return size_or_none(root.findtext("imagesize/ncols"), root.findtext("imagesize/nrows"))
 

@@ -63,7 +63,7 @@ def naming_the_file(path: PathLike) -> Iterator[None]:
 
 
 @contextmanager
-def opened_image(path: PathLike) -> Iterator[BinaryIO]:
+def opened_image(path: PathLike, buffering: int = -1) -> Iterator[BinaryIO]:
     """Open an image file that is within the limit, under `naming_the_file`."""
     with naming_the_file(path):
         status = os.stat(path)
@@ -73,7 +73,7 @@ def opened_image(path: PathLike) -> Iterator[BinaryIO]:
             raise ValueError("the file is empty")
         if status.st_size > MAX_IMAGE_BYTES:
             raise ValueError(f"the file is over the limit of {MAX_IMAGE_BYTES >> 20} MB")
-        with _embedded(path) if embeds_image(path) else open(path, "rb") as file:
+        with _embedded(path) if embeds_image(path) else open(path, "rb", buffering) as file:
             yield file
 
 
@@ -94,7 +94,7 @@ def _embedded(path: PathLike) -> BinaryIO:
 
 def read_content(path: PathLike) -> bytes:
     """The bytes of an image file."""
-    with opened_image(path) as file:
+    with opened_image(path, buffering=0) as file:
         return file.read()
 
 

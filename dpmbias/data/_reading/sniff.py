@@ -47,7 +47,7 @@ _HUGGING_FACE = re.compile(r'"(bbox|bboxes|boxes)"\s*:')
 _VISDRONE_ROW = re.compile(r"\s*(-?\d+,){4}[01],\d\d?,[0-2],[0-2],?\s*?$", re.M)
 _MOT_ROW = re.compile(r"\s*\d+, ?-?\d+(, ?-?[\d.]+){2}(, ?[1-9][\d.]*){2}((, ?-?[\d.]+)*)")
 _FOUR_NUMBERS = re.compile(r"\d(?:[ \t,;|()\[\]]{1,9}-?[\d.]{1,40}){3}")
-_BOX_FIELD = re.compile(r"(?<![a-z])(bbox|boxes|x_?min)\W{0,2}[:=]", re.I)
+_BOX_FIELD = re.compile(r"(?<![a-z])(bbox|boxes|x_?min)[^\w\n]{0,2}[:=]", re.I)
 
 
 def sniff_format(path: str) -> str | None:
@@ -173,9 +173,10 @@ def may_hold_annotations(path: str) -> bool:
         return "names" not in text and bool(_BOX_FIELD.search(text))
     lines = [line for line in text.splitlines() if not is_image(line.strip(' "'))]
     has_labels = not folder_split(name.partition(".")[0]) and any(
-        is_image(re.split(r"[\s,;]", line)[0]) for line in lines
+        is_image(re.split(r"[\s,;]", line)[0]) for line in lines if "." in line
     )
-    has_boxes = any(_FOUR_NUMBERS.search(line) or _BOX_FIELD.search(line) for line in lines)
+    rest = "\n".join(lines)
+    has_boxes = bool(_FOUR_NUMBERS.search(rest) or _BOX_FIELD.search(rest))
     return "\0" not in text and (has_labels or has_boxes)
 
 

@@ -34,11 +34,14 @@ class Placer:
     def place(self, exact: bool) -> tuple[np.ndarray, np.ndarray]: ...
     def exact_scores(self, which: np.ndarray) -> np.ndarray: ...
 
-class ScoreMaps:
-    bound: float
-    def __init__(self, levels: Levels, filters: Filters, pad_y: int, pad_x: int) -> None: ...
-    def hits(self, component: int, threshold: float, peaks: bool) -> np.ndarray: ...
-
+def scan(
+    levels: Levels,
+    components: list[Filters],
+    overhangs: list[list[int]],
+    threshold: float,
+    least: float,
+    peaks: bool,
+) -> np.ndarray: ...
 def best_at_each_position(
     places: np.ndarray, scores: np.ndarray, least: float, peaks: bool
 ) -> np.ndarray: ...

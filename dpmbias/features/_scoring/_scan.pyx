@@ -117,20 +117,23 @@ cdef class Levels:
     cdef uint8_t[::1] room
     cdef const int64_t[:, ::1] table
     cdef int path, channels, pad_y, pad_x
-    cdef bint has_bytes
+    cdef bint has_room, has_bytes
 
     def __cinit__(self, int path, block, table, int channels, padding):
         self.path, self.block, self.table, self.channels = path, block, table, channels
         self.pad_y, self.pad_x = padding
 
-    cdef int make_bytes(self) except -1:
-        """For estimates, which read HOG's cells as bytes."""
-        if not self.has_bytes:
+    cdef int reserve_bytes(self) except -1:
+        """For estimates, which read HOG's cells as bytes, after `fill_bytes`."""
+        if not self.has_room:
             self.room = aligned_floats(self.block.shape[0] // 4).view(np.uint8)
-            with nogil:
-                to_bytes(self.path, &self.block[0], self.block.shape[0], &self.room[0])
-            self.has_bytes = True
+            self.has_room = True
         return 0
+
+    cdef void fill_bytes(self) noexcept nogil:
+        if self.has_room and not self.has_bytes:
+            to_bytes(self.path, &self.block[0], self.block.shape[0], &self.room[0])
+            self.has_bytes = True
 
     cdef View view(self, int level, int pad_y, int pad_x) noexcept nogil:
         """A level with only this much of its padding; empty if it has no cell of the image."""
@@ -143,7 +146,7 @@ cdef class Levels:
             return View(NULL, NULL, 0, 0, 0, 0)
         cdef View view = View(&self.block[start], NULL, pitch, rows + 2 * pad_y,
                               columns + 2 * pad_x, self.channels)
-        if self.has_bytes:
+        if self.has_room:
             view.bytes = &self.room[start]
         return view
 
@@ -159,10 +162,27 @@ cdef struct Scan:
     # One component on one level. `scores` holds a map for each template: [row][column][side].
     View view
     const Filter *filters
-    const float *scores
+    float *scores
     ptrdiff_t map_length
     int path, count, sides, rows, columns
     float margin
+    Hit corner  # the place of its first position
+
+
+cdef bint fill_maps(const Scan *s, float threshold) noexcept nogil:
+    """Fill the maps, and say whether any exact score may reach `threshold`."""
+    cdef ptrdiff_t i, length = <ptrdiff_t>s.sides * s.rows * s.columns
+    cdef int k, reaches = 0
+    cdef float *scores
+    for k in range(s.count // s.sides if length else 0):
+        scores = s.scores + k * s.map_length
+        if s.sides == 2:
+            estimate_scores(s.path, &s.view, s.filters + 2 * k, scores)
+        else:
+            exact_scores(s.path, &s.view, s.filters + k, scores)
+        for i in range(length):
+            reaches |= scores[i] + s.margin >= threshold
+    return reaches
 
 
 cdef inline float estimate_at(const Scan *s, ptrdiff_t position) noexcept nogil:
@@ -206,9 +226,9 @@ cdef bint is_beaten(const Scan *s, int y, int x, float score, bint exactly) noex
     return False
 
 
-cdef int collect(const Scan *s, float threshold, bint peaks, Hit corner, Hits *hits) noexcept nogil:
+cdef int collect(const Scan *s, float threshold, bint peaks, Hits *hits) noexcept nogil:
     """Append the positions that pass. An estimate only ever rules a position out."""
-    cdef Hit hit = corner
+    cdef Hit hit = s.corner
     cdef Hit *larger
     cdef float estimate
     cdef int y, x
@@ -225,80 +245,69 @@ cdef int collect(const Scan *s, float threshold, bint peaks, Hit corner, Hits *h
                 if larger == NULL:
                     return -1
                 hits.items, hits.capacity = larger, 2 * hits.capacity + 1024
-            hit.row, hit.column = corner.row + y, corner.column + x
+            hit.row, hit.column = s.corner.row + y, s.corner.column + x
             hits.items[hits.count] = hit
             hits.count += 1
     return 0
 
 
-cdef class ScoreMaps:
-    """One component's estimates on every level, from which `hits` takes exact scores."""
+cdef object prepare_scans(Levels levels, Filters filters, int component, overhang, Scan *scans):
+    """Set up one component's scan of each level, and return the array that holds their maps."""
+    cdef int k, level, pad_y = overhang[0], pad_x = overhang[1]
+    cdef ptrdiff_t total = 0
+    cdef Scan s
+    levels.check(filters, pad_y, pad_x)
+    if filters.sides == 2:
+        levels.reserve_bytes()
+    s.path, s.filters, s.count, s.sides = levels.path, filters.items, filters.count, filters.sides
+    s.margin = 0
+    for k in range(s.count):
+        s.margin = max(s.margin, s.filters[k].margin)
+    for level in range(levels.table.shape[0]):
+        s.view = levels.view(level, pad_y, pad_x)
+        s.rows = max(s.view.rows - s.filters.rows + 1, 0)
+        s.columns = max(s.view.columns - s.filters.columns + 1, 0)
+        s.corner = Hit(level, levels.pad_y - pad_y, levels.pad_x - pad_x, component, 0, 0)
+        scans[level] = s
+        total += <ptrdiff_t>s.sides * s.rows * s.columns
+    cdef float[:, ::1] maps = np.empty((s.count // s.sides, total + ESTIMATE_SLACK), np.float32)
+    total = 0
+    for level in range(levels.table.shape[0]):
+        scans[level].scores, scans[level].map_length = &maps[0, total], maps.shape[1]
+        total += <ptrdiff_t>s.sides * scans[level].rows * scans[level].columns
+    return maps.base
 
-    cdef Scan *scans
-    cdef Levels levels
-    cdef Filters filters
-    cdef object scores
-    cdef int pad_y, pad_x
-    cdef readonly float bound  # No exact score is higher.
 
-    def __cinit__(self, Levels levels, Filters filters, int pad_y, int pad_x):
-        levels.check(filters, pad_y, pad_x)
-        if filters.sides == 2:
-            levels.make_bytes()
-        self.levels, self.filters, self.pad_y, self.pad_x = levels, filters, pad_y, pad_x
-        self.scans = <Scan *>calloc(levels.table.shape[0] + 1, sizeof(Scan))
-        if self.scans == NULL:
+def scan(Levels levels, components, overhangs, float threshold, float least, bint peaks):
+    """The positions that score `least`, if any may reach `threshold`. `components` are `Filters`.
+
+    Each is an int32 row of its place and its score's bits.
+    """
+    cdef ptrdiff_t k, depth = levels.table.shape[0], count = len(components) * depth
+    cdef int reaches = 0, failed = 0
+    cdef Hits hits = Hits(NULL, 0, 0)
+    cdef int[:, ::1] out
+    cdef Scan *scans = <Scan *>calloc(count + 1, sizeof(Scan))
+    try:
+        if scans == NULL:
             raise MemoryError()
-        cdef Scan s
-        cdef int level, k
-        cdef ptrdiff_t start = 0, total = 0
-        s.path, s.filters = levels.path, filters.items
-        s.count, s.sides, s.margin = filters.count, filters.sides, 0
-        for k in range(s.count):
-            s.margin = max(s.margin, s.filters[k].margin)
-        for level in range(levels.table.shape[0]):
-            s.view = levels.view(level, pad_y, pad_x)
-            s.rows = max(s.view.rows - s.filters.rows + 1, 0)
-            s.columns = max(s.view.columns - s.filters.columns + 1, 0)
-            self.scans[level] = s
-            total += <ptrdiff_t>s.sides * s.rows * s.columns
-        self.scores = np.empty((s.count // s.sides, total + ESTIMATE_SLACK), np.float32)
-        cdef float[:, ::1] maps = self.scores
-        cdef Scan *at
+        maps = [prepare_scans(levels, components[k], k, overhangs[k], scans + k * depth)
+                for k in range(len(components))]
         with nogil:
-            for level in range(levels.table.shape[0]):
-                at = self.scans + level
-                at.scores, at.map_length = &maps[0, start], maps.shape[1]
-                for k in range(maps.shape[0] if at.rows and at.columns else 0):
-                    if s.sides == 2:
-                        estimate_scores(s.path, &at.view, s.filters + 2 * k, &maps[k, start])
-                    else:
-                        exact_scores(s.path, &at.view, s.filters + k, &maps[k, start])
-                start += <ptrdiff_t>s.sides * at.rows * at.columns
-        self.bound = self.scores[:, :total].max(initial=-INFINITY) + s.margin
-
-    def __dealloc__(self):
-        free(self.scans)
-
-    def hits(self, int component, float threshold, bint peaks):
-        """int32 rows of a place and the score's bits."""
-        cdef Hits hits = Hits(NULL, 0, 0)
-        cdef int level, failed = 0
-        cdef int top = self.levels.pad_y - self.pad_y, left = self.levels.pad_x - self.pad_x
-        cdef int[:, ::1] out
-        with nogil:
-            for level in range(self.levels.table.shape[0]):
-                failed |= collect(self.scans + level, threshold, peaks,
-                                  Hit(level, top, left, component, 0, 0), &hits)
-        try:
-            if failed:
-                raise MemoryError()
-            out = found = np.empty((hits.count, 6), np.int32)
-            if hits.count:
-                memcpy(&out[0, 0], hits.items, hits.count * sizeof(Hit))
-            return found
-        finally:
-            free(hits.items)
+            levels.fill_bytes()
+            for k in range(count):
+                reaches |= fill_maps(scans + k, threshold)
+            for k in range(count if reaches else 0):
+                failed |= collect(scans + k, least, peaks, &hits)
+        if failed:
+            raise MemoryError()
+        out = found = np.empty((hits.count, 6), np.int32)
+        if hits.count:
+            memcpy(&out[0, 0], hits.items, hits.count * sizeof(Hit))
+        return found
+    finally:
+        free(scans)
+        free(hits.items)
 
 
 cdef inline int64_t position(const int[:, :] places, ptrdiff_t i) noexcept nogil:
@@ -414,8 +423,6 @@ cdef class Placer:
 
     def place(self, bint exact):
         """What the parts add, and their moves (places × parts × 2); by estimates, unless `exact`."""
-        if not exact:
-            self.levels.make_bytes()
         result = np.zeros(self.places.shape[0], np.float32)
         self.moves = moves = np.zeros((self.places.shape[0], self.anchors.shape[1], 2), np.int8)
         cdef float[::1] scores = result
@@ -423,7 +430,10 @@ cdef class Placer:
         cdef ptrdiff_t i, first = 0, stop = 0
         cdef int k, part, side, y, x
         cdef View view
+        if not exact:
+            self.levels.reserve_bytes()
         with nogil:
+            self.levels.fill_bytes()
             while first < scores.shape[0]:  # A level at a time, while it is in the CPU's cache.
                 while stop < scores.shape[0] and self.places[stop, LEVEL] == self.places[first, LEVEL]:
                     stop += 1

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
@@ -44,11 +43,6 @@ class Hits:
 _NO_HITS = Hits(np.empty((0, 5), np.int32), np.empty(0, np.float32))
 
 
-def position_order(places: np.ndarray) -> np.ndarray:
-    """By component, level, row and column."""
-    return np.lexsort(places.T[[2, 1, 0, 3]])
-
-
 class FilterBank:
     """Templates, prepared once for any number of pyramids.
 
@@ -76,10 +70,9 @@ class FilterBank:
 
     @cached_property
     def _cascade(self) -> Cascade:
-        """A star for each alternative of each component."""
-        roots, intercepts = chain(*self._templates), chain(*self._intercepts)
-        overhangs = [each for each in self._overhangs for _ in range(self._alternatives)]
-        return Cascade(list(map(Star, roots, intercepts)), overhangs)
+        """It takes one template a component."""
+        pairs = zip(self._templates, self._intercepts, strict=True)
+        return Cascade([Star(root, intercept) for (root,), (intercept,) in pairs], self._overhangs)
 
     def scan(
         self,
@@ -96,24 +89,16 @@ class FilterBank:
         so do those within `rivals` of the threshold. On HOG, 8-bit estimates pick the positions
         that are worth an exact score; or the cascade picks a `shortlist`.
         """
-        if shortlist is not None:
-            places = self._cascade.candidates(pyramid, threshold - rivals, shortlist)
-            if self._alternatives > 1:
-                places[:, 3] //= self._alternatives
-                places = places.take(position_order(places), axis=0)
-            scores = self.responses(pyramid, places)
-            hits = Hits(places, scores.max(axis=1) if self._alternatives > 1 else scores[:, 0])
-            if rivals and not (hits.scores >= threshold).any():
-                return _NO_HITS
-            return hits.best_at_each_position(threshold - rivals, peaks)
-        levels = levels_of(pyramid)
-        pairs = zip(self._filters, self._overhangs, strict=True)
-        maps = [_scan.ScoreMaps(levels, filters, *overhang) for filters, overhang in pairs]
-        if max(each.bound for each in maps) < np.float32(threshold):
-            return _NO_HITS
         least = threshold - rivals
-        found = np.concatenate([each.hits(c, least, peaks) for c, each in enumerate(maps)])
-        return Hits(found[:, :5], found[:, 5].view(np.float32))
+        if shortlist is None:
+            levels = levels_of(pyramid)
+            found = _scan.scan(levels, self._filters, self._overhangs, threshold, least, peaks)
+            return Hits(found[:, :5], found[:, 5].view(np.float32))
+        places = self._cascade.candidates(pyramid, least, shortlist)
+        hits = Hits(places, self.responses(pyramid, places)[:, 0])
+        if rivals and not (hits.scores >= threshold).any():
+            return _NO_HITS
+        return hits.best_at_each_position(least, peaks)
 
     def responses(self, pyramid: Pyramid, places: np.ndarray) -> np.ndarray:
         """n × k: the score of each alternative at `places`, on the side that each place names."""

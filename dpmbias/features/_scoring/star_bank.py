@@ -8,7 +8,7 @@ import numpy as np
 from dpmbias.features._hog.pyramid import Pyramid
 from dpmbias.features._scoring import _scan
 from dpmbias.features._scoring.cascade import Cascade, Shortlist, Star, levels_per_octave
-from dpmbias.features._scoring.filter_bank import Hits, position_order
+from dpmbias.features._scoring.filter_bank import Hits
 from dpmbias.features._scoring.filters import filters_of, levels_of
 
 _ESTIMATE_MARGIN = 0.1
@@ -61,7 +61,8 @@ class StarBank:
             places = (chosen[chosen[:, 3] == k] for k in range(len(self._components)))
         pairs = zip(self._components, places, strict=True)
         hits = _joined([each.score(pyramid, its, least, exact) for each, its in pairs])
-        return hits.take(position_order(hits.places)).best_at_each_position(least, peaks)
+        by_position = np.lexsort(hits.places.T[[2, 1, 0, 3]])  # component, level, row, column
+        return hits.take(by_position).best_at_each_position(least, peaks)
 
     def score(self, pyramid: Pyramid, places: np.ndarray) -> Hits:
         """Both sides of `places` (n × 4, padded and in order of level)."""
