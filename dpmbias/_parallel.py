@@ -58,15 +58,15 @@ def parallel_map(
     closed = threading.Event()
     stops = [*getattr(_worker, "stops", ()), closed]
     pool = ThreadPoolExecutor(workers, "dpmbias", setattr, (_worker, "stops", stops))
-    waiting: deque[_Task[R]] = deque()
+    waiting: deque[_LightFuture[R]] = deque()
 
     def work() -> None:
         with suppress(IndexError):  # Nothing is waiting.
             while not closed.is_set():
                 waiting.popleft().run()
 
-    def submit(item: T) -> _Task[R]:
-        waiting.append(task := _Task(partial(function, item)))
+    def submit(item: T) -> _LightFuture[R]:
+        waiting.append(task := _LightFuture(partial(function, item)))
         if len(waiting) <= workers:  # Behind a longer queue, every worker is already at work.
             pool.submit(work)
         return task
@@ -84,8 +84,8 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-class _Task(Generic[R]):
-    """A light `Future`. Those hold the GIL for too long, where an image takes a millisecond."""
+class _LightFuture(Generic[R]):
+    """A `Future` holds the GIL for too long, where an image takes a millisecond."""
 
     def __init__(self, call: Callable[[], R]) -> None:
         self.done = False
@@ -116,10 +116,10 @@ class _Task(Generic[R]):
         return self._result
 
 
-def _in_order(tasks: Iterator[_Task[R]], workers: int) -> Iterator[R]:
+def _in_order(tasks: Iterator[_LightFuture[R]], workers: int) -> Iterator[R]:
     """Their results. Taking a task from `tasks` submits it."""
     ahead, most = workers * _AHEAD_PER_WORKER, workers * _MOST_AHEAD_PER_WORKER
-    pending: deque[_Task[R]] = deque()
+    pending: deque[_LightFuture[R]] = deque()
     for task in tasks:
         stop_if_cancelled()
         pending.append(task)

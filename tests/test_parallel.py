@@ -1,6 +1,8 @@
 import threading
 import time
 
+import pytest
+
 from dpmbias._parallel import parallel_map, stop_if_cancelled
 
 
@@ -63,3 +65,21 @@ def test_a_stuck_item_does_not_let_results_pile_up():
     assert next(results) is False
     results.close()
     assert len(started) <= 256
+
+
+def test_an_error_comes_in_its_items_place():
+    results = parallel_map(lambda index: [0, 1, 2][index], range(50), n_jobs=2)
+    assert [next(results) for _ in range(3)] == [0, 1, 2]
+    with pytest.raises(IndexError):
+        next(results)
+
+
+def test_every_worker_returns_after_the_queue_has_run_dry():
+    together = threading.Barrier(3, timeout=10)
+
+    def bursts():
+        for _ in range(5):
+            yield from range(6)
+            time.sleep(0.02)
+
+    assert sum(parallel_map(lambda _: together.wait() == 0, bursts(), n_jobs=3)) == 10

@@ -26,28 +26,23 @@ def regressed_boxes(
     return _boxes.regressed(hits.places, changes, cells, shapes, *pyramid.padding, *size)
 
 
-def ridge(
-    cells: np.ndarray, scale: float, Y: np.ndarray, subsets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Weights (k, 4, d) and intercepts (k, 4) for each of k masks over the rows.
+def ridge(cells: np.ndarray, scale: float, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (4, d) and intercepts (4,) that predict `Y` (n, 4).
 
-    The features are `scale` times the bytes in `cells`. Conjugate gradients solve them all in the
-    same passes over those.
+    The features are `scale` times the bytes in `cells`. Conjugate gradients solve all four targets
+    in the same passes over those.
     """
     zero = 0
     if cells.dtype == np.int8:
         cells, zero = cells.view(np.uint8) ^ np.uint8(128), 128
-    masks = subsets.repeat(Y.shape[1], axis=0).astype(np.float32)
-    Y = np.tile(Y.T, (len(subsets), 1)).astype(np.float32, "C")
-    counts = masks.sum(axis=1, keepdims=True).clip(1)
+    Y = Y.T.astype(np.float32, "C")
 
     def predictions(weights: np.ndarray) -> np.ndarray:
         return window_products(cells, scale * weights) - zero * scale * weights.sum(axis=1)[:, None]
 
     def correlations(values: np.ndarray) -> np.ndarray:
-        """With the features, about each subset's mean."""
-        centred = masks * (values - (masks * values).sum(axis=1, keepdims=True) / counts)
-        return window_sums(cells, scale * centred)
+        """With the features, about the mean."""
+        return window_sums(cells, scale * (values - values.mean(axis=1, keepdims=True)))
 
     def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return (a * b).sum(axis=1, keepdims=True, dtype=np.float64).astype(np.float32) + 1e-20
@@ -60,5 +55,4 @@ def ridge(
         step = before / dots(direction, product)
         weights, residual = weights + step * direction, residual - step * product
         direction = residual + dots(residual, residual) / before * direction
-    intercepts = (masks * (Y - predictions(weights))).sum(axis=1) / counts[:, 0]
-    return weights.reshape(len(subsets), -1, cells.shape[1]), intercepts.reshape(len(subsets), -1)
+    return weights, (Y - predictions(weights)).mean(axis=1)

@@ -50,17 +50,15 @@ def test_calibrating_on_new_scenes_gives_their_best_f1(model, drawn):
 
 
 @pytest.mark.parametrize("kind", [np.uint8, np.int8])
-def test_the_regression_is_scikit_learns_ridge_on_each_subset(kind):
+def test_the_regression_is_scikit_learns_ridge(kind):
     random = np.random.default_rng(0)
     cells = random.integers(256, size=(200, 64)).astype(kind)
     X = cells / 64
     Y = X @ random.standard_normal((64, 4)) + random.standard_normal((200, 4))
-    subsets = np.stack([np.ones(200, bool), np.arange(200) % 3 > 0])
-    weights, intercepts = _regression.ridge(cells, 1 / 64, Y, subsets)
-    for subset, its_weights, its_intercepts in zip(subsets, weights, intercepts, strict=True):
-        peer = Ridge(_regression._RIDGE).fit(X[subset], Y[subset])
-        np.testing.assert_allclose(its_weights, peer.coef_, atol=1e-3)
-        np.testing.assert_allclose(its_intercepts, peer.intercept_, atol=1e-2)
+    weights, intercepts = _regression.ridge(cells, 1 / 64, Y)
+    peer = Ridge(_regression._RIDGE).fit(X, Y)
+    np.testing.assert_allclose(weights, peer.coef_, atol=1e-3)
+    np.testing.assert_allclose(intercepts, peer.intercept_, atol=1e-2)
 
 
 def test_regression_targets_by_a_worked_example():

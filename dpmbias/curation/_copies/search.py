@@ -6,9 +6,11 @@ already, so the work stays linear however alike the images are.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from dpmbias._parallel import parallel_map
@@ -75,6 +77,18 @@ def repeated(groups: np.ndarray) -> list[np.ndarray]:
     return np.split(positions, starts) if len(positions) else []
 
 
+@contextmanager
+def _serial_opencv() -> Iterator[None]:
+    """On images this small its own threads only spin, and they would ignore `n_jobs`."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(threads)
+
+
+@_serial_opencv()
 def find_duplicates(samples: Sequence[Sample], *, n_jobs: int | None = None) -> Duplicates:
     """Group the samples' images. One that can't be read is a duplicate of nothing."""
     samples = [original(sample) for sample in samples]

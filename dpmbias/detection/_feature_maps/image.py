@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Hashable
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,9 @@ from dpmbias.features import PlanarImage, digest
 
 class LazyImage:
     """`lasting` says that it may be met again, so its features are worth keeping on disk."""
+
+    _planar: PlanarImage | None = None
+    _content = ""
 
     def __init__(
         self, sample: Sample, pixels: np.ndarray | None = None, *, lasting: bool = True
@@ -41,13 +43,19 @@ class LazyImage:
             return self.sample.size
         return self._pixels.shape[1], self._pixels.shape[0]
 
-    @cached_property
+    # Not `cached_property`, which before Python 3.12 lets one thread at a time compute its value.
+    @property
     def planar(self) -> PlanarImage:
-        return PlanarImage(self.read())
+        self._planar = self._planar or PlanarImage(self.read())
+        return self._planar
 
-    @cached_property
+    @property
     def content(self) -> str:
         """A name for the pixels, whatever the file is called."""
+        self._content = self._content or self._digest()
+        return self._content
+
+    def _digest(self) -> str:
         is_file = self.sample.path is not None and original(self.sample) is self.sample
         if is_file and (content := file_digest(self.sample)):
             return digest(*content)

@@ -67,7 +67,8 @@ class Cache:
         self._positives = np.zeros(len(datasets), _ENTRY)
         self._positives["dataset"], self._positives["image"] = datasets, images
         self._kept = np.zeros(0, _ENTRY)
-        self._new: list[np.ndarray] = []
+        self._new = np.zeros(0, _ENTRY)
+        self._unlisted: list[tuple] = []  # Entries are made in bulk, since workers wait on `add`.
         self.used = 0
 
     def set_positives(self, cells: np.ndarray, components: np.ndarray) -> None:
@@ -87,21 +88,33 @@ class Cache:
             return
         if self.used + len(found.cells) > self._limit:
             self._make_room()
-        ends = np.cumsum(self._mixture.lengths[found.components])
-        count = int(np.searchsorted(ends, self._limit - self.used, side="right"))
-        if not count:
-            return
-        entries = np.zeros(count, _ENTRY)
-        entries["dataset"], entries["image"], entries["key"] = dataset, image, found.keys[:count]
-        entries["component"], entries["margin"] = found.components[:count], -found.scores[:count]
-        size = int(ends[count - 1])
-        self._block[self.used : self.used + size] = found.cells[:size]
-        self.used += size
-        self._new.append(entries)
+        cells, components, keys, scores = found.cells, found.components, found.keys, found.scores
+        if self.used + len(cells) > self._limit:
+            ends = np.cumsum(np.r_[0, self._mixture.lengths[components]])
+            count = ends.searchsorted(self._limit - self.used, side="right") - 1
+            components, keys, scores = components[:count], keys[:count], scores[:count]
+            cells = cells[: ends[count]]
+        self._block[self.used : self.used + len(cells)] = cells
+        self.used += len(cells)
+        self._unlisted.append((components, keys, scores, dataset, image))
+
+    def _take_new(self) -> np.ndarray:
+        """The entries of this round's windows."""
+        new, self._new = self._new, self._new[:0].copy()
+        if not self._unlisted:
+            return new
+        components, keys, scores, datasets, images = zip(*self._unlisted, strict=True)
+        self._unlisted.clear()
+        counts = [len(each) for each in keys]
+        entries = np.zeros(sum(counts), _ENTRY)
+        entries["dataset"], entries["image"] = np.repeat([datasets, images], counts, axis=1)
+        entries["component"], entries["key"] = np.concatenate(components), np.concatenate(keys)
+        entries["margin"] = -np.concatenate(scores)
+        return np.concatenate([new, entries])
 
     def examples(self, positive_weight: float) -> Examples:
         """End the round's mining, and give everything to be solved."""
-        self._kept, self._new = np.concatenate([self._kept, *self._new]), []
+        self._kept = np.concatenate([self._kept, self._take_new()])
         entries = np.concatenate([self._positives, self._kept])
         starts = np.concatenate(
             [self._limit + self._starts(self._positives), self._starts(self._kept)]
@@ -151,10 +164,10 @@ class Cache:
         self._kept = self._compact(entries, keep, 0)
 
     def _make_room(self) -> None:
-        new = np.concatenate([self._kept[:0], *self._new])
+        new = self._take_new()
         start = int(self._lengths(self._kept).sum())
         keep = self._fitting(new, new["margin"], (self._limit - start) * 3 // 4)
-        self._new = [self._compact(new, keep, start)]
+        self._new = self._compact(new, keep, start)
 
     def _fitting(self, entries: np.ndarray, ranks: np.ndarray, room: int) -> np.ndarray:
         """Which entries fit in `room` bytes, lowest rank first."""

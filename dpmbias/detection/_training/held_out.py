@@ -5,14 +5,17 @@ those of new objects.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from dpmbias.data import ClassWords
 from dpmbias.detection._calibration import Calibration, JudgedImage
-from dpmbias.detection._detections import Detections
 from dpmbias.detection._evaluation import match_sample
+from dpmbias.detection._feature_maps.image import LazyImage
+from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._training.images import TrainingImage
+from dpmbias.features import Pyramid
 from dpmbias.metrics import FALSE, IGNORED
 from dpmbias.svm import WORLD
 
@@ -49,19 +52,27 @@ class HeldOut:
 
     def __init__(self, words: ClassWords, names: Sequence[str]) -> None:
         self._words = words
-        self._judged: dict[str, list[JudgedImage]] = {name: [] for name in (WORLD, *names)}
+        self.judged: dict[str, list[JudgedImage]] = {name: [] for name in (WORLD, *names)}
 
-    def add(self, name: str, image: TrainingImage, weight: float, found: Detections) -> None:
-        matches = match_sample(image.sample, found, self._words, "all-point")
-        if not image.gives_negatives:  # Not all of its objects are boxed.
-            matches.outcomes[matches.outcomes == FALSE] = IGNORED
-        self._judged[name].append(JudgedImage(matches, found.components, weight))
+    def judging(
+        self, detection: PyramidRequest, image: TrainingImage, weight: float
+    ) -> PyramidRequest:
+        """A request that detects as that one does, and gives a `JudgedImage`."""
+
+        def judge(pixels: LazyImage, pyramid: Pyramid) -> JudgedImage:
+            found = detection.use(pixels, pyramid)
+            matches = match_sample(image.sample, found, self._words, "all-point")
+            if not image.gives_negatives:  # Not all of its objects are boxed.
+                matches.outcomes[matches.outcomes == FALSE] = IGNORED
+            return JudgedImage(matches, found.components, weight)
+
+        return replace(detection, use=judge)
 
     def calibrations(self, components: int) -> dict[str, Calibration]:
         """Weights whose own dataset holds no object are calibrated as w_vw is."""
         fitted = {
             name: Calibration.fit(images, components, slack=_F1_SLACK)
-            for name, images in self._judged.items()
+            for name, images in self.judged.items()
             if name == WORLD or any(image.matches.positives for image in images)
         }
-        return {name: fitted.get(name, fitted[WORLD]) for name in self._judged}
+        return {name: fitted.get(name, fitted[WORLD]) for name in self.judged}

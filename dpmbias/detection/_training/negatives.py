@@ -84,7 +84,8 @@ class NegativeSearch:
         corners = random.integers(np.maximum(room, 1)) - overhangs + pyramid.padding
         mirrored = random.integers(2 if mixture.features.mirror else 1, size=count)
         places = np.column_stack([levels, corners, components, mirrored])
-        places = np.unique(places[(np.minimum(room, cells) > 0).all(axis=1)], axis=0)
+        places = places[(np.minimum(room, cells) > 0).all(axis=1)]
+        places = places[np.unique(places @ _KEY_STRIDES, return_index=True)[1]]
         hits = Hits(places.astype(np.int32), np.zeros(len(places), np.float32))
         return self.cut(self._clear(hits, image, pyramid), pyramid)
 

@@ -4,7 +4,7 @@ The windows that a box allows never change, so the cells around them are cut out
 then needs neither the image nor its pyramid.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,7 +99,8 @@ class Positives:
         self._firsts = np.cumsum(counts) - counts
         self._window_components = np.concatenate([positive.places[:, 3] for positive in boxes])
         self.boxes = boxes
-        self._latent = np.concatenate([positive.latent(keep_groups) for positive in boxes])
+        latent = np.concatenate([positive.latent(keep_groups) for positive in boxes])
+        self._latent = np.flatnonzero(latent)
         self._cells = np.concatenate([cutout.cells for cutout in cutouts])
         self._windows = np.concatenate([cutout.windows for cutout in cutouts])
         sizes = [len(cutout.cells) for cutout in cutouts]
@@ -124,22 +125,25 @@ class Positives:
 
     def relabel(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
         """Choose each positive's best window under its dataset's vector, and return them, flat."""
-        scores = self._scores(vectors)
-        best = np.where(self._latent, scores.max(axis=1), -np.inf)
-        winners = np.flatnonzero(best == np.maximum.reduceat(best, self._firsts)[self._owners])
-        chosen = winners[np.searchsorted(winners, self._firsts)]
+        scores, owners = self._scores(vectors, self._latent), self._owners[self._latent]
+        best = np.maximum(scores[:, 0], scores[:, -1])
+        firsts = owners.searchsorted(np.arange(len(self)))
+        winners = np.flatnonzero(best == np.maximum.reduceat(best, firsts)[owners])
+        winners = winners[winners.searchsorted(firsts)]
+        chosen = self._latent[winners]
         self.components = self._window_components[chosen]
-        return self._cut(chosen, scores[chosen].argmax(axis=1))
+        return self._cut(chosen, scores[winners].argmax(axis=1))
 
     def regression_examples(
         self, vectors: Sequence[np.ndarray], most: int, random: np.random.Generator
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each component: up to `most` windows in all, their `targets`, and their images.
 
         Each box gives the windows that detection would most likely find it with.
         """
-        scores = self._scores(vectors)
-        noisy = scores.max(axis=1) + _REGRESSION_NOISE * random.gumbel(size=len(scores))
+        scores = self._scores(vectors, np.arange(len(self._windows)))
+        best = np.maximum(scores[:, 0], scores[:, -1])
+        noisy = best + _REGRESSION_NOISE * random.gumbel(size=len(scores))
         order = np.lexsort((-noisy, self._owners))
         ranks = np.arange(len(order)) - self._firsts[self._owners]
         chosen = order[np.lexsort((random.random(len(order)), ranks))[:most]]
@@ -149,27 +153,32 @@ class Positives:
         places[:, 0] += (np.cumsum(counts) - counts)[self._owners]  # into all of their scales
         scales = np.concatenate([positive.scales for positive in self.boxes])
         boxes = np.array([positive.box for positive in self.boxes])
+        examples = []
         for component, length in enumerate(self._mixture.lengths):
             its = chosen[self._window_components[chosen] == component]
             mirrored, owners = scores[its].argmax(axis=1), self._owners[its]
             changes = targets(self._mixture.windows(places[its], scales), boxes[owners])
             changes[mirrored > 0, 0] *= -1
-            yield self._cut(its, mirrored).reshape(-1, length), changes, self.images[owners]
+            cells = self._cut(its, mirrored).reshape(-1, length)
+            examples.append((cells, changes, self.images[owners]))
+        return examples
 
     def _cut(self, chosen: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
         windows = self._windows[chosen]
         windows[:, MIRRORED] = mirrored
         return cut_windows(self._cells, windows, self._mixture.features.channels)
 
-    def _scores(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
+    def _scores(self, vectors: Sequence[np.ndarray], chosen: np.ndarray) -> np.ndarray:
+        """Those windows × sides."""
         sides = 2 if self._mixture.features.mirror else 1
-        scores = np.empty((len(self._windows), sides), np.float32)
-        datasets = self.datasets[self._owners]
+        scores = np.empty((len(chosen), sides), np.float32)
+        datasets, components = self.datasets[self._owners[chosen]], self._window_components[chosen]
         for dataset, vector in enumerate(vectors):
             intercepts = self._mixture.intercepts(vector)
             for component, template in enumerate(self._mixture.templates(vector)):
-                which = (datasets == dataset) & (self._window_components == component)
-                responses = score_windows(self._cells, self._windows[which], template)
+                which = np.flatnonzero((datasets == dataset) & (components == component))
+                windows = self._windows.take(chosen[which], axis=0)
+                responses = score_windows(self._cells, windows, template)
                 scores[which] = responses + intercepts[component]
         return scores
 

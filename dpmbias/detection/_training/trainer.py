@@ -4,7 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain, compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -174,13 +174,10 @@ class Trainer:
         return self._batches[round_ - 1]
 
     def coming_samples(self) -> list[Sample]:
-        """The images that give the next negatives or, after the last, those that calibrate."""
+        """The images that give the next negatives."""
         if self._cutouts:
             return [image.sample for _, _, image in self._mining_order(0)]
-        if self._unmined:
-            return [image.sample for _, image in self._unmined[0].images]
-        images = (image for image, _ in calibration_images(self.images, self.settings.seed))
-        return [image.sample for image in sorted(images, key=self._order_of)]
+        return [image.sample for _, image in self._unmined[0].images] if self._unmined else []
 
     def sample_random_negatives(self) -> Iterator[ImageTask]:
         for order, member, image in self._mining_order(0):
@@ -318,15 +315,26 @@ class Trainer:
                 "are no negatives; add a dataset of background images"
             )
         self._folds = deal_folds(self.images) if folds else None
-        tasks = [(examples.sample_weight, self._gap / 2)] + [
-            # The rest weigh more, so that a fold's scores are on the whole model's scale.
-            (examples.sample_weight * kept * FOLDS / (FOLDS - 1), self._gap)
+
+        def solve_whole() -> "Solution":
+            """Box regression's windows need no fold, so they are cut while those are solved."""
+            solution = self._solve(examples.sample_weight, self._gap / 2)
+            self._missed = solution.margins[: len(self.positives)].max(axis=1) < 0
+            self.weights = self._adjusted(solution)
+            if not self.mixture.parts:
+                random = np.random.default_rng(self.settings.seed)
+                self._regression_windows = self.positives.regression_examples(
+                    self._placing_vectors(), _REGRESSION_WINDOWS, random
+                )
+            return solution
+
+        # Without a fold the rest weigh more, so that its scores are on the whole model's scale.
+        steps = [solve_whole] + [
+            partial(self._solve, examples.sample_weight * kept * FOLDS / (FOLDS - 1), self._gap)
             for kept in self._subsets(examples.images)[1:]
         ]
-        solutions = list(parallel_map(lambda task: self._solve(*task), tasks, n_jobs=n_jobs))
-        missed = solutions[0].margins[: len(self.positives)].max(axis=1) < 0
-        self._solved = [self._adjusted(self._weights_of(each), missed) for each in solutions]
-        self.weights = self._solved[0]
+        _, *without_folds = parallel_map(lambda step: step(), steps, n_jobs=n_jobs)
+        self._solved = [self.weights, *map(self._adjusted, without_folds)]
 
     def _subsets(self, images: np.ndarray) -> np.ndarray:
         """Masks over examples from these images: all of them, and then all but each fold."""
@@ -345,39 +353,41 @@ class Trainer:
             self._regressions = np.array([parts.box_prediction(mixture, its) for its in subsets])
             return
         vectors = np.zeros((len(self._solved), 4, mixture.size), np.float32)
-        examples = self.positives.regression_examples(
-            self._placing_vectors(), _REGRESSION_WINDOWS, np.random.default_rng(self.settings.seed)
-        )
 
-        def regress(task: tuple[int, tuple[np.ndarray, ...]]) -> None:
-            start, (cells, changes, images) = task
+        def regress(task: tuple[int, tuple[np.ndarray, ...], int]) -> None:
+            start, (cells, changes, images), k = task
+            if not (kept := self._subsets(images)[k]).all():
+                cells, changes = cells[kept], changes[kept]
             if len(cells):
-                end, subsets = start + cells.shape[1], self._subsets(images)
-                scale = mixture.features.byte_scale
-                vectors[..., start:end], intercepts = ridge(cells, scale, changes, subsets)
-                vectors[..., end] = intercepts / INTERCEPT_FEATURE
+                end, scale = start + cells.shape[1], mixture.features.byte_scale
+                vectors[k, :, start:end], intercepts = ridge(cells, scale, changes)
+                vectors[k, :, end] = intercepts / INTERCEPT_FEATURE
 
-        list(parallel_map(regress, zip(mixture.offsets, examples, strict=True), n_jobs=n_jobs))
+        components = zip(mixture.offsets, self._regression_windows, strict=True)
+        tasks = ((*component, k) for component in components for k in range(len(vectors)))
+        list(parallel_map(regress, tasks, n_jobs=n_jobs))
         self._regressions = vectors
+        del self._regression_windows
 
     def detect_held_out_images(self) -> Iterator[ImageTask]:
-        for image, weight in calibration_images(self.images, self.settings.seed):
-            fold, own = (
-                0 if self._folds is None else 1 + self._folds[image.number],
-                self.names[image.dataset],
+        @cache
+        def request(fold: int, name: str, dataset: int) -> PyramidRequest:
+            search = ClassSearch(
+                mixture=self.mixture,
+                features=self._maps[dataset],
+                vector=self._solved[fold][name],
+                interval=_CALIBRATION_INTERVAL,
+                regression=self._regressions[fold],
             )
-            for name in [WORLD, own] if self.weights.biases[own].any() else [WORLD]:
-                search = ClassSearch(
-                    mixture=self.mixture,
-                    features=self._maps[image.dataset],
-                    vector=self._solved[fold][name],
-                    interval=_CALIBRATION_INTERVAL,
-                    regression=self._regressions[fold],
-                )
-                receive = partial(self._held_out.add, name, image, weight)
-                yield ImageTask(
-                    self._order_of(image), image.sample, search.request(Limits()), receive
-                )
+            return search.request(Limits())
+
+        names = [[WORLD, own] if self.weights.biases[own].any() else [WORLD] for own in self.names]
+        for image, weight in calibration_images(self.images, self.settings.seed):
+            fold = 0 if self._folds is None else 1 + self._folds[image.number]
+            for name in names[image.dataset]:
+                its = self._held_out.judging(request(fold, name, image.dataset), image, weight)
+                receive = self._held_out.judged[name].append
+                yield ImageTask(self._order_of(image), image.sample, its, receive)
 
     def fitted(self) -> FittedState:
         examples = self.positives, self.cache, self.images
@@ -393,11 +403,11 @@ class Trainer:
         ids = np.unique(image_ids(image.sample for image in self.images))
         return FittedState(model, self.weights, ids)
 
-    def _adjusted(self, weights: Weights, missed: np.ndarray) -> Weights:
+    def _adjusted(self, solution: "Solution") -> Weights:
         components, count = self.positives.components, len(self.mixture.shapes)
         members = np.bincount(components, minlength=count).clip(1)
-        misses = np.bincount(components, missed, minlength=count) / members
-        weights = adjust.shrink_asymmetry(self.mixture, weights, misses)
+        misses = np.bincount(components, self._missed, minlength=count) / members
+        weights = adjust.shrink_asymmetry(self.mixture, self._weights_of(solution), misses)
         if self.settings.balance_components:
             return adjust.balance_components(self.mixture, weights)
         return weights

@@ -316,17 +316,21 @@ def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptr
 
     cdef Simplified star
     cdef const Sides *last
-    cdef int component, failed
+    cdef int component, failed = 0
+    cdef size_t[::1] addresses = np.empty(len(stars), np.uintp)  # to reach them without the GIL
+    for component, star in enumerate(stars):
+        last = star.filters + star.parts
+        if (star.pad_y > min(levels.pad_y, levels.gap_y) or star.pad_x > min(levels.pad_x, levels.gap_x)
+                or star.parts and (last.rows > levels.gap_y or last.columns > levels.gap_x)):
+            raise ValueError("the pyramid has too little padding")
+        addresses[component] = <size_t><void *>star
     try:
-        for component, star in enumerate(stars):
-            last = star.filters + star.parts
-            if (star.pad_y > min(levels.pad_y, levels.gap_y) or star.pad_x > min(levels.pad_x, levels.gap_x)
-                    or star.parts and (last.rows > levels.gap_y or last.columns > levels.gap_x)):
-                raise ValueError("the pyramid has too little padding")
-            with nogil:
-                failed = star.offer_peaks(levels, component, interval, threshold, &s, &best)
-            if failed:
-                raise MemoryError()
+        with nogil:
+            for component in range(addresses.shape[0]):
+                failed |= (<Simplified><void *>addresses[component]).offer_peaks(
+                    levels, component, interval, threshold, &s, &best)
+        if failed:
+            raise MemoryError()
         return best_places(&best)
     finally:
         free(best.hits)

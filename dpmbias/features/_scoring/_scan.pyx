@@ -327,59 +327,72 @@ def best_at_each_position(const int[:, :] places, const float[:] scores, float l
     cdef ptrdiff_t i, j, row, count = 0, total = places.shape[0]
     cdef int64_t own, middle
     cdef bint beaten
-    with nogil:
-        for i in range(total):
-            if not scores[i] >= least:
-                continue
-            own, beaten = position(places, i), False
-            for row in range(1 - peaks, 2 + peaks):
-                middle = own + (row - 1) * (1 << ROW_BITS)
-                while firsts[row] < total and position(places, firsts[row]) < middle - peaks:
-                    firsts[row] += 1
-                j = firsts[row]
-                while j < total and position(places, j) <= middle + peaks:
-                    beaten |= scores[j] > scores[i] or (
-                        scores[j] == scores[i] and j < i and position(places, j) == own)
-                    j += 1
-            kept[count] = i
-            count += not beaten
+    for i in range(total):
+        if not scores[i] >= least:
+            continue
+        own, beaten = position(places, i), False
+        for row in range(1 - peaks, 2 + peaks):
+            middle = own + (row - 1) * (1 << ROW_BITS)
+            while firsts[row] < total and position(places, firsts[row]) < middle - peaks:
+                firsts[row] += 1
+            j = firsts[row]
+            while j < total and position(places, j) <= middle + peaks:
+                beaten |= scores[j] > scores[i] or (
+                    scores[j] == scores[i] and j < i and position(places, j) == own)
+                j += 1
+        kept[count] = i
+        count += not beaten
     return result[:count]
 
 
-def responses(Levels levels, Filters filters, const int[:, :] places, int component,
-              float[:, ::1] out):
-    """Write each template's exact score at the places of `component`, on each place's own side."""
-    levels.check(filters, 0, 0)
+cdef int respond(Levels levels, const Filter *filters, int sides, const int[:, :] places,
+                 int component, float[:, ::1] out) except -1 nogil:
     cdef View windows[2][WINDOWS_AT_ONCE]  # that wait for the kernel, by side
     cdef float *scores[2][WINDOWS_AT_ONCE]
     cdef int[2] waiting = [0, 0]
-    cdef int side, k, count = filters.count // filters.sides
+    cdef int side, k, count = out.shape[1]
     cdef ptrdiff_t i
     cdef View view
-    if out.shape[0] != places.shape[0] or out.shape[1] != count:
-        raise ValueError("the scores have the wrong shape")
+    for i in range(places.shape[0]):
+        if places[i, COMPONENT] != component:
+            continue
+        if not 0 <= places[i, LEVEL] < levels.table.shape[0]:
+            raise IndexError(f"the pyramid has no level {places[i, LEVEL]}")
+        view, side = levels.view(places[i, LEVEL], levels.pad_y, levels.pad_x), places[i, MIRRORED]
+        if not (0 <= places[i, ROW] <= view.rows - filters.rows
+                and 0 <= places[i, COLUMN] <= view.columns - filters.columns
+                and 0 <= side < sides):
+            raise IndexError(f"window {i} lies outside its pyramid")
+        view.cells += places[i, ROW] * view.pitch + places[i, COLUMN] * view.channels
+        for k in range(waiting[side], WINDOWS_AT_ONCE):  # It also fills any spare room.
+            windows[side][k], scores[side][k] = view, &out[i, 0]
+        waiting[side] = (waiting[side] + 1) % WINDOWS_AT_ONCE
+        if not waiting[side]:
+            window_scores(levels.path, windows[side], filters + side, sides, count, scores[side])
+    for side in range(2):
+        if waiting[side]:
+            window_scores(levels.path, windows[side], filters + side, sides, count, scores[side])
+    return 0
+
+
+def responses(Levels levels, components, const int[:, :] places, int first=0):
+    """places × templates: exact scores, on each place's own side.
+
+    `components` are the `Filters` of the components from `first` on.
+    """
+    cdef Filters filters = components[0]
+    cdef int k, count = len(components), sides = filters.sides, templates = filters.count // sides
+    cdef size_t[::1] addresses = np.empty(count, np.uintp)
+    for k, filters in enumerate(components):
+        levels.check(filters, 0, 0)
+        if filters.sides != sides or filters.count != sides * templates:
+            raise ValueError("the components differ in their number of templates")
+        addresses[k] = <size_t>filters.items
+    cdef float[:, ::1] out = np.empty((places.shape[0], templates), np.float32)
     with nogil:
-        for i in range(places.shape[0]):
-            if places[i, COMPONENT] != component:
-                continue
-            if not 0 <= places[i, LEVEL] < levels.table.shape[0]:
-                raise IndexError(f"the pyramid has no level {places[i, LEVEL]}")
-            view, side = levels.view(places[i, LEVEL], levels.pad_y, levels.pad_x), places[i, MIRRORED]
-            if not (0 <= places[i, ROW] <= view.rows - filters.items.rows
-                    and 0 <= places[i, COLUMN] <= view.columns - filters.items.columns
-                    and 0 <= side < filters.sides):
-                raise IndexError(f"window {i} lies outside its pyramid")
-            view.cells += places[i, ROW] * view.pitch + places[i, COLUMN] * view.channels
-            for k in range(waiting[side], WINDOWS_AT_ONCE):  # It also fills any spare room.
-                windows[side][k], scores[side][k] = view, &out[i, 0]
-            waiting[side] = (waiting[side] + 1) % WINDOWS_AT_ONCE
-            if not waiting[side]:
-                window_scores(levels.path, windows[side], filters.items + side, filters.sides, count,
-                              scores[side])
-        for side in range(2):
-            if waiting[side]:
-                window_scores(levels.path, windows[side], filters.items + side, filters.sides, count,
-                              scores[side])
+        for k in range(count):
+            respond(levels, <Filter *>addresses[k], sides, places, first + k, out)
+    return out.base
 
 
 cdef class Placer:

@@ -62,7 +62,6 @@ class FilterBank:
     ) -> None:
         self._overhangs = overhangs.tolist()
         self._templates, self._intercepts = templates, intercepts
-        self._alternatives = len(templates[0])
         self._filters = [
             filters_of(stack, its, signed=signed)
             for stack, its in zip(templates, intercepts, strict=True)
@@ -102,8 +101,4 @@ class FilterBank:
 
     def responses(self, pyramid: Pyramid, places: np.ndarray) -> np.ndarray:
         """n × k: the score of each alternative at `places`, on the side that each place names."""
-        scores = np.empty((len(places), self._alternatives), np.float32)
-        levels = levels_of(pyramid)
-        for component, filters in enumerate(self._filters):
-            _scan.responses(levels, filters, places, component, scores)
-        return scores
+        return _scan.responses(levels_of(pyramid), self._filters, places)

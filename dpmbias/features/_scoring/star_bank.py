@@ -105,8 +105,7 @@ class _Component:
         levels, interval = levels_of(pyramid), levels_per_octave(pyramid)
         places = np.ascontiguousarray(places)
         places[:, 3] = self.number
-        roots = np.empty(len(places), np.float32)
-        _scan.responses(levels, self._root, places, self.number, roots[:, None])
+        roots = _scan.responses(levels, [self._root], places, self.number)[:, 0]
         roots[places[:, 0] < 2 * interval] += self.star.finest_offset
         star = self._parts, self._anchors, self._costs, interval, self._padding
         placer = _scan.Placer(levels, *star, places)

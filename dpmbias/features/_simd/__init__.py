@@ -1,11 +1,8 @@
 """Which instruction set the kernels run on. The headers here are shared by all kernels."""
 
-import os
-
 from dpmbias._errors import InputError
-from dpmbias.features._simd._cpu import path_count
+from dpmbias.features._simd._cpu import asked_path, path_count
 
-_OVERRIDE = "DPMBIAS_VECTOR_PATH"
 _PATHS = ("portable", "avx2", "avx512", "avx512vnni")[: path_count()]
 
 
@@ -26,9 +23,10 @@ def vector_path() -> str:
     -------
     str : the fastest, unless `DPMBIAS_VECTOR_PATH` names another.
     """
-    path = os.environ.get(_OVERRIDE, "").lower() or _PATHS[-1]
+    path = asked_path() or _PATHS[-1]
     if path not in _PATHS:
-        raise InputError(f"{_OVERRIDE} is {path!r}, but this CPU runs only {', '.join(_PATHS)}")
+        known = ", ".join(_PATHS)
+        raise InputError(f"DPMBIAS_VECTOR_PATH is {path!r}, but this CPU runs only {known}")
     return path
 
 

@@ -65,9 +65,9 @@ def separability(plan: Plan) -> Content:
         return
     samples = [sample for pool in pools for sample in pool]
     ids = np.repeat(np.arange(len(pools)), each)
-    namings = {
-        cue: _name(plan, X, samples, ids, plan.names) for cue, X in _cues(plan, samples).items()
-    }
+    described: dict[Sample, Features] = {}
+    cues = _cues(plan, samples, described)
+    namings = {cue: _name(plan, X, samples, ids, plan.names) for cue, X in cues.items()}
     main = next(iter(namings.values()))
     yield _verdict(main)
     yield Evidence(
@@ -79,7 +79,7 @@ def separability(plan: Plan) -> Content:
         main.confusion_table("Images by true and guessed dataset"),
         "counts",
     )
-    yield from _controls(main, namings.pop(_FILES), *_random_halves(plan, samples))
+    yield from _controls(main, namings.pop(_FILES), *_random_halves(plan, samples, described))
     yield from _clues(namings)
     yield _typical(main, samples)
 
@@ -108,22 +108,25 @@ def _pools(plan: Plan) -> tuple[list[list[Sample]], str]:
     return pools, "those that hold the class" if len(shares) == 1 else "each class alike"
 
 
-def _appearances(plan: Plan, samples: Sequence[Sample]) -> Features:
-    """A matrix for each kind of appearance features that all the samples have."""
-    each = list(
-        parallel_map(
-            lambda sample: appearance(sample, plan.boxes(sample)),
-            samples,
-            n_jobs=plan.n_jobs,
-            description="describing images",
-        )
+def _appearances(
+    plan: Plan, samples: Sequence[Sample], described: dict[Sample, Features]
+) -> Features:
+    """A matrix for each kind of features that all the samples have. `described` is a memo."""
+    new = [sample for sample in samples if sample not in described]
+    found = parallel_map(
+        lambda sample: appearance(sample, plan.boxes(sample)),
+        new,
+        n_jobs=plan.n_jobs,
+        description="describing images",
     )
+    described.update(zip(new, found, strict=True))
+    each = [described[sample] for sample in samples]
     return {key: np.array([one[key] for one in each]) for key in min(each, key=len)}
 
 
-def _cues(plan: Plan, samples: Sequence[Sample]) -> Features:
+def _cues(plan: Plan, samples: Sequence[Sample], described: dict[Sample, Features]) -> Features:
     """A matrix for each clue, starting with the one that holds all the appearance features."""
-    seen = _appearances(plan, samples)
+    seen = _appearances(plan, samples, described)
     cues = {_BOTH: side_by_side(*seen.values())} if "object shape" in seen else {}
     for part, title in (("image", _IMAGE), ("object", _OBJECT)):
         if f"{part} colour" in seen:
@@ -167,7 +170,9 @@ def _verdict(naming: Naming) -> Finding:
     return _finding("naming", level, text, naming, "naming", summary=True)
 
 
-def _random_halves(plan: Plan, named: Sequence[Sample]) -> tuple[str, Naming]:
+def _random_halves(
+    plan: Plan, named: Sequence[Sample], described: dict[Sample, Features]
+) -> tuple[str, Naming]:
     """The same test on the largest dataset against itself, where nothing should be found.
 
     The accuracy and the ends of its interval are means over several random cuts.
@@ -176,7 +181,7 @@ def _random_halves(plan: Plan, named: Sequence[Sample]) -> tuple[str, Naming]:
     pool = list(dataset.select(plan.holds_class) if all(map(plan.holds_class, named)) else dataset)
     each = min(len(named) // len(plan.datasets), len(pool) // 2)
     samples = [pool[i] for i in rng.permutation(len(pool))[: 2 * each]]
-    X = side_by_side(*_appearances(plan, samples).values())
+    X = side_by_side(*_appearances(plan, samples, described).values())
     cuts = [
         _name(plan, X, samples, rng.permutation(len(samples)) % 2, ["first", "second"])
         for _ in range(_CUTS)
