@@ -7,6 +7,7 @@ import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -22,13 +23,19 @@ def check_writable(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
         if path.is_dir():
             raise InputError(f"{path}: is a folder; give the name of a file to write")
         if path.exists():
-            if any(os.path.exists(source) and path.samefile(source) for source in inputs):
+            if any(map(partial(_is_file_of, path.stat()), inputs)):
                 raise InputError(f"{path}: is also an input; write to another file")
             if not path.is_file():
                 raise InputError(f"{path}: is not a regular file")
     except OSError as error:
         raise InputError(f"{path}: can't be written: {error.strerror}") from error
     _probe(path.parent, path)
+
+
+def _is_file_of(status: os.stat_result, path: PathLike) -> bool:
+    with suppress(OSError, ValueError):
+        return os.path.samestat(status, os.stat(path))
+    return False
 
 
 def check_writable_folder(folder: PathLike) -> None:

@@ -1,5 +1,6 @@
 """The `dpmbias` group. Each command lives in its own module, imported only when it runs."""
 
+import atexit
 import gc
 import importlib
 import logging
@@ -80,6 +81,7 @@ class _Commands(click.Group):
 
     def main(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
         gc.set_threshold(50_000)  # A dataset is many objects that live on, and few are in cycles.
+        atexit.register(gc.freeze)  # Nor need the end of the process search them for any.
         with guarded_stdout():
             return super().main(*arguments, **options)
 

@@ -31,7 +31,7 @@ from ._sample import file_header as file_header, image_ids as image_ids, origina
 from ._sample import original_box as original_box
 from ._sample import label_dialect as label_dialect, relabelled as relabelled
 from ._sample import pixel_digest as pixel_digest, read_preview as read_preview
-from ._sample import may_have_regions as may_have_regions
+from ._sample import may_have_regions as may_have_regions, read_into as read_into
 from ._selection import parse_spec as parse_spec
 from ._synthetic import CLASS as CLASS, PLANTED as PLANTED, write_synthetic as write_synthetic
 from ._validation import Datasets as Datasets, as_datasets as as_datasets

@@ -7,6 +7,7 @@ import re
 import stat
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, TypeGuard
 from xml.etree.ElementTree import Element
 
@@ -117,12 +118,19 @@ def read_xml(path: str) -> Element:
     # Annotation tools write bare ampersands. lxml's recovery would drop them, and hide a cut file.
     if "&" in text and "<![CDATA[" not in text:
         text = _BARE_AMPERSAND.sub("&amp;", text)
-    parser = etree.XMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
     try:
-        return etree.fromstring(text.encode(), parser)
+        return etree.fromstring(text.encode(), _xml_parser())
     except etree.XMLSyntaxError as error:
         cause = _TOO_DEEP if "depth" in error.msg else f"is not valid XML: {error.msg}"
         raise InputError(f"{path}: {cause}") from error
+
+
+@cache
+def _xml_parser() -> Any:
+    """Making one takes as long as parsing a small file."""
+    from lxml import etree
+
+    return etree.XMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
 
 
 def read_json(path: str, *, object_hook: Callable[[dict], Any] | None = None) -> Any:

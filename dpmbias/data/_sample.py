@@ -99,12 +99,13 @@ class Sample:
 
     def read(self) -> Pixels:
         """The image as uint8 (height, width, 3) RGB, turned as the boxes expect."""
-        if self._pixels is not None:
-            return self._pixels
-        content = read_content(str(self.path))
+        return self._read_file(None) if self._pixels is None else self._pixels
+
+    def _read_file(self, room: Pixels | None) -> Pixels:
+        content = read_content(path := str(self.path))
         self._key = self._key or self._digest(content)
         may_turn = self._header is None or self._header.orientation != 1
-        return decode_image(content, str(self.path), upright=self._upright and may_turn)
+        return decode_image(content, path, upright=self._upright and may_turn, room=room)
 
     def read_or_skip(self) -> Pixels | None:
         """As `read`, but an unreadable file gives None and, the first time, a warning."""
@@ -238,6 +239,12 @@ def relabelled(
     new.ignore = np.array([at is not None and sample.ignore[at] for at in origins], bool)
     new._crowds = frozenset(index for index, at in enumerate(origins) if at in sample._crowds)
     return new
+
+
+def read_into(sample: Sample, room: Pixels) -> Pixels:
+    """As `Sample.read`, but a JPEG file is decoded into the first bytes of `room`, if it fits."""
+    is_file = sample._pixels is None and type(sample) is Sample
+    return sample._read_file(room) if is_file else sample.read()
 
 
 def read_preview(sample: Sample, least_area: int) -> tuple[Pixels, bytes] | None:

@@ -24,8 +24,8 @@ def read_file(path: str, notes: Notes) -> Record:
     root = read_xml(path)
     elements = list(root.iter())  # While they are held, lxml does not wrap them anew at each look.
     for element in elements:
-        if not element.tag.islower() or element.tag[0] == "{":
-            element.tag = element.tag.rpartition("}")[2].lower()
+        if not (tag := element.tag).islower() or tag[0] == "{":
+            element.tag = tag.rpartition("}")[2].lower()
     if root.tag != "annotation":
         raise InputError(f"{path}: has <{root.tag:.40}> where <annotation> is expected")
     record = Record(path, _image_names(root), _declared_size(root), sidecar=True)
@@ -73,7 +73,8 @@ def _image_names(root: Element) -> list[str]:
 
 
 def _declared_size(root: Element) -> tuple[int, int] | None:
-    if (size := root.find("size")) is not None:
+    # `root.find` would add 3% to the time of loading.
+    if (size := next((child for child in root if child.tag == "size"), None)) is not None:
         return size_or_none(*map(_texts(size).get, ("width", "height")))
     return size_or_none(root.findtext("imagesize/ncols"), root.findtext("imagesize/nrows"))
 

@@ -42,10 +42,12 @@ def read_image(path: PathLike, *, upright: bool = True) -> Pixels:
     return decode_image(header.read_content(path), path, upright=upright)
 
 
-def decode_image(content: bytes, path: PathLike, *, upright: bool) -> Pixels:
-    """As `read_image`, for a file that has been read."""
+def decode_image(
+    content: bytes, path: PathLike, *, upright: bool, room: Pixels | None = None
+) -> Pixels:
+    """As `read_image`, for a file that has been read. It may use the first bytes of `room`."""
     with header.naming_the_file(path):
-        pixels, orientation = _decode(content, os.fspath(path), upright)
+        pixels, orientation = _decode(content, os.fspath(path), upright, room)
     return _turn(pixels, orientation) if upright else pixels
 
 
@@ -65,12 +67,13 @@ def decode_reduced_grey(content: bytes, least_area: int) -> Pixels | None:
         return None
 
 
-def _decode(content: bytes, name: str, read_exif: bool) -> tuple[Pixels, int]:
+def _decode(content: bytes, name: str, read_exif: bool, room: Pixels | None) -> tuple[Pixels, int]:
     """Pillow takes a tenth of `predict` to import, so a JPEG file without EXIF does without it."""
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
         if height * width <= header.MAX_PIXELS and colours not in ("CMYK", "YCCK"):
-            pixels = simplejpeg.decode_jpeg(content, colorspace="RGB")
+            fits = room is not None and room.size >= 3 * height * width
+            pixels = simplejpeg.decode_jpeg(content, "RGB", buffer=room if fits else None)
             if read_exif and b"Exif\0" in content:
                 return pixels, header.orientation_of(header.open_with_pillow(io.BytesIO(content)))
             return pixels, 1

@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
 
 import numpy as np
 
+from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map, worker_count
-from dpmbias.data import Sample
+from dpmbias.data import Sample, read_into
 from dpmbias.detection._image_pass import run_on_images
 from dpmbias.detection._settings import FittedState
 from dpmbias.detection._training.recipe import Pass, recipe
@@ -111,10 +113,8 @@ def _decode_into(
 ) -> None:
     """Decode samples into the bytes of `room`, until one does not fit."""
     for sample in samples:
-        if (pixels := sample.read_or_skip()) is None:
-            continue
-        if pixels.size > room.size:
-            decoded[sample] = pixels
-            return
-        decoded[sample], room = room[: pixels.size].reshape(pixels.shape), room[pixels.size :]
-        decoded[sample][:] = pixels
+        with suppress(InputError):  # The pass reports it.
+            decoded[sample] = pixels = read_into(sample, room)
+            if pixels.size >= room.size:
+                return
+            room = room[pixels.size :]
