@@ -27,7 +27,7 @@ class TrainingImage:
 
     @property
     def boxes(self) -> np.ndarray:
-        return self.objects[~self.ignored]
+        return self.objects[~self.ignored] if len(self.objects) else self.objects
 
 
 def training_images(datasets: Sequence[Dataset], words: ClassWords) -> list[TrainingImage]:
@@ -77,7 +77,7 @@ def place_positives(
     group_of = iter(groups.tolist())
     smallest = mixture.box_shapes.prod(axis=1).min() * mixture.features.finest_cell**2
     counts = {name: {"boxes": 0, "too small": 0, "wrong shape": 0} for name in names}
-    for image in images:
+    for image in (image for image in images if len(image.objects)):
         features, tally = maps[image.dataset], counts[names[image.dataset]]
         for index in np.flatnonzero(~image.ignored):
             box, group, size = image.objects[index], next(group_of), image.sample.size
