@@ -1,7 +1,7 @@
 """Average precision of HOG, parts and DINOv2, and what they cost. Needs `dpmbias[deep]`.
 
     python benchmarks/accuracy.py DATA [classes|transfer|sizes|thresholds|merging|cost|parts]...
-    python benchmarks/accuracy.py VOC2007 voc voc_parts voc_cascade
+    python benchmarks/accuracy.py VOC2007 voc voc_parts voc_cascade voc_mining
 
 The first run spends about half a CPU-second an image on the network; later ones use the cache.
 """
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,12 @@ from PIL import Image
 import dpmbias as db
 from dpmbias.detection._feature_maps.first_pass import store_maps
 from dpmbias.detection._feature_maps.network import NetworkInput
+from dpmbias.detection._training.negatives import NegativeSearch
 from dpmbias.features import Network
 from dpmbias.metrics import Ranking, match_detections
 
 CLASSES = ["car,car_side", "person", "chair", "dog", "bird", "bus"]
+PAPER_CLASSES = ["car", "person", "bird", "chair", "dog"]
 FEATURES = ("hog", "dinov2")
 Rows = Iterator[list[Any]]
 
@@ -191,7 +194,7 @@ def voc_parts(folder: Path) -> Rows:
 
 def voc_cascade(folder: Path) -> Rows:
     """Mean all-point AP of the paper's five classes on the whole VOC2007."""
-    dataset, names = db.load_dataset(folder), ["car", "person", "bird", "chair", "dog"]
+    dataset = db.load_dataset(folder)
 
     def mean_ap(model: db.Detector, cascade: bool) -> str:
         results = model.set_params(cascade=cascade).evaluate(dataset)
@@ -199,8 +202,20 @@ def voc_cascade(folder: Path) -> Rows:
 
     yield ["seed", "exact", "cascade"]
     for seed in range(2):
-        model = db.Detector(names, seed=seed).fit(dataset)
+        model = db.Detector(PAPER_CLASSES, seed=seed).fit(dataset)
         yield [str(seed), mean_ap(model, False), mean_ap(model, True)]
+
+
+def voc_mining(folder: Path) -> Rows:
+    """The same with parts, whose hard negatives come from the cascade or from exact scores."""
+    dataset = db.load_dataset(folder)
+    exactly = mock.patch.object(NegativeSearch, "_shortlist", return_value=None)
+    yield ["mining", *PAPER_CLASSES, "mean"]
+    for name, mining in (("cascade", nullcontext()), ("exact", exactly)):
+        with mining:
+            model = db.Detector(PAPER_CLASSES, parts=8).fit(dataset)
+        aps = [result.ap for result in model.evaluate(dataset)]
+        yield [name, *aps, f"{np.mean(aps):.4f}"]
 
 
 if __name__ == "__main__":
@@ -213,7 +228,9 @@ if __name__ == "__main__":
         cost,
         parts,
     ]
-    by_name = {table.__name__: table for table in (*tables, voc, voc_parts, voc_cascade)}
+    by_name = {
+        table.__name__: table for table in (*tables, voc, voc_parts, voc_cascade, voc_mining)
+    }
     for table in [by_name[name] for name in sys.argv[2:]] or tables:
         print(f"\n{table.__doc__}\n")
         for row in table(Path(sys.argv[1])):

@@ -1,5 +1,6 @@
 import io
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
@@ -124,3 +125,13 @@ def test_hundreds_of_copies_of_one_frame_are_not_all_compared(monkeypatch, pictu
     confirmed = count_calls(monkeypatch, search, "_confirm")
     assert not find_duplicates(frames, n_jobs=1).copies.any()
     assert sum(confirmed) < 2 * count
+
+
+def test_opencv_is_serial_only_during_the_search(monkeypatch, picture, request):
+    usual = cv2.getNumThreads()
+    request.addfinalizer(lambda: cv2.setNumThreads(usual))
+    cv2.setNumThreads(3)
+    before = cv2.getNumThreads()
+    during = count_calls(monkeypatch, search, "_search", lambda _: cv2.getNumThreads())
+    find_duplicates([Sample(picture(0)), Sample(picture(1))], n_jobs=1)
+    assert (during, cv2.getNumThreads()) == ([1], before)

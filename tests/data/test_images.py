@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from dpmbias import InputError, Sample
-from dpmbias.data import read_image
+from dpmbias.data import read_image, read_into
 from dpmbias.data._images.decode import as_rgb, find_images
 from dpmbias.data._images.header import read_header
 
@@ -207,3 +207,14 @@ def test_find_images_names_a_folder_that_it_may_not_read(make, monkeypatch, capl
         with pytest.raises(InputError, match="locked can't be read"):
             find_images(root / "locked")
     assert f"can't be read, such as {root / 'locked'}" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("format", "spare", "is_used"), [("JPEG", 0, True), ("JPEG", -1, False), ("PNG", 9, False)]
+)
+def test_only_a_jpeg_that_fits_is_decoded_into_given_room(saved, format, spare, is_used):
+    path = saved(encoded(Image.fromarray(NOISE), format))
+    room = np.zeros(NOISE.size + spare, np.uint8)
+    pixels = read_into(Sample(path), room)
+    np.testing.assert_array_equal(pixels, read_image(path))
+    assert np.shares_memory(pixels, room) == room.any() == is_used

@@ -91,6 +91,16 @@ def test_the_cache_keeps_the_hardest_within_its_limit():
     assert {row[0] for row in rows[1:]} >= set(range(85, 100))
 
 
+def test_an_image_with_too_many_windows_gives_its_hardest():
+    length = int(MIXTURE.lengths[0])
+    cache = Cache(MIXTURE, 3 * length + 1, np.array([0]), np.array([0]))
+    cache.set_positives(np.full(length, 255, np.uint8), np.array([0]))
+    hardness = np.array([9, 8, 7, 6, 5])
+    cache.add(Negatives(hardness.repeat(length), 0 * hardness, hardness, hardness), 0, 4)
+    assert [row[0] for row in stored(cache.examples(1))] == [255, 9, 8, 7]
+    assert cache.known_keys([4])[4].tolist() == [7, 8, 9]
+
+
 def test_a_negative_leaves_only_when_easy_for_both():
     cache = Cache(MIXTURE, 10**5, np.array([0]), np.array([0]))
     cells = np.repeat(np.arange(4, dtype=np.uint8), 192)
