@@ -132,7 +132,7 @@ class Sample:
     def _with_unboxed(self, chosen: list[int], words: ClassWords | str) -> NDArray[np.float64]:
         """These boxes, and a region around the whole image if the class may be anywhere in it."""
         if not self._may_hide(words):
-            return self.boxes[chosen]
+            return self.boxes.take(chosen, axis=0) if chosen else np.empty((0, 4))
         # Far larger than the image, so that no detection overlaps it more than a true box.
         width, height = self.size
         return np.vstack([self.boxes[chosen], (-width, -height, 2 * width, 2 * height)])

@@ -61,11 +61,14 @@ def judge(
 def search_samples(
     searches: Sequence[ClassSearch], samples: Sequence[Sample], n_jobs: int | None
 ) -> Iterator[list[Detections] | None]:
-    """For each sample, the detections of each search; None if it can't be read."""
+    """For each sample, each search's boxes and scores; None if it can't be read."""
     maps = [search.features for search in searches]
     for source in dict.fromkeys(each.source for each in maps if isinstance(each, NetworkMap)):
         store_maps(source, samples, n_jobs)
-    requests = [search.request(Limits(_lowest_score(search))) for search in searches]
+    requests = [
+        replace(search, calibration=None).request(Limits(_lowest_score(search)))
+        for search in searches
+    ]
     work = [(sample, requests) for sample in samples]
     return run_on_images(work, n_jobs=n_jobs, description="detecting")
 

@@ -20,7 +20,7 @@ def detect_together(
     n_jobs: int | None = -1,
     interval: int | None = None,
 ) -> Iterator[list[Detections] | None]:
-    """For each sample, the detections of each (detector, weights); None if it can't be read."""
+    """For each sample, the boxes and scores of each (detector, weights); None if unreadable."""
     each = [searches(model, name)[0] for model, name in models]
     each = [replace(search, interval=interval or search.interval) for search in each]
     return search_samples(each, samples, n_jobs)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from dpmbias.metrics._precision import Ranking
 
 DRAWS = 1000
+_DRAWN_AT_ONCE = 30_000
 CONFIDENCE = 0.95
 
 
@@ -71,8 +72,12 @@ class Resampler:
     def __init__(self, images: int, *, seed: int | Sequence[int] = 0) -> None:
         random = np.random.default_rng(seed)
         self.counts = np.zeros((DRAWS, images), np.uint8)
-        for row in self.counts if images else ():
-            row[:] = np.bincount(random.integers(images, size=images), minlength=images)
+        rows_at_once = 1 + _DRAWN_AT_ONCE // max(images, 1)
+        for first in range(0, DRAWS if images else 0, rows_at_once):
+            rows = self.counts[first : first + rows_at_once]
+            drawn = random.integers(images, size=rows.shape)
+            drawn += images * np.arange(len(rows))[:, None]
+            rows[:] = np.bincount(drawn.ravel(), minlength=rows.size).reshape(rows.shape)
 
     def ap(self, ranking: Ranking, metric: str = "all-point") -> Estimate:
         return Estimate(ranking.ap(metric), ranking.resampled_ap(self.counts, metric))

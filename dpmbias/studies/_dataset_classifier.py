@@ -56,8 +56,9 @@ def describe(image: np.ndarray, kind: str) -> np.ndarray:
     square = squared(image)
     if kind == "hog":
         return hog(square).ravel()
-    levels = square.reshape(-1, 3).astype(np.int64) * _COLOUR_LEVELS // 256
-    counts = np.bincount(levels @ _COLOUR_LEVELS ** np.arange(3), minlength=_COLOUR_LEVELS**3)
+    red, green, blue = square.reshape(-1, 3).T.astype(np.uint16) * _COLOUR_LEVELS // 256
+    bins = red + _COLOUR_LEVELS * (green + _COLOUR_LEVELS * blue)
+    counts = np.bincount(bins, minlength=_COLOUR_LEVELS**3)
     return np.sqrt(counts / counts.sum(), dtype=np.float32)
 
 
