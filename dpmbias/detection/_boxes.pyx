@@ -6,7 +6,8 @@ Only loops over pairs release the GIL: the others take less time than winning it
 
 import numpy as np
 
-from libc.math cimport ceil, exp, floor
+from libc.float cimport DBL_MIN
+from libc.math cimport ceil, exp, fabs, floor
 from libc.stdint cimport int64_t, uint8_t
 
 
@@ -17,12 +18,12 @@ cdef inline double area(const double *a) noexcept nogil:
 cdef inline double common(const double *a, const double *b) noexcept nogil:
     cdef double width = min(a[2], b[2]) - max(a[0], b[0])
     cdef double height = min(a[3], b[3]) - max(a[1], b[1])
-    return width * height if width > 0 and height > 0 else 0
+    return (width + fabs(width)) * (height + fabs(height)) / 4  # A branch would be unpredictable.
 
 
 cdef inline double overlap(const double *a, const double *b) noexcept nogil:
     cdef double shared = common(a, b)
-    return shared / (area(a) + area(b) - shared) if shared else 0
+    return shared / (area(a) + area(b) - shared + DBL_MIN)
 
 
 cdef inline void window(double cell, int row, int column, int rows, int columns, double width,
@@ -215,15 +216,16 @@ def vote(const double[:, ::1] boxes, const float[::1] scores, const int64_t[::1]
     result = np.zeros((kept.shape[0], 4))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t i, j, k
-    cdef double weight, total
+    cdef double lower_by, weight, total
     with nogil:
         for i in range(kept.shape[0]):
             total = 0
             for j in range(kept[i], boxes.shape[0]):
-                weight = 1 - (scores[kept[i]] - scores[j]) / score_range
-                if weight <= 0:
+                lower_by = scores[kept[i]] - scores[j]
+                if lower_by >= score_range:
                     break
                 if j == kept[i] or overlap(&boxes[kept[i], 0], &boxes[j, 0]) > least:
+                    weight = 1 - lower_by / score_range
                     total += weight * weight
                     for k in range(4):
                         out[i, k] += weight * weight * boxes[j, k]

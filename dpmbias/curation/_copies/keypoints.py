@@ -39,7 +39,7 @@ _BASIS, _ODD = _cosines()
 _MIRROR = np.packbits(_ODD).view(np.uint64)[0]
 _LOWEST_ODD = np.packbits(np.arange(64) == _ODD.argmax()).view(np.uint64)[0]
 _STEPS = (np.arange(_GRID) - (_GRID - 1) / 2) * _SPACING
-_OFFSETS = (_STEPS + 1j * _STEPS[:, None]).ravel().astype(np.complex64)
+_OFFSETS = np.array([np.tile(_STEPS, _GRID), _STEPS.repeat(_GRID), np.ones(_GRID**2)], np.float32)
 
 
 class Keypoints(NamedTuple):
@@ -65,9 +65,10 @@ def find_keypoints(grey: np.ndarray) -> Keypoints:
     places = np.asarray(cv2.KeyPoint.convert(found))
     scales = np.array([point.size for point in found], np.float32) / _PATCH
     angles = np.array([point.angle for point in found], np.float32) / 360
-    grid = places.view(np.complex64) + (scales * np.exp(2j * np.pi * angles))[:, None] * _OFFSETS
+    cos, sin = scales * np.cos(2 * np.pi * angles), scales * np.sin(2 * np.pi * angles)
+    xs = np.array([cos, -sin, places[:, 0]]).T @ _OFFSETS
+    ys = np.array([sin, cos, places[:, 1]]).T @ _OFFSETS
     smooth = cv2.GaussianBlur(grey, (0, 0), _BLUR)
-    xs, ys = grid.real.copy(), grid.imag.copy()
     patches = cv2.remap(smooth, xs, ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     hashes = np.packbits(patches.astype(np.float32) @ _BASIS > 0).view(np.uint64)
     return Keypoints(size, places, angles, hashes)

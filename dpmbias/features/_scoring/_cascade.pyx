@@ -4,7 +4,7 @@
 import numpy as np
 
 from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, floorf
+from libc.math cimport INFINITY
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t
 from libc.stdlib cimport calloc, free, realloc
@@ -89,8 +89,8 @@ cdef int offer(Best *best, Hit hit) noexcept nogil:
     if hit.score >= best.sure:
         return 0
     best.above += 1
-    cdef float bin = floorf(hit.score * BINS_PER_UNIT) + BINS // 2
-    best.histogram[<int>min(max(bin, 0), BINS - 1)] += 1
+    cdef float bin = min(max(hit.score * BINS_PER_UNIT, -BINS // 2), BINS // 2 - 1)
+    best.histogram[<int>bin - (bin < <int>bin) + BINS // 2] += 1  # `floorf` is slow before SSE4.
     while best.above - best.histogram[best.lowest_bin] >= best.wanted:
         best.above -= best.histogram[best.lowest_bin]
         best.lowest_bin += 1
@@ -157,7 +157,7 @@ cdef class ProjectedLevels:
             level.first = total + self.gap_y * max(pitch, level.columns + self.gap_x) + self.gap_x
             pitch = level.columns + self.gap_x
             total = level.first + level.rows * pitch
-            width = pitch + self.gap_x + 2 * WIDEST_VECTOR
+            width = pitch + self.gap_x + WIDEST_VECTOR
             self.most_columns = max(self.most_columns, width)
             self.most_cells = max(self.most_cells, (level.rows + 2 * self.gap_y + 2) * width)
         self.planes = np.empty((AXIS_PAIRS, total + self.gap_y * pitch + SLACK), np.uint16)
@@ -259,7 +259,7 @@ cdef class Simplified:
         for side in range(2):
             scores = s.scores + side
             scores.rows, scores.columns = responses[0].rows, responses[0].columns
-            scores.pitch = scores.columns + 2 * WIDEST_VECTOR
+            scores.pitch = scores.columns + WIDEST_VECTOR
             start_scores(levels.path, responses + side, self.filters.unit, offset, scores)
         for part in range(self.parts):
             filter = self.filters + 1 + part  # Its map ends where it lies wholly outside the image.
@@ -276,7 +276,7 @@ cdef class Simplified:
             fill(first - scores.pitch - 1, scores.pitch + 1)
             fill(first + scores.rows * scores.pitch, scores.pitch)
             for y in range(scores.rows):
-                fill(first + y * scores.pitch + scores.columns, 2 * WIDEST_VECTOR)
+                fill(first + y * scores.pitch + scores.columns, WIDEST_VECTOR)
         return True
 
     cdef int offer_peaks(self, ProjectedLevels levels, int component, int interval, float threshold,

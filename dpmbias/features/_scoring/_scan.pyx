@@ -7,7 +7,7 @@ from dpmbias.features._hog._hog import aligned_floats
 
 from libc.math cimport INFINITY
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int8_t, int16_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int8_t, int16_t, int64_t, uint8_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcpy, memset
 
@@ -117,21 +117,21 @@ cdef class Levels:
     cdef uint8_t[::1] room
     cdef const int64_t[:, ::1] table
     cdef int path, channels, pad_y, pad_x
-    cdef bint has_room, has_bytes
+    cdef bint has_bytes
 
     def __cinit__(self, int path, block, table, int channels, padding):
         self.path, self.block, self.table, self.channels = path, block, table, channels
         self.pad_y, self.pad_x = padding
+        self.room = None
 
     cdef int reserve_bytes(self) except -1:
         """For estimates, which read HOG's cells as bytes, after `fill_bytes`."""
-        if not self.has_room:
+        if self.room is None:
             self.room = aligned_floats(self.block.shape[0] // 4).view(np.uint8)
-            self.has_room = True
         return 0
 
     cdef void fill_bytes(self) noexcept nogil:
-        if self.has_room and not self.has_bytes:
+        if self.room is not None and not self.has_bytes:
             to_bytes(self.path, &self.block[0], self.block.shape[0], &self.room[0])
             self.has_bytes = True
 
@@ -146,7 +146,7 @@ cdef class Levels:
             return View(NULL, NULL, 0, 0, 0, 0)
         cdef View view = View(&self.block[start], NULL, pitch, rows + 2 * pad_y,
                               columns + 2 * pad_x, self.channels)
-        if self.has_room:
+        if self.room is not None:
             view.bytes = &self.room[start]
         return view
 
@@ -291,6 +291,7 @@ def scan(Levels levels, components, overhangs, float threshold, float least, bin
     try:
         if scans == NULL:
             raise MemoryError()
+        # The scans point into these arrays, which must live until they end.
         maps = [prepare_scans(levels, components[k], k, overhangs[k], scans + k * depth)
                 for k in range(len(components))]
         with nogil:
@@ -321,24 +322,28 @@ def best_at_each_position(const int[:, :] places, const float[:] scores, float l
 
     With `peaks`, no neighbour may be better. The hits are in order of component, level, row and column.
     """
-    result = np.empty(places.shape[0], np.int64)
-    cdef int64_t[::1] kept = result
-    cdef ptrdiff_t[3] firsts = [0, 0, 0]  # in the row above, its own row and the one below
     cdef ptrdiff_t i, j, row, count = 0, total = places.shape[0]
-    cdef int64_t own, middle
+    result = np.empty(2 * total + 1, np.int64)
+    cdef int64_t[::1] kept = result
+    cdef int64_t *positions = &kept[total]
+    cdef ptrdiff_t[3] firsts = [0, 0, 0]  # in the row above, its own row and the one below
+    cdef int64_t middle
     cdef bint beaten
+    for i in range(total):
+        positions[i] = position(places, i)
+    positions[total] = INT64_MAX  # It ends every search.
     for i in range(total):
         if not scores[i] >= least:
             continue
-        own, beaten = position(places, i), False
+        beaten = False
         for row in range(1 - peaks, 2 + peaks):
-            middle = own + (row - 1) * (1 << ROW_BITS)
-            while firsts[row] < total and position(places, firsts[row]) < middle - peaks:
-                firsts[row] += 1
-            j = firsts[row]
-            while j < total and position(places, j) <= middle + peaks:
+            j, middle = firsts[row], positions[i] + (row - 1) * (1 << ROW_BITS)
+            while positions[j] < middle - peaks:
+                j += 1
+            firsts[row] = j
+            while positions[j] <= middle + peaks:
                 beaten |= scores[j] > scores[i] or (
-                    scores[j] == scores[i] and j < i and position(places, j) == own)
+                    scores[j] == scores[i] and j < i and positions[j] == positions[i])
                 j += 1
         kept[count] = i
         count += not beaten
@@ -350,22 +355,25 @@ cdef int respond(Levels levels, const Filter *filters, int sides, const int[:, :
     cdef View windows[2][WINDOWS_AT_ONCE]  # that wait for the kernel, by side
     cdef float *scores[2][WINDOWS_AT_ONCE]
     cdef int[2] waiting = [0, 0]
-    cdef int side, k, count = out.shape[1]
-    cdef ptrdiff_t i
-    cdef View view
+    cdef int side, k, level, count = out.shape[1]
+    cdef ptrdiff_t i, pitch
+    cdef const float *corner
     for i in range(places.shape[0]):
         if places[i, COMPONENT] != component:
             continue
-        if not 0 <= places[i, LEVEL] < levels.table.shape[0]:
-            raise IndexError(f"the pyramid has no level {places[i, LEVEL]}")
-        view, side = levels.view(places[i, LEVEL], levels.pad_y, levels.pad_x), places[i, MIRRORED]
-        if not (0 <= places[i, ROW] <= view.rows - filters.rows
-                and 0 <= places[i, COLUMN] <= view.columns - filters.columns
+        level, side = places[i, LEVEL], places[i, MIRRORED]
+        if not 0 <= level < levels.table.shape[0]:
+            raise IndexError(f"the pyramid has no level {level}")
+        if not (0 <= places[i, ROW] <= levels.table[level, ROWS] - filters.rows
+                and 0 <= places[i, COLUMN] <= levels.table[level, COLUMNS] - filters.columns
                 and 0 <= side < sides):
             raise IndexError(f"window {i} lies outside its pyramid")
-        view.cells += places[i, ROW] * view.pitch + places[i, COLUMN] * view.channels
+        pitch = levels.table[level, COLUMNS] * levels.channels
+        corner = &levels.block[levels.table[level, START] + places[i, ROW] * pitch
+                               + places[i, COLUMN] * levels.channels]
         for k in range(waiting[side], WINDOWS_AT_ONCE):  # It also fills any spare room.
-            windows[side][k], scores[side][k] = view, &out[i, 0]
+            windows[side][k].cells, windows[side][k].pitch = corner, pitch
+            windows[side][k].channels, scores[side][k] = levels.channels, &out[i, 0]
         waiting[side] = (waiting[side] + 1) % WINDOWS_AT_ONCE
         if not waiting[side]:
             window_scores(levels.path, windows[side], filters + side, sides, count, scores[side])

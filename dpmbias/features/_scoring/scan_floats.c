@@ -12,20 +12,27 @@ float KERNEL(exact_score)(const View *view, const Filter *filter, int y, int x) 
     return (totals[0] + totals[1]) + (totals[2] + totals[3]) + filter->intercept;
 }
 
+enum { CACHE_LINE = 16 }; /* floats */
+
 /* Each vector that is loaded serves three windows or four filters. One filter takes four vectors at a
  * time instead, and sums as exact_score does. */
 INLINE void score_windows(const View *windows, const Filter *filters, int step, const int count,
                           float *const *scores, int first) {
     const ptrdiff_t width = filters->columns * windows->channels;
     vfloat sum[WINDOWS_AT_ONCE][4] = {0};
-    for (int dy = 0; dy < filters->rows; dy++)
+    for (int dy = 0; dy < filters->rows; dy++) {
+        const int next = least(dy + 1, filters->rows - 1); /* Rows are too short for the CPU to fetch ahead. */
         _Pragma("GCC unroll 1") for (ptrdiff_t f = 0; f < width; f += 4 / count * LANES)
             UNROLL for (int k = 0; k < 4; k++) {
                 const ptrdiff_t at = f + k / count * LANES;
                 const vfloat tap = in_register(load(filters[k % count * step].taps + dy * width + at));
-                UNROLL for (int i = 0; i < WINDOWS_AT_ONCE; i++)
+                UNROLL for (int i = 0; i < WINDOWS_AT_ONCE; i++) {
+                    if (k % count == 0 && (at - f) % CACHE_LINE == 0)
+                        __builtin_prefetch(windows[i].cells + next * windows[i].pitch + at);
                     sum[i][k] += tap * load(windows[i].cells + dy * windows[i].pitch + at);
+                }
             }
+    }
     UNROLL for (int i = 0; i < WINDOWS_AT_ONCE; i++) {
         const float4 totals = sum4(sum[i][0], sum[i][1], sum[i][2], sum[i][3]);
         if (count == 1) scores[i][first] = (totals[0] + totals[1]) + (totals[2] + totals[3]) + filters->intercept;
