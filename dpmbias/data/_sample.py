@@ -241,15 +241,19 @@ def relabelled(
     return new
 
 
+def _is_file(sample: Sample) -> bool:
+    """Whether `read` gives the file's own pixels, which a subclass's may not."""
+    return sample._pixels is None and type(sample) is Sample
+
+
 def read_into(sample: Sample, room: Pixels) -> Pixels:
     """As `Sample.read`, but a JPEG file is decoded into the first bytes of `room`, if it fits."""
-    is_file = sample._pixels is None and type(sample) is Sample
-    return sample._read_file(room) if is_file else sample.read()
+    return sample._read_file(room) if _is_file(sample) else sample.read()
 
 
 def read_preview(sample: Sample, least_area: int) -> tuple[Pixels, bytes] | None:
     """The image, perhaps grey and reduced, and a digest of its bytes; None if unreadable."""
-    if sample._pixels is None and type(sample) is Sample:
+    if _is_file(sample):
         with suppress(InputError):
             content = read_content(str(sample.path))
             is_turned = sample._upright and file_header(sample).orientation != 1

@@ -7,6 +7,11 @@ from sklearn.linear_model import Ridge
 import dpmbias as db
 from dpmbias.detection import _boxes, _regression
 from dpmbias.detection._calibration import Calibration, JudgedImage
+from dpmbias.detection._feature_maps import HogMap
+from dpmbias.detection._mixture import Mixture
+from dpmbias.detection._training.box_regression import regression_vectors
+from dpmbias.detection._training.held_out import subsets
+from dpmbias.detection._training.positives import RegressionExamples
 from dpmbias.metrics import ImageMatches, match_detections
 
 
@@ -59,6 +64,28 @@ def test_the_regression_is_scikit_learns_ridge(kind):
     peer = Ridge(_regression._RIDGE).fit(X, Y)
     np.testing.assert_allclose(weights, peer.coef_, atol=1e-3)
     np.testing.assert_allclose(intercepts, peer.intercept_, atol=1e-2)
+
+
+def test_a_folds_regression_is_scikit_learns_on_the_other_folds():
+    random, folds = np.random.default_rng(0), np.array([2, 0, 1, 1, 0, 2])
+    mixture = Mixture(np.array([[1, 2], [3, 1]]), np.ones((2, 2), int), HogMap(8, False))
+    examples = [
+        RegressionExamples(
+            random.integers(256, size=(200, length), dtype=np.uint8),
+            random.standard_normal((200, 4)),
+            random.choice(images, 200),
+        )
+        for length, images in zip(mixture.lengths, (range(6), [2, 3]), strict=True)
+    ]
+    vectors = regression_vectors(mixture, examples, subsets(folds, 6), n_jobs=2)
+    for left_out, four in zip([None, 0, 1, 2], vectors, strict=True):
+        for component, (cells, changes, images) in enumerate(examples):
+            kept, X = folds[images] != left_out, cells / 255
+            weights = np.array([mixture.templates(each)[component].ravel() for each in four])
+            ours = X @ weights.T + [mixture.intercepts(each)[component] for each in four]
+            peer = Ridge(_regression._RIDGE)
+            theirs = peer.fit(X[kept], changes[kept]).predict(X) if kept.any() else 0
+            np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_regression_targets_by_a_worked_example():

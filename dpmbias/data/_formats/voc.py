@@ -73,7 +73,7 @@ def _image_names(root: Element) -> list[str]:
 
 
 def _declared_size(root: Element) -> tuple[int, int] | None:
-    # `root.find` would add 3% to the time of loading.
+    # `root.find` is slower: it runs a path expression.
     if (size := next((child for child in root if child.tag == "size"), None)) is not None:
         return size_or_none(*map(_texts(size).get, ("width", "height")))
     return size_or_none(root.findtext("imagesize/ncols"), root.findtext("imagesize/nrows"))

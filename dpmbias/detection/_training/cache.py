@@ -86,10 +86,9 @@ class Cache:
         """Add windows, given hardest first. A full cache drops the easiest of this round's."""
         if not len(found.keys):
             return
-        if self.used + len(found.cells) > self._limit:
-            self._make_room()
         cells, components, keys, scores = found.cells, found.components, found.keys, found.scores
         if self.used + len(cells) > self._limit:
+            self._make_room()
             ends = np.cumsum(np.r_[0, self._mixture.lengths[components]])
             count = ends.searchsorted(self._limit - self.used, side="right") - 1
             components, keys, scores = components[:count], keys[:count], scores[:count]

@@ -33,6 +33,11 @@ def deal_folds(images: Sequence[TrainingImage]) -> np.ndarray | None:
     return np.where(has_objects, has_objects.cumsum(), np.arange(len(images))) % FOLDS
 
 
+def subsets(folds: np.ndarray | None, images: int) -> np.ndarray:
+    """Masks over the images: all of them, and then all but each fold."""
+    return np.ones((1, images), bool) if folds is None else folds != np.arange(-1, FOLDS)[:, None]
+
+
 def calibration_images(
     images: Sequence[TrainingImage], seed: int
 ) -> Iterator[tuple[TrainingImage, float]]:

@@ -8,7 +8,7 @@ from dpmbias.detection import _boxes
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._mixture import Bank, Mixture
 from dpmbias.detection._training.cache import Negatives
-from dpmbias.features import Hits, Pyramid, Shortlist
+from dpmbias.features import Hits, Pyramid, Shortlist, unpadded
 
 _HARD_SCORE = -1.0
 _SHORTLIST_WITH_PARTS = 200  # the cascade's
@@ -17,8 +17,7 @@ _RANDOM_PER_IMAGE = 40
 _GROWTH, _FEWEST_IMAGES = 1.5, 24
 _SHARE_READ_AGAIN, _MOST_READ_AGAIN = 0.3, 300
 _BATCH_IMAGES = 200
-_ROW_STRIDE, _COLUMN_STRIDE = 1 << 28, 1 << 6
-_KEY_STRIDES = np.array([1 << 50, _ROW_STRIDE, _COLUMN_STRIDE, 2, 1])
+_KEY_STRIDES = np.array([1 << 50, 1 << 28, 1 << 6, 2, 1])
 _NO_NEGATIVES = Negatives(*np.empty((4, 0), np.int64))
 
 
@@ -110,6 +109,4 @@ class NegativeSearch:
 
     def _keys(self, places: np.ndarray, pyramid: Pyramid) -> np.ndarray:
         """One number for each window, whatever the pyramid's padding."""
-        rows, columns = pyramid.padding
-        corner = rows * _ROW_STRIDE + columns * _COLUMN_STRIDE
-        return places.dot(_KEY_STRIDES) + ((self.turn << 59) - corner)
+        return unpadded(places, pyramid).dot(_KEY_STRIDES) + (self.turn << 59)

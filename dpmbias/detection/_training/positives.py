@@ -6,6 +6,7 @@ then needs neither the image nor its pyramid.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,6 +58,14 @@ class CandidateWindows:
     warped: np.ndarray  # bytes: the box stretched to its group's shape
     cells: np.ndarray  # bytes, flat
     windows: np.ndarray  # a table of windows into `cells`, one per place
+
+
+class RegressionExamples(NamedTuple):
+    """One component's windows as rows of bytes, their `targets`, and each one's image."""
+
+    cells: np.ndarray
+    changes: np.ndarray
+    images: np.ndarray
 
 
 def cut_out(
@@ -136,8 +145,8 @@ class Positives:
 
     def regression_examples(
         self, vectors: Sequence[np.ndarray], most: int, random: np.random.Generator
-    ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each component: up to `most` windows in all, their `targets`, and their images.
+    ) -> list[RegressionExamples]:
+        """Those of each component, and up to `most` in all.
 
         Each box gives the windows that detection would most likely find it with.
         """
@@ -160,7 +169,7 @@ class Positives:
             changes = targets(self._mixture.windows(places[its], scales), boxes[owners])
             changes[mirrored > 0, 0] *= -1
             cells = self._cut(its, mirrored).reshape(-1, length)
-            examples.append((cells, changes, self.images[owners]))
+            examples.append(RegressionExamples(cells, changes, self.images[owners]))
         return examples
 
     def _cut(self, chosen: np.ndarray, mirrored: np.ndarray) -> np.ndarray:

@@ -49,8 +49,9 @@ def recipe(trainer: Trainer, n_jobs: int, calibrate: bool) -> Generator[Pass, No
                 yield Pass(f"parts, {batch.name}", trainer.mine_hard_negatives(batch), batch.share)
 
     # Each fold gets weights that have not seen it, and their detections there calibrate the scores.
-    trainer.solve_last(n_jobs, folds=calibrate)
-    trainer.learn_box_regression(n_jobs)
+    solved = trainer.solve_last(n_jobs, in_folds=calibrate)
+    regressions = trainer.learn_box_regression(solved, n_jobs)
+    solved.regression_examples.clear()  # Tens of megabytes, which many classes would hold at once.
     if calibrate:
-        yield Pass("calibrating", trainer.detect_held_out_images())
-    return trainer.fitted()
+        yield Pass("calibrating", trainer.detect_held_out_images(solved, regressions))
+    return trainer.fitted(regressions[0].copy())

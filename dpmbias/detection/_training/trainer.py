@@ -15,13 +15,18 @@ from dpmbias._parallel import parallel_map
 from dpmbias.data import ClassWords, Dataset, Sample, image_ids
 from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._inference import ClassSearch, Limits
-from dpmbias.detection._mixture import INTERCEPT_FEATURE
-from dpmbias.detection._regression import ridge
 from dpmbias.detection._settings import ClassModel, FittedState, Settings
 from dpmbias.detection._training import adjust, parts
+from dpmbias.detection._training.box_regression import regression_vectors
 from dpmbias.detection._training.cache import Cache, Examples
 from dpmbias.detection._training.feature_choice import FeatureChoice
-from dpmbias.detection._training.held_out import FOLDS, HeldOut, calibration_images, deal_folds
+from dpmbias.detection._training.held_out import (
+    FOLDS,
+    HeldOut,
+    calibration_images,
+    deal_folds,
+    subsets,
+)
 from dpmbias.detection._training.images import (
     TrainingImage,
     log_unreachable,
@@ -35,6 +40,7 @@ from dpmbias.detection._training.positives import (
     CandidateWindows,
     PositiveBox,
     Positives,
+    RegressionExamples,
     cut_out,
 )
 from dpmbias.detection._training.shapes import MIN_BOXES_PER_COMPONENT, choose_mixture
@@ -72,6 +78,14 @@ class Batch(NamedTuple):
     round: int
     share: float
     images: list[tuple[PassOrder, TrainingImage]]
+
+
+class LastSolutions(NamedTuple):
+    """The weights from all the images, and then from all but each of their `folds`, if any."""
+
+    weights: list[Weights]
+    folds: np.ndarray | None
+    regression_examples: list[RegressionExamples]  # none with parts
 
 
 class Trainer:
@@ -306,90 +320,69 @@ class Trainer:
         biases = dict(zip(self.names, solution.biases.astype(np.float64), strict=True))
         return parts.keep_convex(self.mixture, Weights(solution.world.astype(np.float64), biases))
 
-    def solve_last(self, n_jobs: int, *, folds: bool) -> None:
-        """With `folds`, also solve without each fold, side by side from the same duals."""
+    def solve_last(self, n_jobs: int, *, in_folds: bool) -> LastSolutions:
+        """With `in_folds`, also solve without each fold, side by side from the same duals."""
         self.examples = examples = self._examples()
         if len(examples.y) == len(self.positives):
             raise InputError(
                 f"no window of {', '.join(self.names)} is clear of {self.words.name!r}, so there "
                 "are no negatives; add a dataset of background images"
             )
-        self._folds = deal_folds(self.images) if folds else None
+        folds = deal_folds(self.images) if in_folds else None
+        regression_examples: list[RegressionExamples] = []
 
         def solve_whole() -> "Solution":
             """Box regression's windows need no fold, so they are cut while those are solved."""
             solution = self._solve(examples.sample_weight, self._gap / 2)
-            self._missed = solution.margins[: len(self.positives)].max(axis=1) < 0
-            self.weights = self._adjusted(solution)
+            self.weights = self._adjusted(solution, solution)
             if not self.mixture.parts:
-                random = np.random.default_rng(self.settings.seed)
-                self._regression_windows = self.positives.regression_examples(
-                    self._placing_vectors(), _REGRESSION_WINDOWS, random
+                vectors, random = self._placing_vectors(), np.random.default_rng(self.settings.seed)
+                regression_examples.extend(
+                    self.positives.regression_examples(vectors, _REGRESSION_WINDOWS, random)
                 )
             return solution
 
         # Without a fold the rest weigh more, so that its scores are on the whole model's scale.
         steps = [solve_whole] + [
             partial(self._solve, examples.sample_weight * kept * FOLDS / (FOLDS - 1), self._gap)
-            for kept in self._subsets(examples.images)[1:]
+            for kept in subsets(folds, len(self.images))[1:, examples.images]
         ]
-        _, *without_folds = parallel_map(lambda step: step(), steps, n_jobs=n_jobs)
-        self._solved = [self.weights, *map(self._adjusted, without_folds)]
+        whole, *without_folds = parallel_map(lambda step: step(), steps, n_jobs=n_jobs)
+        weights = [self.weights, *(self._adjusted(each, whole) for each in without_folds)]
+        return LastSolutions(weights, folds, regression_examples)
 
-    def _subsets(self, images: np.ndarray) -> np.ndarray:
-        """Masks over examples from these images: all of them, and then all but each fold."""
-        if self._folds is None:
-            return np.ones((1, len(images)), bool)
-        return self._folds[images] != np.arange(-1, FOLDS)[:, None]
-
-    def learn_box_regression(self, n_jobs: int) -> None:
+    def learn_box_regression(self, solved: LastSolutions, n_jobs: int) -> np.ndarray:
         """One regression for each of the solutions, from the same images."""
-        mixture = self.mixture
-        if mixture.parts:
-            placed = [self._placed[box] for box in self.positives.boxes]
-            subsets = [
-                list(compress(placed, kept)) for kept in self._subsets(self.positives.images)
-            ]
-            self._regressions = np.array([parts.box_prediction(mixture, its) for its in subsets])
-            return
-        vectors = np.zeros((len(self._solved), 4, mixture.size), np.float32)
+        masks = subsets(solved.folds, len(self.images))
+        if not self.mixture.parts:
+            return regression_vectors(self.mixture, solved.regression_examples, masks, n_jobs)
+        placed = [self._placed[box] for box in self.positives.boxes]
+        chosen = (list(compress(placed, kept)) for kept in masks[:, self.positives.images])
+        return np.array([parts.box_prediction(self.mixture, its) for its in chosen])
 
-        def regress(task: tuple[int, tuple[np.ndarray, ...], int]) -> None:
-            start, (cells, changes, images), k = task
-            if not (kept := self._subsets(images)[k]).all():
-                cells, changes = cells[kept], changes[kept]
-            if len(cells):
-                end, scale = start + cells.shape[1], mixture.features.byte_scale
-                vectors[k, :, start:end], intercepts = ridge(cells, scale, changes)
-                vectors[k, :, end] = intercepts / INTERCEPT_FEATURE
-
-        components = zip(mixture.offsets, self._regression_windows, strict=True)
-        tasks = ((*component, k) for component in components for k in range(len(vectors)))
-        list(parallel_map(regress, tasks, n_jobs=n_jobs))
-        self._regressions = vectors
-        del self._regression_windows
-
-    def detect_held_out_images(self) -> Iterator[ImageTask]:
+    def detect_held_out_images(
+        self, solved: LastSolutions, regressions: np.ndarray
+    ) -> Iterator[ImageTask]:
         @cache
         def request(fold: int, name: str, dataset: int) -> PyramidRequest:
             search = ClassSearch(
                 mixture=self.mixture,
                 features=self._maps[dataset],
-                vector=self._solved[fold][name],
+                vector=solved.weights[fold][name],
                 interval=_CALIBRATION_INTERVAL,
-                regression=self._regressions[fold],
+                regression=regressions[fold],
             )
             return search.request(Limits())
 
         names = [[WORLD, own] if self.weights.biases[own].any() else [WORLD] for own in self.names]
         for image, weight in calibration_images(self.images, self.settings.seed):
-            fold = 0 if self._folds is None else 1 + self._folds[image.number]
+            fold = 0 if solved.folds is None else 1 + solved.folds[image.number]
             for name in names[image.dataset]:
                 its = self._held_out.judging(request(fold, name, image.dataset), image, weight)
                 receive = self._held_out.judged[name].append
                 yield ImageTask(self._order_of(image), image.sample, its, receive)
 
-    def fitted(self) -> FittedState:
+    def fitted(self, regression: np.ndarray) -> FittedState:
         examples = self.positives, self.cache, self.images
         drawable = self.mixture.features.mirror is not None
         model = ClassModel(
@@ -397,16 +390,18 @@ class Trainer:
             mixture=self.mixture,
             calibrations=self._held_out.calibrations(len(self.mixture.shapes)),
             unreachable=self.unreachable,
-            regression=self._regressions[0].copy(),
+            regression=regression,
             patches={} if drawable else rewarded_patches(self.mixture, self.weights, *examples),
         )
         ids = np.unique(image_ids(image.sample for image in self.images))
         return FittedState(model, self.weights, ids)
 
-    def _adjusted(self, solution: "Solution") -> Weights:
+    def _adjusted(self, solution: "Solution", whole: "Solution") -> Weights:
+        """The positives that the `whole` model misses adjust every fold's weights alike."""
+        missed = whole.margins[: len(self.positives)].max(axis=1) < 0
         components, count = self.positives.components, len(self.mixture.shapes)
         members = np.bincount(components, minlength=count).clip(1)
-        misses = np.bincount(components, self._missed, minlength=count) / members
+        misses = np.bincount(components, missed, minlength=count) / members
         weights = adjust.shrink_asymmetry(self.mixture, self._weights_of(solution), misses)
         if self.settings.balance_components:
             return adjust.balance_components(self.mixture, weights)
