@@ -23,7 +23,7 @@ cdef inline double common(const double *a, const double *b) noexcept nogil:
 
 cdef inline double overlap(const double *a, const double *b) noexcept nogil:
     cdef double shared = common(a, b)
-    return shared / (area(a) + area(b) - shared + DBL_MIN)
+    return shared / (area(a) + area(b) - shared + DBL_MIN)  # Two empty boxes give 0, not NaN.
 
 
 cdef inline void window(double cell, int row, int column, int rows, int columns, double width,

@@ -323,9 +323,8 @@ def best_at_each_position(const int[:, :] places, const float[:] scores, float l
     With `peaks`, no neighbour may be better. The hits are in order of component, level, row and column.
     """
     cdef ptrdiff_t i, j, row, count = 0, total = places.shape[0]
-    result = np.empty(2 * total + 1, np.int64)
-    cdef int64_t[::1] kept = result
-    cdef int64_t *positions = &kept[total]
+    result = np.empty(total, np.int64)
+    cdef int64_t[::1] kept = result, positions = np.empty(total + 1, np.int64)
     cdef ptrdiff_t[3] firsts = [0, 0, 0]  # in the row above, its own row and the one below
     cdef int64_t middle
     cdef bint beaten
@@ -355,25 +354,24 @@ cdef int respond(Levels levels, const Filter *filters, int sides, const int[:, :
     cdef View windows[2][WINDOWS_AT_ONCE]  # that wait for the kernel, by side
     cdef float *scores[2][WINDOWS_AT_ONCE]
     cdef int[2] waiting = [0, 0]
-    cdef int side, k, level, count = out.shape[1]
-    cdef ptrdiff_t i, pitch
-    cdef const float *corner
+    cdef int side, k, count = out.shape[1]
+    cdef ptrdiff_t i
+    cdef View view
     for i in range(places.shape[0]):
         if places[i, COMPONENT] != component:
             continue
-        level, side = places[i, LEVEL], places[i, MIRRORED]
-        if not 0 <= level < levels.table.shape[0]:
-            raise IndexError(f"the pyramid has no level {level}")
-        if not (0 <= places[i, ROW] <= levels.table[level, ROWS] - filters.rows
-                and 0 <= places[i, COLUMN] <= levels.table[level, COLUMNS] - filters.columns
+        if not 0 <= places[i, LEVEL] < levels.table.shape[0]:
+            raise IndexError(f"the pyramid has no level {places[i, LEVEL]}")
+        view, side = levels.view(places[i, LEVEL], levels.pad_y, levels.pad_x), places[i, MIRRORED]
+        if not (0 <= places[i, ROW] <= view.rows - filters.rows
+                and 0 <= places[i, COLUMN] <= view.columns - filters.columns
                 and 0 <= side < sides):
             raise IndexError(f"window {i} lies outside its pyramid")
-        pitch = levels.table[level, COLUMNS] * levels.channels
-        corner = &levels.block[levels.table[level, START] + places[i, ROW] * pitch
-                               + places[i, COLUMN] * levels.channels]
+        view.cells += places[i, ROW] * view.pitch + places[i, COLUMN] * view.channels
         for k in range(waiting[side], WINDOWS_AT_ONCE):  # It also fills any spare room.
-            windows[side][k].cells, windows[side][k].pitch = corner, pitch
-            windows[side][k].channels, scores[side][k] = levels.channels, &out[i, 0]
+            # Only what the kernel reads: copying a whole `View` that was just written is slow.
+            windows[side][k].cells, windows[side][k].pitch = view.cells, view.pitch
+            windows[side][k].channels, scores[side][k] = view.channels, &out[i, 0]
         waiting[side] = (waiting[side] + 1) % WINDOWS_AT_ONCE
         if not waiting[side]:
             window_scores(levels.path, windows[side], filters + side, sides, count, scores[side])
