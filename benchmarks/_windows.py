@@ -10,10 +10,10 @@ from _subjects import CAR_DATASETS
 from numpy.lib.stride_tricks import sliding_window_view
 
 import dpmbias as db
-from dpmbias.data._classes import ClassWords
+from dpmbias.data._classes import ClassSpec
 from dpmbias.metrics import iou
 
-CAR = ClassWords.parse("car,car_side")
+CAR = ClassSpec.parse("car,car_side")
 WINDOWS = 20_000
 ROWS, COLUMNS, CELL = 6, 12, 8
 INTERCEPT_FEATURE = 10.0

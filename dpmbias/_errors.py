@@ -10,6 +10,10 @@ class InputError(ValueError):
     """A file, array or setting can't be used. The message names it and says why."""
 
 
+class ImageError(InputError):
+    """One image can't be used. A pass over many images skips it."""
+
+
 def worded(python: str, command_line: str) -> str:
     """A part of a message, in the words of the interface that is in use."""
     return command_line if _on_command_line else python

@@ -17,7 +17,7 @@ from dpmbias._modelfile import ModelFile
 from dpmbias._parallel import worker_count
 from dpmbias._params import Parameters, check_choice, check_path
 from dpmbias.data import (
-    ClassWords,
+    ClassSpec,
     Dataset,
     Datasets,
     Sample,
@@ -34,7 +34,7 @@ class Model(Parameters, ABC):
     """A model whose fit is a `Weights`, and which remembers the images that it trained on."""
 
     weights_: Weights
-    words_: list[ClassWords]
+    class_specs_: list[ClassSpec]
     vector_path_: str | None
     _training_images: np.ndarray
     # Settings that need no training: those that can't change an answer, and those that can.
@@ -96,7 +96,7 @@ class Model(Parameters, ABC):
     @property
     def classes_(self) -> list[str]:
         """The name of each class."""
-        return [words.name for words in self.words_]
+        return [words.name for words in self.class_specs_]
 
     @property
     def datasets_(self) -> list[str]:
@@ -253,12 +253,12 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def pair_classes(
-    trained: Sequence[ClassWords],
+    trained: Sequence[ClassSpec],
     asked: str | Sequence[str] | None,
     test: Dataset,
     *,
     exclusive: bool,
-) -> tuple[list[ClassWords], list[int]]:
+) -> tuple[list[ClassSpec], list[int]]:
     """The words that stand for each trained class in `test`, and which classes to report."""
     words, reported = list(trained), list(range(len(trained)))
     if asked is not None:
@@ -274,7 +274,7 @@ def pair_classes(
     return words, reported
 
 
-def _trained_index(trained: Sequence[ClassWords], words: ClassWords) -> int:
+def _trained_index(trained: Sequence[ClassSpec], words: ClassSpec) -> int:
     for word in words.words:
         for index, candidate in enumerate(trained):
             if len(trained) == 1 or candidate.matches(word):

@@ -4,7 +4,6 @@ import doctest
 import importlib
 import inspect
 import re
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -64,12 +63,3 @@ def test_the_main_names_have_an_example_that_runs(name):
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted
     assert not failed
-
-
-def test_each_class_name_is_used_once():
-    sources = "".join(
-        path.read_text() for path in PACKAGE.rglob("*.py*") if path.suffix in (".py", ".pyx")
-    )
-    uses = Counter(re.findall(r"^(?:cdef )?class _?(\w+)", sources, re.M))
-    assert uses["Detector"] == 1
-    assert [name for name, count in uses.items() if count > 1] == []

@@ -136,8 +136,8 @@ class Classifier(Model):
         if self.classes is not None:
             data.parse_classes(self.classes)
 
-    def _hold(self, classes: list[data.ClassWords], encoder: Encoder) -> Self:
-        self.words_, self._waiting = classes, {}
+    def _hold(self, classes: list[data.ClassSpec], encoder: Encoder) -> Self:
+        self.class_specs_, self._waiting = classes, {}
         self.encoder_: Encoder = encoder
         self._settings: dict[str, Any] = {name: getattr(self, name) for name in _STORED_SETTINGS}
         return self
@@ -224,7 +224,7 @@ class Classifier(Model):
 
     def _fit_encoded(
         self,
-        classes: list[data.ClassWords],
+        classes: list[data.ClassSpec],
         encoder: Encoder,
         datasets: Sequence[data.Dataset],
         rows: _encoders.Encoded,
@@ -259,7 +259,7 @@ class Classifier(Model):
         stacked = np.concatenate(list(vectors.values()))
         test = _one_dataset(dataset).for_testing()
         require_labels([test])
-        words, reported = pair_classes(self.words_, classes, test, exclusive=True)
+        words, reported = pair_classes(self.class_specs_, classes, test, exclusive=True)
         note_unlabelled(test, words, reported)
         scores = np.full((len(test), len(stacked)), np.nan)
         for row, x in enumerate(
@@ -276,7 +276,7 @@ class Classifier(Model):
         custom = isinstance(self.encoder_, CustomFeatures)
         named = {"features": f"{encoder['kind']}:{encoder['name']}"} if custom else {}
         header = {
-            "classes": [str(words) for words in self.words_],
+            "classes": [str(words) for words in self.class_specs_],
             "settings": self._settings | named,
             "encoder": encoder,
         }
@@ -289,7 +289,7 @@ class Classifier(Model):
         self = cls(header["classes"], **{key: settings[key] for key in _STORED_SETTINGS})
         check_classifier(self)
         self._hold(data.parse_classes(header["classes"]), _encoders.restore_encoder(stored))
-        self._read_weights(stored, (len(self.words_), self.encoder_.dimensions + 1))
+        self._read_weights(stored, (len(self.class_specs_), self.encoder_.dimensions + 1))
         return self
 
 

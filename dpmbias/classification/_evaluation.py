@@ -7,13 +7,13 @@ import numpy as np
 
 from dpmbias._errors import InputError, worded
 from dpmbias.classification._labels import single_labels
-from dpmbias.data import ClassWords, Dataset
+from dpmbias.data import ClassSpec, Dataset
 from dpmbias.metrics import Evaluation, Ranking
 
 _log = logging.getLogger(__name__)
 
 
-def note_unlabelled(test: Dataset, words: Sequence[ClassWords], reported: Sequence[int]) -> None:
+def note_unlabelled(test: Dataset, words: Sequence[ClassSpec], reported: Sequence[int]) -> None:
     if unknown := [str(words[i]) for i in reported if not test.labels_class(words[i])]:
         _log.warning(
             "%s never labels %s, so AP is undefined there; give its own words with %s",
@@ -25,7 +25,7 @@ def note_unlabelled(test: Dataset, words: Sequence[ClassWords], reported: Sequen
 
 def evaluations(
     test: Dataset,
-    words: Sequence[ClassWords],
+    words: Sequence[ClassSpec],
     reported: Sequence[int],
     scores: Mapping[str, np.ndarray],
     metric: str,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data import NO_LABEL, ClassWords, Dataset, fold, holds_features
+from dpmbias.data import NO_LABEL, ClassSpec, Dataset, holds_features, normalize_label
 
 
 def single_labels(labels: np.ndarray) -> np.ndarray:
@@ -14,7 +14,7 @@ def single_labels(labels: np.ndarray) -> np.ndarray:
     return np.where(positive.sum(axis=1) == 1, positive.argmax(axis=1), -1)
 
 
-def all_classes(datasets: Sequence[Dataset]) -> list[ClassWords]:
+def all_classes(datasets: Sequence[Dataset]) -> list[ClassSpec]:
     """Every label that some image surely has, sorted. Spellings that differ in case are one."""
     spellings: dict[str, str] = {}
     for dataset in datasets:
@@ -23,15 +23,15 @@ def all_classes(datasets: Sequence[Dataset]) -> list[ClassWords]:
         for sample in dataset:
             for label, ignored in zip(sample.labels, sample.ignore, strict=True):
                 if label and not ignored:
-                    spellings.setdefault(fold(label), label)
+                    spellings.setdefault(normalize_label(label), label)
     if not spellings:
         raise InputError(f"no labels in {', '.join(dataset.name for dataset in datasets)}")
     # By length first among numbers, so that 2 comes before 10.
     order = sorted(spellings, key=lambda name: (len(name) if name.isdigit() else 0, name))
-    return [ClassWords((spellings[name],)) for name in order]
+    return [ClassSpec((spellings[name],)) for name in order]
 
 
-def check_labels(labels: np.ndarray, classes: Sequence[ClassWords]) -> None:
+def check_labels(labels: np.ndarray, classes: Sequence[ClassSpec]) -> None:
     """Refuse a class that the training images can't teach."""
     for column, words in zip(labels.T, classes, strict=True):
         if not (column > 0).any():

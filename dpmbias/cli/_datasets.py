@@ -10,6 +10,7 @@ import click
 
 from dpmbias import data
 from dpmbias._errors import InputError
+from dpmbias.report import OWN_FLAGS
 
 _OPTIONS = (
     click.option(
@@ -38,7 +39,7 @@ _OPTIONS = (
         help="This dataset boxes only the main object of an image.",
     ),
     *(
-        click.option(data.OWN_FLAGS[key], f"own_{key}", multiple=True, metavar=metavar, help=help)
+        click.option(OWN_FLAGS[key], f"own_{key}", multiple=True, metavar=metavar, help=help)
         for key, metavar, help in (
             ("train", "NAME=FILE", "The images of this dataset to train on; also a pattern."),
             ("test", "NAME=FILE", "Those to test on."),
@@ -119,7 +120,7 @@ def dataset_options(command: Callable[..., None]) -> Callable[..., None]:
             {key: value for key, value in settings.items() if value},
             arguments.pop("background"),
             arguments.pop("main_object_only"),
-            own=_by_dataset({key: arguments.pop(f"own_{key}") for key in data.OWN_FLAGS}),
+            own=_by_dataset({key: arguments.pop(f"own_{key}") for key in OWN_FLAGS}),
         )
         command(reader=reader, **arguments)
 
@@ -133,9 +134,7 @@ def _by_dataset(given: dict[str, tuple[str, ...]]) -> dict[str, dict[str, str]]:
         for text in texts:
             name, _, value = text.partition("=")
             if not (name and value):
-                raise InputError(
-                    f"{data.OWN_FLAGS[key]} takes a dataset's NAME=VALUE, not {text!r}"
-                )
+                raise InputError(f"{OWN_FLAGS[key]} takes a dataset's NAME=VALUE, not {text!r}")
             if own.setdefault(name, {}).setdefault(key, value) != value:
-                raise InputError(f"{data.OWN_FLAGS[key]} is given twice for {name!r}")
+                raise InputError(f"{OWN_FLAGS[key]} is given twice for {name!r}")
     return own

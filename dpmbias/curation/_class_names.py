@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+from dpmbias.curation._label_map import LabelMap
 from dpmbias.curation._shared_labels import SharedPicture
-from dpmbias.curation._vocabulary import Vocabulary
-from dpmbias.data import NO_LABEL, ClassWords, fold
+from dpmbias.data import NO_LABEL, ClassSpec, normalize_label
 
 _SYNONYMS = """
 aeroplane airplane plane aircraft, motorbike motorcycle, bicycle bike, sofa couch,
@@ -24,51 +24,51 @@ _LEAST_LETTERS_FOR_A_TYPO = 7
 
 
 class SameClass(NamedTuple):
-    """Two classes of a `Vocabulary` that are probably one, and the evidence."""
+    """Two classes of a `LabelMap` that are probably one, and the evidence."""
 
     first: int
     second: int
     reason: str
 
 
-def same_classes(vocabulary: Vocabulary, pictures: Sequence[SharedPicture]) -> list[SameClass]:
+def same_classes(label_map: LabelMap, pictures: Sequence[SharedPicture]) -> list[SameClass]:
     """A dataset that uses both of two words tells them apart, unless only spaces differ."""
-    holders = [set(vocabulary.holders(number)) for number in range(len(vocabulary.classes))]
+    holders = [set(label_map.holders(number)) for number in range(len(label_map.classes))]
     found: dict[tuple[int, int], SameClass] = {}
-    for one, other, reason in (*_by_boxes(vocabulary, pictures), *_by_words(vocabulary.classes)):
+    for one, other, reason in (*_by_boxes(label_map, pictures), *_by_words(label_map.classes)):
         first, second = sorted((one, other))
-        names = [vocabulary.classes[number].name for number in (first, second)]
+        names = [label_map.classes[number].name for number in (first, second)]
         apart = holders[first] & holders[second] and _letters(names[0]) != _letters(names[1])
-        if second >= vocabulary.chosen and not apart and NO_LABEL not in names:
+        if second >= label_map.chosen and not apart and NO_LABEL not in names:
             found.setdefault((first, second), SameClass(first, second, reason))
     return [found[pair] for pair in sorted(found)]
 
 
-def joined(vocabulary: Vocabulary, same: Sequence[SameClass]) -> list[ClassWords]:
+def joined(label_map: LabelMap, same: Sequence[SameClass]) -> list[ClassSpec]:
     """The chosen classes, or all, each with the words of those that are probably the same."""
-    groups = {number: [number] for number in range(len(vocabulary.classes))}
+    groups = {number: [number] for number in range(len(label_map.classes))}
     for first, second, _ in same:
         both = sorted({*groups[first], *groups[second]})
-        if sum(number < vocabulary.chosen for number in both) < 2:
+        if sum(number < label_map.chosen for number in both) < 2:
             groups |= dict.fromkeys(both, both)
     classes = []
-    for number in vocabulary.wanted:
+    for number in label_map.wanted:
         if (group := groups[number])[0] == number:
             # The name is the chosen one, else that of the first dataset to label the class.
-            ordered = sorted(group, key=lambda n: (n >= vocabulary.chosen, _first(vocabulary, n)))
-            classes.append(ClassWords(sum((vocabulary.classes[n].words for n in ordered), ())))
+            ordered = sorted(group, key=lambda n: (n >= label_map.chosen, _first(label_map, n)))
+            classes.append(ClassSpec(sum((label_map.classes[n].words for n in ordered), ())))
     return classes
 
 
-def _first(vocabulary: Vocabulary, number: int) -> list[bool]:
-    return [not counts[number] for counts in vocabulary.images.values()]
+def _first(label_map: LabelMap, number: int) -> list[bool]:
+    return [not counts[number] for counts in label_map.images.values()]
 
 
 def _letters(word: str) -> str:
-    return re.sub(r"[ _]|(?<=\w)-(?=\w)", "", fold(word))
+    return re.sub(r"[ _]|(?<=\w)-(?=\w)", "", normalize_label(word))
 
 
-def _by_words(classes: Sequence[ClassWords]) -> Iterator[SameClass]:
+def _by_words(classes: Sequence[ClassSpec]) -> Iterator[SameClass]:
     sharing: dict[tuple[str, str], set[int]] = defaultdict(set)
     for number, words in enumerate(classes):
         for letters in map(_letters, words.words):
@@ -85,21 +85,25 @@ def _by_words(classes: Sequence[ClassWords]) -> Iterator[SameClass]:
     for (reason, _), numbers in sorted(sharing.items()):
         for pair in combinations(sorted(numbers), 2):
             yield SameClass(*pair, reason)
-    plain = {fold(word): number for number, words in enumerate(classes) for word in words.words}
+    plain = {
+        normalize_label(word): number
+        for number, words in enumerate(classes)
+        for word in words.words
+    }
     for label, number in plain.items():  # "car_side" is a car, as it would be in LabelMe.
         for word in label.split():
             other = plain.get(word, number)
-            if other != number and ClassWords((word,)).matches(label, dialect="labelme"):
+            if other != number and ClassSpec((word,)).matches(label, dialect="labelme"):
                 yield SameClass(other, number, "spelling")
 
 
-def _by_boxes(vocabulary: Vocabulary, pictures: Sequence[SharedPicture]) -> Iterator[SameClass]:
+def _by_boxes(label_map: LabelMap, pictures: Sequence[SharedPicture]) -> Iterator[SameClass]:
     pairs: Counter[tuple[str, str, int, int]] = Counter()
     totals: Counter[tuple[str, str, int]] = Counter()
     for one, other in pictures:
         names, matched = (one.place.dataset, other.place.dataset), one.partners >= 0
-        ours = vocabulary.of(one.place.sample)[: len(matched)][matched].tolist()
-        theirs = vocabulary.of(other.place.sample)[one.partners[matched]].tolist()
+        ours = label_map.of(one.place.sample)[: len(matched)][matched].tolist()
+        theirs = label_map.of(other.place.sample)[one.partners[matched]].tolist()
         pairs.update((*names, *pair) for pair in zip(ours, theirs, strict=True))
         totals.update((names[0], names[1], number) for number in ours)
         totals.update((names[1], names[0], number) for number in theirs)

@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 
-from dpmbias.curation._vocabulary import Vocabulary
-from dpmbias.data import NO_LABEL, ClassWords, Dataset
+from dpmbias.curation._label_map import LabelMap
+from dpmbias.data import NO_LABEL, ClassSpec, Dataset
 
 _LEAST_IMAGES = 8
 
 
-def shared_classes(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -> list[ClassWords]:
+def shared_classes(datasets: Sequence[Dataset], classes: Sequence[ClassSpec]) -> list[ClassSpec]:
     """Those of `classes` that two datasets hold: by how many do, then by the poorest's count.
 
     A dataset whose boxes have no labels can serve one class only, so then one is returned.
     """
-    vocabulary = Vocabulary(datasets, classes, everything=True)
+    label_map = LabelMap(datasets, classes, everything=True)
     counts = {
-        words: [images[number] for images in vocabulary.images.values()]
-        for number, words in enumerate(vocabulary.classes)
+        words: [images[number] for images in label_map.images.values()]
+        for number, words in enumerate(label_map.classes)
     }
-    nameless = counts.pop(ClassWords((NO_LABEL,)), None)
+    nameless = counts.pop(ClassSpec((NO_LABEL,)), None)
     if nameless:
-        counts = counts or {ClassWords(("object",)): [0] * len(nameless)}
+        counts = counts or {ClassSpec(("object",)): [0] * len(nameless)}
         counts = {w: [*map(sum, zip(row, nameless, strict=True))] for w, row in counts.items()}
     enough = {words: [n for n in row if n >= _LEAST_IMAGES] for words, row in counts.items()}
     shared = [words for words, row in enough.items() if len(row) > 1]

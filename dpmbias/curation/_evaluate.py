@@ -7,15 +7,14 @@ from collections.abc import Mapping, Sequence
 from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike
 from dpmbias.data import (
-    ClassWords,
+    ClassSpec,
     Dataset,
     Predicted,
     Sample,
     as_datasets,
     check_known,
-    fold,
-    knows,
     load_predictions,
+    normalize_label,
     note_coverage,
     parse_classes,
 )
@@ -47,9 +46,9 @@ def evaluate_predictions(
     return results
 
 
-def _predicted_classes(path: PathLike, test: Dataset, labels: list[str]) -> list[ClassWords]:
-    named = {fold(label): ClassWords((label,)) for label in labels}
-    classes = [named[key] for key in sorted(named) if knows(test, named[key])]
+def _predicted_classes(path: PathLike, test: Dataset, labels: list[str]) -> list[ClassSpec]:
+    named = {normalize_label(label): ClassSpec((label,)) for label in labels}
+    classes = [named[key] for key in sorted(named) if test.knows(named[key])]
     if not classes:
         raise InputError(
             f"{path}: {test.name} labels none of its classes ({', '.join(labels[:5])}); "
@@ -66,7 +65,7 @@ def _evaluation(
     test: Dataset,
     found: Mapping[Sample, Predicted],
     rows: Sequence[Mapping[Sample, list[int]]],
-    words: ClassWords,
+    words: ClassSpec,
     metric: str,
 ) -> Evaluation:
     samples, matches = list(test) if test.labels_class(words) else [], []

@@ -12,7 +12,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, check_writable, write_text
 from dpmbias._table import Cell, Table
-from dpmbias.data import Dataset, Sample, all_samples, fold, number, read_text
+from dpmbias.data import Dataset, Sample, normalize_label, number, read_text
 from dpmbias.metrics import iou
 
 FORMAT_VERSION = 1
@@ -49,7 +49,8 @@ class Fix(NamedTuple):
         if self.old is None or not len(self.sample.boxes):
             return None
         named = [
-            label is None or fold(label) == fold(self.old.name) for label in self.sample.labels
+            label is None or normalize_label(label) == normalize_label(self.old.name)
+            for label in self.sample.labels
         ]
         fits = iou([self.old.box], self.sample.boxes)[0] * named
         return int(fits.argmax()) if fits.max() >= _SAME_BOX else None
@@ -59,7 +60,7 @@ def check_fixes_path(path: PathLike) -> None:
     """Refuse a file that can't be written, or that is something else, such as annotations."""
     check_writable(path)
     if os.path.exists(path) and os.path.getsize(path):
-        header = fold(read_text(os.fspath(path)).partition("\n")[0])
+        header = normalize_label(read_text(os.fspath(path)).partition("\n")[0])
         if not all(name in header for name in ("action", "dataset", "old x0")):
             raise InputError(f"{path}: is not a file of fixes, and would be replaced")
 
@@ -80,12 +81,14 @@ def _cells(label: Label | None) -> list[Cell]:
 
 def read_fixes(path: PathLike, datasets: Sequence[Dataset]) -> tuple[list[Fix], set[str]]:
     """The fixes of these datasets, and the names of the others that the file speaks of."""
-    images = {d.name: _by_name(all_samples(d)) for d in datasets}
-    fixes, others, folded = [], set(), {fold(name): name for name in images}
+    images = {d.name: _by_name(d.all_samples) for d in datasets}
+    fixes, others, folded = [], set(), {normalize_label(name): name for name in images}
     for line, row in _rows(os.fspath(path)):
         try:
             name = _unescaped(row["dataset"], images)
-            if (name := name if name in images else folded.get(fold(name), name)) in images:
+            if (
+                name := name if name in images else folded.get(normalize_label(name), name)
+            ) in images:
                 fixes.append(_fix(row, name, images[name]))
             else:
                 others.add(name)
@@ -111,7 +114,7 @@ def _rows(path: str) -> Iterator[tuple[int, dict[str, str]]]:
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, strict=True)
         try:
-            names = ([fold(cell).replace(" ", "_") for cell in row] for row in reader)
+            names = ([normalize_label(cell).replace(" ", "_") for cell in row] for row in reader)
             header = next((row for row in names if set(_COLUMNS[:3]) <= set(row)), None)
         except csv.Error:
             continue
@@ -140,7 +143,7 @@ def _unescaped(cell: str, known: Iterable[str] = ()) -> str:
 def _fix(row: dict[str, str], dataset: str, images: dict[str, list[Sample]]) -> Fix:
     if row["format_version"].strip() and number(row["format_version"]) != FORMAT_VERSION:
         raise ValueError(f"has the format version {row['format_version']:.20}; upgrade dpmbias")
-    action, name = fold(row["action"]), _unescaped(row["image"], images)
+    action, name = normalize_label(row["action"]), _unescaped(row["image"], images)
     if action not in _ACTIONS:
         raise ValueError(f"the action must be one of {', '.join(_ACTIONS)}, not {action!r:.40}")
     if len(samples := images.get(name, [])) != 1:

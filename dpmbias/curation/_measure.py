@@ -4,28 +4,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dpmbias.curation._class_names import SameClass, joined, same_classes
-from dpmbias.curation._copies.search import Duplicates, find_duplicates
+from dpmbias.curation._duplicates.search import Duplicates, find_duplicates
+from dpmbias.curation._label_map import LabelMap
 from dpmbias.curation._places import Place, find_places
 from dpmbias.curation._predictions import PredictionReview, review_predictions
 from dpmbias.curation._shared_labels import LabelComparison, compare_labels, shared_pictures
-from dpmbias.curation._vocabulary import Vocabulary
-from dpmbias.data import ClassWords, Dataset, Predicted, Sample, check_known
+from dpmbias.data import ClassSpec, Dataset, Predicted, Sample, check_known
 
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
     """What `measure` found. `duplicates` names the images by their positions in `places`.
 
-    `same_classes` are pairs of the classes `as_labelled`. In `vocabulary` they are joined, and all
+    `same_classes` are pairs of the classes `as_labelled`. In `label_map` they are joined, and all
     the rest counts by its classes.
     """
 
     datasets: Sequence[Dataset]
     places: list[Place]
     duplicates: Duplicates
-    as_labelled: Vocabulary
+    as_labelled: LabelMap
     same_classes: list[SameClass]
-    vocabulary: Vocabulary
+    label_map: LabelMap
     comparisons: dict[tuple[str, str, int], LabelComparison]
     reviews: list[PredictionReview] = field(default_factory=list)
 
@@ -35,14 +35,14 @@ class Measurements:
         return {place.sample for place, readable in pairs if not readable}
 
     @property
-    def classes(self) -> list[ClassWords]:
+    def classes(self) -> list[ClassSpec]:
         """The chosen classes, or all, with every word that seems to name them."""
-        return self.vocabulary.classes[: len(self.vocabulary.wanted)]
+        return self.label_map.classes[: len(self.label_map.wanted)]
 
 
 def measure(
     datasets: Sequence[Dataset],
-    classes: Sequence[ClassWords] = (),
+    classes: Sequence[ClassSpec] = (),
     predictions: Mapping[str, Mapping[Sample, Predicted]] | None = None,
     *,
     seed: int = 0,
@@ -53,22 +53,22 @@ def measure(
         check_known(datasets, words)
     places = find_places(datasets)
     duplicates = find_duplicates([place.sample for place in places], n_jobs=n_jobs)
-    as_labelled = vocabulary = Vocabulary(datasets, classes)
+    as_labelled = label_map = LabelMap(datasets, classes)
     boxed = {dataset.name for dataset in datasets if dataset.has_boxes}
-    pictures = shared_pictures(places, duplicates, vocabulary, boxed)
-    if same := same_classes(vocabulary, pictures):
-        vocabulary = Vocabulary(datasets, joined(vocabulary, same), everything=not classes)
-        pictures = shared_pictures(places, duplicates, vocabulary, boxed)
+    pictures = shared_pictures(places, duplicates, label_map, boxed)
+    if same := same_classes(label_map, pictures):
+        label_map = LabelMap(datasets, joined(label_map, same), everything=not classes)
+        pictures = shared_pictures(places, duplicates, label_map, boxed)
     return Measurements(
         datasets=datasets,
         places=places,
         duplicates=duplicates,
         as_labelled=as_labelled,
         same_classes=same,
-        vocabulary=vocabulary,
-        comparisons=compare_labels(pictures, vocabulary),
+        label_map=label_map,
+        comparisons=compare_labels(pictures, label_map),
         reviews=[
-            review_predictions(dataset, predictions[dataset.name], vocabulary, seed)
+            review_predictions(dataset, predictions[dataset.name], label_map, seed)
             for dataset in datasets
             if predictions and dataset.name in predictions
         ],

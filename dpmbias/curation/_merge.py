@@ -14,21 +14,20 @@ from dpmbias._parallel import worker_count
 from dpmbias._params import check_choice, check_seed
 from dpmbias._table import Cell, Table
 from dpmbias.curation._fixes import Fix, read_fixes
+from dpmbias.curation._label_map import LabelMap
 from dpmbias.curation._measure import Measurements, measure
 from dpmbias.curation._merge_labels import NewLabels, new_labels
 from dpmbias.curation._merge_plan import SPLITS, Entry, keep_own_splits, settle
-from dpmbias.curation._vocabulary import Vocabulary
 from dpmbias.data import (
     NO_LABEL,
     WRITERS,
-    ClassWords,
+    ClassSpec,
     Dataset,
     Datasets,
     Sample,
     as_background,
     as_datasets,
     check_outside,
-    images_left_out,
     parse_classes,
     write_dataset,
 )
@@ -100,13 +99,13 @@ def merge(
     words = _checked(loaded, words, prefer, out)
     changes = _fixes_by_image(fixes, loaded, words)
     record = measure(loaded, words, n_jobs=n_jobs)
-    vocabulary = record.as_labelled
+    label_map = record.as_labelled
     _warn_of_classes(record)
     entries = _entries(record, changes, to)
     keep_own_splits(entries, loaded)
     settle(entries, prefer, seed, n_jobs)
     kept = {
-        entry: new_labels(entry.place, changes[entry.place.dataset, entry.place.sample], vocabulary)
+        entry: new_labels(entry.place, changes[entry.place.dataset, entry.place.sample], label_map)
         for entry in entries
         if entry.is_kept
     }
@@ -116,7 +115,7 @@ def merge(
         total = sum(map(len, changes.values()))
         rest = "; the rest are of other classes, repeats, or images that were dropped"
         _log.info("applied %d of %d fixes%s", applied, total, rest if applied < total else "")
-    names = [vocabulary.classes[number].name for number in vocabulary.wanted]
+    names = [label_map.classes[number].name for number in label_map.wanted]
     splits = {name: [i for i, e in enumerate(kept) if e.split == name] for name in SPLITS}
     samples = [labels.sample for labels in kept.values()]
     merged = Dataset(samples, name="merged", splits={n: its for n, its in splits.items() if its})
@@ -130,8 +129,8 @@ def merge(
 
 
 def _checked(
-    datasets: Sequence[Dataset], classes: list[ClassWords], prefer: Sequence[str], out: PathLike
-) -> list[ClassWords]:
+    datasets: Sequence[Dataset], classes: list[ClassSpec], prefer: Sequence[str], out: PathLike
+) -> list[ClassSpec]:
     """Refuse what can't be merged. Boxes with no labels anywhere become the class "object"."""
     names = [dataset.name for dataset in datasets]
     if unknown := [name for name in prefer if name not in names]:
@@ -145,7 +144,7 @@ def _checked(
             )
     labels = {dataset.name: dataset.classes.keys() for dataset in datasets}
     if not classes and all(its <= {NO_LABEL} for its in labels.values()):
-        return [ClassWords(("object",))]
+        return [ClassSpec(("object",))]
     if len(classes) != 1 and (
         nameless := [name for name, its in labels.items() if NO_LABEL in its]
     ):
@@ -155,7 +154,7 @@ def _checked(
 
 
 def _fixes_by_image(
-    path: PathLike | None, datasets: Sequence[Dataset], classes: Sequence[ClassWords]
+    path: PathLike | None, datasets: Sequence[Dataset], classes: Sequence[ClassSpec]
 ) -> dict[tuple[str, Sample], list[Fix]]:
     by_image = defaultdict(list)
     if path is not None:
@@ -163,7 +162,7 @@ def _fixes_by_image(
         if others:
             _log.warning("%s: the fixes of %s are skipped", path, ", ".join(sorted(others)))
         names = sorted({fix.new.name for fix in fixes if fix.new})
-        for name, number in zip(names, Vocabulary(datasets, classes).named(names), strict=True):
+        for name, number in zip(names, LabelMap(datasets, classes).named(names), strict=True):
             if number is None:
                 _log.warning("%s: no dataset has the class %r; its fixes are skipped", path, name)
         for fix in fixes:
@@ -172,36 +171,36 @@ def _fixes_by_image(
 
 
 def _warn_of_classes(record: Measurements) -> None:
-    vocabulary = record.as_labelled
+    label_map = record.as_labelled
     for words in record.classes:
-        if words not in vocabulary.classes:
+        if words not in label_map.classes:
             text = "these are probably one class, but are not merged as one; give %s"
             _log.warning(
                 text, worded(f"the class {str(words)!r}", f"--class {shlex.quote(str(words))}")
             )
     for dataset in record.datasets:
-        never = [n for n in vocabulary.wanted if not vocabulary.images[dataset.name][n]]
+        never = [n for n in label_map.wanted if not label_map.images[dataset.name][n]]
         if never and not dataset.background:
-            names = ", ".join(repr(vocabulary.classes[number].name) for number in never[:5])
+            names = ", ".join(repr(label_map.classes[number].name) for number in never[:5])
             effect = "a model will take any such objects there for background"
-            if not _labels_any(dataset, vocabulary):
+            if not _labels_any(dataset, label_map):
                 effect = f"its images are left out, unless you give {as_background(dataset)}"
             more = f" and {len(never) - 5} more" if never[5:] else ""
             _log.warning("%s never labels %s%s: %s", dataset.name, names, more, effect)
 
 
-def _labels_any(dataset: Dataset, vocabulary: Vocabulary) -> bool:
-    return any(dataset.labels_class(vocabulary.classes[number]) for number in vocabulary.wanted)
+def _labels_any(dataset: Dataset, label_map: LabelMap) -> bool:
+    return any(dataset.labels_class(label_map.classes[number]) for number in label_map.wanted)
 
 
 def _entries(
     record: Measurements, fixes: dict[tuple[str, Sample], list[Fix]], format: str
 ) -> list[Entry]:
-    vocabulary, entries = record.as_labelled, []
-    useful = {dataset.name for dataset in record.datasets if _labels_any(dataset, vocabulary)}
+    label_map, entries = record.as_labelled, []
+    useful = {dataset.name for dataset in record.datasets if _labels_any(dataset, label_map)}
     for place, is_readable in zip(record.places, record.duplicates.readable, strict=True):
-        numbers = vocabulary.of(place.sample)[: len(place.sample.boxes)].tolist()
-        entries.append(entry := Entry(place, [n for n in numbers if n in vocabulary.wanted]))
+        numbers = label_map.of(place.sample)[: len(place.sample.boxes)].tolist()
+        entries.append(entry := Entry(place, [n for n in numbers if n in label_map.wanted]))
         if not is_readable:
             entry.drop("can't be decoded")
         elif place.dataset not in useful:
@@ -232,6 +231,6 @@ def _manifest(
         rows.append([dataset, source, "+".join(splits), *fate, FORMAT_VERSION])
     unread: list[Cell] = ["dropped", None, None, "unreadable, or has no usable annotation"]
     for each in datasets:
-        for path in images_left_out(each):
+        for path in each.load_report.images_left_out if each.split is None else ():
             rows.append([each.name, path, "", *unread, None, None, FORMAT_VERSION])
     return Table("Every input image", _COLUMNS, rows)

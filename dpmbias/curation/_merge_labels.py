@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias.curation._fixes import MODEL, Fix
+from dpmbias.curation._label_map import REGION, LabelMap
 from dpmbias.curation._places import Place
-from dpmbias.curation._vocabulary import REGION, Vocabulary
 from dpmbias.data import Sample, relabelled
 from dpmbias.metrics import iou
 
@@ -35,8 +35,8 @@ class NewBox(NamedTuple):
     is_from_model: bool = False
 
 
-def new_labels(place: Place, fixes: Sequence[Fix], vocabulary: Vocabulary) -> NewLabels:
-    sample, numbers = place.sample, vocabulary.of(place.sample).tolist()
+def new_labels(place: Place, fixes: Sequence[Fix], label_map: LabelMap) -> NewLabels:
+    sample, numbers = place.sample, label_map.of(place.sample).tolist()
     boxes = {i: NewBox(box, numbers[i], i) for i, box in enumerate(sample.boxes)}
     added: list[NewBox] = []
     done: Counter[str] = Counter()
@@ -44,7 +44,7 @@ def new_labels(place: Place, fixes: Sequence[Fix], vocabulary: Vocabulary) -> Ne
     for fix in fixes:
         index, box = fix.position, None
         if fix.new is not None:
-            (number,) = vocabulary.named([fix.new.name])
+            (number,) = label_map.named([fix.new.name])
             if number is None:
                 continue
             box = NewBox(fix.new.box, number, index, fix.source == MODEL)
@@ -52,7 +52,7 @@ def new_labels(place: Place, fixes: Sequence[Fix], vocabulary: Vocabulary) -> Ne
             touched.add(index)
             del boxes[index]
             boxes |= {index: box} if box else {}
-        elif fix.action == "add" and box and box.number in vocabulary.wanted:
+        elif fix.action == "add" and box and box.number in label_map.wanted:
             if _repeats(box, added, _SAME_PROPOSAL) or _repeats(
                 box, [*boxes.values()], _SAME_LABEL
             ):
@@ -62,12 +62,12 @@ def new_labels(place: Place, fixes: Sequence[Fix], vocabulary: Vocabulary) -> Ne
             continue
         done[f"{_DONE[fix.action]} as proposed by {fix.source or 'a fix'}"] += 1
     every = [*(boxes[index] for index in sorted(boxes)), *added]
-    kept = [box for box in every if box.number in vocabulary.wanted]
+    kept = [box for box in every if box.number in label_map.wanted]
     from_model = [position for position, box in enumerate(kept, 1) if box.is_from_model]
     kept += [box for box in every if box.number == REGION]  # Last, since YOLO has no row for them.
     counts = done + Counter({"of other classes left out": len(every) - len(kept)})
     labels = [
-        str(sample.labels[origin or 0]) if number == REGION else vocabulary.classes[number].name
+        str(sample.labels[origin or 0]) if number == REGION else label_map.classes[number].name
         for _, number, origin, _ in kept
     ]
     name = f"{place.dataset}_{os.path.basename(sample.name)}".replace("/", "_")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dpmbias.curation._copies.search import Duplicates, find_duplicates
+from dpmbias.curation._duplicates.search import Duplicates, find_duplicates
 from dpmbias.curation._places import Place, role
 from dpmbias.data import Dataset
 from dpmbias.svm import stratified_folds

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.data import ClassWords, Sample
+from dpmbias.data import ClassSpec, Sample
 from dpmbias.metrics import (
     FALSE,
     HIT,
@@ -39,7 +39,7 @@ Found = Mapping[Sample, tuple[np.ndarray, np.ndarray]]
 """The boxes (n, 4) and scores (n,) of one class in each image, best first."""
 
 
-class Suspect(NamedTuple):
+class LabelIssue(NamedTuple):
     """A detection that contradicts the labels, and the position of the label, if there is one."""
 
     score: float
@@ -77,7 +77,7 @@ class MissingLabels:
 
     images: int
     labelled: int
-    suspects: list[Suspect]
+    suspects: list[LabelIssue]
     confidence: Confidence
     is_clear: bool
 
@@ -90,7 +90,7 @@ class MissingLabels:
         return len(self.suspects) / max(1, self.confident)
 
 
-def confidence(found: Found, words: ClassWords) -> Confidence:
+def confidence(found: Found, words: ClassSpec) -> Confidence:
     return _confidence([loose_matches(sample, *found[sample], words) for sample in found])
 
 
@@ -110,7 +110,7 @@ def _confidence(matches: list[ImageMatches]) -> Confidence:
 
 
 def find_missing_labels(
-    found: Found, words: ClassWords, *, least_share: float, known: Confidence | None = None
+    found: Found, words: ClassSpec, *, least_share: float, known: Confidence | None = None
 ) -> MissingLabels:
     """Search the images of `found`.
 
@@ -125,7 +125,7 @@ def find_missing_labels(
         hits += scores[confident & (image.outcomes == HIT)].tolist()
         for index in np.flatnonzero(confident & (image.outcomes == FALSE)):
             if _sides(boxes[index]) >= least_side:
-                suspects.append(Suspect(float(scores[index]), sample, boxes[index]))
+                suspects.append(LabelIssue(float(scores[index]), sample, boxes[index]))
     suspects.sort(key=lambda suspect: -suspect.score)
     labelled, suspects = _like_labelled(sorted(hits, reverse=True), suspects)
     is_clear = sure.is_clear(len(suspects), labelled + len(suspects), least_share)
@@ -134,7 +134,7 @@ def find_missing_labels(
     )
 
 
-def is_backed(suspects: Sequence[Suspect], second: Found, words: ClassWords) -> bool:
+def is_backed(suspects: Sequence[LabelIssue], second: Found, words: ClassSpec) -> bool:
     """Whether a `second` model, on its images, takes most of the suspects for the class too.
 
     It must score them as well as the poorer of the labelled objects that it finds.
@@ -151,7 +151,7 @@ def is_backed(suspects: Sequence[Suspect], second: Found, words: ClassWords) -> 
     return bool(sum(votes) >= max(_LEAST_BACKED, len(votes) / 2))
 
 
-def _like_labelled(hits: list[float], suspects: list[Suspect]) -> tuple[int, list[Suspect]]:
+def _like_labelled(hits: list[float], suspects: list[LabelIssue]) -> tuple[int, list[LabelIssue]]:
     """Unlabelled objects score as labelled ones do, whereas false alarms gather at the bottom.
 
     So while well under half of the suspects reach the median hit, only those that do are kept.
@@ -165,7 +165,7 @@ def _like_labelled(hits: list[float], suspects: list[Suspect]) -> tuple[int, lis
     return len(hits), suspects
 
 
-def _least_side(found: Found, words: ClassWords) -> float:
+def _least_side(found: Found, words: ClassSpec) -> float:
     """Objects smaller than any that a dataset labels were left out on purpose."""
     objects = (sample.objects(words) for sample in found)
     sides = np.concatenate([np.empty(0), *(_sides(boxes[~ignore]) for boxes, ignore in objects)])
@@ -177,7 +177,7 @@ def _sides(boxes: np.ndarray) -> np.ndarray:
 
 
 def loose_matches(
-    sample: Sample, boxes: np.ndarray, scores: np.ndarray, words: ClassWords
+    sample: Sample, boxes: np.ndarray, scores: np.ndarray, words: ClassSpec
 ) -> ImageMatches:
     """Match an image's detections, best first, forgiving how boxes are drawn.
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.curation._missing_labels import Found, MissingLabels, Suspect, find_missing_labels
-from dpmbias.curation._vocabulary import REGION, Vocabulary
+from dpmbias.curation._label_map import REGION, LabelMap
+from dpmbias.curation._missing_labels import Found, LabelIssue, MissingLabels, find_missing_labels
 from dpmbias.data import Dataset, Predicted, Sample
 from dpmbias.metrics import (
     MIN_OVERLAP,
@@ -48,26 +48,26 @@ class PredictionReview:
     images: int
     scores: dict[int, ClassScore]
     missing: dict[int, MissingLabels]
-    wrong_classes: dict[int, list[Suspect]]
-    misplaced: dict[int, list[Suspect]]
+    wrong_classes: dict[int, list[LabelIssue]]
+    misplaced: dict[int, list[LabelIssue]]
 
 
 def review_predictions(
-    dataset: Dataset, predicted: Mapping[Sample, Predicted], vocabulary: Vocabulary, seed: int
+    dataset: Dataset, predicted: Mapping[Sample, Predicted], label_map: LabelMap, seed: int
 ) -> PredictionReview:
     """Of the classes that the dataset labels and that the model is seen to know."""
-    numbered = {sample: _numbered(sample, one, vocabulary) for sample, one in predicted.items()}
+    numbered = {sample: _numbered(sample, one, label_map) for sample, one in predicted.items()}
     known = {number for _, _, numbers in numbered.values() for number in numbers.tolist()}
-    judged = [n for n in vocabulary.wanted if n in known and vocabulary.images[dataset.name][n]]
-    found = _by_class(numbered, judged, vocabulary)
+    judged = [n for n in label_map.wanted if n in known and label_map.images[dataset.name][n]]
+    found = _by_class(numbered, judged, label_map)
     resampler, positions = (
         Resampler(len(numbered), seed=seed),
         {s: i for i, s in enumerate(numbered)},
     )
     scores, missing = {}, {}
     for number in judged:
-        words = vocabulary.classes[number]
-        stages = [_matches(sample, numbered, number, vocabulary) for sample in found[number]]
+        words = label_map.classes[number]
+        stages = [_matches(sample, numbered, number, label_map) for sample in found[number]]
         ranking = Ranking.of_matches([image[0] for image in stages])
         counts = resampler.counts[:, [positions[sample] for sample in found[number]]]
         if positives := int(ranking.positives.sum()):
@@ -77,11 +77,11 @@ def review_predictions(
     believed = {
         n: its.confidence.threshold for n, its in missing.items() if not its.confidence.is_weak
     }
-    wrong: dict[int, list[Suspect]] = defaultdict(list)
-    misplaced: dict[int, list[Suspect]] = defaultdict(list)
+    wrong: dict[int, list[LabelIssue]] = defaultdict(list)
+    misplaced: dict[int, list[LabelIssue]] = defaultdict(list)
     for sample, detections in numbered.items():
         for number, is_renamed, suspect in _contradictions(
-            sample, *detections, believed, vocabulary
+            sample, *detections, believed, label_map
         ):
             (wrong if is_renamed else misplaced)[number].append(suspect)
     for suspects in (*wrong.values(), *misplaced.values()):
@@ -97,16 +97,16 @@ def review_predictions(
 
 
 def _numbered(
-    sample: Sample, found: Predicted, vocabulary: Vocabulary
+    sample: Sample, found: Predicted, label_map: LabelMap
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Boxes, scores and classes, best first. A class that no dataset has is left out."""
-    numbers = np.array([REGION if n is None else n for n in vocabulary.named(found.labels)], int)
+    numbers = np.array([REGION if n is None else n for n in label_map.named(found.labels)], int)
     order = np.argsort(-found.scores, kind="stable")
     order = order[numbers[order] != REGION]
     return found.boxes[order], found.scores[order], numbers[order]
 
 
-def _by_class(numbered: NumberedBoxes, judged: list[int], classes: Vocabulary) -> dict[int, Found]:
+def _by_class(numbered: NumberedBoxes, judged: list[int], classes: LabelMap) -> dict[int, Found]:
     """Each class's detections, in the images that have one or a label."""
     found: dict[int, dict] = {number: {} for number in judged}
     for sample, (boxes, scores, numbers) in numbered.items():
@@ -116,10 +116,10 @@ def _by_class(numbered: NumberedBoxes, judged: list[int], classes: Vocabulary) -
 
 
 def _matches(
-    sample: Sample, numbered: NumberedBoxes, number: int, vocabulary: Vocabulary
+    sample: Sample, numbered: NumberedBoxes, number: int, label_map: LabelMap
 ) -> list[ImageMatches]:
-    (boxes, scores, numbers), labels = numbered[sample], vocabulary.of(sample)
-    ours, words = numbers == number, vocabulary.classes[number]
+    (boxes, scores, numbers), labels = numbered[sample], label_map.of(sample)
+    ours, words = numbers == number, label_map.classes[number]
     truth, ignore = sample.objects(words)
     matches = match_detections(
         boxes[ours], scores[ours], truth, ignore, regions=sample.regions(words)
@@ -135,10 +135,10 @@ def _contradictions(
     scores: np.ndarray,
     numbers: np.ndarray,
     thresholds: Mapping[int, float],
-    vocabulary: Vocabulary,
-) -> Iterator[tuple[int, bool, Suspect]]:
+    label_map: LabelMap,
+) -> Iterator[tuple[int, bool, LabelIssue]]:
     """Labels that no confident detection supports, where one that fits no label lies on them."""
-    labels, overlaps = vocabulary.of(sample), iou(boxes, sample.boxes)
+    labels, overlaps = label_map.of(sample), iou(boxes, sample.boxes)
     confident = scores >= np.array([thresholds.get(n, np.inf) for n in numbers.tolist()])
     same = numbers[:, None] == labels
     agrees = same & (overlaps >= MIN_OVERLAP)
@@ -151,5 +151,5 @@ def _contradictions(
         if (candidates := fits & doubted & (support < scores[index])).any():
             label = int(np.argmax(overlaps[index] * candidates))
             doubted[label] = False
-            suspect = Suspect(float(scores[index]), sample, boxes[index], label)
+            suspect = LabelIssue(float(scores[index]), sample, boxes[index], label)
             yield int(numbers[index]), not same[index, label], suspect

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.curation._copies.search import Duplicates
+from dpmbias.curation._duplicates.search import Duplicates
+from dpmbias.curation._label_map import REGION, LabelMap
 from dpmbias.curation._places import Place
-from dpmbias.curation._vocabulary import REGION, Vocabulary
 from dpmbias.data import may_have_regions
 from dpmbias.metrics import iou, share_inside
 
@@ -60,7 +60,7 @@ class LabelComparison:
 
 
 def shared_pictures(
-    places: Sequence[Place], duplicates: Duplicates, vocabulary: Vocabulary, boxed: set[str]
+    places: Sequence[Place], duplicates: Duplicates, label_map: LabelMap, boxed: set[str]
 ) -> list[SharedPicture]:
     """Pairs of copies in two of the `boxed` datasets, with their boxes matched."""
     pictures = []
@@ -72,7 +72,7 @@ def shared_pictures(
         for ours, theirs in combinations(held.values(), 2):
             for one, other in _closest(ours[:_COPIES_TRIED], theirs[:_COPIES_TRIED], duplicates):
                 mapping = duplicates.mapping(one, other)
-                pictures.append(_matched(places[one], places[other], mapping, vocabulary))
+                pictures.append(_matched(places[one], places[other], mapping, label_map))
     return pictures
 
 
@@ -89,7 +89,7 @@ def _closest(ours: list[int], theirs: list[int], found: Duplicates) -> Iterator[
                 taken.update(pair)
 
 
-def _matched(one: Place, other: Place, mapping: np.ndarray, classes: Vocabulary) -> SharedPicture:
+def _matched(one: Place, other: Place, mapping: np.ndarray, classes: LabelMap) -> SharedPicture:
     to_other = np.diag([*other.sample.size, 1]) @ mapping / (*one.sample.size, 1)
     moved, counted = _moved(one, other, to_other, classes)
     moved_back, other_counted = _moved(other, one, np.linalg.inv(to_other), classes)
@@ -110,7 +110,7 @@ def _matched(one: Place, other: Place, mapping: np.ndarray, classes: Vocabulary)
 
 
 def _moved(
-    place: Place, target: Place, mapping: np.ndarray, classes: Vocabulary
+    place: Place, target: Place, mapping: np.ndarray, classes: LabelMap
 ) -> tuple[np.ndarray, np.ndarray]:
     """The boxes clipped to the target's image, and which of them it should have a box for."""
     sample = place.sample
@@ -131,7 +131,7 @@ def _transformed(boxes: np.ndarray, mapping: np.ndarray) -> np.ndarray:
 
 
 def compare_labels(
-    pictures: Sequence[SharedPicture], vocabulary: Vocabulary
+    pictures: Sequence[SharedPicture], label_map: LabelMap
 ) -> dict[tuple[str, str, int], LabelComparison]:
     """By `own`, `other` and class. Each comparison has its reverse."""
     by_pair = defaultdict(list)
@@ -141,7 +141,7 @@ def compare_labels(
     found: dict[tuple[str, str, int], LabelComparison] = {}
     for (name, other_name), shared in by_pair.items():
         for own, other in shared:
-            ours, theirs = vocabulary.of(own.place.sample), vocabulary.of(other.place.sample)
+            ours, theirs = label_map.of(own.place.sample), label_map.of(other.place.sample)
             sizes = _log_sides(own.moved), _log_sides(other.place.sample.boxes)
             for index in np.flatnonzero(own.counted).tolist():
                 number, partner = int(ours[index]), own.partners[index]

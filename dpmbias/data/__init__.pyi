@@ -1,11 +1,14 @@
-from ._classes import ClassWords as ClassWords, fold as fold, parse_classes as parse_classes
+from ._annotations import Annotations as Annotations
+from ._detections import Detection as Detection, Detections as Detections
+from ._classes import (
+    ClassSpec as ClassSpec,
+    normalize_label as normalize_label,
+    parse_classes as parse_classes,
+)
 from ._dataset import Dataset as Dataset, NO_LABEL as NO_LABEL, TESTING_SPLITS as TESTING_SPLITS
-from ._dataset import all_samples as all_samples, first_classes as first_classes
-from ._dataset import class_order as class_order
-from ._dataset import images_per_label as images_per_label, knows as knows
-from ._dataset import repair_notes as repair_notes, summarise as summarise
-from ._dataset import with_samples as with_samples
-from ._dataset import images_left_out as images_left_out
+from ._dataset import first_classes as first_classes
+from ._dataset import images_per_label as images_per_label
+from ._dataset import summarise as summarise
 from ._feature_files import FeatureFile as FeatureFile, FeatureRow as FeatureRow
 from ._feature_files import SUFFIXES as SUFFIXES, feature_datasets as feature_datasets
 from ._feature_files import holds_features as holds_features, is_feature_file as is_feature_file
@@ -13,7 +16,7 @@ from ._feature_files import array_dataset as array_dataset, read_feature_file as
 from ._filenames import unused_name as unused_name
 from ._filenames import is_image as is_image, split_kind as split_kind
 from ._formats import FORMATS as FORMATS
-from ._images.decode import as_rgb as as_rgb, find_images as find_images, read_image as read_image
+from ._images.decode import find_images as find_images, read_image as read_image
 from ._parsers import number as number, read_text as read_text
 from ._predictions.class_numbers import Predicted as Predicted
 from ._predictions.files import holds_results as holds_results
@@ -21,15 +24,14 @@ from ._predictions.load import Predictions as Predictions, load_predictions as l
 from ._predictions.load import predictions_by_dataset as predictions_by_dataset
 from ._reading.fit_boxes import EXIF_SETTINGS as EXIF_SETTINGS
 from ._reading.load import load_dataset as load_dataset, read_dataset as read_dataset
-from ._reading.load import dataset_arguments as dataset_arguments
-from ._reading.load import OWN_FLAGS as OWN_FLAGS, dataset_name as dataset_name
+from ._reading.load import dataset_name as dataset_name
 from ._reading.given_splits import with_splits as with_splits
 from ._reading.toml import read_config as read_config
 from ._repairs import printable as printable
 from ._sample import ResizedSample as ResizedSample, Sample as Sample, file_digest as file_digest
-from ._sample import file_header as file_header, image_ids as image_ids, original as original
+from ._sample import image_ids as image_ids, original as original
 from ._sample import original_box as original_box
-from ._sample import label_dialect as label_dialect, relabelled as relabelled
+from ._sample import relabelled as relabelled
 from ._sample import pixel_digest as pixel_digest, read_preview as read_preview
 from ._sample import may_have_regions as may_have_regions, read_into as read_into
 from ._selection import parse_spec as parse_spec

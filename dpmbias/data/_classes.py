@@ -20,7 +20,7 @@ _KITTI_LOOKALIKES = {"van": {"car"}, "person sitting": {"pedestrian"}}
 
 
 @lru_cache(maxsize=65536)
-def fold(label: str) -> str:
+def normalize_label(label: str) -> str:
     """The form in which labels are compared: no case, one space between words, nothing unseen."""
     words = unicodedata.normalize("NFKC", label).casefold().replace("_", " ").split()
     return "".join(filter(str.isprintable, " ".join(words))).strip(" .")
@@ -28,25 +28,25 @@ def fold(label: str) -> str:
 
 def is_dont_care(label: str | None) -> bool:
     """Whether the label marks a region to be ignored for every class."""
-    return label is not None and fold(label) in _ANY_CLASS
+    return label is not None and normalize_label(label) in _ANY_CLASS
 
 
 @lru_cache(maxsize=65536)
 def _without_qualifiers(label: str) -> str:
-    words = fold(re.sub(r"[,-]|(?<=[a-z])(?=[A-Z])", " ", label)).split()
+    words = normalize_label(re.sub(r"[,-]|(?<=[a-z])(?=[A-Z])", " ", label)).split()
     return " ".join(word for word in words if not _QUALIFIER.fullmatch(word))
 
 
 @dataclass(frozen=True)
-class ClassWords:
+class ClassSpec:
     """One class, and the words that different datasets use for it. The first names it."""
 
     words: tuple[str, ...]
 
     @classmethod
-    def parse(cls, text: "str | ClassWords") -> "ClassWords":
+    def parse(cls, text: "str | ClassSpec") -> "ClassSpec":
         r"""Read "car,car_side". A comma inside a word is written `\,`."""
-        if isinstance(text, ClassWords):
+        if isinstance(text, ClassSpec):
             return text
         if not isinstance(text, str):
             raise InputError(f"a class is named by words such as 'car,car_side', not {text!r}")
@@ -64,14 +64,14 @@ class ClassWords:
 
     @cached_property
     def _folded(self) -> frozenset[str]:
-        return frozenset(map(fold, self.words))
+        return frozenset(map(normalize_label, self.words))
 
     def matches(self, label: str | None, *, dialect: str | None = None) -> bool:
         """Whether `label` names this class. A box with no label takes any class.
 
         In the "labelme" dialect, labels are free text: "car occluded" is a car.
         """
-        if label is None or fold(label) in self._folded:
+        if label is None or normalize_label(label) in self._folded:
             return True
         if pascal := _PASCAL_LABEL.fullmatch(label):
             return pascal[1] in self._folded
@@ -82,7 +82,7 @@ class ClassWords:
         if label is None or is_dont_care(label):
             return True
         if dialect == "kitti":
-            return not self._folded.isdisjoint(_KITTI_LOOKALIKES.get(fold(label), ()))
+            return not self._folded.isdisjoint(_KITTI_LOOKALIKES.get(normalize_label(label), ()))
         if dialect == "labelme":
             text = " " + _without_qualifiers(label).removesuffix(" part")
             return any(text.endswith((f" {word}", f" {word}s")) for word in self._folded)
@@ -95,23 +95,25 @@ class CheckedClasses(NamedTuple):
     labels: frozenset[str]
     among: frozenset[str]
 
-    def covers(self, words: ClassWords) -> bool:
+    def covers(self, words: ClassSpec) -> bool:
         return _matching(words, self.among) <= self.labels
 
 
 @lru_cache(maxsize=4096)
-def _matching(words: ClassWords, labels: frozenset[str]) -> frozenset[str]:
+def _matching(words: ClassSpec, labels: frozenset[str]) -> frozenset[str]:
     return frozenset(filter(words.matches, labels))
 
 
-def parse_classes(classes: Any, *, exclusive: bool = False) -> list[ClassWords]:
+def parse_classes(classes: Any, *, exclusive: bool = False) -> list[ClassSpec]:
     """One class or a list of them, each given once. If `exclusive`, no word belongs to two."""
     single = isinstance(classes, str) or not isinstance(classes, Iterable)
-    parsed = [ClassWords.parse(text) for text in ([classes] if single else classes)]
+    parsed = [ClassSpec.parse(text) for text in ([classes] if single else classes)]
     if not parsed:
         raise InputError("no class was given")
     words = (each.words if exclusive else [each.name] for each in parsed)
-    ((word, uses),) = Counter(word for own in words for word in {*map(fold, own)}).most_common(1)
+    ((word, uses),) = Counter(
+        word for own in words for word in {*map(normalize_label, own)}
+    ).most_common(1)
     if uses > 1:
         raise InputError(f"{word!r} is given twice, for two classes; commas join a class's words")
     return parsed

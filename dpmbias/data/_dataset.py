@@ -9,15 +9,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
-from dpmbias.data._classes import ClassWords, is_dont_care
-from dpmbias.data._repairs import Note, printable
+from dpmbias.data._classes import ClassSpec, is_dont_care
+from dpmbias.data._load_report import LoadReport
+from dpmbias.data._repairs import printable
 from dpmbias.data._sample import Sample
 from dpmbias.data._selection import choose
 
@@ -73,16 +73,9 @@ class Dataset(Sequence[Sample]):
         self.has_boxes = any(len(sample.boxes) for sample in self._samples)
         self._splits = {key: self._positions(value) for key, value in (splits or {}).items()}
         self._vocabulary = {
-            (label, sample._dialect) for sample in self._samples for label in sample.labels
+            (label, sample.dialect) for sample in self._samples for label in sample.labels
         }
-        self._notes: list[Note] = []
-        self._root: Path | None = None
-        self._images_missing: str | None = None
-        self._unread: str | None = None
-        self._class_order: list[str] = []
-        self._category_ids: dict[int, str] = {}
-        self._left_out: list[str] = []
-        self._origin: tuple[str, str, list[str]] | None = None  # its path, own name and flags
+        self.load_report = LoadReport()
 
     @classmethod
     def from_arrays(
@@ -158,7 +151,9 @@ class Dataset(Sequence[Sample]):
             "format": self.format,
             "splits": _counts(splits),
             "boxes" if self.has_boxes else "labels": _counts(self.classes),
-            "repairs": f"{len(self._notes)} kinds; see .warnings" if self._notes else "",
+            "repairs": f"{len(self.load_report.notes)} kinds; see .warnings"
+            if self.load_report.notes
+            else "",
         }
         left = 'style="text-align:left"'
         rows = "".join(
@@ -190,7 +185,7 @@ class Dataset(Sequence[Sample]):
     @property
     def warnings(self) -> list[str]:
         """Every kind of repair or skip made while reading, with its count and first files."""
-        return [str(note) for note in self._notes]
+        return [str(note) for note in self.load_report.notes]
 
     def select(
         self, which: PathLike | Iterable[int] | Callable[[Sample], Any], *, name: str | None = None
@@ -201,7 +196,7 @@ class Dataset(Sequence[Sample]):
         positions, a mask, or a function of a sample.
         """
         if isinstance(which, str | os.PathLike):
-            names, root = [sample.name for sample in self], self._root or ""
+            names, root = [sample.name for sample in self], self.load_report.root or ""
             split, positions = choose(os.fspath(which), self.name, names, self._splits, root)
         elif callable(which):
             split, positions = "subset", [i for i, sample in enumerate(self) if which(sample)]
@@ -245,14 +240,29 @@ class Dataset(Sequence[Sample]):
         _log.info("%s: %s takes %s (%d images)", self.name, purpose, taken, len(chosen))
         return chosen
 
-    def labels_class(self, words: ClassWords | str) -> bool:
+    @property
+    def all_samples(self) -> Sequence[Sample]:
+        """The samples of the dataset as it was loaded, before any `select`."""
+        return self._whole
+
+    def knows(self, spec: ClassSpec) -> bool:
+        """Whether the dataset, before any `select`, has a label of the class."""
+        return any(spec.matches(label, dialect=dialect) for label, dialect in self._vocabulary)
+
+    def with_samples(self, samples: Iterable[Sample]) -> "Dataset":
+        """The dataset's name, labels and settings around other samples."""
+        result = copy.copy(self)
+        result._samples = list(samples)
+        return result
+
+    def labels_class(self, words: ClassSpec | str) -> bool:
         """Whether an image without the class's label is known to be without the class.
 
         True if the whole dataset, before any `select`, labels the class, or is `background`.
         """
-        return self.background or knows(self, ClassWords.parse(words))
+        return self.background or self.knows(ClassSpec.parse(words))
 
-    def presence(self, classes: Sequence[ClassWords | str]) -> np.ndarray:
+    def presence(self, classes: Sequence[ClassSpec | str]) -> np.ndarray:
         """Which of `classes` each image holds.
 
         Returns
@@ -272,7 +282,7 @@ class Dataset(Sequence[Sample]):
         """A digest that changes when any image, box or label does."""
         digest = hashlib.sha256(repr((self.background, self.exhaustive)).encode())
         for sample in self._samples:
-            digest.update(ascii((sample.key, sample.labels, sample._dialect)).encode())
+            digest.update(ascii((sample.key, sample.labels, sample.dialect)).encode())
             digest.update(sample.boxes.tobytes() + sample.ignore.tobytes())
             digest.update("".join(sorted(map(ascii, sample._unboxed))).encode())
             if sample._checked:
@@ -307,14 +317,14 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "images_without_objects": sum(not sample.labels for sample in dataset),
         "image_modes": dict(modes.most_common()),
         "warnings": dataset.warnings,
-        "notes": [asdict(note) for note in dataset._notes],
+        "notes": [asdict(note) for note in dataset.load_report.notes],
     }
 
 
 def images_per_label(dataset: Dataset) -> Counter[tuple[str | None, str | None]]:
     """Counts by label, and by the format whose conventions it follows."""
     return Counter(
-        (label, sample._dialect)
+        (label, sample.dialect)
         for sample in dataset
         for label in dict.fromkeys(sample.labels)
         if not is_dont_care(label)
@@ -327,38 +337,16 @@ def class_order(dataset: Dataset) -> list[str]:
     Labels that are small whole numbers are ids already, so each keeps its place.
     """
     labels = {label for label, _ in dataset._vocabulary if label and not is_dont_care(label)}
-    if labels and not dataset._class_order and all(map(_SMALL_ID.fullmatch, labels)):
+    if (
+        labels
+        and not dataset.load_report.declared_classes
+        and all(map(_SMALL_ID.fullmatch, labels))
+    ):
         return list(map(str, range(max(map(int, labels)) + 1)))
-    ordered = dict.fromkeys([*dataset._class_order, *sorted(labels)])
+    ordered = dict.fromkeys([*dataset.load_report.declared_classes, *sorted(labels)])
     return [label for label in ordered if not is_dont_care(label)]
 
 
-def knows(dataset: Dataset, words: ClassWords) -> bool:
-    """Whether the dataset, before any `select`, has a label of the class."""
-    return any(words.matches(label, dialect=dialect) for label, dialect in dataset._vocabulary)
-
-
-def all_samples(dataset: Dataset) -> list[Sample]:
-    """Those of the dataset as it was loaded, before any `select`."""
-    return dataset._whole
-
-
-def with_samples(dataset: Dataset, samples: Iterable[Sample]) -> Dataset:
-    """The dataset's name, labels and settings around other samples."""
-    result = copy.copy(dataset)
-    result._samples = list(samples)
-    return result
-
-
-def first_classes(samples: Iterable[Sample], classes: Sequence[ClassWords]) -> np.ndarray:
+def first_classes(samples: Iterable[Sample], classes: Sequence[ClassSpec]) -> np.ndarray:
     """The first of `classes` that each image holds, or -1: its stratum when images are sampled."""
     return np.array([next((k for k, w in enumerate(classes) if s.has(w)), -1) for s in samples])
-
-
-def repair_notes(dataset: Dataset) -> list[Note]:
-    return dataset._notes
-
-
-def images_left_out(dataset: Dataset) -> list[str]:
-    """The image files in its folder that became no sample, unless only a part of it was chosen."""
-    return dataset._left_out if dataset.split is None else []

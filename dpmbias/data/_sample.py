@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dpmbias._errors import InputError
-from dpmbias.data._classes import CheckedClasses, ClassWords, is_dont_care
+from dpmbias.data._classes import CheckedClasses, ClassSpec, is_dont_care
 from dpmbias.data._images.decode import Pixels, as_rgb, decode_image, decode_reduced_grey
 from dpmbias.data._images.header import Header, read_content, read_header
 
@@ -59,12 +59,12 @@ class Sample:
     # the conventions of its labels, which boxes are crowds, the labels of objects with no box,
     # the classes that the image was searched for, if not all, and its id in a COCO file.
     _header: Header | None = None
-    _upright = True
-    _dialect: str | None = None
+    upright = True
+    dialect: str | None = None
     _crowds: frozenset[int] = frozenset()
     _unboxed: frozenset[str | None] = frozenset()
     _checked: CheckedClasses | None = None
-    _coco_id: str | None = None
+    id: str | None = None
     _key: str | None = None
     _reported = False
 
@@ -76,7 +76,13 @@ class Sample:
         """Width and height of the array that `read` gives."""
         if self._pixels is not None:
             return self._pixels.shape[1], self._pixels.shape[0]
-        return file_header(self).size(upright=self._upright)
+        return self.header.size(upright=self.upright)
+
+    @property
+    def header(self) -> Header:
+        """The header of the sample's image file, which is read once."""
+        self._header = self._header or read_header(str(self.path))
+        return self._header
 
     @property
     def key(self) -> str:
@@ -93,7 +99,7 @@ class Sample:
 
     def _digest(self, content: bytes | memoryview) -> str:
         name = self.path.name if self.path else str(self.size)
-        digest = hashlib.sha1(os.fsencode(f"{name}/{self._upright}/"), usedforsecurity=False)
+        digest = hashlib.sha1(os.fsencode(f"{name}/{self.upright}/"), usedforsecurity=False)
         digest.update(content)
         return digest.hexdigest()[:20]
 
@@ -105,7 +111,7 @@ class Sample:
         content = read_content(path := str(self.path))
         self._key = self._key or self._digest(content)
         may_turn = self._header is None or self._header.orientation != 1
-        return decode_image(content, path, upright=self._upright and may_turn, room=room)
+        return decode_image(content, path, upright=self.upright and may_turn, room=room)
 
     def read_or_skip(self) -> Pixels | None:
         """As `read`, but an unreadable file gives None and, the first time, a warning."""
@@ -117,19 +123,19 @@ class Sample:
                 _log.warning("skipped %s", error)
             return None
 
-    def objects(self, words: ClassWords | str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    def objects(self, words: ClassSpec | str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """The class's boxes (m, 4) with the regions that may hide it, and which to ignore (m,)."""
         found = self._find(words) if len(self.boxes) else {}
         boxes = self._with_unboxed(list(found), words)
         return boxes, np.array([*found.values(), True][: len(boxes)], dtype=bool)
 
-    def regions(self, words: ClassWords | str) -> NDArray[np.float64]:
+    def regions(self, words: ClassSpec | str) -> NDArray[np.float64]:
         """Those of the ignored `objects` (k, 4) that may hold many: crowds and don't-care areas."""
         found = self._find(words) if len(self.boxes) else {}
         chosen = [i for i in found if i in self._crowds or is_dont_care(self.labels[i])]
         return self._with_unboxed(chosen, words)
 
-    def _with_unboxed(self, chosen: list[int], words: ClassWords | str) -> NDArray[np.float64]:
+    def _with_unboxed(self, chosen: list[int], words: ClassSpec | str) -> NDArray[np.float64]:
         """These boxes, and a region around the whole image if the class may be anywhere in it."""
         if not self._may_hide(words):
             return self.boxes.take(chosen, axis=0) if chosen else np.empty((0, 4))
@@ -137,16 +143,16 @@ class Sample:
         width, height = self.size
         return np.vstack([self.boxes[chosen], (-width, -height, 2 * width, 2 * height)])
 
-    def _may_hide(self, words: ClassWords | str) -> bool:
-        if self._checked and not self._checked.covers(ClassWords.parse(words)):
+    def _may_hide(self, words: ClassSpec | str) -> bool:
+        if self._checked and not self._checked.covers(ClassSpec.parse(words)):
             return True
         return any(
-            bears_on(label, dialect=self._dialect)
+            bears_on(label, dialect=self.dialect)
             for label in self._unboxed
-            for bears_on in (ClassWords.parse(words).matches, ClassWords.parse(words).may_cover)
+            for bears_on in (ClassSpec.parse(words).matches, ClassSpec.parse(words).may_cover)
         )
 
-    def has(self, words: ClassWords | str) -> bool | None:
+    def has(self, words: ClassSpec | str) -> bool | None:
         """Whether the class is in the image.
 
         None if it has only ignored or unboxed instances, or was not searched for the class.
@@ -158,15 +164,15 @@ class Sample:
 
     def _label_key(self) -> Hashable:
         """Everything that `has` depends on."""
-        return self.labels, self.ignore.tobytes(), self._dialect, self._unboxed, self._checked
+        return self.labels, self.ignore.tobytes(), self.dialect, self._unboxed, self._checked
 
-    def _find(self, words: ClassWords | str) -> dict[int, bool]:
+    def _find(self, words: ClassSpec | str) -> dict[int, bool]:
         """Whether to ignore each label that bears on the class, by its position."""
-        words, found = ClassWords.parse(words), {}
+        words, found = ClassSpec.parse(words), {}
         for index, label in enumerate(self.labels):
-            if words.matches(label, dialect=self._dialect):
+            if words.matches(label, dialect=self.dialect):
                 found[index] = bool(self.ignore[index])
-            elif words.may_cover(label, dialect=self._dialect):
+            elif words.may_cover(label, dialect=self.dialect):
                 found[index] = True
         return found
 
@@ -256,7 +262,7 @@ def read_preview(sample: Sample, least_area: int) -> tuple[Pixels, bytes] | None
     if _is_file(sample):
         with suppress(InputError):
             content = read_content(str(sample.path))
-            is_turned = sample._upright and file_header(sample).orientation != 1
+            is_turned = sample.upright and sample.header.orientation != 1
             if not is_turned and (grey := decode_reduced_grey(content, least_area)) is not None:
                 return grey, hashlib.sha1(content, usedforsecurity=False).digest()
     pixels = sample.read_or_skip()
@@ -274,11 +280,6 @@ def may_have_regions(sample: Sample) -> bool:
     return bool(sample._unboxed or sample._checked or sample.ignore.any())
 
 
-def label_dialect(sample: Sample) -> str | None:
-    """The format whose conventions the sample's labels follow."""
-    return sample._dialect
-
-
 def original(sample: Sample) -> Sample:
     return sample.original if isinstance(sample, ResizedSample) else sample
 
@@ -287,15 +288,9 @@ def original_box(sample: Sample, box: np.ndarray) -> np.ndarray:
     return box / sample.scale if isinstance(sample, ResizedSample) else box
 
 
-def file_header(sample: Sample) -> Header:
-    """The header of the sample's image file, which is read once."""
-    sample._header = sample._header or read_header(str(sample.path))
-    return sample._header
-
-
 def file_digest(sample: Sample) -> tuple[str, bool] | None:
     """What decides a file's pixels: its SHA-256, and whether it is turned. None if unreadable."""
     try:
-        return hashlib.sha256(read_content(str(sample.path))).hexdigest(), sample._upright
+        return hashlib.sha256(read_content(str(sample.path))).hexdigest(), sample.upright
     except InputError:
         return None

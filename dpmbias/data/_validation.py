@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike
 from dpmbias._params import check_choice
-from dpmbias.data._classes import ClassWords, fold
-from dpmbias.data._dataset import Dataset, knows
+from dpmbias.data._classes import ClassSpec, normalize_label
+from dpmbias.data._dataset import Dataset
 from dpmbias.data._feature_files import feature_datasets, is_feature_file
 from dpmbias.data._repairs import printable
 
@@ -37,8 +37,11 @@ def as_datasets(
     for dataset in loaded:
         if not dataset:
             raise InputError(f"{dataset.name}: the dataset has no images")
-        if dataset._images_missing:
-            raise InputError(f"{dataset.name}: {dataset._images_missing}")
+        if not dataset.load_report.has_images:
+            path = dataset.load_report.path
+            raise InputError(
+                f"{dataset.name}: none of the images that {path} names was found near it"
+            )
         if distinct and dataset.name == "world":
             raise InputError(f"'world' names the shared weights; rename the dataset with {rename}")
         if distinct and dataset.name in names:
@@ -60,7 +63,7 @@ def _open(dataset: object, features: bool) -> list[Dataset]:
     return [load_dataset(dataset)]
 
 
-def check_classes(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) -> None:
+def check_classes(datasets: Sequence[Dataset], classes: Sequence[ClassSpec]) -> None:
     """Refuse a class that is unknown or has no positives; say which datasets can't serve it."""
     for dataset in datasets:
         if len(classes) > 1 and _has_nameless_boxes(dataset):
@@ -80,9 +83,9 @@ def check_classes(datasets: Sequence[Dataset], classes: Sequence[ClassWords]) ->
             note_coverage(dataset, words)
 
 
-def check_known(datasets: Sequence[Dataset], words: ClassWords) -> None:
+def check_known(datasets: Sequence[Dataset], words: ClassSpec) -> None:
     """Refuse a class that none of the datasets labels, and list the near matches."""
-    if not any(knows(dataset, words) for dataset in datasets):
+    if not any(dataset.knows(words) for dataset in datasets):
         hint = _near_matches(datasets, words) or _known_labels(datasets)
         hint += _unread(datasets)
         raise InputError(
@@ -90,7 +93,7 @@ def check_known(datasets: Sequence[Dataset], words: ClassWords) -> None:
         )
 
 
-def note_coverage(dataset: Dataset, words: ClassWords) -> None:
+def note_coverage(dataset: Dataset, words: ClassSpec) -> None:
     """Say so if the dataset's boxes take the class for want of labels, or it never labels it."""
     if _has_nameless_boxes(dataset):
         _log.info("%s: boxes with no label are taken as %s", dataset.name, words.name)
@@ -111,7 +114,7 @@ def as_background(dataset: Dataset) -> str:
 
 
 def _unread(datasets: Sequence[Dataset]) -> str:
-    path = next((dataset._unread for dataset in datasets if dataset._unread), None)
+    path = next(filter(None, (dataset.load_report.unread_file for dataset in datasets)), None)
     return f" {printable(path)} was not read, and may hold annotations." if path else ""
 
 
@@ -127,10 +130,10 @@ def _labels(datasets: Sequence[Dataset]) -> list[str]:
     return sorted({label for dataset in datasets for label, _ in dataset._vocabulary if label})
 
 
-def _near_matches(datasets: Sequence[Dataset], words: ClassWords) -> str:
-    labels = {fold(label): label for label in _labels(datasets)}
+def _near_matches(datasets: Sequence[Dataset], words: ClassSpec) -> str:
+    labels = {normalize_label(label): label for label in _labels(datasets)}
     near: list[str] = []
-    for word in map(fold, words.words):
+    for word in map(normalize_label, words.words):
         near += difflib.get_close_matches(word, labels, n=3)
         near += [label for label in labels if word in label or sorted(word) == sorted(label)][:3]
     shown = ", ".join(printable(labels[label]) for label in dict.fromkeys(near))

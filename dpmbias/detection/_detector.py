@@ -20,9 +20,9 @@ from dpmbias._model import (
 )
 from dpmbias._modelfile import ModelFile, write_model
 from dpmbias._params import check_choice, check_keywords
-from dpmbias.data import parse_classes
+from dpmbias.data import Detections, parse_classes
 from dpmbias.detection import _prediction
-from dpmbias.detection._detections import Detections, Explanation
+from dpmbias.detection._explanation import Explanation
 from dpmbias.detection._feature_maps import NetworkMap
 from dpmbias.detection._inference import MAX_DETECTIONS, ClassSearch, Limits
 from dpmbias.detection._mixture import Mixture
@@ -124,7 +124,7 @@ class Detector(Settings, Model):
         self._waiting = {}
         self._settings: Settings = settings
         self._models: list[ClassModel] = [state.model for state in states]
-        self.words_, self.vector_path_ = [model.words for model in self._models], path
+        self.class_specs_, self.vector_path_ = [model.words for model in self._models], path
         parts = [state.weights for state in states]
         biases = {name: np.concatenate([p.biases[name] for p in parts]) for name in parts[0].biases}
         self.weights_ = Weights(np.concatenate([part.world for part in parts]), biases)
@@ -345,7 +345,7 @@ class Detector(Settings, Model):
         from dpmbias.detection._evaluation import evaluation, judge, split_to_test
 
         test = split_to_test(dataset)
-        words, reported = pair_classes(self.words_, classes or None, test, exclusive=False)
+        words, reported = pair_classes(self.class_specs_, classes or None, test, exclusive=False)
         by_weights = [searches(self, name) for name in vectors]
         asked = [(each[k], words[k]) for each in by_weights for k in reported]
         judged = judge(test, asked, metric, self.n_jobs)
@@ -370,7 +370,7 @@ class Detector(Settings, Model):
         )
         self = cls(words if len(words) > 1 else words[0], **vars(settings))
         checked_settings(replace(settings, features=Settings.features))  # It may name a function.
-        self._settings, self._models, self.words_ = settings, models, parse_classes(words)
+        self._settings, self._models, self.class_specs_ = settings, models, parse_classes(words)
         self._read_weights(stored, (sum(model.mixture.size for model in models),))
         return self
 

@@ -4,30 +4,18 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
+from dpmbias._match_sample import match_sample
 from dpmbias._model import pair_classes
-from dpmbias.data import ClassWords, Dataset, Sample, as_datasets, note_coverage
+from dpmbias.data import ClassSpec, Dataset, Detections, Sample, as_datasets, note_coverage
 from dpmbias.detection._calibration import Calibration, JudgedImage
-from dpmbias.detection._detections import Detections
 from dpmbias.detection._feature_maps import NetworkMap
 from dpmbias.detection._feature_maps.first_pass import store_maps
 from dpmbias.detection._image_pass import run_on_images
 from dpmbias.detection._inference import EVALUATION_THRESHOLD, ClassSearch, Limits
 from dpmbias.detection._settings import ClassModel
-from dpmbias.metrics import Evaluation, ImageMatches, Ranking, match_detections
-
-
-def match_sample(
-    sample: Sample, found: Detections | None, words: ClassWords, metric: str
-) -> ImageMatches:
-    """An unreadable image, for which `found` is None, has nothing to find."""
-    if found is None:
-        return ImageMatches(np.empty(0), np.empty(0, np.int8), 0)
-    truth, regions = sample.objects(words), sample.regions(words)
-    return match_detections(found.boxes, found.scores, *truth, regions=regions, metric=metric)
+from dpmbias.metrics import Evaluation, Ranking
 
 
 def split_to_test(dataset: Dataset | PathLike) -> Dataset:
@@ -40,7 +28,7 @@ def split_to_test(dataset: Dataset | PathLike) -> Dataset:
 
 def judge(
     test: Dataset,
-    searches: Sequence[tuple[ClassSearch, ClassWords]],
+    searches: Sequence[tuple[ClassSearch, ClassSpec]],
     metric: str,
     n_jobs: int | None,
 ) -> list[list[JudgedImage]]:
@@ -78,11 +66,7 @@ def _lowest_score(search: ClassSearch) -> float:
 
 
 def evaluation(
-    test: Dataset,
-    search: ClassSearch,
-    words: ClassWords,
-    images: Sequence[JudgedImage],
-    metric: str,
+    test: Dataset, search: ClassSearch, words: ClassSpec, images: Sequence[JudgedImage], metric: str
 ) -> Evaluation:
     assert search.calibration is not None
     ranking = Ranking.of_matches([image.matches for image in images])

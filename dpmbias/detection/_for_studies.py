@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpmbias.data import Sample
-from dpmbias.detection._detections import Detections
+from dpmbias.data import Detections, Sample
 from dpmbias.detection._detector import Detector, searches
 from dpmbias.detection._evaluation import search_samples
 from dpmbias.detection._feature_maps.image import LazyImage

@@ -8,9 +8,10 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer, check_number
+from dpmbias.data import Detections
 from dpmbias.detection import _boxes
 from dpmbias.detection._calibration import Calibration
-from dpmbias.detection._detections import Detections, Explanation
+from dpmbias.detection._explanation import Explanation
 from dpmbias.detection._feature_maps import FeatureMap, HogMap
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import PyramidRequest
@@ -137,12 +138,11 @@ class ClassSearch:
         return Detections(
             boxes,
             scores,
-            places,
             labels=self.label,
             probabilities=self.calibration and self.calibration.probabilities(scores, places[:, 3]),
             parts=self.mixture.part_boxes(hits, pyramid),
             weights=self.weights,
-            _min_size=limits.min_size,
+            data={"locations": places, "min_size": np.full(len(places), limits.min_size or 0.0)},
         )
 
     @cached_property
@@ -154,9 +154,8 @@ class ClassSearch:
 
     def _nothing(self, limits: Limits) -> Detections:
         parts = np.empty((0, self.mixture.parts.count if self.mixture.parts else 0, 4))
-        return Detections(
-            [], labels=self.label, parts=parts, weights=self.weights, _min_size=limits.min_size
-        )
+        data = {"locations": np.empty((0, 5), int), "min_size": np.empty(0)}
+        return Detections([], labels=self.label, parts=parts, weights=self.weights, data=data)
 
     def _without_far_rivals(
         self, hits: Hits, threshold: float, size: tuple[int, int], pyramid: Pyramid

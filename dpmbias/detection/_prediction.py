@@ -11,8 +11,8 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._video import Video, is_video
-from dpmbias.data import Sample, find_images
-from dpmbias.detection._detections import Detections, Explanation, join_classes
+from dpmbias.data import Detection as Detection, Detections as Detections, Sample, find_images
+from dpmbias.detection._explanation import Explanation
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import TooLarge, run_on_image
 from dpmbias.detection._inference import ClassSearch, Limits
@@ -46,6 +46,14 @@ def predictor(
     return predict
 
 
+def join_classes(classes: Sequence[Detections]) -> Detections:
+    """One image's detections of several classes, best first."""
+    if len(classes) == 1:
+        return classes[0]
+    found = Detections.concatenate(classes)
+    return found[np.argsort(-found.scores, kind="stable")]
+
+
 def stream(predict: Predictor, images: Any, n_jobs: int | None) -> Iterator[Detections]:
     if isinstance(images, str | os.PathLike):
         if is_video(images):
@@ -74,15 +82,15 @@ def stream(predict: Predictor, images: Any, n_jobs: int | None) -> Iterator[Dete
 
 def explain(searches: Sequence[ClassSearch], image: Any, found: Detections) -> list[Explanation]:
     by_label = {search.label: search for search in searches}
-    places, min_size = found._places, found._min_size  # noqa: SLF001
+    if not len(found):
+        return []
     try:
-        if (places[:, 0] < 0).any():
-            raise IndexError("no window is known")
+        places, min_size = found.data["locations"], found.data["min_size"][0] or None
         requests = [
             by_label[label or searches[0].label].explanation_request(place, parts, min_size)
             for label, place, parts in zip(found.labels.tolist(), places, found.parts, strict=True)
         ]
-        return run_on_image(LazyImage.of(image), requests) if requests else []
+        return run_on_image(LazyImage.of(image), requests)
     except InputError:
         raise
     except (LookupError, ValueError) as error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice, check_integer, check_number
-from dpmbias.data import ClassWords
+from dpmbias.data import ClassSpec
 from dpmbias.detection._calibration import Calibration
 from dpmbias.detection._feature_maps.network import LARGEST_SIDE
 from dpmbias.detection._mixture import Mixture
@@ -91,7 +91,7 @@ class ClassModel:
     for figures of a network's templates: see `rewarded_patches`.
     """
 
-    words: ClassWords
+    words: ClassSpec
     mixture: Mixture
     calibrations: dict[str, Calibration]
     unreachable: dict[str, dict[str, int]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from dpmbias._modelfile import ModelFile
 from dpmbias._params import check_integer, check_number
-from dpmbias.data import ClassWords
+from dpmbias.data import ClassSpec
 from dpmbias.detection._calibration import Calibration
 from dpmbias.detection._feature_maps import FeatureMap, HogMap, NetworkMap
 from dpmbias.detection._feature_maps.hog import MOST_OCTAVES
@@ -95,7 +95,7 @@ def restore_classes(stored: ModelFile) -> list[ClassModel]:
         patches = list(stored.array("patches", (None, None, None, 3), "u"))
     return [
         ClassModel(
-            words=ClassWords.parse(its["class"]),
+            words=ClassSpec.parse(its["class"]),
             mixture=mixture,
             calibrations={
                 name: _calibration(its["calibrations"][name], len(mixture.shapes))

@@ -7,7 +7,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
-from dpmbias.data import ClassWords, read_mat
+from dpmbias.data import ClassSpec, read_mat
 from dpmbias.detection._calibration import Calibration
 from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._mixture import INTERCEPT_FEATURE, MAX_TEMPLATE_SIDE, Mixture, overhangs_for
@@ -95,7 +95,7 @@ def _convert(model: Struct) -> tuple[Settings, FittedState]:
     if not np.isfinite([*vector, threshold]).all():
         raise ValueError("it holds values that are not finite")
     converted = ClassModel(
-        words=ClassWords.parse(model["class"]),
+        words=ClassSpec.parse(model["class"]),
         mixture=mixture,
         calibrations={WORLD: Calibration(threshold, unknown, unknown)},
         unreachable={},

@@ -10,7 +10,7 @@ from dpmbias._parallel import worker_count
 from dpmbias._params import check_seed
 from dpmbias.curation import Measurements, measure
 from dpmbias.data import (
-    ClassWords,
+    ClassSpec,
     Datasets,
     Predictions,
     as_datasets,
@@ -128,7 +128,7 @@ def _examine(
     measured: Measurements,
     plan: Plan,
     comparisons: Sequence[Comparison],
-    failures: Mapping[ClassWords, str],
+    failures: Mapping[ClassSpec, str],
 ) -> Content:
     compared = [comparison for comparison in comparisons if len(comparison.names) > 1]
     detecting = plan.task == "detect"

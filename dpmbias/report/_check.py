@@ -8,7 +8,7 @@ from dpmbias._params import check_seed
 from dpmbias._version import __version__
 from dpmbias.curation import Fix, Measurements, measure
 from dpmbias.data import (
-    ClassWords,
+    ClassSpec,
     Datasets,
     Predictions,
     as_datasets,
@@ -63,7 +63,7 @@ def check(
     return Check(findings, details, evidence, fixes)
 
 
-def wanted_classes(classes: str | Sequence[str] | None) -> list[ClassWords]:
+def wanted_classes(classes: str | Sequence[str] | None) -> list[ClassSpec]:
     if classes is None:
         return []
     single = isinstance(classes, str) or not isinstance(classes, Iterable)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from dpmbias._table import Table
 from dpmbias.curation import Fix
-from dpmbias.data import ClassWords, Sample
+from dpmbias.data import ClassSpec, Sample
 from dpmbias.metrics import Interval
 from dpmbias.plots import Colour, draw_boxes
 
@@ -88,7 +88,7 @@ class LabelGap(NamedTuple):
     """The share of a class's objects that a dataset clearly leaves unlabelled."""
 
     dataset: str
-    words: ClassWords
+    words: ClassSpec
     share: float
 
 
@@ -154,5 +154,5 @@ def some(items: Iterable[str], most: int = 3) -> str:
     return listed(every if len(every) <= most + 1 else [*every[:most], f"{len(every) - most} more"])
 
 
-def quoted(words: ClassWords) -> str:
+def quoted(words: ClassSpec) -> str:
     return f"“{words.name}”"

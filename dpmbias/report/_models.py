@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data import ClassWords
+from dpmbias.data import ClassSpec
 from dpmbias.metrics import Estimate, Interval
 from dpmbias.report._findings import counted, listed
 from dpmbias.report._plan import Plan
@@ -32,7 +32,7 @@ class Comparison:
     `suffix` keeps the names of its tables apart from those of other comparisons.
     """
 
-    classes: tuple[ClassWords, ...]
+    classes: tuple[ClassSpec, ...]
     names: tuple[str, ...]
     suffix: str
     outcomes: Mapping[Trial, Outcome]
@@ -82,7 +82,7 @@ class Comparison:
         return [self._trial(words, *question) for words in self.classes for question in asked]
 
     def _trial(
-        self, words: ClassWords, sources: Sequence[str], test: str, weights: str | None
+        self, words: ClassSpec, sources: Sequence[str], test: str, weights: str | None
     ) -> Trial:
         ordered = tuple(name for name in self.names if name in sources)
         method = "pooled" if weights is None else "unbias"
@@ -91,7 +91,7 @@ class Comparison:
 
 def run_comparisons(
     plan: Plan, settings: Mapping[str, Any]
-) -> tuple[list[Comparison], dict[ClassWords, str]]:
+) -> tuple[list[Comparison], dict[ClassSpec, str]]:
     """The comparisons, and the reason for each class that no detector could be trained for."""
     comparisons: list[Comparison] = []
     failures = {}
@@ -120,7 +120,7 @@ def run_comparisons(
     return comparisons, failures
 
 
-def _groups(plan: Plan) -> list[tuple[tuple[str, ...], list[ClassWords]]]:
+def _groups(plan: Plan) -> list[tuple[tuple[str, ...], list[ClassSpec]]]:
     """The datasets that can serve each class. Classified classes share one entry where they can.
 
     One dataset is enough for a detector, which can then search the others for missing labels.
@@ -138,7 +138,7 @@ def _groups(plan: Plan) -> list[tuple[tuple[str, ...], list[ClassWords]]]:
     ]
 
 
-def _serves(split: Split, words: ClassWords, task: str) -> bool:
+def _serves(split: Split, words: ClassSpec, task: str) -> bool:
     for part, least in ((split.train, LEAST_TRAINING), (split.test, LEAST_TESTING)):
         held = [sample.has(words) for sample in part]
         if held.count(True) < least or (task == "classify" and held.count(False) < least):

@@ -10,7 +10,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._table import Cell, Table
 from dpmbias.curation import Measurements, shared_classes
-from dpmbias.data import ClassWords, Dataset, ResizedSample, Sample, check_classes, original
+from dpmbias.data import ClassSpec, Dataset, ResizedSample, Sample, check_classes, original
 from dpmbias.report._findings import Content, Evidence, listed, some
 from dpmbias.report._sampling import NAMING_IMAGES, Sampler, shrunk, subset
 from dpmbias.studies import Split, own_split, split_dataset
@@ -36,8 +36,8 @@ class Plan:
     given: list[Dataset]
     datasets: list[Dataset]
     task: str
-    classes: list[ClassWords]
-    wanted: list[ClassWords]
+    classes: list[ClassSpec]
+    wanted: list[ClassSpec]
     classes_chosen: bool
     groups: dict[Sample, int]
     splits: dict[str, Split]
@@ -76,7 +76,7 @@ def compared_datasets(datasets: list[Dataset]) -> list[Dataset]:
 def make_plan(
     record: Measurements,
     given: list[Dataset],
-    classes: list[ClassWords],
+    classes: list[ClassSpec],
     *,
     task: str,
     full: bool,
@@ -154,7 +154,7 @@ def _readable(dataset: Dataset, broken: set[Sample]) -> Dataset:
 
 
 def _split_each(
-    datasets: Sequence[Dataset], classes: Sequence[ClassWords], groups: dict[Sample, int], seed: int
+    datasets: Sequence[Dataset], classes: Sequence[ClassSpec], groups: dict[Sample, int], seed: int
 ) -> dict[str, Split]:
     """The splits by name. A dataset too small to split has none, and is not compared."""
     splits = {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
-from dpmbias.data import ClassWords, Dataset, ResizedSample, Sample, first_classes, with_samples
+from dpmbias.data import ClassSpec, Dataset, ResizedSample, Sample, first_classes
 
 ORDINARY_PIXELS = 400_000
 
@@ -36,7 +36,7 @@ def _pixels(sample: Sample) -> int:
         return 0
 
 
-def shrunk(dataset: Dataset, classes: Sequence[ClassWords], n_jobs: int | None) -> Dataset:
+def shrunk(dataset: Dataset, classes: Sequence[ClassSpec], n_jobs: int | None) -> Dataset:
     """The dataset with its large images reduced, but no further than its small objects allow."""
     objects = [sample.objects(words) for sample in dataset for words in classes]
     boxes = np.concatenate([np.empty((0, 4)), *(found[~ignore] for found, ignore in objects)])
@@ -50,7 +50,7 @@ def shrunk(dataset: Dataset, classes: Sequence[ClassWords], n_jobs: int | None) 
         return ResizedSample(sample, pixels, scale)
 
     samples = parallel_map(shrink, dataset, n_jobs=n_jobs, description="shrinking")
-    return with_samples(dataset, samples)
+    return dataset.with_samples(samples)
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Sampler:
     """Seeded samples for an audit of so many `datasets`. Larger photos count for more images."""
 
     datasets: int
-    classes: Sequence[ClassWords]
+    classes: Sequence[ClassSpec]
     task: str
     seed: int
     full: bool

@@ -222,7 +222,7 @@ def _as_words(classes: Any) -> Any:
 
 def _choose_classes(
     classes: str | Sequence[str] | None, datasets: Sequence[data.Dataset], task: str
-) -> list[data.ClassWords]:
+) -> list[data.ClassSpec]:
     if classes:
         chosen = data.parse_classes(classes, exclusive=task == "classify")
     elif task == "detect":
@@ -230,7 +230,7 @@ def _choose_classes(
         raise InputError(f"name the class to detect, for example with {example}")
     else:
         known = all_classes(datasets)
-        chosen = [c for c in known if sum(data.knows(dataset, c) for dataset in datasets) > 1]
+        chosen = [c for c in known if sum(dataset.knows(c) for dataset in datasets) > 1]
         if not chosen:
             example = worded("classes='a,b'", "--class a,b")
             raise InputError(f"the datasets share no label; join their words, as in {example}")
@@ -241,7 +241,7 @@ def _choose_classes(
 def _check_settings(
     kind: str,
     task: str,
-    classes: Sequence[data.ClassWords],
+    classes: Sequence[data.ClassSpec],
     settings: dict[str, Any],
     *,
     tuned: bool,

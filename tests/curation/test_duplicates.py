@@ -7,7 +7,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from dpmbias import Sample
 from dpmbias.curation import find_duplicates
-from dpmbias.curation._copies import search, thumbnails
+from dpmbias.curation._duplicates import search, thumbnails
 
 
 def recompressed(picture, quality=25):

@@ -131,7 +131,7 @@ def note():
     """The dataset's one note whose kind contains these words."""
 
     def find(dataset, words):
-        (found,) = [note for note in dataset._notes if words in note.kind]
+        (found,) = [note for note in dataset.load_report.notes if words in note.kind]
         return found
 
     return find

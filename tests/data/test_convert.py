@@ -7,7 +7,7 @@ from pycocotools.cocoeval import COCOeval
 
 from dpmbias import Dataset, InputError, load_dataset
 from dpmbias.data import write_dataset
-from dpmbias.data._classes import ClassWords
+from dpmbias.data._classes import ClassSpec
 from dpmbias.data._writing.predictions import find_coco_ids, write_coco_results, write_voc_results
 
 FORMATS = ["coco", "voc", "yolo"]
@@ -93,7 +93,7 @@ def test_pycocotools_scores_exact_results_on_our_export_as_perfect(real, tmp_pat
         for box, ignore in zip(*sample.objects("person"), strict=True)
         if not ignore
     ]
-    ids = find_coco_ids([s.path for s in dataset], [ClassWords.parse("person")], annotations)
+    ids = find_coco_ids([s.path for s in dataset], [ClassSpec.parse("person")], annotations)
     write_coco_results(tmp_path / "results.json", predictions, ids)
     truth = COCO(annotations)
     evaluation = COCOeval(truth, truth.loadRes(str(tmp_path / "results.json")), "bbox")
@@ -105,7 +105,7 @@ def test_pycocotools_scores_exact_results_on_our_export_as_perfect(real, tmp_pat
 
 
 def test_result_ids(make, files):
-    car = [ClassWords.parse("car")]
+    car = [ClassSpec.parse("car")]
     assert find_coco_ids(["x/000139.jpg"], car) == ({"x/000139.jpg": 139}, {"car": 1})
     assert find_coco_ids(["1.jpg", "01.jpg"], car).images == {"1.jpg": "1", "01.jpg": "01"}
     with pytest.raises(InputError, match="same id"):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dpmbias import Dataset, InputError, Sample, load_dataset
-from dpmbias.data._classes import ClassWords
+from dpmbias.data._classes import ClassSpec
 from dpmbias.data._reading.toml import read_config
 from dpmbias.data._validation import as_datasets, check_classes, choose_task
 
@@ -19,15 +19,15 @@ def of_labels(*labels, **options):
 
 
 def test_class_words():
-    words = ClassWords.parse(r" Person , traffic_light,a\,b")
+    words = ClassSpec.parse(r" Person , traffic_light,a\,b")
     assert (words.name, words.words[2]) == ("Person", "a,b")
-    assert ClassWords.parse(str(words)) == words
+    assert ClassSpec.parse(str(words)) == words
     assert all(
         map(words.matches, ["PERSON", "Traffic Light", "PASpersonWalking", "PASperson", None])
     )
     assert not any(map(words.matches, ["persons", "person walking", "PAScarSide", "light"]))
     with pytest.raises(InputError, match="no name"):
-        ClassWords.parse(" , ")
+        ClassSpec.parse(" , ")
 
 
 def test_labelme_free_text(load, files):
@@ -149,12 +149,12 @@ def test_classes_that_cannot_be_trained():
         (of_labels(None), ["car", "dog"], "only one class"),
     ]:
         with pytest.raises(InputError, match=cause):
-            check_classes([dataset], list(map(ClassWords.parse, classes)))
+            check_classes([dataset], list(map(ClassSpec.parse, classes)))
 
 
 def test_not_annotated_is_not_absent(caplog):
     both, cars = of_labels("car", "person", name="A"), of_labels("car", name="B")
-    check_classes([both, cars], [ClassWords.parse("person")])
+    check_classes([both, cars], [ClassSpec.parse("person")])
     assert "B never labels 'person'" in caplog.text
     assert both[:1].labels_class("person")
     assert not cars.labels_class("person")

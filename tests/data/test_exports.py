@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dpmbias import InputError, load_dataset
-from dpmbias.data import ClassWords, check_known, note_coverage
+from dpmbias.data import ClassSpec, check_known, note_coverage
 
 SIZE = {"original_width": 100, "original_height": 80}
 CAR = {"x": 10, "y": 25, "width": 40, "height": 50, "rectanglelabels": ["car"]}
@@ -166,7 +166,7 @@ def test_mot_and_visdrone_are_named(load, name, text, cause):
 def test_an_unread_file_is_named_in_place_of_advice(make, caplog, name, text, given):
     dataset = load_dataset(make({name: text}, "images/a.jpg") / given, format="images")
     assert any(name in warning for warning in dataset.warnings)
-    note_coverage(dataset, car := ClassWords.parse("car"))
+    note_coverage(dataset, car := ClassSpec.parse("car"))
     assert f"{name} was not read" in caplog.text
     assert "background" not in caplog.text
     with pytest.raises(InputError, match=f"{name} was not read"):
@@ -175,5 +175,5 @@ def test_an_unread_file_is_named_in_place_of_advice(make, caplog, name, text, gi
 
 def test_prose_and_split_lists_are_no_annotations(load, caplog):
     dataset = load({"README.txt": "Sizes: 1, 2, 3, 4", "train.txt": "a.jpg"}, "a.jpg")
-    note_coverage(dataset, ClassWords.parse("car"))
+    note_coverage(dataset, ClassSpec.parse("car"))
     assert "background=True" in caplog.text

@@ -108,7 +108,7 @@ def test_exif_rotation(load, files, orientation, declared, box, exif, upright, g
     photo = files.image((40, 20), orientation=orientation)
     dataset = load({"a.xml": files.voc(box, size=declared), "a.jpg": photo}, exif=exif)
     (sample,) = dataset
-    assert sample._upright == upright
+    assert sample.upright == upright
     assert sample.size == sample.read().shape[1::-1]
     assert sample.size == ((20, 40) if upright and orientation == 6 else (40, 20))
     assert sample.boxes.tolist() == [[1, 1, *box[2:]]]
@@ -122,7 +122,7 @@ def test_an_exif_guess_follows_the_images_that_leave_no_doubt(load, files):
         "b.jpg": files.image((40, 20), orientation=3),
         "b.xml": files.voc((2, 2, 35, 15), size=(40, 20)),
     }
-    assert [sample._upright for sample in load(contents)] == [False, False]
+    assert [sample.upright for sample in load(contents)] == [False, False]
 
 
 def test_upper_case_extensions_and_stray_files(load, files, note):

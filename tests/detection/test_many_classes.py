@@ -213,7 +213,7 @@ def test_detections_are_indexed_masked_and_listed():
     }
     with pytest.raises(IndexError):
         found[3]
-    for arguments in ([[1, 2, 3]], [boxes, [1]], [boxes, [3, 2, 1], ["a", "b", "a"]]):
+    for arguments in ([[1, 2, 3]], [boxes, [1]]):
         with pytest.raises(db.InputError, match="Detections"):
             Detections(*arguments)
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import dpmbias as db
-from dpmbias.data._classes import ClassWords
+from dpmbias.data._classes import ClassSpec
 from dpmbias.detection._detector import fit_together
 from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._feature_maps.image import LazyImage
@@ -136,7 +136,7 @@ def test_a_small_cache_holds_every_dataset(drawn):
 
 
 def test_unlabelled_is_not_absent():
-    image, box, words = np.zeros((9, 9), np.uint8), [[0, 0, 5, 5]], ClassWords.parse("person")
+    image, box, words = np.zeros((9, 9), np.uint8), [[0, 0, 5, 5]], ClassSpec.parse("person")
     both = db.Dataset.from_arrays([image] * 2, [box, box], [["person"], ["car"]], name="both")
     cars = db.Dataset.from_arrays([image], [box], "car", name="cars")
 

@@ -6,7 +6,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 import dpmbias as db
-from dpmbias.data import ClassWords
+from dpmbias.data import ClassSpec
 from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._settings import ClassModel, FittedState, Settings
@@ -68,7 +68,7 @@ def detector_with(world, biases):
     """One component of 2 × 3 cells."""
     mixture = Mixture(np.array([[2, 3]]), np.array([[1, 1]]), HogMap(8, False))
     model = ClassModel(
-        words=ClassWords.parse("car"), mixture=mixture, calibrations={}, unreachable={}
+        words=ClassSpec.parse("car"), mixture=mixture, calibrations={}, unreachable={}
     )
     weights = db.Weights(np.append(world, 0), {name: np.append(b, 0) for name, b in biases.items()})
     detector = db.Detector("car")

@@ -8,7 +8,7 @@ from scipy.stats import mannwhitneyu
 
 import dpmbias as db
 from dpmbias.curation import measure, shared_classes
-from dpmbias.data._classes import ClassWords
+from dpmbias.data._classes import ClassSpec
 from dpmbias.data._sample import original_box
 from dpmbias.metrics._bootstrap import Estimate
 from dpmbias.report._checks.boxes import _rank_test
@@ -29,7 +29,7 @@ def noise_dataset(name, counts, seed=0):
 
 def plan_for(datasets, **options):
     options = {"task": "detect", "full": False, "features": None, "seed": 0, "n_jobs": 1} | options
-    return make_plan(measure(datasets), datasets, [ClassWords.parse("car")], **options)
+    return make_plan(measure(datasets), datasets, [ClassSpec.parse("car")], **options)
 
 
 def test_large_datasets_are_sampled_by_seed_and_keep_their_rare_class():
@@ -100,7 +100,7 @@ def test_large_photos_shrink_with_their_boxes_unless_the_objects_are_small():
     assert plan.groups[near] == plan.groups[far]
 
 
-CAR = ClassWords.parse("car")
+CAR = ClassSpec.parse("car")
 DIFFER = Finding("naming", "warning", "", 0.9, "90%", "naming")
 
 

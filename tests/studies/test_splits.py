@@ -3,11 +3,11 @@ import pytest
 from PIL import Image
 
 from dpmbias import Dataset, InputError
-from dpmbias.data import ClassWords, array_dataset, parse_classes
+from dpmbias.data import ClassSpec, array_dataset, parse_classes
 from dpmbias.studies._engine.splits import own_split, split_datasets
 from dpmbias.svm._folds import stratified_folds
 
-CAR = [ClassWords.parse("car")]
+CAR = [ClassSpec.parse("car")]
 
 
 def picture(seed, side=64):

@@ -133,7 +133,7 @@ class _RowIndex:
         return self.file.features[row]
 
     def in_order(self, dataset: data.Dataset) -> Callable[[data.Sample], np.ndarray]:
-        features, whole = self.file.features, data.all_samples(dataset)
+        features, whole = self.file.features, dataset.all_samples
         if len(features) != len(whole):
             raise InputError(
                 f"{self.path}: has {len(features)} rows and lists no image paths, but "

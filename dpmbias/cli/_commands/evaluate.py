@@ -11,7 +11,7 @@ from dpmbias._errors import InputError
 from dpmbias.cli import _options
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._output import print_json, print_table
-from dpmbias.data import ClassWords, check_known, holds_results
+from dpmbias.data import ClassSpec, check_known, holds_results
 from dpmbias.metrics import METRICS, Evaluation
 
 _COLUMNS = ("dataset", "split", "class", "weights", "metric", "ap", "positives", "images")
@@ -65,7 +65,7 @@ def command(
         datasets = reader.load(specs, features=True)
         words = reader.classes(classes) if classes else None
         for one in words or ():
-            check_known(datasets, ClassWords.parse(one))
+            check_known(datasets, ClassSpec.parse(one))
         results = [
             result
             for dataset in datasets

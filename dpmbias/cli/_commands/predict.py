@@ -49,7 +49,7 @@ class ResultFiles:
             if model.task != "detect":
                 raise InputError(f"{model_path}: is a classifier, and COCO results hold boxes")
             check_writable(coco_file, inputs=[model_path, coco_annotations or "", *images])
-            self._ids = data.find_coco_ids(images, model.words_, coco_annotations)
+            self._ids = data.find_coco_ids(images, model.class_specs_, coco_annotations)
         if voc_folder:
             check_writable_folder(voc_folder)
             data.result_ids(images)

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from dpmbias._errors import InputError
-from dpmbias.data._classes import fold
+from dpmbias.data._classes import normalize_label
 from dpmbias.data._filenames import is_generic, suffix_of
 from dpmbias.data._formats.record import DONT_CARE, Source
 from dpmbias.data._parsers import MAX_SETTINGS_BYTES, number, read_text, read_yaml
@@ -100,7 +100,9 @@ def _choose(source: Source, folders: list[str]) -> dict[str, YoloSettings]:
 
 def _disagrees(file: str, settings: YoloSettings) -> bool:
     try:
-        return list(map(fold, read_settings(file).classes())) != list(map(fold, settings.classes()))
+        return list(map(normalize_label, read_settings(file).classes())) != list(
+            map(normalize_label, settings.classes())
+        )
     except InputError:
         return True
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from dpmbias._errors import InputError
+from dpmbias._errors import ImageError
 from dpmbias._files import PathLike
 
 if TYPE_CHECKING:
@@ -54,12 +54,12 @@ class Header(NamedTuple):
 
 @contextmanager
 def naming_the_file(path: PathLike) -> Iterator[None]:
-    """Whatever goes wrong while an image is read becomes an `InputError`."""
+    """Whatever goes wrong while an image is read becomes an `ImageError`."""
     try:
         yield
     except Exception as error:  # Decoders raise many kinds of error on damaged files.
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise InputError(f"{path}: can't be read as an image: {cause}") from error
+        raise ImageError(f"{path}: can't be read as an image: {cause}") from error
 
 
 @contextmanager

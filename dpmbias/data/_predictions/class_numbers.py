@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias._errors import InputError, worded
-from dpmbias.data._classes import ClassWords, fold
-from dpmbias.data._dataset import Dataset, class_order, knows
+from dpmbias.data._classes import ClassSpec, normalize_label
+from dpmbias.data._dataset import Dataset, class_order
 from dpmbias.data._predictions.files import Results
 from dpmbias.data._sample import Sample
 
@@ -42,7 +42,7 @@ def name_classes(
     found: Mapping[Sample, Predicted],
     results: Results,
     dataset: Dataset,
-    classes: Sequence[ClassWords],
+    classes: Sequence[ClassSpec],
 ) -> Mapping[int, str]:
     """The name of each number among the labels of `found`."""
     used = {label for one in found.values() for label in one.labels if isinstance(label, int)}
@@ -66,15 +66,21 @@ def name_classes(
 
 
 def _numberings(
-    results: Results, dataset: Dataset, classes: Sequence[ClassWords]
+    results: Results, dataset: Dataset, classes: Sequence[ClassSpec]
 ) -> Iterator[Numbering]:
     if results.names:
         yield Numbering(results.names, "the names beside them", True)
         return
     is_coco = results.format.startswith("coco")
-    if is_coco and dataset._category_ids:
-        yield Numbering(dataset._category_ids, f"the category ids of {dataset.name}", True)
-    own = class_order(dataset), f"the classes of {dataset.name}", bool(dataset._class_order)
+    if is_coco and dataset.load_report.category_ids:
+        yield Numbering(
+            dataset.load_report.category_ids, f"the category ids of {dataset.name}", True
+        )
+    own = (
+        class_order(dataset),
+        f"the classes of {dataset.name}",
+        bool(dataset.load_report.declared_classes),
+    )
     given = [words.name for words in classes], worded("classes", "--class"), False
     for names, source, is_stated in (own, given) if own[2] else (given, own):
         for start in (1, 0) if is_coco else (0,):
@@ -102,15 +108,15 @@ def _refuted(
     numbering: Numbering,
     lies_on: Mapping[int, Counter[str]],
     dataset: Dataset,
-    classes: Sequence[ClassWords],
+    classes: Sequence[ClassSpec],
 ) -> str | None:
     for number, labels in lies_on.items():
         name, ((label, count),) = numbering.names.get(number), labels.most_common(1)
         if name is None or count < max(_LEAST_BOXES, _MOSTLY * labels.total()):
             continue
-        words = next((w for w in classes if w.matches(name)), ClassWords((name,)))
-        has_own_number = fold(label) in map(fold, numbering.names.values())
-        if not words.matches(label) and (knows(dataset, words) or has_own_number):
+        words = next((w for w in classes if w.matches(name)), ClassSpec((name,)))
+        has_own_number = normalize_label(label) in map(normalize_label, numbering.names.values())
+        if not words.matches(label) and (dataset.knows(words) or has_own_number):
             return (
                 f"by {numbering.source}, class {number} is {name!r}, "
                 f"but {count} of its detections lie on {label!r}"

@@ -10,8 +10,8 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
-from dpmbias.data._classes import ClassWords
-from dpmbias.data._dataset import Dataset, all_samples
+from dpmbias.data._classes import ClassSpec
+from dpmbias.data._dataset import Dataset
 from dpmbias.data._predictions.class_numbers import Predicted, name_classes
 from dpmbias.data._predictions.files import Results, read_results
 from dpmbias.data._sample import Sample
@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 def predictions_by_dataset(
-    predictions: Predictions, datasets: Sequence[Dataset], classes: Sequence[ClassWords]
+    predictions: Predictions, datasets: Sequence[Dataset], classes: Sequence[ClassSpec]
 ) -> dict[str, dict[Sample, Predicted]]:
     """For each named dataset, the detections in every image that the model was run on."""
     by_name = {dataset.name: dataset for dataset in datasets}
@@ -47,7 +47,7 @@ def predictions_by_dataset(
 
 
 def load_predictions(
-    path: PathLike, datasets: Sequence[Dataset], classes: Sequence[ClassWords]
+    path: PathLike, datasets: Sequence[Dataset], classes: Sequence[ClassSpec]
 ) -> list[dict[Sample, Predicted]]:
     """For each dataset, the detections in those of its images that the file mentions."""
     results = read_results(os.path.expanduser(path))
@@ -75,7 +75,7 @@ def load_predictions(
         if (unknown := results.images.keys() - samples.keys()) and len(datasets) == 1:
             text = "%s: %d images, such as %r, are not in %s, and are skipped"
             _log.warning(text, path, len(unknown), min(unknown), dataset.name)
-        if not all(sample._upright for sample in its):
+        if not all(sample.upright for sample in its):
             text = "%s: the boxes of %s ignore the EXIF rotation, so its predictions must too"
             _log.warning(text, path, dataset.name)
         found.append(_named(its, results, dataset, classes))
@@ -91,10 +91,7 @@ def _predicted(results: Results, key: str, sample: Sample) -> Predicted:
 
 
 def _named(
-    found: dict[Sample, Predicted],
-    results: Results,
-    dataset: Dataset,
-    classes: Sequence[ClassWords],
+    found: dict[Sample, Predicted], results: Results, dataset: Dataset, classes: Sequence[ClassSpec]
 ) -> dict[Sample, Predicted]:
     boxes = np.concatenate([one.boxes for one in found.values()])
     if len(boxes) and boxes.max() <= 1.5:
@@ -108,7 +105,7 @@ def _named(
 
 def _find_images(results: Results, dataset: Dataset) -> dict[str, Sample]:
     """The sample that each of the file's images is, in any split. A chosen one comes first."""
-    samples, chosen = all_samples(dataset), set(dataset)
+    samples, chosen = dataset.all_samples, set(dataset)
     index: dict[str | None, list[Sample]] = defaultdict(list)
     keys = {key: key for key in results.images}
     if results.format == "dpmbias":
@@ -117,7 +114,7 @@ def _find_images(results: Results, dataset: Dataset) -> dict[str, Sample]:
             index[os.path.realpath(sample.path) if sample.path else None].append(sample)
     elif results.format == "coco":
         for sample in samples:
-            index[sample._coco_id].append(sample)
+            index[sample.id].append(sample)
     candidates = {key: index[mark] for key, mark in keys.items() if mark in index}
     if len(candidates) < len(keys) and not (candidates and results.format == "dpmbias"):
         candidates = max(candidates, _by_name(results, samples), key=len)
@@ -165,7 +162,7 @@ def _whole_splits(found: dict[Sample, Predicted], dataset: Dataset) -> dict[Samp
 
 
 def _from_arrays(
-    given: Iterable[Any], dataset: Dataset, classes: Sequence[ClassWords]
+    given: Iterable[Any], dataset: Dataset, classes: Sequence[ClassSpec]
 ) -> dict[Sample, Predicted]:
     where = f"the predictions for {dataset.name}"
     items = list(given) if isinstance(given, Iterable) else []

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from dpmbias._errors import InputError
 from dpmbias._progress import progress
-from dpmbias.data._classes import fold
+from dpmbias.data._classes import normalize_label
 from dpmbias.data._filenames import folder_splits, without_image_suffix
 from dpmbias.data._formats import Format
 from dpmbias.data._formats.record import DONT_CARE, Box, Record, Source
@@ -47,7 +47,7 @@ def make_samples(
             record, header.size(upright=upright), notes, turned=header.orientation > 4
         )
         sample = _sample(record, str(record.image), boxes, source, form)
-        sample._header, sample._upright = header, upright or header.orientation == 1
+        sample._header, sample.upright = header, upright or header.orientation == 1
         stated = {other.split for other in by_image[str(record.image)] if other.split}
         samples.append((sample, stated or set(filter(None, [its_folder or its_source]))))
     return samples
@@ -83,9 +83,9 @@ def _sample(record: Record, image: str, boxes: list[Box], source: Source, form: 
     ignore = [box.ignore or box.crowd for box in boxes]
     sample = Sample(image, corners, labels, ignore=ignore, name=name)
     sample._crowds = frozenset(index for index, box in enumerate(boxes) if box.crowd)
-    sample._dialect = form.dialect
+    sample.dialect = form.dialect
     if record.coco_id is not None:
-        sample._coco_id = record.coco_id
+        sample.id = record.coco_id
     if record.checked:
         sample._checked = record.checked
     if record.lost or record.marked:
@@ -168,7 +168,7 @@ def _ignore_nameless_boxes(records: list[Record], notes: Notes) -> None:
 def _note_spellings(records: list[Record], notes: Notes) -> None:
     spellings: dict[str, list[str]] = defaultdict(list)
     for label in sorted({box.label for record in records for box in record.boxes if box.label}):
-        spellings[fold(label)].append(label)
+        spellings[normalize_label(label)].append(label)
     for labels in spellings.values():
         if len(labels) > 1:
             notes.notice(

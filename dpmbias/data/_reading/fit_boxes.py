@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import tee
 
 from dpmbias._errors import InputError, worded
-from dpmbias.data._classes import fold
+from dpmbias.data._classes import normalize_label
 from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record
 from dpmbias.data._images.header import MAX_PIXELS, Header
 from dpmbias.data._repairs import Notes
@@ -124,7 +124,11 @@ def _without_repeats(boxes: list[Box], record: Record, notes: Notes) -> list[Box
         return boxes
     firsts: dict[tuple, Box] = {}
     for box in boxes:
-        key = *(round(value, 2) for value in box.corners), fold(box.label or ""), *box[2:]
+        key = (
+            *(round(value, 2) for value in box.corners),
+            normalize_label(box.label or ""),
+            *box[2:],
+        )
         if key in firsts:
             notes.repair("repeated boxes, kept once", record.place)
         firsts.setdefault(key, box)

@@ -3,9 +3,9 @@
 import gc
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from dpmbias.data._dataset import Dataset
 from dpmbias.data._filenames import is_generic, is_image, suffix_of
 from dpmbias.data._formats import FORMATS, Format
 from dpmbias.data._formats.record import Source
+from dpmbias.data._load_report import LoadReport
 from dpmbias.data._reading.build_samples import label_boxes, make_samples, samples_without_images
 from dpmbias.data._reading.find_splits import find_splits
 from dpmbias.data._reading.fit_boxes import EXIF_SETTINGS, note_percent, refuse_fractions
@@ -26,9 +27,6 @@ from dpmbias.data._reading.scan import gather
 from dpmbias.data._reading.scan_yaml import gather_from_settings, settings_that_point_away
 from dpmbias.data._sample import Sample
 from dpmbias.data._selection import parse_spec
-
-OWN_FLAGS = {"train": "--train-list", "test": "--test-list", "label": "--label"}
-"""Arguments whose flag takes the name of one dataset, as in `--label NAME=WORD`."""
 
 _log = logging.getLogger(__name__)
 
@@ -90,7 +88,7 @@ def read_dataset(
     check_choice("exif", exif, EXIF_SETTINGS)
     if format is not None and str(format) not in FORMATS:
         raise InputError(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}")
-    own = {key: given[key] for key in OWN_FLAGS if given.get(key) is not None}
+    own = {key: given[key] for key in ("train", "test", "label") if given.get(key) is not None}
     for key, value in own.items():
         if not isinstance(value, str if key == "label" else str | os.PathLike):
             raise InputError(f"{key} must be text, not {type(value).__name__}")
@@ -100,10 +98,11 @@ def read_dataset(
     with _collector_paused():
         strict, label = given.get("strict", False), own.get("label")
         dataset = _read(location, format, strict=strict, exif=exif, label=label)
-    flags = ["--format", format] if format else []
-    flags += ["--exif", exif] if exif != "auto" else []
-    flags += [part for key, value in own.items() for part in (OWN_FLAGS[key], os.fspath(value))]
-    dataset._origin = location, dataset.name, flags
+    arguments = {"format": format, "exif": None if exif == "auto" else exif} | own
+    dataset.load_report = replace(
+        dataset.load_report,
+        arguments={key: os.fspath(value) for key, value in arguments.items() if value},
+    )
     dataset.name = given.get("name") or given_name or dataset.name
     dataset.background = given.get("background", False)
     if given.get("exhaustive") is not None:
@@ -118,22 +117,6 @@ def dataset_name(spec: str, format: str | None = None) -> str:
     """What `[NAME=]PATH[@SPLIT]` will be called, without reading its annotations."""
     name, location, _ = parse_spec(spec)
     return name or _default_name(location, _gather(location, format, strict=False))
-
-
-def dataset_arguments(datasets: Sequence[Dataset]) -> list[str]:
-    """The arguments with which a command reads these datasets. One in memory has only a name."""
-    arguments, flags, own = [], [], []
-    for dataset in datasets:
-        path, own_name, its_flags = dataset._origin or (dataset.name, dataset.name, [])
-        named = path if dataset.name == own_name else f"{dataset.name}={path}"
-        named = named if dataset.split in (None, "subset") else f"{named}@{dataset.split}"
-        arguments.append(named)
-        pairs = list(zip(its_flags[::2], its_flags[1::2], strict=True))
-        flags.append([pair for pair in pairs if pair[0] not in OWN_FLAGS.values()])
-        own += [(f, f"{dataset.name}={value}") for f, value in pairs if f in OWN_FLAGS.values()]
-    shared = flags[0] if all(each == flags[0] for each in flags) else []
-    backgrounds = [part for d in datasets if d.background for part in ("--background", d.name)]
-    return [*arguments, *chain(*shared, *own), *backgrounds]
 
 
 @contextmanager
@@ -172,11 +155,7 @@ def _read(
     if not made:
         causes = "".join(f"\n  {note}" for note in source.notes.repairs_first())
         raise InputError(f"{location}: read as {form.name}, it has no usable images{causes}")
-    dataset = _dataset(made, source, form, _default_name(location, source))
-    dataset._notes = source.notes.repairs_first()
-    if alone:
-        dataset._images_missing = f"none of the images that {location} names was found near it"
-    return dataset
+    return _dataset(made, source, form, location, has_images=not alone)
 
 
 def _gather(location: str, format: str | None, *, strict: bool) -> Source:
@@ -197,17 +176,32 @@ def _gather(location: str, format: str | None, *, strict: bool) -> Source:
 
 
 def _dataset(
-    made: list[tuple[Sample, set[str]]], source: Source, form: Format, name: str
+    made: list[tuple[Sample, set[str]]],
+    source: Source,
+    form: Format,
+    location: str,
+    *,
+    has_images: bool,
 ) -> Dataset:
     samples, stated = zip(*made, strict=True)
     splits = find_splits(source, [sample.name for sample in samples], stated)
+    name, ids = _default_name(location, source), dict(source.category_ids)
     dataset = Dataset(samples, name=name, splits=splits, exhaustive=form.exhaustive)
-    dataset.format, dataset._root = form.name, Path(source.root)
-    dataset._class_order, dataset._unread = source.classes, next(iter(source.unread), None)
-    if len(ids := dict(source.category_ids)) == len(set(source.category_ids)):
-        dataset._category_ids = ids  # The files of its splits agree on them.
+    dataset.format = form.name
+    left_out = []
     if source.whole and len(source.images) > len(samples):
-        dataset._left_out = sorted(set(source.images).difference(str(s.path) for s in samples))
+        left_out = sorted(set(source.images).difference(str(s.path) for s in samples))
+    dataset.load_report = LoadReport(
+        path=location,
+        default_name=name,
+        root=Path(source.root),
+        notes=source.notes.repairs_first(),
+        images_left_out=left_out,
+        has_images=has_images,
+        unread_file=next(iter(source.unread), None),
+        declared_classes=source.classes,
+        category_ids=ids if len(ids) == len(set(source.category_ids)) else {},
+    )
     return dataset
 
 

@@ -17,7 +17,7 @@ from dpmbias.data._dataset import Dataset, class_order
 from dpmbias.data._filenames import comparable, safe_file_name, suffix_of
 from dpmbias.data._images.header import embeds_image
 from dpmbias.data._repairs import printable
-from dpmbias.data._sample import Sample, file_header
+from dpmbias.data._sample import Sample
 from dpmbias.data._validation import as_datasets
 from dpmbias.data._writing.formats import WRITERS, Item
 
@@ -93,7 +93,8 @@ def write_dataset(
 
 
 def check_outside(folder: PathLike, dataset: Dataset) -> None:
-    if dataset._root and Path(folder).resolve().is_relative_to(dataset._root.resolve()):
+    root = dataset.load_report.root
+    if root and Path(folder).resolve().is_relative_to(root.resolve()):
         raise InputError(f"{folder}: is inside the dataset, which would then hold its own copy")
 
 
@@ -130,7 +131,7 @@ def _suffix_of_copy(sample: Sample, format: str) -> str | None:
     """
     if sample.path is None or embeds_image(sample.path):
         return None
-    header, suffix = file_header(sample), sample.path.suffix
+    header, suffix = sample.header, sample.path.suffix
     if header.orientation != 1 or (format != "coco" and (header.is_deep or header.has_frames)):
         return None
     kind = "JPEG" if header.format == "MPO" else header.format

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, write_text
-from dpmbias.data._classes import ClassWords
+from dpmbias.data._classes import ClassSpec
 from dpmbias.data._filenames import safe_file_name
 
 ResultRow = tuple[PathLike, str, Sequence[float] | None, float]
@@ -33,7 +33,7 @@ def result_ids(images: Iterable[PathLike]) -> dict[str, str]:
 
 
 def find_coco_ids(
-    images: Iterable[PathLike], classes: Sequence[ClassWords], annotations: PathLike | None = None
+    images: Iterable[PathLike], classes: Sequence[ClassSpec], annotations: PathLike | None = None
 ) -> CocoIds:
     """The ids that a COCO annotation file gives these images and classes.
 
@@ -49,7 +49,7 @@ def find_coco_ids(
     return CocoIds(numbers if all_numbers else stems, categories)
 
 
-def _ids_in_file(stems: dict[str, str], classes: Sequence[ClassWords], path: str) -> CocoIds:
+def _ids_in_file(stems: dict[str, str], classes: Sequence[ClassSpec], path: str) -> CocoIds:
     from dpmbias.data._parsers import read_json
 
     document = read_json(path, object_hook=lambda item: None if "image_id" in item else item)

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpmbias.data import ClassWords
+from dpmbias._match_sample import match_sample
+from dpmbias.data import ClassSpec
 from dpmbias.detection._calibration import Calibration, JudgedImage
-from dpmbias.detection._evaluation import match_sample
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._training.images import TrainingImage
@@ -55,7 +55,7 @@ def calibration_images(
 class HeldOut:
     """Collects what each weight vector found on images that it was not solved on."""
 
-    def __init__(self, words: ClassWords, names: Sequence[str]) -> None:
+    def __init__(self, words: ClassSpec, names: Sequence[str]) -> None:
         self._words = words
         self.judged: dict[str, list[JudgedImage]] = {name: [] for name in (WORLD, *names)}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data import ClassWords, Dataset, Sample
+from dpmbias.data import ClassSpec, Dataset, Sample
 from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._training.positives import LATENT_INTERVAL, PositiveBox
@@ -30,7 +30,7 @@ class TrainingImage:
         return self.objects[~self.ignored] if len(self.objects) else self.objects
 
 
-def training_images(datasets: Sequence[Dataset], words: ClassWords) -> list[TrainingImage]:
+def training_images(datasets: Sequence[Dataset], words: ClassSpec) -> list[TrainingImage]:
     """The images of the datasets that label the class, with their objects."""
     images: list[TrainingImage] = []
     for index, dataset in enumerate(datasets):

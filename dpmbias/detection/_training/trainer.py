@@ -12,7 +12,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
-from dpmbias.data import ClassWords, Dataset, Sample, image_ids
+from dpmbias.data import ClassSpec, Dataset, Sample, image_ids
 from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._inference import ClassSearch, Limits
 from dpmbias.detection._settings import ClassModel, FittedState, Settings
@@ -96,7 +96,7 @@ class Trainer:
     def __init__(
         self,
         settings: Settings,
-        words: ClassWords,
+        words: ClassSpec,
         datasets: Sequence[Dataset],
         choice: FeatureChoice,
     ) -> None:

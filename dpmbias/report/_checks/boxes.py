@@ -8,7 +8,7 @@ import numpy as np
 
 from dpmbias._table import Cell, Table
 from dpmbias.curation import SAME_OBJECT
-from dpmbias.data import ClassWords, Sample
+from dpmbias.data import ClassSpec, Sample
 from dpmbias.metrics import Estimate, Interval, Resampler, iou
 from dpmbias.report._findings import Content, Evidence, Finding, points, span
 from dpmbias.report._models import Comparison
@@ -147,7 +147,7 @@ def _log_size_gap(comparison: Comparison, pair: Sequence[str], seed: int) -> Est
     return Estimate.mean(gaps if all(np.isfinite(gap.value) for gap in gaps) else [])
 
 
-def _log_size(outcome: Outcome, words: ClassWords, seed: Sequence[int]) -> Estimate:
+def _log_size(outcome: Outcome, words: ClassSpec, seed: Sequence[int]) -> Estimate:
     """Mean log of labelled over detected size, for images whose best detection is on an object."""
     ratios = []
     for sample, found in zip(outcome.dataset, outcome.detections, strict=True):

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 from dpmbias._table import Cell, Table
 from dpmbias.curation import Measurements
-from dpmbias.data import NO_LABEL, ClassWords
+from dpmbias.data import NO_LABEL, ClassSpec
 from dpmbias.report._findings import Content, Evidence, Finding, counted, listed, quoted, some
 
 _NAMED = 3
 
 
-def class_options(classes: Iterable[ClassWords]) -> list[str]:
+def class_options(classes: Iterable[ClassSpec]) -> list[str]:
     return [part for words in classes for part in ("--class", str(words))]
 
 
@@ -58,10 +58,10 @@ def class_names(record: Measurements) -> Content:
 
 def class_coverage(record: Measurements) -> Content:
     """Classes that one dataset labels and another doesn't."""
-    vocabulary = record.vocabulary
-    classes, images = vocabulary.classes, vocabulary.images
+    label_map = record.label_map
+    classes, images = label_map.classes, label_map.images
     totals = [sum(counts[n] for counts in images.values()) for n in range(len(classes))]
-    ordered = sorted(range(len(classes)), key=lambda n: (n >= vocabulary.chosen, -totals[n]))
+    ordered = sorted(range(len(classes)), key=lambda n: (n >= label_map.chosen, -totals[n]))
     rows = [[classes[n].name, *(counts[n] or None for counts in images.values())] for n in ordered]
     yield Evidence(
         "classes",
@@ -73,7 +73,7 @@ def class_coverage(record: Measurements) -> Content:
         Table("Images per class", ["class", *(f"in {name}" for name in images)], rows),
     )
     nameless = [
-        name for n in ordered if classes[n].name == NO_LABEL for name in vocabulary.holders(n)
+        name for n in ordered if classes[n].name == NO_LABEL for name in label_map.holders(n)
     ]
     if nameless and len(classes) > 1:
         text = (
@@ -88,12 +88,12 @@ def class_coverage(record: Measurements) -> Content:
         text = "No class is labelled in one dataset and not in another."
         yield Finding("classes", "fine", text, 0, "0", "classes")
         return
-    wanted = [number for number in lacking if number in vocabulary.wanted]
+    wanted = [number for number in lacking if number in label_map.wanted]
     # An image in a class folder is not taken to be without the other classes' objects.
-    matters = bool(wanted and (vocabulary.chosen or all(d.has_boxes for d in record.datasets)))
+    matters = bool(wanted and (label_map.chosen or all(d.has_boxes for d in record.datasets)))
     named = wanted or list(lacking)
     examples = "; ".join(f"no {quoted(classes[n])} in {listed(lacking[n])}" for n in named[:_NAMED])
-    total = len(vocabulary.wanted) if wanted and vocabulary.chosen else len(real)
+    total = len(label_map.wanted) if wanted and label_map.chosen else len(real)
     text = (
         f"{len(named)} of {counted(total, 'class', 'classes')} "
         f"{'are' if named[1:] else 'is'} labelled in only some of the datasets: "

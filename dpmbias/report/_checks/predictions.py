@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias._table import Cell, Table
-from dpmbias.curation import Measurements, PredictionReview, Suspect
+from dpmbias.curation import LabelIssue, Measurements, PredictionReview
 from dpmbias.metrics import ERROR_TYPES, Estimate
 from dpmbias.report._checks.suspects import SuspectList, suspect_evidence
 from dpmbias.report._findings import (
@@ -35,7 +35,7 @@ class LabelError(NamedTuple):
     reason: str
     claim: str
     explanation: str
-    suspects: Callable[[PredictionReview], Mapping[int, list[Suspect]]]
+    suspects: Callable[[PredictionReview], Mapping[int, list[LabelIssue]]]
 
 
 _ERRORS = (
@@ -93,7 +93,7 @@ def _lists(
     record: Measurements, review: PredictionReview, error: LabelError
 ) -> dict[int, SuspectList]:
     return {
-        number: SuspectList(review.dataset, record.vocabulary.classes[number], suspects)
+        number: SuspectList(review.dataset, record.label_map.classes[number], suspects)
         for number, suspects in error.suspects(review).items()
         if suspects
     }
@@ -154,7 +154,7 @@ def _scores(record: Measurements) -> Evidence:
             objects = sum(score.positives for score in review.scores.values())
             means.append([review.dataset, "(mean)", review.images, objects, ap.interval, *lost])
         for number, (ap, objects, lost) in review.scores.items():
-            name = record.vocabulary.classes[number].name
+            name = record.label_map.classes[number].name
             rows.append([review.dataset, name, review.images, objects, ap.interval, *lost])
     columns = ["dataset", "class", "images", "objects", "ap"]
     return Evidence(
@@ -173,7 +173,7 @@ def _scores(record: Measurements) -> Evidence:
 
 
 def _summary(record: Measurements, review: PredictionReview) -> Content:
-    name, classes = (review.dataset,), record.vocabulary.classes
+    name, classes = (review.dataset,), record.label_map.classes
     if not review.scores:
         text = f"Your model predicts none of the classes that {review.dataset} labels."
         yield Finding("predictions", "unclear", text, None, "?", "predictions", name, True)

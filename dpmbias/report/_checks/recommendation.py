@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from dpmbias.data import Dataset, dataset_arguments
+from dpmbias.data import Dataset
 from dpmbias.metrics import Estimate
 from dpmbias.report._checks.classes import class_options
+from dpmbias.report._command_line import dataset_arguments
 from dpmbias.report._findings import Finding, LabelGap, listed, points, quoted, some, span
 from dpmbias.report._models import Comparison, clear
 from dpmbias.report._plan import Plan

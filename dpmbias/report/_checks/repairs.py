@@ -4,7 +4,6 @@ from collections import Counter
 
 from dpmbias._table import Cell, Table
 from dpmbias.curation import Measurements
-from dpmbias.data import repair_notes
 from dpmbias.report._findings import Content, Evidence, Finding, counted, listed
 
 
@@ -13,7 +12,7 @@ def repairs(record: Measurements) -> Content:
     repaired: Counter[str] = Counter()
     unreadable = record.unreadable
     for dataset in record.datasets:
-        for note in repair_notes(dataset):
+        for note in dataset.load_report.notes:
             rows.append([dataset.name, note.kind, note.count, "; ".join(note.examples)])
             repaired[dataset.name] += note.count * note.is_repair
         if files := [sample.name for sample in dataset if sample in unreadable]:

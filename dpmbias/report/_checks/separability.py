@@ -9,7 +9,7 @@ import numpy as np
 
 from dpmbias._parallel import parallel_map
 from dpmbias._table import Cell, Table
-from dpmbias.data import Sample, file_header, first_classes, original
+from dpmbias.data import Sample, first_classes, original
 from dpmbias.metrics import Estimate
 from dpmbias.report._checks.boxes import box_measures
 from dpmbias.report._findings import (
@@ -311,7 +311,7 @@ def file_properties(samples: Sequence[Sample]) -> np.ndarray:
         width, height = sample.size
         weight, form = 0, ("array", "")
         if sample.path is not None:
-            header = file_header(sample)
+            header = sample.header
             weight, form = os.path.getsize(sample.path), (header.format, header.mode)
         numbers.append((width, height, width / height, math.log1p(weight), weight / width / height))
         kinds.append((f"{width}x{height}", str(max(width, height)), *form))

@@ -9,7 +9,7 @@ import numpy as np
 
 from dpmbias._table import Cell, Table
 from dpmbias.curation import Difference, Fix, Label, LabelComparison, Measurements
-from dpmbias.data import ClassWords
+from dpmbias.data import ClassSpec
 from dpmbias.plots import AMBER, SKY
 from dpmbias.report._findings import (
     Content,
@@ -32,12 +32,12 @@ _SHOWN = 4
 
 def shared_labels(record: Measurements) -> Content:
     order = {dataset.name: number for number, dataset in enumerate(record.datasets)}
-    every = [c for c in record.comparisons.values() if c.number in record.vocabulary.wanted]
+    every = [c for c in record.comparisons.values() if c.number in record.label_map.wanted]
     every.sort(key=lambda c: (order[c.own], order[c.other], c.number))
     if not every:
         return
     # A class that a dataset never labels is reported with the classes.
-    both = [c for c in every if record.vocabulary.images[c.other][c.number]]
+    both = [c for c in every if record.label_map.images[c.other][c.number]]
     lacking = [comparison for comparison in both if comparison.unmatched]
     many = sorted(filter(_lacks_many, lacking), key=lambda c: -len(c.unmatched))
     one_way = [c for c in every if order[c.own] < order[c.other]]
@@ -53,7 +53,7 @@ def shared_labels(record: Measurements) -> Content:
         text = "Where two datasets hold the same picture, their labels agree."
         yield Finding("shared labels", "fine", text, 0, "0", _NAME)
     for comparison in many:
-        words, source = record.vocabulary.classes[comparison.number], comparison.own
+        words, source = record.label_map.classes[comparison.number], comparison.own
         yield LabelGap(comparison.other, words, len(comparison.unmatched) / comparison.boxes)
         for own, other, index in comparison.unmatched:
             new = Label(words.name, own.moved[index])
@@ -72,7 +72,7 @@ def _reverse(record: Measurements, comparison: LabelComparison) -> LabelComparis
 
 
 def _many_missing(record: Measurements, found: LabelComparison) -> Finding:
-    count, subject = len(found.unmatched), quoted(record.vocabulary.classes[found.number])
+    count, subject = len(found.unmatched), quoted(record.label_map.classes[found.number])
     return Finding(
         kind="missing labels",
         level="warning",
@@ -97,7 +97,7 @@ def _few_missing(record: Measurements, lacking: Sequence[LabelComparison]) -> li
         by_pair[comparison.other, comparison.own].append(comparison)
     findings = []
     for (name, other), its in by_pair.items():
-        count, classes = sum(len(c.unmatched) for c in its), record.vocabulary.classes
+        count, classes = sum(len(c.unmatched) for c in its), record.label_map.classes
         which = some(
             f"{len(c.unmatched):,} of {c.boxes:,} {quoted(classes[c.number])}" for c in its
         )
@@ -116,12 +116,12 @@ def _other_classes(record: Measurements, one_way: Sequence[LabelComparison]) -> 
     for comparison in one_way:
         totals[comparison.own, comparison.other] += comparison.boxes - len(comparison.unmatched)
         for own, opposite, index in comparison.renamed:
-            theirs = int(record.vocabulary.of(opposite.place.sample)[own.partners[index]])
+            theirs = int(record.label_map.of(opposite.place.sample)[own.partners[index]])
             changes[comparison.own, comparison.other][comparison.number, theirs] += 1
     findings = []
     for (name, other), counts in changes.items():
         count, ((numbers, most),) = counts.total(), counts.most_common(1)
-        first, second = (quoted(record.vocabulary.classes[number]) for number in numbers)
+        first, second = (quoted(record.label_map.classes[number]) for number in numbers)
         share = count / totals[name, other]
         level: Level = "warning" if count >= _LEAST_COUNT and share >= _LEAST_SHARE / 2 else "note"
         text = (
@@ -139,9 +139,9 @@ def _larger_by(comparison: LabelComparison) -> float | None:
     return math.expm1(float(np.median(sizes))) if len(sizes) >= _LEAST_BOXES else None
 
 
-def compared_directly(record: Measurements, words: ClassWords) -> set[tuple[str, str]]:
+def compared_directly(record: Measurements, words: ClassSpec) -> set[tuple[str, str]]:
     """The pairs of datasets whose boxes of a class were measured on the same objects."""
-    (number,) = record.vocabulary.named([words.name])
+    (number,) = record.label_map.named([words.name])
     found = record.comparisons.values()
     return {(c.own, c.other) for c in found if c.number == number and _larger_by(c) is not None}
 
@@ -150,7 +150,7 @@ def _looser(record: Measurements, every: Sequence[LabelComparison]) -> list[Find
     findings = []
     for found in every:
         if (larger := _larger_by(found) or 0) >= _LEAST_LOOSENESS:
-            subject = quoted(record.vocabulary.classes[found.number])
+            subject = quoted(record.label_map.classes[found.number])
             text = (
                 f"{found.own} draws its boxes around {subject} "
                 f"{larger:.0%} larger than {found.other} does, on the same "
@@ -169,7 +169,7 @@ def _evidence(
 ) -> Evidence:
     rows: list[list[Cell]] = []
     for found in one_way:
-        back, name = _reverse(record, found), record.vocabulary.classes[found.number].name
+        back, name = _reverse(record, found), record.label_map.classes[found.number].name
         counts = found.boxes, back.boxes, len(found.unmatched), len(back.unmatched)
         rest = len(found.renamed), _larger_by(found)
         rows.append([name, found.own, found.other, found.pictures, *counts, *rest])
@@ -195,13 +195,13 @@ def _worst(differences: Sequence[Difference]) -> Difference:
 
 def _gallery(record: Measurements, difference: Difference) -> Gallery:
     own, other, index = difference
-    number, pictures = record.vocabulary.of(own.place.sample)[index], []
+    number, pictures = record.label_map.of(own.place.sample)[index], []
     for side, opposite in ((own, other), (other, own)):
         sample = side.place.sample
-        theirs = np.append(record.vocabulary.of(opposite.place.sample), -1)[side.partners]
-        mine = record.vocabulary.of(sample) == number
+        theirs = np.append(record.label_map.of(opposite.place.sample), -1)[side.partners]
+        mine = record.label_map.of(sample) == number
         agreed = theirs == number
         boxes = [(sample.boxes[mine & agreed], SKY), (sample.boxes[mine & ~agreed], AMBER)]
         caption = f"{side.place.dataset}, {counted(mine.sum(), 'box', 'boxes')}: {sample.name}"
         pictures.append(photo(sample, caption, boxes=boxes, line=3))
-    return Gallery(quoted(record.vocabulary.classes[number]), pictures)
+    return Gallery(quoted(record.label_map.classes[number]), pictures)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dpmbias._table import Cell, Table
-from dpmbias.curation import MODEL, Fix, Label, Suspect
-from dpmbias.data import ClassWords, original, original_box
+from dpmbias.curation import MODEL, Fix, Label, LabelIssue
+from dpmbias.data import ClassSpec, original, original_box
 from dpmbias.plots import AMBER, SKY
 from dpmbias.report._findings import Evidence, Gallery, photo, quoted
 
@@ -16,8 +16,8 @@ class SuspectList(NamedTuple):
     """One dataset's suspects, best first, all of which the model takes for one class."""
 
     dataset: str
-    words: ClassWords
-    suspects: Sequence[Suspect]
+    words: ClassSpec
+    suspects: Sequence[LabelIssue]
 
     def fixes(self, reason: str) -> list[Fix]:
         fixes = []

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from dpmbias._table import Cell, Table
-from dpmbias.data import ClassWords
+from dpmbias.data import ClassSpec
 from dpmbias.metrics import Estimate
 from dpmbias.report._findings import Content, Evidence, Finding, listed, points, signed, span
 from dpmbias.report._models import LEAST_TESTING, LEAST_TRAINING, USEFUL_AP, Comparison, clear
@@ -109,7 +109,7 @@ def _worst_transfer(ap: dict[tuple[str, str], Estimate], subject: str, evidence:
 
 
 def left_out(
-    plan: Plan, comparisons: Sequence[Comparison], failures: Mapping[ClassWords, str]
+    plan: Plan, comparisons: Sequence[Comparison], failures: Mapping[ClassSpec, str]
 ) -> Content:
     """Say which datasets and classes had too little to be compared on."""
     compared = {words: c.names for c in comparisons if len(c.names) > 1 for words in c.classes}

@@ -20,7 +20,7 @@ from dpmbias.classification import (
     is_transformer,
     right_answers,
 )
-from dpmbias.data import ClassWords, Dataset, parse_classes
+from dpmbias.data import ClassSpec, Dataset, parse_classes
 from dpmbias.metrics import Resampler
 from dpmbias.studies._dataset_classifier import Crop
 from dpmbias.studies._engine.records import Answers, FitJob, Outcome
@@ -31,7 +31,7 @@ ONE_CLASS = False
 COST_FACTORS = 4.0 ** np.arange(-4, 3)  # Regularised classifiers transfer better.
 
 
-def new_model(classes: Sequence[ClassWords], settings: Mapping[str, Any]) -> Classifier:
+def new_model(classes: Sequence[ClassSpec], settings: Mapping[str, Any]) -> Classifier:
     model = Classifier([str(words) for words in classes]).set_params(**settings)
     check_classifier(model)
     return model
@@ -85,7 +85,7 @@ def answer(
             first.encoder_.on(first.device), [dataset], n_jobs=n_jobs, cache=first.cache
         )
         for model, weights in sharing:
-            labels = dataset.presence(model.words_) * readable[:, None]
+            labels = dataset.presence(model.class_specs_) * readable[:, None]
             answers.append({"scores": class_scores(X, model.weights_[weights]), "labels": labels})
     return answers
 
@@ -94,11 +94,11 @@ def judge(
     model: Classifier,
     answers: Answers,
     dataset: Dataset,
-    words: ClassWords,
+    words: ClassSpec,
     metric: str,
     resampler: Resampler,
 ) -> Outcome:
-    labels, scores, column = answers["labels"], answers["scores"], model.words_.index(words)
+    labels, scores, column = answers["labels"], answers["scores"], model.class_specs_.index(words)
     ranking, accuracy = class_ranking(labels[:, column], scores[:, column]), None
     if (right := right_answers(labels, scores)) is not None:
         accuracy = resampler.mean(right) / resampler.mean((labels > 0).any(axis=1))
@@ -107,19 +107,19 @@ def judge(
 
 
 def bias_scores(
-    model: Classifier, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassWords
+    model: Classifier, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassSpec
 ) -> np.ndarray:
     X = encode_datasets(
         model.encoder_.on(model.device), datasets, n_jobs=model.n_jobs, cache=model.cache
     ).X
-    column = model.words_.index(words)
+    column = model.class_specs_.index(words)
     return class_scores(X, np.array([bias[column] for bias in model.weights_.biases.values()]))
 
 
-def likeness(one: Classifier, other: Classifier, words: ClassWords) -> float:
+def likeness(one: Classifier, other: Classifier, words: ClassSpec) -> float:
     """Features that were learnt from the sources, such as a vocabulary, differ between models."""
     if one.encoder_.key != other.encoder_.key:
         return np.nan
-    ours, theirs = (m.weights_.world[m.words_.index(words), :-1] for m in (one, other))
+    ours, theirs = (m.weights_.world[m.class_specs_.index(words), :-1] for m in (one, other))
     norms = np.linalg.norm(ours) * np.linalg.norm(theirs)
     return float(ours @ theirs / norms) if norms else 0.0

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from dpmbias import detection
+from dpmbias._match_sample import match_sample
 from dpmbias._parallel import parallel_map
-from dpmbias.data import ClassWords, Dataset
+from dpmbias.data import ClassSpec, Dataset
 from dpmbias.detection import Detections, Detector
 from dpmbias.features import Network, mirror_hog
 from dpmbias.metrics import Ranking, Resampler
@@ -18,11 +19,11 @@ from dpmbias.studies._engine.tuning import TuningSet
 ONE_CLASS = True
 COST_FACTORS = 2.0 ** np.arange(-3, 4)  # A cache suits only models near the one that mined it.
 
-_FIELDS = ("boxes", "scores", "_places", "parts")
+_FIELDS = ("boxes", "scores", "parts")
 _UNREADABLE = -1
 
 
-def new_model(classes: Sequence[ClassWords], settings: Mapping[str, Any]) -> Detector:
+def new_model(classes: Sequence[ClassSpec], settings: Mapping[str, Any]) -> Detector:
     model = Detector(str(classes[0])).set_params(**settings)
     detection.checked_settings(model)
     return model
@@ -61,7 +62,8 @@ def _flat(images: Sequence[Detections | None]) -> Answers:
     read = [found for found in images if found is not None]
     counts = np.array([_UNREADABLE if found is None else len(found) for found in images])
     columns = {name: np.concatenate([getattr(f, name) for f in read] or [[]]) for name in _FIELDS}
-    return {"counts": counts, **columns}
+    locations = np.concatenate([found.data["locations"] for found in read] or [np.empty(0)])
+    return {"counts": counts, "_places": locations, **columns}
 
 
 def _by_image(answers: Answers) -> list[Detections | None]:
@@ -70,6 +72,7 @@ def _by_image(answers: Answers) -> list[Detections | None]:
     stored = [name for name in _FIELDS if name in answers]  # Format 1 has no parts.
     columns: list[Any] = [
         {name: answers[name][end - n : end] for name in stored}
+        | {"data": {"locations": answers["_places"][end - n : end]}}
         for n, end in zip(counts.tolist(), ends.tolist(), strict=True)
     ]
     return [
@@ -82,15 +85,12 @@ def judge(
     model: Detector,
     answers: Answers,
     dataset: Dataset,
-    words: ClassWords,
+    words: ClassSpec,
     metric: str,
     resampler: Resampler,
 ) -> Outcome:
     detections = _by_image(answers)
-    matches = [
-        detection.match_sample(*pair, words, metric)
-        for pair in zip(dataset, detections, strict=True)
-    ]
+    matches = [match_sample(*pair, words, metric) for pair in zip(dataset, detections, strict=True)]
     ranking = Ranking.of_matches(matches)
     ap = resampler.ap(ranking, metric)
     return Outcome(
@@ -99,7 +99,7 @@ def judge(
 
 
 def bias_scores(
-    model: Detector, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassWords
+    model: Detector, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassSpec
 ) -> np.ndarray:
     def score(picture: Crop) -> list[float]:
         assert picture.box is not None
@@ -108,7 +108,7 @@ def bias_scores(
     return np.array(list(parallel_map(score, pictures, n_jobs=model.n_jobs)))
 
 
-def likeness(one: Detector, other: Detector, words: ClassWords) -> float:
+def likeness(one: Detector, other: Detector, words: ClassSpec) -> float:
     """The mean over both models' roots, each against the other's root of the nearest shape.
 
     A network's channels are projected for each model by itself, so only HOG can be compared.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from dpmbias.data import ClassWords
+from dpmbias.data import ClassSpec
 from dpmbias.metrics import Resampler
 from dpmbias.studies._engine.checkpoints import Checkpoints, digest
 from dpmbias.studies._engine.cluster import Runner
@@ -30,7 +30,7 @@ class Experiment:
     def __init__(
         self,
         splits: Mapping[str, Split],
-        classes: Sequence[ClassWords],
+        classes: Sequence[ClassSpec],
         task: str,
         *,
         settings: Mapping[str, Any] | None = None,

@@ -8,7 +8,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.curation import find_duplicates
-from dpmbias.data import TESTING_SPLITS, ClassWords, Dataset, FeatureRow, Sample, first_classes
+from dpmbias.data import TESTING_SPLITS, ClassSpec, Dataset, FeatureRow, Sample, first_classes
 from dpmbias.svm import stratified_folds
 
 _TEST_ONE_IN = 3
@@ -32,7 +32,7 @@ class Split:
 
 def split_datasets(
     datasets: Sequence[Dataset],
-    classes: Sequence[ClassWords],
+    classes: Sequence[ClassSpec],
     *,
     seed: int = 0,
     n_jobs: int | None = -1,
@@ -64,7 +64,7 @@ def split_datasets(
 
 
 def split_dataset(
-    dataset: Dataset, classes: Sequence[ClassWords], groups: np.ndarray, *, seed: int = 0
+    dataset: Dataset, classes: Sequence[ClassSpec], groups: np.ndarray, *, seed: int = 0
 ) -> Split:
     """Its own split, or a seeded one. Near duplicates share a number in `groups` (n,)."""
     return own_split(dataset) or _seeded_split(dataset, classes, groups, seed)
@@ -77,7 +77,7 @@ def duplicate_groups(samples: Sequence[Sample], n_jobs: int | None) -> np.ndarra
     return find_duplicates(samples, n_jobs=n_jobs).groups
 
 
-def _sample(part: Dataset, most: int, classes: Sequence[ClassWords], seed: int) -> Dataset:
+def _sample(part: Dataset, most: int, classes: Sequence[ClassSpec], seed: int) -> Dataset:
     """At most so many images, in order. Each class keeps its share, and one image at least."""
     if len(part) <= most:
         return part
@@ -108,7 +108,7 @@ def own_split(dataset: Dataset) -> Split | None:
 
 
 def _seeded_split(
-    dataset: Dataset, classes: Sequence[ClassWords], groups: np.ndarray, seed: int
+    dataset: Dataset, classes: Sequence[ClassSpec], groups: np.ndarray, seed: int
 ) -> Split:
     tested = (
         stratified_folds(first_classes(dataset, classes), _TEST_ONE_IN, groups=groups, seed=seed)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dpmbias.data import ClassWords, Dataset
+from dpmbias.data import ClassSpec, Dataset
 from dpmbias.metrics import Resampler
 from dpmbias.studies._dataset_classifier import Crop
 from dpmbias.studies._engine.records import Answers, FitJob, Outcome
@@ -20,7 +20,7 @@ class Task(Protocol):
     COST_FACTORS: np.ndarray
     """The multiples of C1 + C2 that tuning tries."""
 
-    def new_model(self, classes: Sequence[ClassWords], settings: Mapping[str, Any]) -> Any:
+    def new_model(self, classes: Sequence[ClassSpec], settings: Mapping[str, Any]) -> Any:
         """An unfitted model, its settings checked."""
 
     def fingerprint(self, dataset: Dataset, settings: Mapping[str, Any]) -> str:
@@ -44,17 +44,17 @@ class Task(Protocol):
         model: Any,
         answers: Answers,
         dataset: Dataset,
-        words: ClassWords,
+        words: ClassSpec,
         metric: str,
         resampler: Resampler,
     ) -> Outcome: ...
 
     def bias_scores(
-        self, model: Any, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassWords
+        self, model: Any, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassSpec
     ) -> np.ndarray:
         """Δ_i · x (pictures, datasets of the model). `datasets` hold the pictures' images."""
 
-    def likeness(self, one: Any, other: Any, words: ClassWords) -> float:
+    def likeness(self, one: Any, other: Any, words: ClassSpec) -> float:
         """The cosine between two models' w_vw; NaN if their features can't be compared."""
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpmbias.classification import is_transformer
-from dpmbias.data import ClassWords, Dataset
+from dpmbias.data import ClassSpec, Dataset
 from dpmbias.studies._engine.checkpoints import Checkpoints, digest
 from dpmbias.studies._engine.cluster import Runner
 from dpmbias.studies._engine.records import FitJob
@@ -37,7 +37,7 @@ _log = logging.getLogger(__name__)
 
 
 class Training(NamedTuple):
-    classes: tuple[ClassWords, ...]
+    classes: tuple[ClassSpec, ...]
     sources: tuple[str, ...]
     method: str
 

@@ -10,7 +10,7 @@ from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._table import Cell, Table
 from dpmbias.classification import Classifier, encode_datasets, fit_encoder
-from dpmbias.data import ClassWords, Dataset, FeatureRow, Sample, with_samples
+from dpmbias.data import ClassSpec, Dataset, FeatureRow, Sample
 from dpmbias.metrics import DRAWS, Estimate, Ranking, Resampler, ranking_ap
 from dpmbias.studies import _dataset_classifier
 from dpmbias.studies._engine.experiment import Experiment
@@ -59,7 +59,7 @@ def _retrieve(
 
 
 def _equal_positives(
-    experiment: Experiment, parts: Mapping[str, Sequence[Sample]], words: ClassWords, most: int
+    experiment: Experiment, parts: Mapping[str, Sequence[Sample]], words: ClassSpec, most: int
 ) -> list[_dataset_classifier.Crop]:
     """As many readable positives of each dataset as the smallest has; one object an image."""
     random, chosen = np.random.default_rng(experiment.seed), {}
@@ -84,7 +84,7 @@ def _usable(sample: Sample) -> bool:
     return isinstance(sample, FeatureRow) or sample.read_or_skip() is not None
 
 
-def _largest(sample: Sample, words: ClassWords) -> np.ndarray:
+def _largest(sample: Sample, words: ClassSpec) -> np.ndarray:
     boxes, ignore = sample.objects(words)
     return max(boxes[~ignore], key=lambda box: np.prod(box[2:] - box[:2]))
 
@@ -106,7 +106,7 @@ def _datasets_of(
 ) -> list[Dataset]:
     """The pictures' images under their datasets' names, by which precomputed features are found."""
     groups = groupby(pictures, key=lambda picture: picture.source)
-    return [with_samples(experiment.splits[s].train, (p.sample for p in own)) for s, own in groups]
+    return [experiment.splits[s].train.with_samples(p.sample for p in own) for s, own in groups]
 
 
 def _pools_table(by_seed: Sequence[_dataset_classifier.Retrieval]) -> Table:

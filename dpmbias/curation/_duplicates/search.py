@@ -15,10 +15,10 @@ import numpy as np
 
 from dpmbias._parallel import parallel_map
 from dpmbias._progress import progress
-from dpmbias.curation._copies.confirm import Verdict, compare, is_rotation, refined
-from dpmbias.curation._copies.keypoints import align, sharing_keypoints
-from dpmbias.curation._copies.summary import AREA, small_grey, summary_of
-from dpmbias.curation._copies.thumbnails import lookalikes, turn_map
+from dpmbias.curation._duplicates.confirm import Verdict, compare, is_rotation, refined
+from dpmbias.curation._duplicates.keypoints import align, sharing_keypoints
+from dpmbias.curation._duplicates.summary import AREA, small_grey, summary_of
+from dpmbias.curation._duplicates.thumbnails import lookalikes, turn_map
 from dpmbias.data import Sample, original, pixel_digest
 
 _CLOSE_AREA = 320 * 320

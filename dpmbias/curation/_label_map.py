@@ -5,21 +5,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from dpmbias.data import (
-    NO_LABEL,
-    ClassWords,
-    Dataset,
-    Sample,
-    fold,
-    images_per_label,
-    label_dialect,
-)
+from dpmbias.data import NO_LABEL, ClassSpec, Dataset, Sample, images_per_label, normalize_label
 
 REGION = -1
 """The class of a region that is to be ignored, whatever it holds."""
 
 
-class Vocabulary:
+class LabelMap:
     """The `chosen` classes, then one for each other label, in the order of the alphabet.
 
     Labels that differ only in case are one class. Boxes with no label take the chosen class if
@@ -30,27 +22,33 @@ class Vocabulary:
     def __init__(
         self,
         datasets: Sequence[Dataset],
-        chosen: Sequence[ClassWords] = (),
+        chosen: Sequence[ClassSpec] = (),
         *,
         everything: bool = False,
     ) -> None:
         self.chosen = 0 if everything else len(chosen)
         labels = dict.fromkeys(key for dataset in datasets for key in images_per_label(dataset))
-        by_word = {fold(word): words for words in reversed(chosen) for word in words.words}
+        by_word = {
+            normalize_label(word): words for words in reversed(chosen) for word in words.words
+        }
         found = {}
         # The shortest come first, so that "PASpersonWalking" and LabelMe's "car side" find theirs.
         for label, dialect in sorted(labels, key=lambda key: len(key[0] or "")):
             name, words = NO_LABEL if label is None else label, None
             if label is None and self.chosen == 1:
                 words = chosen[0]
-            elif fold(name) not in by_word and (dialect == "labelme" or name.startswith("PAS")):
+            elif normalize_label(name) not in by_word and (
+                dialect == "labelme" or name.startswith("PAS")
+            ):
                 words = next(
                     (w for w in by_word.values() if w.matches(name, dialect=dialect)), None
                 )
-            found[label, dialect] = words or by_word.setdefault(fold(name), ClassWords((name,)))
+            found[label, dialect] = words or by_word.setdefault(
+                normalize_label(name), ClassSpec((name,))
+            )
         first = list(chosen[: self.chosen])
         others = set(by_word.values()).difference(first)
-        self.classes = first + sorted(others, key=lambda words: fold(words.name))
+        self.classes = first + sorted(others, key=lambda words: normalize_label(words.name))
         numbers = {words: number for number, words in enumerate(self.classes)}
         self._numbers = {key: numbers[words] for key, words in found.items()}
         self._by_word = {word: numbers[words] for word, words in by_word.items()}
@@ -64,14 +62,14 @@ class Vocabulary:
 
     def of(self, sample: Sample) -> np.ndarray:
         """The class (n,) of each of the sample's labels."""
-        dialect = label_dialect(sample)
+        dialect = sample.dialect
         return np.array(
             [self._numbers.get((label, dialect), REGION) for label in sample.labels], int
         )
 
     def named(self, labels: Iterable[str]) -> list[int | None]:
         """The class of each label from elsewhere, such as a model's."""
-        return [self._by_word.get(fold(label)) for label in labels]
+        return [self._by_word.get(normalize_label(label)) for label in labels]
 
     def holders(self, number: int) -> list[str]:
         """The datasets that label a class."""

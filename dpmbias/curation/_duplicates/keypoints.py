@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from dpmbias.curation._copies.hashing import near_hashes
+from dpmbias.curation._duplicates.hashing import near_hashes
 
 _COUNT = 112
 _SCALE_STEP, _LEVELS = 1.2, 5

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from dpmbias.curation._copies.keypoints import Keypoints, find_keypoints
-from dpmbias.curation._copies.thumbnails import SIDE
+from dpmbias.curation._duplicates.keypoints import Keypoints, find_keypoints
+from dpmbias.curation._duplicates.thumbnails import SIDE
 from dpmbias.data import Sample, read_preview
 
 AREA = 100 * 100

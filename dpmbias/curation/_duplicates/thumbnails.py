@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from dpmbias.curation._copies.hashing import near_hashes
+from dpmbias.curation._duplicates.hashing import near_hashes
 
 SIDE = 32
 
