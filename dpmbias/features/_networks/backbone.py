@@ -9,9 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-WEIGHTS, CONFIG = "model.safetensors", "config.json"
+WEIGHTS = "model.safetensors"
+CONFIG = "config.json"
 _MAX_CONFIG_BYTES = 2**20
-_COARSEST_STRIDE = 16
+_COARSEST_STRIDE = 16  # pixels a cell; a coarser last stage is joined to the one before it
 
 
 class Backbone(Protocol):
@@ -24,7 +25,7 @@ class Backbone(Protocol):
         """One vector for an image of any size."""
 
     def feature_map(self, pixels: np.ndarray) -> np.ndarray:
-        """float32 rows × columns × channels, whose cells tile the image."""
+        """The map of an image: float32 rows × columns × channels, whose cells tile it."""
 
 
 def file_sha256(path: Path) -> str:
@@ -47,7 +48,7 @@ def hub_file(repository: str, name: str) -> Path:
 
 @contextmanager
 def inference(device: str, *, may_round: bool = False) -> Iterator[None]:
-    """One image on one thread, so that its features never depend on a batch or on the cores.
+    """PyTorch's inference mode on one thread, so that features never depend on the cores.
 
     With `may_round`, products are taken in bfloat16 where the CPU has it. That saves a quarter of
     the time, and disturbs a map no more than storing it as bytes does (a cosine of 0.9998).

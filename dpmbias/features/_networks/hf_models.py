@@ -26,8 +26,8 @@ from dpmbias.features._networks.backbone import (
 
 _PREPROCESSING = "preprocessor_config.json"
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
-_POOLED_SIDE = 224
-_CONVOLUTIONAL_PATCH = 32
+_POOLED_SIDE = 224  # pixels of the square that a classifier sees
+_CONVOLUTIONAL_PATCH = 32  # pixels a cell in the last stage of a network in stages
 
 
 class HubFiles(NamedTuple):
@@ -88,7 +88,7 @@ class TransformersBackbone:
         self.patch = _CONVOLUTIONAL_PATCH if self._stages else int(model.config.patch_size)
 
     def pooled(self, pixels: np.ndarray) -> np.ndarray:
-        """Of the central square: the class token if there is one, else the mean of the cells."""
+        """The central square's class token if there is one, else the mean of its cells."""
         from PIL import Image, ImageOps
 
         side = _POOLED_SIDE // self.patch * self.patch

@@ -30,7 +30,7 @@ def names_network(features: object) -> bool:
 
 
 class Network:
-    """`name` says where it is, and `fingerprint` what it computes. It loads when first run."""
+    """A pretrained network, loaded when first run. `fingerprint` is a digest of its weights."""
 
     def __init__(
         self, name: str, fingerprint: str, device: str = "cpu", function: MapFunction | None = None
@@ -42,7 +42,7 @@ class Network:
         self.name, self.fingerprint, self.device = name, fingerprint, device
         self._function = function
         self._copies: dict[str, Network] = {device: self}
-        self._backbone: Backbone | str | None = function and _FunctionBackbone(function)
+        self._backbone: Backbone | str | None = _FunctionBackbone(function) if function else None
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), (self.name, self.fingerprint, self.device, self._function)
@@ -98,7 +98,7 @@ class Network:
             return _checked_map(backbone.feature_map(pixels))
 
     def load(self) -> Backbone:
-        """A failure is remembered, so that each of many images doesn't wait for it again."""
+        """The loaded network. A failure is remembered, so that each image doesn't wait for it."""
         with _loading:
             if self._backbone is None:
                 try:
@@ -135,7 +135,7 @@ class _FunctionBackbone:
         return _checked_map(self.feature_map(pixels)).mean(axis=(0, 1))
 
     def fingerprint(self) -> str:
-        """A function is known by its answer to one fixed picture, in coarse steps."""
+        """A digest of the function's output for one fixed picture, coarsely rounded."""
         blocks = np.random.default_rng(0).integers(0, 192, (14, 14, 3), np.uint8)
         noise = np.random.default_rng(1).integers(0, 64, (336, 336, 3), np.uint8)
         with _explained("the function", "gives no feature map"):

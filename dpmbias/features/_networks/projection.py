@@ -14,15 +14,15 @@ from dpmbias.features._networks import _maps
 from dpmbias.features._networks.stored_maps import ByteMap
 from dpmbias.features._simd import path_index
 
-CHANNELS = 96
+CHANNELS = 96  # after the projection, with the one that marks cells outside an image
 CELL_LENGTH = 2.0  # At this length, the C that suits HOG suits a network too.
-_WHITENING = 0.25
-_CELLS_PER_IMAGE = 256
+_WHITENING = 0.25  # the power of its variance that a component is divided by
+_CELLS_PER_IMAGE = 256  # sampled to fit the projection
 
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """A cell x becomes `x @ matrix + offset`. The last channel marks cells outside an image."""
+    """The PCA of cells, `cell @ matrix + offset`. The last channel marks cells outside an image."""
 
     matrix: np.ndarray  # float32, the network's channels × ours
     offset: np.ndarray
@@ -47,10 +47,13 @@ class Projection:
         return cls(matrix.astype(np.float32), (-mean @ matrix).astype(np.float32))
 
     def __call__(self, found: ByteMap) -> np.ndarray:
-        return _maps.project(path_index(), *found, len(self.matrix), *self._rounded, self.offset)
+        matrix, unit = self._quantized
+        return _maps.project(
+            path_index(), found.values, found.steps, len(self.matrix), matrix, unit, self.offset
+        )
 
     @cached_property
-    def _rounded(self) -> tuple[np.ndarray, float]:
+    def _quantized(self) -> tuple[np.ndarray, float]:
         """The matrix in 16 bits, and its unit: the finest at which no sum overflows 32 bits."""
         sizes = np.abs(self.matrix)
         unit = max(float(sizes.max()) / 32767, float(sizes.sum(axis=0).max()) / 2**23, 1e-30)

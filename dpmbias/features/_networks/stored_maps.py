@@ -12,12 +12,13 @@ from dpmbias.features._networks.network import Network
 
 # Attention's cost grows with the square of the area, so a large image is seen in tiles. Each one
 # overlaps its neighbours by a margin, whose cells are dropped.
-_TILE_PIXELS, _MARGIN_PIXELS = 768, 56
-_SHAPE_BYTES = 12
+_TILE_PIXELS = 768
+_MARGIN_PIXELS = 56
+_SHAPE_BYTES = 12  # an entry starts with rows, columns and channels as int32
 
 
 class ByteMap(NamedTuple):
-    """Cell (row, column) is `values[row, column] * steps[row, column]`."""
+    """A quantized feature map: a cell is `values[row, column] * steps[row, column]`."""
 
     values: np.ndarray  # int8, rows × columns × channels
     steps: np.ndarray  # float32, rows × columns
@@ -61,30 +62,36 @@ def _compute(network: Network, pixels: np.ndarray, size: tuple[int, int]) -> Byt
         [_tile(network, resized, down, across) for across in _spans(width, patch)]
         for down in _spans(height, patch)
     ]
-    values, steps = (np.vstack([np.hstack([t[k] for t in row]) for row in tiles]) for k in (0, 1))
+    values = np.vstack([np.hstack([tile.values for tile in row]) for row in tiles])
+    steps = np.vstack([np.hstack([tile.steps for tile in row]) for row in tiles])
     return ByteMap(values, steps)
 
 
-def _spans(side: int, patch: int) -> list[tuple[slice, slice]]:
-    """Along one side: the pixels that each tile sees, and those whose cells it gives."""
+class _Span(NamedTuple):
+    """A tile along one side: the pixels that it sees, and those whose cells it gives."""
+
+    seen: slice
+    own: slice
+
+    def own_cells(self, count: int) -> slice:
+        per_pixel = count / (self.seen.stop - self.seen.start)
+        start, stop = self.own.start - self.seen.start, self.own.stop - self.seen.start
+        return slice(round(start * per_pixel), round(stop * per_pixel))
+
+
+def _spans(side: int, patch: int) -> list[_Span]:
     margin = math.ceil(_MARGIN_PIXELS / patch) * patch
     count = max(1, math.ceil((side - 2 * margin) / (_TILE_PIXELS - 2 * margin)))
     edges = [round(side // patch * k / count) * patch for k in range(count + 1)]
     return [
-        (slice(max(0, start - margin), min(side, stop + margin)), slice(start, stop))
+        _Span(slice(max(0, start - margin), min(side, stop + margin)), slice(start, stop))
         for start, stop in pairwise(edges)
     ]
 
 
-def _tile(network: Network, pixels: np.ndarray, *spans: tuple[slice, slice]) -> ByteMap:
-    cells = network.feature_map(pixels[spans[0][0], spans[1][0]])
-    kept = []
-    for (seen, own), count in zip(spans, cells.shape, strict=False):
-        per_pixel = count / (seen.stop - seen.start)
-        kept.append(
-            slice(*(round((edge - seen.start) * per_pixel) for edge in (own.start, own.stop)))
-        )
-    return _as_bytes(cells[kept[0], kept[1]])
+def _tile(network: Network, pixels: np.ndarray, down: _Span, across: _Span) -> ByteMap:
+    cells = network.feature_map(pixels[down.seen, across.seen])
+    return _as_bytes(cells[down.own_cells(cells.shape[0]), across.own_cells(cells.shape[1])])
 
 
 def _as_bytes(cells: np.ndarray) -> ByteMap:

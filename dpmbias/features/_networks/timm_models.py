@@ -27,7 +27,7 @@ from dpmbias.features._networks.backbone import (
 _NAME = re.compile(r"\w[\w.-]*")
 _PREPROCESSING = ("input_size", "mean", "std", "interpolation", "crop_pct", "crop_mode")
 _ARGUMENTS = ("in_chans", "img_size", "global_pool")
-_MAX_ASPECT = 8
+_MAX_ASPECT = 8  # longer side over shorter; a longer strip is cropped
 
 
 class TimmBackbone:
@@ -66,7 +66,7 @@ class TimmBackbone:
 
 
 def _build(timm: Any, name: str, weights: Path, preprocessing: dict[str, Any], **more: Any) -> Any:
-    """Without its classifier. timm leaves weights that the file lacks random, so check them."""
+    """The network without its classifier. timm would leave absent weights random, so check."""
     import torch
     from safetensors import safe_open
 

@@ -11,7 +11,8 @@ def vector_paths() -> tuple[str, ...]:
 
     Returns
     -------
-    tuple of str : slowest first. "portable" is SSE2 or NEON.
+    tuple of str
+        Their names, slowest first. "portable" is SSE2 or NEON.
     """
     return _PATHS
 
@@ -21,7 +22,8 @@ def vector_path() -> str:
 
     Returns
     -------
-    str : the fastest, unless `DPMBIAS_VECTOR_PATH` names another.
+    str
+        The fastest, unless `DPMBIAS_VECTOR_PATH` names another.
     """
     path = asked_path() or _PATHS[-1]
     if path not in _PATHS:
