@@ -118,6 +118,7 @@ def study(
     # A model's file can't hold a fitted transformer, so such work is not kept.
     keeps_work = out is not None and not is_transformer(model.features)
     checkpoints = Checkpoints(Path(out or "", "work") if keeps_work else None)
+    checkpoints.note_recipe(task)
     files = [sample.path for dataset in loaded for sample in dataset if sample.path]
     parts: dict[str, Any] = {"whole": kind == "unseen", "max_images": max_images, "n_jobs": n_jobs}
     with open_runner(scheduler, files) as runner:

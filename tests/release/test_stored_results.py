@@ -25,27 +25,15 @@ def run_audit(out):
     return db.audit(synthetic_datasets(train=10, test=5)[:2], "car", out=out, n_jobs=1)
 
 
-def leaves(value, path=()):
-    """Every number and text of a JSON document, by its path."""
-    if isinstance(value, dict | list):
-        items = value.items() if isinstance(value, dict) else enumerate(value)
-        return {k: v for key, item in items for k, v in leaves(item, (*path, key)).items()}
-    return {path: value}
-
-
 @pytest.mark.parametrize("task", ["detect", "classify"])
-def test_a_study_resumes_from_its_folder_and_gives_the_same_results(task, tmp_path):
+def test_a_study_in_an_old_folder_trains_again_and_says_so(task, tmp_path, caplog):
     out = shutil.copytree(STORED / task, tmp_path / task)
-    released = json.loads((out / "results.json").read_text())
-    del released["versions"]
-    work = {file: file.stat().st_mtime_ns for file in (out / "work").iterdir()}
-    run_study(task, out)
-    assert {file: file.stat().st_mtime_ns for file in (out / "work").iterdir()} == work
-    now = json.loads((out / "results.json").read_text())
-    # A finding now goes on to name the cases against it.
-    assert all(map(str.startswith, now["findings"], released.pop("findings")))
-    now, released = leaves(now), leaves(released)
-    assert {path: now[path] for path in released} == pytest.approx(released)
+    work = {file: file.read_bytes() for file in (out / "work").iterdir()}
+    assert run_study(task, out).to_dict() == run_study(task, None).to_dict()
+    assert caplog.text.count("trained differently") == 1
+    assert all(file.read_bytes() == content for file, content in work.items())
+    (moved,) = out.glob("earlier/*/results.json")
+    assert moved.read_bytes() == (STORED / task / "results.json").read_bytes()
 
 
 def test_the_models_of_a_study_open_and_score_as_it_recorded():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dpmbias import detection, features, study
-from dpmbias.studies._engine import classification_task, training
+from dpmbias.studies._engine import classification_task, recipes, training
 
 
 @pytest.fixture
@@ -66,6 +66,23 @@ def test_changed_settings_or_data_are_not_taken_for_finished_work(feature_files,
     assert trained(feature_files(), seed=1) == 12
     assert trained(feature_files(), C2=0.123) == 9
     assert trained(feature_files(relabel="a")) == 8
+
+
+def test_work_of_another_recipe_is_redone_with_a_notice(
+    feature_files, fitted, tmp_path, monkeypatch, caplog
+):
+    def trained():
+        fitted.clear()
+        caplog.clear()
+        study("cross", feature_files(), "car", out=tmp_path / "out")
+        return len(fitted), "trained differently" in caplog.text
+
+    assert trained() == (3, False)
+    monkeypatch.setitem(recipes.RECIPE_REVISIONS, "detect", -1)
+    assert trained() == (0, False)
+    monkeypatch.setitem(recipes.RECIPE_REVISIONS, "classify", -1)
+    assert trained() == (3, True)
+    assert trained() == (0, False)
 
 
 def test_a_changed_file_of_features_is_noticed(scenes, tmp_path):

@@ -1,6 +1,7 @@
 """Finished work of a study, kept under a digest of everything that it depends on."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._files import strict_json
+from dpmbias._files import strict_json, write_text
 from dpmbias._load_model import load_model
 from dpmbias._modelfile import read_model, write_model
-from dpmbias._version import __version__
+from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
 
 T = TypeVar("T")
 
@@ -20,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 def digest(*parts: Any) -> str:
-    text = strict_json([__version__, *parts], sort_keys=True)
+    text = strict_json(parts, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
@@ -33,6 +34,28 @@ class Checkpoints:
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
         self._memory: dict[str, Any] = {}
+
+    def note_recipe(self, task: str) -> None:
+        """Warn if the folder holds work of another recipe, and record this one there.
+
+        This is only the notice. What keeps such work out is the revision in every key.
+        """
+        if self._folder is None:
+            return
+        record = self._folder / "recipes.json"
+        try:
+            revision = json.loads(record.read_bytes())[task]
+        except (OSError, ValueError, LookupError, TypeError):
+            revision = None
+        if revision == RECIPE_REVISIONS[task]:
+            return
+        if any(self._folder.glob("*.npz")):
+            _log.warning(
+                "%s holds the work of a dpmbias that trained differently; training again. "
+                "Its files are left as they are",
+                self._folder,
+            )
+        write_text(record, strict_json(RECIPE_REVISIONS))
 
     def model(self, key: str) -> Any:
         """The fitted model, or None."""

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from dpmbias._errors import InputError
 from dpmbias._version import __version__
+from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -51,7 +52,7 @@ class _Cluster(Runner):
 
         submit = self._client.submit
         places = {
-            submit(_Checked(job, self._files, __version__), pure=False): place
+            submit(_Checked(job, self._files, _release()), pure=False): place
             for place, job in enumerate(jobs)
         }
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -92,15 +93,22 @@ def _await_a_worker(client: Any, state: str) -> None:
         raise InputError(f"the scheduler no longer answers; {resume}") from error
 
 
+def _release() -> str:
+    """Two checkouts of one version may still train differently."""
+    return f"dpmbias {__version__} with the recipes {RECIPE_REVISIONS}"
+
+
 class _Checked:
     """A job that refuses a worker without the data, where every image would be skipped."""
 
-    def __init__(self, job: Callable[[], Any], files: list[str], version: str) -> None:
-        self._job, self._files, self._version = job, files, version
+    def __init__(self, job: Callable[[], Any], files: list[str], release: str) -> None:
+        self._job = job
+        self._files = files
+        self._release = release
 
     def __call__(self) -> Any:
-        if self._version != __version__:
-            raise InputError(f"a worker has dpmbias {__version__}, not {self._version}")
+        if self._release != _release():
+            raise InputError(f"a worker has {_release()}, not {self._release}")
         if missing := next((file for file in self._files if not os.path.exists(file)), None):
             raise InputError(
                 f"{missing}: a worker can't see this file; give absolute paths on a shared disk"

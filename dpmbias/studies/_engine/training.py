@@ -11,8 +11,9 @@ from dpmbias.classification import is_transformer
 from dpmbias.data import ClassSpec, Dataset
 from dpmbias.studies._engine.checkpoints import Checkpoints, digest
 from dpmbias.studies._engine.cluster import Runner
+from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
 from dpmbias.studies._engine.records import FitJob
-from dpmbias.studies._engine.search import Setting, best, edges, search, search_published
+from dpmbias.studies._engine.search import Setting, best, search, search_published
 from dpmbias.studies._engine.task import task_named
 from dpmbias.studies._engine.tuning import validate
 
@@ -22,16 +23,6 @@ _UNKEPT_MODELS_AT_ONCE = 12
 
 _WITHOUT_EFFECT = ("n_jobs", "cache", "device")
 _NOT_STORED = (*_WITHOUT_EFFECT, "cascade")
-# Keys leave these out, so that work stored before they were settings is still found.
-_IMPLIED = (
-    ("features", "hog"),
-    ("working_size", None),
-    ("parts", 0),
-    ("cascade", True),
-    ("solver", "dual"),
-)
-# Work with C1 = 0 that was stored without this mark has a w_vw whose scores may be shifted.
-_SETTLED_WORLD = "w_vw settled"
 _PUBLISHED_MIDDLE = 1000.0
 _log = logging.getLogger(__name__)
 
@@ -147,9 +138,7 @@ class ModelPool:
                     )
                 for method, tried in searches.items():
                     key = self._search_key(training._replace(method=method))
-                    self._checkpoints.put_arrays(
-                        "search", key, {"tried": tried, "widened": np.ones(1)}
-                    )
+                    self._checkpoints.put_arrays("search", key, {"tried": tried})
 
     def _rivals(self, training: Training) -> list[str]:
         """The methods whose searches widen together, whichever of them a study asks for."""
@@ -158,10 +147,8 @@ class ModelPool:
         return ["unbias", "pooled"] if self._tune == "seen" and len(training.sources) > 1 else []
 
     def _has_searched(self, training: Training, methods: Sequence[str]) -> bool:
-        """Release 592c639 never widened a search, so one of its own stands only if it need not."""
         keys = (self._search_key(training._replace(method=method)) for method in methods)
-        stored = (self._checkpoints.arrays("search", key) for key in keys)
-        return all(found and ("widened" in found or not edges(found["tried"])) for found in stored)
+        return all(self._checkpoints.arrays("search", key) is not None for key in keys)
 
     def _as_given(self, training: Training) -> FitJob:
         model = self._task.new_model(training.classes, self._settings)
@@ -172,14 +159,12 @@ class ModelPool:
             (d.name, self._fingerprints[d.name], [d.labels_class(c) for c in training.classes])
             for d in job.datasets
         ]
-        settings = {k: v for k, v in _effective(job.model).items() if (k, v) not in _IMPLIED}
-        mark = [_SETTLED_WORLD] if job.model.C1 == 0 and job.model.method == "unbias" else []
-        return digest(self._task_name, settings, sources, *mark)
+        recipe = self._task_name, RECIPE_REVISIONS[self._task_name]
+        return digest(recipe, _effective(job.model), sources)
 
     def _search_key(self, training: Training) -> str:
         given = self._key(self._as_given(training), training)
-        mark = [_SETTLED_WORLD] if training.method == "multitask" else []
-        return digest(given, training.method, self._tune, self._task.COST_FACTORS, *mark)
+        return digest(given, training.method, self._tune, self._task.COST_FACTORS)
 
 
 def _effective(model: Any) -> dict[str, Any]:

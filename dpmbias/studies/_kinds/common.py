@@ -12,6 +12,7 @@ from dpmbias._errors import InputError
 from dpmbias._table import Table
 from dpmbias.metrics import CONFIDENCE, DRAWS
 from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
 from dpmbias.studies._engine.records import Outcome, Trial
 from dpmbias.studies._engine.search import edges
 from dpmbias.studies._engine.seeds import over_seeds
@@ -78,6 +79,7 @@ def finish(
         "tuning": tuning,
         "bootstrap": {"draws": DRAWS, "confidence": CONFIDENCE},
         "versions": versions(),
+        "recipe_revision": RECIPE_REVISIONS[first.task],
         "datasets": _dataset_records(first),
         "repeats": [{"seed": e.seed, "datasets": _dataset_records(e)} for e in experiments[1:]],
         "models": models,
