@@ -3,11 +3,11 @@
 import importlib
 import re
 import runpy
-import shlex
 import sys
 from pathlib import Path
 
 import pytest
+from manual import examples, run_examples
 
 import dpmbias as db
 
@@ -15,27 +15,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def examples(page):
-    """Every Python block, and the commands of shell blocks that need only the demo's data."""
-    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
-        if language == "python":
-            yield code
-        elif language == "sh" and ("dpmbias-demo" in code or page.stem == "tutorial"):
-            lines = [
-                shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()
-            ]
-            yield from (line[1:] for line in lines if line[:1] == ["dpmbias"] and line[1] != "demo")
-
-
 @pytest.mark.usefixtures("beside_the_demo")
 @pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.stem)
 def test_examples_run(page, cli):
-    names = {}
-    for example in examples(page):
-        if isinstance(example, str):
-            exec(compile(example, page.name, "exec"), names)
-        else:
-            cli(*example)
+    run_examples(page, cli)
 
 
 @pytest.mark.usefixtures("beside_the_demo")
