@@ -2,17 +2,17 @@ from ._classes import shared_classes as shared_classes
 from ._duplicates.search import find_duplicates as find_duplicates
 from ._duplicates.search import repeated as repeated
 from ._evaluate import evaluate_predictions as evaluate_predictions
-from ._fixes import Fix as Fix, Label as Label, MODEL as MODEL
+from ._fixes import Fix as Fix, Label as Label
 from ._fixes import check_fixes_path as check_fixes_path, write_fixes as write_fixes
 from ._measure import Measurements as Measurements, measure as measure
 from ._merge import Merged as Merged, merge as merge
-from ._missing_labels import Found as Found, MissingLabels as MissingLabels
-from ._missing_labels import (
-    SAME_OBJECT as SAME_OBJECT,
-    LabelIssue as LabelIssue,
-    confidence as confidence,
-)
-from ._missing_labels import find_missing_labels as find_missing_labels, is_backed as is_backed
+from ._label_issues import LabelGap as LabelGap, LabelIssues as LabelIssues
+from ._label_issues import MISPLACED_BOX as MISPLACED_BOX, MISSING_LABEL as MISSING_LABEL
+from ._label_issues import WRONG_CLASS as WRONG_CLASS
+from ._missing_labels import SAME_OBJECT as SAME_OBJECT, confidence as confidence
+from ._missing_labels import find_missing_labels as find_missing_labels
+from ._missing_labels import labelled_boxes as labelled_boxes
+from ._missing_labels import second_model_agrees as second_model_agrees
 from ._places import Place as Place, role as role
-from ._predictions import PredictionReview as PredictionReview
+from ._predictions import PredictionReview as PredictionReview, model_fixes as model_fixes
 from ._shared_labels import Difference as Difference, LabelComparison as LabelComparison

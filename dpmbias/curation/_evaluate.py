@@ -4,12 +4,15 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike
+from dpmbias._match_sample import match_sample
 from dpmbias.data import (
     ClassSpec,
     Dataset,
-    Predicted,
+    Detections,
     Sample,
     as_datasets,
     check_known,
@@ -18,8 +21,9 @@ from dpmbias.data import (
     note_coverage,
     parse_classes,
 )
-from dpmbias.metrics import Evaluation, average_precision, match_detections
+from dpmbias.metrics import Evaluation, average_precision
 
+_NOTHING = Detections([])
 _log = logging.getLogger(__name__)
 
 
@@ -29,20 +33,20 @@ def evaluate_predictions(
     """On each dataset's test split. By default, for the predicted classes that it labels."""
     tests = [dataset.for_testing() for dataset in as_datasets(datasets)]
     wanted = parse_classes(classes) if classes else []
-    for words in wanted:
-        check_known(tests, words)
+    for spec in wanted:
+        check_known(tests, spec)
     results = []
     for test, found in zip(tests, load_predictions(path, tests, wanted), strict=True):
         if not test.has_boxes:
             raise InputError(f"{test.name}: has no boxes to evaluate predictions on")
         rows: dict[str, dict[Sample, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for sample, predicted in found.items():
-            for row, label in enumerate(predicted.labels):
+        for sample, detections in found.items():
+            for row, label in enumerate(detections.labels.tolist()):
                 rows[label][sample].append(row)
-        for words in wanted or _predicted_classes(path, test, list(rows)):
-            note_coverage(test, words)
-            its = [images for label, images in rows.items() if words.matches(label)]
-            results.append(_evaluation(test, found, its, words, metric))
+        for spec in wanted or _predicted_classes(path, test, list(rows)):
+            note_coverage(test, spec)
+            its = [images for label, images in rows.items() if spec.matches(label)]
+            results.append(_evaluation(test, found, its, spec, metric))
     return results
 
 
@@ -55,7 +59,7 @@ def _predicted_classes(path: PathLike, test: Dataset, labels: list[str]) -> list
             "join their names, as in "
             + worded("classes='car,automobile'", "--class car,automobile")
         )
-    if rest := [label for label in test.classes if not any(w.matches(label) for w in classes)]:
+    if rest := [label for label in test.classes if not any(c.matches(label) for c in classes)]:
         text = "%s: %d of its classes, such as %r, are never predicted; %s would score them"
         _log.info(text, test.name, len(rest), rest[0], worded("classes=", "--class"))
     return classes
@@ -63,22 +67,22 @@ def _predicted_classes(path: PathLike, test: Dataset, labels: list[str]) -> list
 
 def _evaluation(
     test: Dataset,
-    found: Mapping[Sample, Predicted],
+    found: Mapping[Sample, Detections],
     rows: Sequence[Mapping[Sample, list[int]]],
-    words: ClassSpec,
+    spec: ClassSpec,
     metric: str,
 ) -> Evaluation:
-    samples, matches = list(test) if test.labels_class(words) else [], []
+    samples = list(test) if test.labels_class(spec) else []
+    matches = []
     for sample in samples:
         chosen = [row for images in rows for row in images.get(sample, ())]
-        if chosen or sample.has(words):
-            boxes, scores = (a[chosen] for a in found[sample][:2]) if chosen else ((), ())
-            truth, regions = sample.objects(words), sample.regions(words)
-            matches.append(match_detections(boxes, scores, *truth, regions=regions, metric=metric))
+        if chosen or sample.has(spec):
+            detections = found[sample][np.array(chosen)] if chosen else _NOTHING
+            matches.append(match_sample(sample, detections, spec, metric))
     return Evaluation(
         dataset=test.name,
         split=test.split,
-        class_name=words.name,
+        class_name=spec.name,
         weights="predictions",
         metric=metric,
         ap=average_precision(matches, metric=metric),

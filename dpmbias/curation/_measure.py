@@ -9,7 +9,7 @@ from dpmbias.curation._label_map import LabelMap
 from dpmbias.curation._places import Place, find_places
 from dpmbias.curation._predictions import PredictionReview, review_predictions
 from dpmbias.curation._shared_labels import LabelComparison, compare_labels, shared_pictures
-from dpmbias.data import ClassSpec, Dataset, Predicted, Sample, check_known
+from dpmbias.data import ClassSpec, Dataset, Detections, Sample, check_known
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Measurements:
 def measure(
     datasets: Sequence[Dataset],
     classes: Sequence[ClassSpec] = (),
-    predictions: Mapping[str, Mapping[Sample, Predicted]] | None = None,
+    predictions: Mapping[str, Mapping[Sample, Detections]] | None = None,
     *,
     seed: int = 0,
     n_jobs: int | None = None,

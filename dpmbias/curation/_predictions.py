@@ -1,32 +1,30 @@
 """A user's own model against a dataset's labels: its AP, its errors, and the labels' errors."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.curation._label_map import REGION, LabelMap
-from dpmbias.curation._missing_labels import Found, LabelIssue, MissingLabels, find_missing_labels
-from dpmbias.data import Dataset, Predicted, Sample
-from dpmbias.metrics import (
-    MIN_OVERLAP,
-    Estimate,
-    ImageMatches,
-    Ranking,
-    Resampler,
-    iou,
-    lost_ap,
-    match_detections,
-    mended_matches,
+from dpmbias._match_sample import match_sample
+from dpmbias.curation._fixes import Fix
+from dpmbias.curation._label_issues import (
+    MISPLACED_BOX,
+    MISSING_LABEL,
+    WRONG_CLASS,
+    LabelIssue,
+    LabelIssues,
 )
+from dpmbias.curation._label_map import REGION, LabelMap
+from dpmbias.curation._missing_labels import find_missing_labels
+from dpmbias.data import Dataset, Detections, Sample
+from dpmbias.metrics import MIN_OVERLAP, Estimate, Ranking, Resampler, iou, lost_ap, mended_matches
 
-_LEAST_SHARE = 0.05
-_NEAR = 0.15
-_SAME_BOX = 0.6
-
-NumberedBoxes = Mapping[Sample, tuple[np.ndarray, np.ndarray, np.ndarray]]
+_LEAST_MISSING = 0.05  # share of the confident detections from which missing labels are clear
+_LEAST_WRONG = 0.03  # the same for wrong classes and misplaced boxes
+_NEAR = 0.15  # IoU from which a label of the detection's class may be that object, misplaced
+_SAME_BOX = 0.6  # IoU from which a label of another class may be that object, misnamed
 
 
 class ClassScore(NamedTuple):
@@ -39,106 +37,92 @@ class ClassScore(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PredictionReview:
-    """What predictions on `images` of a dataset say, by class. Suspects are best first.
-
-    A suspect of `wrong_classes` is listed under the class that the model gives it.
-    """
+    """What predictions on `images` of a dataset say: scores by class number, and issues by kind."""
 
     dataset: str
     images: int
     scores: dict[int, ClassScore]
-    missing: dict[int, MissingLabels]
-    wrong_classes: dict[int, list[LabelIssue]]
-    misplaced: dict[int, list[LabelIssue]]
+    issues: dict[str, list[LabelIssues]]
 
 
 def review_predictions(
-    dataset: Dataset, predicted: Mapping[Sample, Predicted], label_map: LabelMap, seed: int
+    dataset: Dataset, predicted: Mapping[Sample, Detections], label_map: LabelMap, seed: int
 ) -> PredictionReview:
-    """Of the classes that the dataset labels and that the model is seen to know."""
-    numbered = {sample: _numbered(sample, one, label_map) for sample, one in predicted.items()}
-    known = {number for _, _, numbers in numbered.values() for number in numbers.tolist()}
-    judged = [n for n in label_map.wanted if n in known and label_map.images[dataset.name][n]]
-    found = _by_class(numbered, judged, label_map)
-    resampler, positions = (
-        Resampler(len(numbered), seed=seed),
-        {s: i for i, s in enumerate(numbered)},
-    )
+    """Review the classes that the dataset labels and that the model is seen to know."""
+    numbered = {sample: _numbered(found, label_map) for sample, found in predicted.items()}
+    known = set().union(*(found.data["class"].tolist() for found in numbered.values()))
+    labels = {sample: label_map.of(sample) for sample in numbered}
+    resampler = Resampler(len(numbered), seed=seed)
+    # For each class, the positions of the images that have a detection or a label of it.
+    holders: dict[int, dict[Sample, int]] = defaultdict(dict)
+    for position, (sample, found) in enumerate(numbered.items()):
+        for number in {*found.data["class"].tolist(), *labels[sample].tolist()}:
+            holders[number][sample] = position
     scores, missing = {}, {}
-    for number in judged:
-        words = label_map.classes[number]
-        stages = [_matches(sample, numbered, number, label_map) for sample in found[number]]
+    for number in label_map.wanted:
+        if number not in known or not label_map.images[dataset.name][number]:
+            continue
+        spec, of_class, stages = label_map.classes[number], {}, []
+        for sample in holders[number]:
+            ours = numbered[sample].data["class"] == number
+            found = of_class[sample] = numbered[sample][ours]
+            matches = match_sample(sample, found, spec, "all-point")
+            boxes, ignore = sample.objects(spec)
+            others = sample.boxes[(labels[sample] != number) & (labels[sample] != REGION)]
+            misnamed = numbered[sample].boxes[~ours]
+            stages.append(mended_matches(matches, found.boxes, boxes[~ignore], others, misnamed))
         ranking = Ranking.of_matches([image[0] for image in stages])
-        counts = resampler.counts[:, [positions[sample] for sample in found[number]]]
         if positives := int(ranking.positives.sum()):
+            counts = resampler.counts[:, list(holders[number].values())]
             ap = Estimate(ranking.ap(), ranking.resampled_ap(counts))
             scores[number] = ClassScore(ap, positives, lost_ap(stages))
-            missing[number] = find_missing_labels(found[number], words, least_share=_LEAST_SHARE)
-    believed = {
-        n: its.confidence.threshold for n, its in missing.items() if not its.confidence.is_weak
-    }
-    wrong: dict[int, list[LabelIssue]] = defaultdict(list)
-    misplaced: dict[int, list[LabelIssue]] = defaultdict(list)
-    for sample, detections in numbered.items():
-        for number, is_renamed, suspect in _contradictions(
-            sample, *detections, believed, label_map
-        ):
-            (wrong if is_renamed else misplaced)[number].append(suspect)
-    for suspects in (*wrong.values(), *misplaced.values()):
-        suspects.sort(key=lambda suspect: -suspect.score)
-    return PredictionReview(
-        dataset=dataset.name,
-        images=len(numbered),
-        scores=scores,
-        missing=missing,
-        wrong_classes=dict(wrong),
-        misplaced=dict(misplaced),
-    )
+            missing[number] = find_missing_labels(dataset.name, of_class, spec, _LEAST_MISSING)
+    issues = {MISSING_LABEL: list(missing.values())} | _wrong_labels(numbered, labels, missing)
+    return PredictionReview(dataset.name, len(numbered), scores, issues)
 
 
-def _numbered(
-    sample: Sample, found: Predicted, label_map: LabelMap
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Boxes, scores and classes, best first. A class that no dataset has is left out."""
-    numbers = np.array([REGION if n is None else n for n in label_map.named(found.labels)], int)
+def model_fixes(reviews: Sequence[PredictionReview]) -> Iterator[Fix]:
+    """A fix for every issue: by kind, then by dataset, then best score first."""
+    for kind in (MISSING_LABEL, WRONG_CLASS, MISPLACED_BOX):
+        for review in reviews:
+            fixes = [fix for of_class in review.issues[kind] for fix in of_class.fixes()]
+            yield from sorted(fixes, key=lambda fix: -(fix.score or 0))
+
+
+def _numbered(found: Detections, label_map: LabelMap) -> Detections:
+    """Best first, with each class's number as "class". A class that no dataset has is left out."""
+    numbers = [REGION if n is None else n for n in label_map.named(found.labels.tolist())]
+    found = found.replace(data={"class": np.array(numbers, int)})
     order = np.argsort(-found.scores, kind="stable")
-    order = order[numbers[order] != REGION]
-    return found.boxes[order], found.scores[order], numbers[order]
+    return found[order[found.data["class"][order] != REGION]]
 
 
-def _by_class(numbered: NumberedBoxes, judged: list[int], classes: LabelMap) -> dict[int, Found]:
-    """Each class's detections, in the images that have one or a label."""
-    found: dict[int, dict] = {number: {} for number in judged}
-    for sample, (boxes, scores, numbers) in numbered.items():
-        for number in found.keys() & {*numbers.tolist(), *classes.of(sample).tolist()}:
-            found[number][sample] = boxes[numbers == number], scores[numbers == number]
-    return dict(found)
-
-
-def _matches(
-    sample: Sample, numbered: NumberedBoxes, number: int, label_map: LabelMap
-) -> list[ImageMatches]:
-    (boxes, scores, numbers), labels = numbered[sample], label_map.of(sample)
-    ours, words = numbers == number, label_map.classes[number]
-    truth, ignore = sample.objects(words)
-    matches = match_detections(
-        boxes[ours], scores[ours], truth, ignore, regions=sample.regions(words)
-    )
-    misnamed = iou(truth[~ignore], boxes[~ours]).max(axis=1, initial=0) >= MIN_OVERLAP
-    others = sample.boxes[(labels != number) & (labels != REGION)]
-    return mended_matches(matches, boxes[ours], truth[~ignore], others, misnamed)
+def _wrong_labels(
+    numbered: Mapping[Sample, Detections],
+    labels: Mapping[Sample, np.ndarray],
+    missing: Mapping[int, LabelIssues],
+) -> dict[str, list[LabelIssues]]:
+    """Wrong classes and misplaced boxes, each under the class that the model gives it."""
+    thresholds = {n: m.confidence.threshold for n, m in missing.items() if not m.confidence.is_weak}
+    gathered = defaultdict(list)
+    for sample, found in numbered.items():
+        for kind, number, issue in _contradictions(sample, labels[sample], found, thresholds):
+            gathered[kind, number].append(issue)
+    by_kind: dict[str, list[LabelIssues]] = {WRONG_CLASS: [], MISPLACED_BOX: []}
+    for (kind, number), issues in gathered.items():
+        issues.sort(key=lambda issue: -issue.score)
+        search, count = missing[number], len(issues)
+        is_clear = search.confidence.is_clear(count, search.confident + count, _LEAST_WRONG)
+        by_kind[kind].append(replace(search, kind=kind, issues=issues, is_clear=is_clear))
+    return by_kind
 
 
 def _contradictions(
-    sample: Sample,
-    boxes: np.ndarray,
-    scores: np.ndarray,
-    numbers: np.ndarray,
-    thresholds: Mapping[int, float],
-    label_map: LabelMap,
-) -> Iterator[tuple[int, bool, LabelIssue]]:
+    sample: Sample, labels: np.ndarray, found: Detections, thresholds: Mapping[int, float]
+) -> Iterator[tuple[str, int, LabelIssue]]:
     """Labels that no confident detection supports, where one that fits no label lies on them."""
-    labels, overlaps = label_map.of(sample), iou(boxes, sample.boxes)
+    boxes, scores, numbers = found.boxes, found.scores, found.data["class"]
+    overlaps = iou(boxes, sample.boxes)
     confident = scores >= np.array([thresholds.get(n, np.inf) for n in numbers.tolist()])
     same = numbers[:, None] == labels
     agrees = same & (overlaps >= MIN_OVERLAP)
@@ -151,5 +135,5 @@ def _contradictions(
         if (candidates := fits & doubted & (support < scores[index])).any():
             label = int(np.argmax(overlaps[index] * candidates))
             doubted[label] = False
-            suspect = LabelIssue(float(scores[index]), sample, boxes[index], label)
-            yield int(numbers[index]), not same[index, label], suspect
+            issue = LabelIssue(float(scores[index]), sample, boxes[index], label)
+            yield MISPLACED_BOX if same[index, label] else WRONG_CLASS, int(numbers[index]), issue

@@ -18,7 +18,6 @@ from ._filenames import is_image as is_image, split_kind as split_kind
 from ._formats import FORMATS as FORMATS
 from ._images.decode import find_images as find_images, read_image as read_image
 from ._parsers import number as number, read_text as read_text
-from ._predictions.class_numbers import Predicted as Predicted
 from ._predictions.files import holds_results as holds_results
 from ._predictions.load import Predictions as Predictions, load_predictions as load_predictions
 from ._predictions.load import predictions_by_dataset as predictions_by_dataset

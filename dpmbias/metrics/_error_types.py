@@ -6,7 +6,7 @@ from dpmbias.metrics._matching import FALSE, HIT, IGNORED, MIN_OVERLAP, ImageMat
 from dpmbias.metrics._precision import Ranking
 
 ERROR_TYPES = ("location", "class", "background", "misses")
-_NEAR = 0.1
+_NEAR = 0.1  # IoU from which a false detection is a badly placed one, as in Hoiem et al.
 
 
 def mended_matches(
@@ -19,8 +19,7 @@ def mended_matches(
     """One image's matches as they are, and then with each of the first three errors mended too.
 
     `boxes` (n, 4) are the detections that gave `matches`, and `truth` (m, 4) the objects to find.
-    `others` (k, 4) are other classes' objects. `misnamed` (m,) marks the objects that were
-    detected as another class.
+    `others` (k, 4) are other classes' objects, and `misnamed` (j, 4) their detections.
     """
     outcomes, overlaps = matches.outcomes, iou(boxes, truth)
     best = overlaps.max(axis=1, initial=0)
@@ -35,7 +34,8 @@ def mended_matches(
         placed[index] = IGNORED if found[nearest[index]] else HIT
         found[nearest[index]] = True
     named = np.where((placed == FALSE) & on_other, IGNORED, placed)
-    to_find = matches.positives - int((misnamed & ~found).sum())
+    has_other_name = (iou(truth[~found], misnamed) >= MIN_OVERLAP).any(axis=1)
+    to_find = matches.positives - int(has_other_name.sum())
     return [
         matches,
         ImageMatches(matches.scores, placed, matches.positives),

@@ -8,7 +8,7 @@ from typing import Any
 from dpmbias._files import PathLike
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_seed
-from dpmbias.curation import Measurements, measure
+from dpmbias.curation import MISSING_LABEL, LabelGap, Measurements, measure, model_fixes
 from dpmbias.data import (
     ClassSpec,
     Datasets,
@@ -24,16 +24,17 @@ from dpmbias.report._checks.boxes import box_statistics, tightness
 from dpmbias.report._checks.merging import merging
 from dpmbias.report._checks.missing_labels import missing_labels
 from dpmbias.report._checks.reach import unreachable
-from dpmbias.report._checks.recommendation import recommend
+from dpmbias.report._checks.recommendation import merge_command, recommendation
 from dpmbias.report._checks.separability import separability
 from dpmbias.report._checks.shared_labels import compared_directly
 from dpmbias.report._checks.transfer import left_out, transfer, weak_models
-from dpmbias.report._findings import Content, Evidence, LabelGap, Picture
+from dpmbias.report._findings import Content, Evidence, Picture
 from dpmbias.report._models import Comparison, run_comparisons
 from dpmbias.report._plan import Plan, compared_datasets, describe_plan, make_plan
 from dpmbias.report._result import Audit, check_report_path
 from dpmbias.report._summary import headline
-from dpmbias.studies import versions
+from dpmbias.studies import LabelSearch, recommend, search_missing_labels, versions
+from dpmbias.svm import WORLD
 
 _QUICK_SIFT = "sift:step=8,sizes=16+24,words=128,max_side=300"
 _EDGES = (
@@ -89,7 +90,7 @@ def audit(
     worker_count(n_jobs)
     if out is not None:
         check_report_path(out)
-    words = wanted_classes(classes)
+    spec = wanted_classes(classes)
     loaded = as_datasets(datasets)
     given, task = compared_datasets(loaded), choose_task(task, loaded, "audit")
     features = None if (features, task) == ("hog", "detect") else features
@@ -98,23 +99,33 @@ def audit(
         settings = {"features": features or _QUICK_SIFT}
     if task == "detect":
         checked_settings(Detector("object", features=features or "hog", device=device))
-    predicted = predictions_by_dataset(predictions or {}, loaded, words)
-    measured = measure(loaded, words, predicted, seed=seed, n_jobs=n_jobs)
+    predicted = predictions_by_dataset(predictions or {}, loaded, spec)
+    measured = measure(loaded, spec, predicted, seed=seed, n_jobs=n_jobs)
     plan = make_plan(
-        measured, given, words, task=task, full=full, features=features, seed=seed, n_jobs=n_jobs
+        measured, given, spec, task=task, full=full, features=features, seed=seed, n_jobs=n_jobs
     )
     comparisons, failures = run_comparisons(plan, settings | {"device": device})
-    content = list(_examine(measured, plan, comparisons, failures))
+    searches = {}
+    if task == "detect":
+        _log.info("checking the labels")
+        searches = {c: search_missing_labels(c, plan.splits, n_jobs) for c in comparisons}
+    doubted = [found for search in searches.values() for found in search.doubted.values()]
+    content = list(_examine(measured, plan, comparisons, failures, searches))
     findings, evidence, fixes = sorted_content(content)
+    fixes += model_fixes(measured.reviews)
+    fixes += [fix for found in doubted for fix in found.fixes()]
     record: dict[str, Any] = {
         "headline": headline(findings, plan.one_source),
         "recommendation": None,
     }
     if task == "detect":
         gaps = [item for item in content if isinstance(item, LabelGap)]
-        advice, keep, command = recommend(plan, comparisons, gaps)
-        findings.append(advice)
-        record["recommendation"] = {"keep": keep, "command": command}
+        missing = [its for review in measured.reviews for its in review.issues[MISSING_LABEL]]
+        missing += [found for found in doubted if found.labelled]
+        gaps += [found.gap() for found in missing if found.is_clear]
+        choice = recommend(plan.sources, plan.wanted, comparisons, gaps)
+        findings.append(recommendation(plan, choice))
+        record["recommendation"] = {"keep": choice.keep, "command": merge_command(plan, choice)}
     record |= describe(measured) | _record(plan) | {"full": full, "seed": seed}
     result = Audit(
         findings, record | {"settings": settings, "versions": versions()}, evidence, fixes
@@ -129,24 +140,23 @@ def _examine(
     plan: Plan,
     comparisons: Sequence[Comparison],
     failures: Mapping[ClassSpec, str],
+    searches: Mapping[Comparison, LabelSearch],
 ) -> Content:
     compared = [comparison for comparison in comparisons if len(comparison.names) > 1]
-    detecting = plan.task == "detect"
     _log.info("telling the datasets apart")
     yield from separability(plan)
     yield from box_statistics(plan)
     for comparison in compared:
-        if detecting:
+        if plan.task == "detect":
             yield _templates(comparison)
         yield from transfer(comparison)
     for comparison in compared:
         yield from merging(comparison, summary=not plan.one_source)
     yield from weak_models(plan, comparisons)
     yield from left_out(plan, comparisons, failures)
-    _log.info("checking the labels")
     yield from examine(measured)
-    for comparison in comparisons if detecting else ():
-        yield from missing_labels(plan, comparison)
+    for comparison, search in searches.items():
+        yield from missing_labels(plan, comparison, search)
         yield from tightness(
             comparison, plan.seed, compared_directly(measured, comparison.classes[0])
         )
@@ -155,7 +165,8 @@ def _examine(
 
 
 def _templates(comparison: Comparison) -> Evidence:
-    file, model = io.BytesIO(), comparison.unbias_model
+    model = comparison.outcome(comparison.names, comparison.names[0], WORLD).model
+    file = io.BytesIO()
     render_figure(plot_templates(model), file, "png")
     return Evidence(
         f"templates{comparison.suffix}",
@@ -172,8 +183,8 @@ def _record(plan: Plan) -> dict[str, Any]:
         "datasets": plan.names,
         "images": sum(map(len, plan.given)),
         "train_against_test": plan.one_source,
-        "classes": [str(words) for words in plan.classes],
-        "classes_left_out": [str(words) for words in plan.wanted[len(plan.classes) :]],
+        "classes": [str(spec) for spec in plan.classes],
+        "classes_left_out": [str(spec) for spec in plan.wanted[len(plan.classes) :]],
         "classes_chosen": plan.classes_chosen,
         "sampled": plan.sampled,
         "metric": "all-point",

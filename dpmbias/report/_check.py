@@ -6,7 +6,7 @@ from typing import Any
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_seed
 from dpmbias._version import __version__
-from dpmbias.curation import Fix, Measurements, measure
+from dpmbias.curation import Fix, Measurements, measure, model_fixes
 from dpmbias.data import (
     ClassSpec,
     Datasets,
@@ -54,11 +54,12 @@ def check(
     """
     check_seed(seed)
     worker_count(n_jobs)
-    words = wanted_classes(classes)
+    spec = wanted_classes(classes)
     loaded = as_datasets(datasets)
-    predicted = predictions_by_dataset(predictions or {}, loaded, words)
-    record = measure(loaded, words, predicted, seed=seed, n_jobs=n_jobs)
+    predicted = predictions_by_dataset(predictions or {}, loaded, spec)
+    record = measure(loaded, spec, predicted, seed=seed, n_jobs=n_jobs)
     findings, evidence, fixes = sorted_content(examine(record))
+    fixes += model_fixes(record.reviews)
     details = describe(record) | {"seed": seed, "versions": {"dpmbias": __version__}}
     return Check(findings, details, evidence, fixes)
 
@@ -87,7 +88,7 @@ def describe(record: Measurements) -> dict[str, Any]:
     return {
         "datasets": [dataset.name for dataset in record.datasets],
         "images": len(record.places),
-        "classes": [str(words) for words in record.classes],
+        "classes": [str(spec) for spec in record.classes],
         "class_options": class_options(record.classes) if record.same_classes else [],
     }
 

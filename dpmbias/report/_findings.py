@@ -3,13 +3,13 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from PIL import Image
 
 from dpmbias._table import Table
-from dpmbias.curation import Fix
+from dpmbias.curation import Fix, LabelGap
 from dpmbias.data import ClassSpec, Sample
 from dpmbias.metrics import Interval
 from dpmbias.plots import Colour, draw_boxes
@@ -84,14 +84,6 @@ class Evidence:
     figure: Picture | None = None
 
 
-class LabelGap(NamedTuple):
-    """The share of a class's objects that a dataset clearly leaves unlabelled."""
-
-    dataset: str
-    words: ClassSpec
-    share: float
-
-
 Item = Finding | Evidence | Fix | LabelGap
 Content = Iterator[Item]
 
@@ -154,5 +146,5 @@ def some(items: Iterable[str], most: int = 3) -> str:
     return listed(every if len(every) <= most + 1 else [*every[:most], f"{len(every) - most} more"])
 
 
-def quoted(words: ClassSpec) -> str:
-    return f"“{words.name}”"
+def quoted(spec: ClassSpec) -> str:
+    return f"“{spec.name}”"

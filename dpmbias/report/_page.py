@@ -11,7 +11,7 @@ from dpmbias._table import Table
 from dpmbias.data import ClassSpec
 from dpmbias.metrics import Interval
 from dpmbias.report._findings import Evidence, Finding, Picture, listed, points, signed, span
-from dpmbias.report._models import is_clear
+from dpmbias.studies import is_clear
 
 
 def render_page(
@@ -39,7 +39,7 @@ def render_page(
     question_of = {item.name: item.question for item in evidence}
     return pages.get_template("page.html").render(
         record=record,
-        classes=[ClassSpec.parse(words).name for words in record["classes"]],
+        classes=[ClassSpec.parse(spec).name for spec in record["classes"]],
         advice=next((finding for finding in findings if finding.kind == "recommendation"), None),
         summary=[finding for finding in findings if finding.summary],
         findings={q: [f for f in others if question_of[f.evidence] == q] for q in range(6)},

@@ -9,7 +9,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._table import Cell, Table
-from dpmbias.curation import Measurements, shared_classes
+from dpmbias.curation import Measurements, labelled_boxes, shared_classes
 from dpmbias.data import ClassSpec, Dataset, ResizedSample, Sample, check_classes, original
 from dpmbias.report._findings import Content, Evidence, listed, some
 from dpmbias.report._sampling import NAMING_IMAGES, Sampler, shrunk, subset
@@ -58,12 +58,11 @@ class Plan:
         return [dataset.name for dataset in self.datasets]
 
     def holds_class(self, sample: Sample) -> bool:
-        return any(sample.has(words) for words in self.classes)
+        return any(sample.has(spec) for spec in self.classes)
 
     def boxes(self, sample: Sample) -> np.ndarray:
         """The (n, 4) boxes of the audited classes that are not to be ignored."""
-        found = [sample.objects(words) for words in self.classes]
-        return np.concatenate([np.empty((0, 4)), *(boxes[~ignore] for boxes, ignore in found)])
+        return labelled_boxes([sample], self.classes)
 
 
 def compared_datasets(datasets: list[Dataset]) -> list[Dataset]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
+from dpmbias.curation import labelled_boxes
 from dpmbias.data import ClassSpec, Dataset, ResizedSample, Sample, first_classes
 
 ORDINARY_PIXELS = 400_000
@@ -38,8 +39,7 @@ def _pixels(sample: Sample) -> int:
 
 def shrunk(dataset: Dataset, classes: Sequence[ClassSpec], n_jobs: int | None) -> Dataset:
     """The dataset with its large images reduced, but no further than its small objects allow."""
-    objects = [sample.objects(words) for sample in dataset for words in classes]
-    boxes = np.concatenate([np.empty((0, 4)), *(found[~ignore] for found, ignore in objects)])
+    boxes = labelled_boxes(dataset, classes)
     sides = np.sqrt(np.prod(boxes[:, 2:] - boxes[:, :2], axis=1))
     least = _SMALL_OBJECT_SIDE / np.quantile(sides, 0.2) if len(sides) else 0.0
 

@@ -1,3 +1,5 @@
+from ._comparison import DatasetComparison as DatasetComparison, USEFUL_AP as USEFUL_AP
+from ._comparison import clear as clear, is_clear as is_clear
 from ._dataset_classifier import Naming as Naming, Pool as Pool, Retrieval as Retrieval
 from ._dataset_classifier import crop as crop, describe as describe, name_datasets as name_datasets
 from ._dataset_classifier import squared as squared
@@ -7,5 +9,8 @@ from ._engine.records import Outcome as Outcome, Trial as Trial, without as with
 from ._engine.splits import Split as Split, own_split as own_split, split_dataset as split_dataset
 from ._kinds.adaptation import compare_adaptation as compare_adaptation
 from ._kinds.adaptation_tables import EVERY_RUN as EVERY_RUN
+from ._missing_labels import LabelSearch as LabelSearch
+from ._missing_labels import search_missing_labels as search_missing_labels
+from ._recommendation import Recommendation as Recommendation, recommend as recommend
 from ._results import StudyResult as StudyResult, Table as Table, versions as versions
 from ._study import study as study

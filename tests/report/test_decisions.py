@@ -7,18 +7,19 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 import dpmbias as db
-from dpmbias.curation import measure, shared_classes
+from dpmbias.curation import LabelGap, measure, shared_classes
 from dpmbias.data._classes import ClassSpec
 from dpmbias.data._sample import original_box
 from dpmbias.metrics._bootstrap import Estimate
 from dpmbias.report._checks.boxes import _rank_test
 from dpmbias.report._checks.merging import MERGED, OWN, SHARED, TAILORED, UNDECIDED, advice, merging
-from dpmbias.report._checks.recommendation import recommend
+from dpmbias.report._checks.recommendation import merge_command, recommendation
 from dpmbias.report._checks.transfer import transfer, weak_models
-from dpmbias.report._findings import Finding, LabelGap
+from dpmbias.report._findings import Finding
 from dpmbias.report._models import Comparison
 from dpmbias.report._plan import make_plan
 from dpmbias.report._summary import headline, worst_first
+from dpmbias.studies import recommend
 
 
 def noise_dataset(name, counts, seed=0):
@@ -106,12 +107,12 @@ DIFFER = Finding("naming", "warning", "", 0.9, "90%", "naming")
 
 def comparison_of(names, score):
     """Outcomes whose AP is `score(sources, test)`, give or take a point."""
-    rng, planned = np.random.default_rng(0), Comparison((CAR,), tuple(names), "", {})
+    rng, planned = np.random.default_rng(0), Comparison((CAR,), tuple(names), {})
     aps = {trial: score(trial.sources, trial.test) for trial in planned.trials()}
     outcomes = {
         t: SimpleNamespace(ap=Estimate(ap, rng.normal(ap, 0.01, 1000))) for t, ap in aps.items()
     }
-    return Comparison((CAR,), tuple(names), "", outcomes)
+    return Comparison((CAR,), tuple(names), outcomes)
 
 
 def findings_of(comparison):
@@ -165,9 +166,13 @@ def test_no_sentence_sets_a_number_against_itself():
 def test_a_dataset_is_left_out_if_it_lacks_many_labels_or_lowers_the_score(harmful, gaps, keep):
     plan = plan_for([noise_dataset(name, {"car": 9}, seed) for seed, name in enumerate("abc")])
     scores = comparison_of("abc", lambda s, _: 0.4 + 0.1 * len(s) - 0.3 * (harmful in s))
-    advice = recommend(plan, [scores], gaps)
+    advice = recommend(plan.sources, plan.wanted, [scores], gaps)
     assert advice.keep == list(keep)
-    assert advice.command == f"dpmbias merge {' '.join(keep)} --class car --to yolo -o merged"
+    text = recommendation(plan, advice).text
+    assert ("a gain of" in text) == bool(harmful)
+    assert ("Leave out b until" in text) == (keep == "ac")
+    command = merge_command(plan, advice)
+    assert command == f"dpmbias merge {' '.join(keep)} --class car --to yolo -o merged"
 
 
 @pytest.mark.parametrize(("count", "values"), [(1, 9), (12, 1), (12, 3), (40, 1000), (300, 20)])

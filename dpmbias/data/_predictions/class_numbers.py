@@ -14,20 +14,15 @@ import numpy as np
 from dpmbias._errors import InputError, worded
 from dpmbias.data._classes import ClassSpec, normalize_label
 from dpmbias.data._dataset import Dataset, class_order
+from dpmbias.data._detections import Detections
 from dpmbias.data._predictions.files import Results
 from dpmbias.data._sample import Sample
 
 _IMAGES_TRIED = 2000
-_LEAST_BOXES, _MOSTLY = 5, 0.8
+_SAME_SIDE = 0.7  # a detection lies on a label if they share this much of their width and height
+_LEAST_BOXES = 5  # so many detections on another class refute a numbering,
+_LEAST_SHARE = 0.8  # if they are this share of those that lie on any label
 _log = logging.getLogger(__name__)
-
-
-class Predicted(NamedTuple):
-    """One image's detections: boxes (n, 4) in pixels, scores (n,), and n names of classes."""
-
-    boxes: np.ndarray
-    scores: np.ndarray
-    labels: list
 
 
 class Numbering(NamedTuple):
@@ -39,13 +34,14 @@ class Numbering(NamedTuple):
 
 
 def name_classes(
-    found: Mapping[Sample, Predicted],
+    found: Mapping[Sample, Detections],
     results: Results,
     dataset: Dataset,
     classes: Sequence[ClassSpec],
 ) -> Mapping[int, str]:
-    """The name of each number among the labels of `found`."""
-    used = {label for one in found.values() for label in one.labels if isinstance(label, int)}
+    """The name of each number in the column "class" of `found`."""
+    written = set().union(*(one.data["class"] for one in found.values()))
+    used = {label for label in written if isinstance(label, int)}
     if not used:
         return {}
     fitting = [each for each in _numberings(results, dataset, classes) if used <= each.names.keys()]
@@ -72,33 +68,27 @@ def _numberings(
         yield Numbering(results.names, "the names beside them", True)
         return
     is_coco = results.format.startswith("coco")
-    if is_coco and dataset.load_report.category_ids:
-        yield Numbering(
-            dataset.load_report.category_ids, f"the category ids of {dataset.name}", True
-        )
-    own = (
-        class_order(dataset),
-        f"the classes of {dataset.name}",
-        bool(dataset.load_report.declared_classes),
-    )
-    given = [words.name for words in classes], worded("classes", "--class"), False
-    for names, source, is_stated in (own, given) if own[2] else (given, own):
-        for start in (1, 0) if is_coco else (0,):
+    if is_coco and (ids := dataset.load_report.category_ids):
+        yield Numbering(ids, f"the category ids of {dataset.name}", True)
+    is_declared = bool(dataset.load_report.declared_classes)
+    own = class_order(dataset), f"the classes of {dataset.name}", is_declared and not is_coco
+    given = [spec.name for spec in classes], worded("classes", "--class"), False
+    for names, source, is_stated in [own, given] if is_declared else [given, own]:
+        for start in [1, 0] if is_coco else [0]:
             numbers = dict(enumerate(names, start))
-            yield Numbering(
-                numbers, f"the order of {source}, from {start}", is_stated and not is_coco
-            )
+            yield Numbering(numbers, f"the order of {source}, from {start}", is_stated)
 
 
-def _labels_under(found: Mapping[Sample, Predicted]) -> dict[int, Counter[str]]:
+def _labels_under(found: Mapping[Sample, Detections]) -> dict[int, Counter[str]]:
     """For each number, the labels whose best detection has it."""
     lies_on: dict[int, Counter[str]] = defaultdict(Counter)
     for sample in list(found)[:: 1 + len(found) // _IMAGES_TRIED]:
-        boxes, scores, numbers = found[sample]
+        one = found[sample]
+        boxes, scores, numbers = one.boxes, one.scores, one.data["class"]
         for box, label in zip(sample.boxes, sample.labels, strict=False):
             sides = np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])
             around = np.maximum(boxes[:, 2:], box[2:]) - np.minimum(boxes[:, :2], box[:2])
-            close = np.flatnonzero((sides > 0.7 * around).all(axis=1))
+            close = np.flatnonzero((sides > _SAME_SIDE * around).all(axis=1))
             if label is not None and len(close):
                 lies_on[numbers[close[scores[close].argmax()]]][label] += 1
     return lies_on
@@ -111,12 +101,13 @@ def _refuted(
     classes: Sequence[ClassSpec],
 ) -> str | None:
     for number, labels in lies_on.items():
-        name, ((label, count),) = numbering.names.get(number), labels.most_common(1)
-        if name is None or count < max(_LEAST_BOXES, _MOSTLY * labels.total()):
+        name = numbering.names.get(number)
+        label, count = labels.most_common(1)[0]
+        if name is None or count < max(_LEAST_BOXES, _LEAST_SHARE * labels.total()):
             continue
-        words = next((w for w in classes if w.matches(name)), ClassSpec((name,)))
+        spec = next((each for each in classes if each.matches(name)), ClassSpec((name,)))
         has_own_number = normalize_label(label) in map(normalize_label, numbering.names.values())
-        if not words.matches(label) and (dataset.knows(words) or has_own_number):
+        if not spec.matches(label) and (dataset.knows(spec) or has_own_number):
             return (
                 f"by {numbering.source}, class {number} is {name!r}, "
                 f"but {count} of its detections lie on {label!r}"

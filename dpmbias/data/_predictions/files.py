@@ -2,41 +2,41 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
+
+import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias.data._detections import Detections
 from dpmbias.data._filenames import suffix_of, walk
 from dpmbias.data._formats.coco import plain_id
 from dpmbias.data._formats.yolo_settings import holds_names, read_settings
 from dpmbias.data._parsers import is_list_of_objects, number, read_json, read_text
 
+EMPTY = Detections([], data={"class": []})
+
 _VOC_NAME = re.compile(r"(?:.*?_)?det_[^_]+_(.+)")
-_LARGEST_FRACTION = 1.5
-_MOST_OUTSIDE = 0.25
-
-
-class ResultBox(NamedTuple):
-    """x0, y0, x1, y1, the score, and a class's name or number."""
-
-    corners: tuple[float, ...]
-    score: float
-    label: str | int
+LARGEST_FRACTION = 1.5  # a coordinate above this is in pixels
+_MARGIN = 0.05  # of an image's side, by which a box may reach outside it
+_MOST_OUTSIDE = 0.25  # share of boxes beyond the margin; more means that columns are swapped
 
 
 @dataclass
 class Results:
-    """The detections of each image, by the name or id that the file gives it.
+    """A file's detections, and the `rows` of each image, by the name or id that it has there.
 
-    With `relative`, corners are fractions of the image. `names` are those of the classes' numbers,
-    if a file beside the results has them.
+    The detections have no labels yet: `data["class"]` has each one's class as written, a name or a
+    number. `names` are those of the numbers, if a file beside the results has them. In the format
+    "yolo", boxes are fractions of the image.
     """
 
     path: str
     format: str
-    images: dict[str, list[ResultBox]] = field(default_factory=dict)
-    relative: bool = False
+    detections: Detections = EMPTY
+    rows: dict[str, list[int]] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)
 
 
@@ -61,38 +61,38 @@ def read_results(path: str) -> Results:
         raise InputError(
             f"{path}: give one JSON file of predictions, or a folder of YOLO or VOC text files"
         )
-    if not any(results.images.values()):
+    if not len(results.detections):
         raise InputError(f"{path}: holds no detections")
     return results
 
 
-def _box(corners: Any, score: Any, label: str | int) -> ResultBox:
-    x0, y0, x1, y1 = corners
+def _gather(path: str, format: str, rows: Iterable[tuple]) -> Results:
+    """From rows of image, class, score, x0, y0, x1, y1."""
+    table = np.array(list(rows), object).reshape(-1, 7)
+    found = Detections(table[:, 3:], table[:, 2], data={"class": table[:, 1].copy()})
+    results = Results(path, format, found)
+    for row, image in enumerate(table[:, 0]):
+        results.rows.setdefault(image, []).append(row)
+    return results
+
+
+def _corners(x0: float, y0: float, x1: float, y1: float) -> tuple[float, ...]:
     if x1 < x0 or y1 < y0:
         raise ValueError("the box has a negative width or height")
-    return ResultBox((x0, y0, x1, y1), number(score), label)
+    return x0, y0, x1, y1
 
 
 def _read_json(path: str) -> Results:
-    document = read_json(path)
-    is_ours = isinstance(document, dict) and "predictions" in document
-    items = (
-        document.get("predictions" if is_ours else "") if isinstance(document, dict) else document
-    )
+    items = read_json(path)
+    if is_ours := isinstance(items, dict) and "predictions" in items:
+        items = items["predictions"]
     if not is_list_of_objects(items):
         raise InputError(
             f"{path}: is neither COCO's list of results nor the JSON that `predict` prints"
         )
-    results = Results(path, "dpmbias" if is_ours else "coco")
-    for position, item in enumerate(items, 1):
-        try:
-            image, box = _our_item(item) if is_ours else _coco_item(item)
-        except KeyError as error:
-            raise InputError(f"{path}, detection {position}: has no {error}") from None
-        except ValueError as error:
-            raise InputError(f"{path}, detection {position}: {error}") from error
-        results.images.setdefault(image, []).append(box)
-    if not is_ours and items and all(item.get("file_name") for item in items):
+    rows = _parsed(f"{path}, detection", enumerate(items, 1), _our_row if is_ours else _coco_row)
+    results = _gather(path, "dpmbias" if is_ours else "coco", rows)
+    if not is_ours and all(item.get("file_name") for item in items):
         results.format = "coco with file names"
     return results
 
@@ -103,38 +103,43 @@ def _four(values: Any) -> list[float]:
     return list(map(number, values))
 
 
-def _our_item(item: dict) -> tuple[str, ResultBox]:
-    return str(item["image"]), _box(_four(item["box"]), item["score"], str(item["class"]))
+def _our_row(item: dict) -> tuple:
+    box = _corners(*_four(item["box"]))
+    return str(item["image"]), str(item["class"]), number(item["score"]), *box
 
 
-def _coco_item(item: dict) -> tuple[str, ResultBox]:
+def _coco_row(item: dict) -> tuple:
     x, y, width, height = _four(item["bbox"])
     category = plain_id(item["category_id"])
     label = item.get("category_name") or (int(category) if category.isdecimal() else category)
+    if not isinstance(label, str | int):
+        raise ValueError("category_name must be text")
     image = item.get("file_name") or plain_id(item["image_id"])
-    return str(image), _box((x, y, x + width, y + height), item["score"], label)
+    return str(image), label, number(item["score"]), *_corners(x, y, x + width, y + height)
 
 
 def _read_texts(path: str, files: list[str]) -> Results:
     """A VOC row starts with an image's id and ends in pixels; a YOLO row holds fractions."""
-    first = next((row for file in files for _, row in _rows(file)), "")
+    first = next((row for file in files for _, row in _lines(file)), "")
     try:
-        is_voc = max(map(number, first.split()[-4:-1]), default=0) > _LARGEST_FRACTION
+        is_voc = max(map(number, first.split()[-4:-1]), default=0) > LARGEST_FRACTION
     except ValueError:
         is_voc = False
-    is_voc |= all(_VOC_NAME.fullmatch(_stem(file)) for file in files)
-    results = Results(path, "voc" if is_voc else "yolo", relative=not is_voc)
-    for file in files:
-        if is_voc:
-            named = _VOC_NAME.fullmatch(_stem(file))
-            label = named[1] if named else _stem(file)
-            for image, box in _parsed(file, lambda row, label=label: _voc_row(row, label)):
-                results.images.setdefault(image, []).append(box)
-        else:
-            name = os.path.relpath(file, path) if file != path else os.path.basename(file)
-            results.images[name[: -len(".txt")]] = list(_parsed(file, _yolo_row))
-    boxes = [box.corners for its in results.images.values() for box in its if not is_voc]
-    if sum(min(box) < -0.05 or max(box) > 1.05 for box in boxes) > _MOST_OUTSIDE * len(boxes) + 2:
+    if is_voc or all(_VOC_NAME.fullmatch(_stem(file)) for file in files):
+        return _gather(path, "voc", chain.from_iterable(map(_voc_rows, files)))
+    folder = path if os.path.isdir(path) else os.path.dirname(path)
+    images = {file: os.path.relpath(file, folder or ".")[: -len(".txt")] for file in files}
+    rows = (
+        (image, *row)
+        for file, image in images.items()
+        for row in _parsed(f"{file}, line", _lines(file), _yolo_row)
+    )
+    results = _gather(path, "yolo", rows)
+    # An empty file says that the model found nothing in that image.
+    results.rows = {image: results.rows.get(image, []) for image in images.values()}
+    boxes = results.detections.boxes
+    outside = ((boxes < -_MARGIN) | (boxes > 1 + _MARGIN)).any(axis=1)
+    if outside.sum() > _MOST_OUTSIDE * len(boxes) + 2:
         raise InputError(
             f"{path}: many boxes reach outside their images; "
             "a row must be class, x, y, width, height, and then the confidence"
@@ -146,34 +151,44 @@ def _stem(file: str) -> str:
     return os.path.splitext(os.path.basename(file))[0]
 
 
-def _rows(file: str) -> Iterator[tuple[int, str]]:
+def _lines(file: str) -> Iterator[tuple[int, str]]:
     lines = enumerate(read_text(file).splitlines(), 1)
     return ((line, row) for line, row in lines if row.strip())
 
 
-def _parsed(file: str, parse: Callable[..., Any]) -> Iterator[Any]:
-    for line, row in _rows(file):
+def _parsed(where: str, items: Iterable[tuple[int, Any]], parse: Callable) -> Iterator[tuple]:
+    """Parse numbered lines or JSON objects; an error gives the number."""
+    for position, item in items:
         try:
-            yield parse(row)
+            yield parse(item)
+        except KeyError as error:
+            raise InputError(f"{where} {position}: has no {error}") from None
         except ValueError as error:
-            raise InputError(f"{file}, line {line}: {error}") from error
+            raise InputError(f"{where} {position}: {error}") from error
 
 
-def _voc_row(row: str, label: str) -> tuple[str, ResultBox]:
+def _voc_rows(file: str) -> Iterator[tuple]:
+    named = _VOC_NAME.fullmatch(_stem(file))
+    label = named[1] if named else _stem(file)
+    return _parsed(f"{file}, line", _lines(file), lambda row: _voc_row(row, label))
+
+
+def _voc_row(row: str, label: str) -> tuple:
     if len(fields := row.strip().rsplit(maxsplit=5)) != 6:
         raise ValueError("a row of VOC results is an image's id, a score and four corners")
     score, x0, y0, x1, y1 = map(number, fields[1:])
-    return fields[0], _box((x0 - 1, y0 - 1, x1, y1), score, label)
+    return fields[0], label, score, *_corners(x0 - 1, y0 - 1, x1, y1)
 
 
-def _yolo_row(row: str) -> ResultBox:
+def _yolo_row(row: str) -> tuple:
     label, *values = map(number, row.split())
     if len(values) == 4:
         raise ValueError("has no confidence; Ultralytics writes it with save_conf=True")
     has_track = len(values) == 6 and values[-1].is_integer()
-    if len(values) != 5 + has_track or label < 0 or not label.is_integer():
+    if len(values) != (6 if has_track else 5) or label < 0 or not label.is_integer():
         raise ValueError("a row must be a class's number, x, y, width, height and the confidence")
     x, y, width, height, score = values[:5]
-    if max(x, y, width, height) > _LARGEST_FRACTION:
+    if max(x, y, width, height) > LARGEST_FRACTION:
         raise ValueError("the box is not in fractions of the image's size")
-    return _box((x - width / 2, y - height / 2, x + width / 2, y + height / 2), score, int(label))
+    box = _corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    return int(label), score, *box

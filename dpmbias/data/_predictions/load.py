@@ -12,20 +12,20 @@ from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias.data._classes import ClassSpec
 from dpmbias.data._dataset import Dataset
-from dpmbias.data._predictions.class_numbers import Predicted, name_classes
-from dpmbias.data._predictions.files import Results, read_results
+from dpmbias.data._detections import Detections
+from dpmbias.data._predictions.class_numbers import name_classes
+from dpmbias.data._predictions.files import EMPTY, LARGEST_FRACTION, Results, read_results
 from dpmbias.data._sample import Sample
 from dpmbias.data._selection import NameIndex
 
 Predictions = Mapping[str, PathLike | Iterable[Any]]
 
-_NOTHING = Predicted(np.empty((0, 4)), np.empty(0), [])
 _log = logging.getLogger(__name__)
 
 
 def predictions_by_dataset(
     predictions: Predictions, datasets: Sequence[Dataset], classes: Sequence[ClassSpec]
-) -> dict[str, dict[Sample, Predicted]]:
+) -> dict[str, dict[Sample, Detections]]:
     """For each named dataset, the detections in every image that the model was run on."""
     by_name = {dataset.name: dataset for dataset in datasets}
     if not isinstance(predictions, Mapping):
@@ -48,7 +48,7 @@ def predictions_by_dataset(
 
 def load_predictions(
     path: PathLike, datasets: Sequence[Dataset], classes: Sequence[ClassSpec]
-) -> list[dict[Sample, Predicted]]:
+) -> list[dict[Sample, Detections]]:
     """For each dataset, the detections in those of its images that the file mentions."""
     results = read_results(os.path.expanduser(path))
     found = []
@@ -66,13 +66,13 @@ def load_predictions(
             if sample in its:
                 raise InputError(f"{path}: names the image {sample.name} in two ways")
             if sample in chosen:
-                its[sample] = _predicted(results, key, sample)
+                its[sample] = _in_pixels(results, key, sample)
         if not its:
-            example = next(iter(samples or results.images))
+            example = next(iter(samples or results.rows))
             where = f"{dataset.name}@{dataset.split}" if samples else dataset.name
             hint = "; choose its split with @" if samples else ""
             raise InputError(f"{path}: has no image of {where}, only others like {example!r}{hint}")
-        if (unknown := results.images.keys() - samples.keys()) and len(datasets) == 1:
+        if (unknown := results.rows.keys() - samples.keys()) and len(datasets) == 1:
             text = "%s: %d images, such as %r, are not in %s, and are skipped"
             _log.warning(text, path, len(unknown), min(unknown), dataset.name)
         if not all(sample.upright for sample in its):
@@ -82,23 +82,24 @@ def load_predictions(
     return found
 
 
-def _predicted(results: Results, key: str, sample: Sample) -> Predicted:
-    if not (rows := results.images[key]):
-        return _NOTHING
-    corners, scores, labels = zip(*rows, strict=True)
-    boxes = np.array(corners) * (np.tile(sample.size, 2) if results.relative else 1)
-    return Predicted(boxes, np.array(scores), list(labels))
+def _in_pixels(results: Results, key: str, sample: Sample) -> Detections:
+    found = results.detections[np.array(results.rows[key], int)]
+    if results.format == "yolo" and len(found):
+        width, height = sample.size
+        return found.replace(boxes=found.boxes * (width, height, width, height))
+    return found
 
 
 def _named(
-    found: dict[Sample, Predicted], results: Results, dataset: Dataset, classes: Sequence[ClassSpec]
-) -> dict[Sample, Predicted]:
+    found: dict[Sample, Detections], results: Results, dataset: Dataset, specs: Sequence[ClassSpec]
+) -> dict[Sample, Detections]:
+    """With the labels that the column "class" stands for."""
     boxes = np.concatenate([one.boxes for one in found.values()])
-    if len(boxes) and boxes.max() <= 1.5:
+    if len(boxes) and boxes.max() <= LARGEST_FRACTION:
         raise InputError(f"{results.path}: its boxes are fractions of the image; give pixels")
-    names = name_classes(found, results, dataset, classes)
+    names = name_classes(found, results, dataset, specs)
     return {
-        sample: one._replace(labels=[names.get(label, label) for label in one.labels])
+        sample: one.replace(labels=np.array([names.get(c, c) for c in one.data["class"]], str))
         for sample, one in found.items()
     }
 
@@ -107,8 +108,8 @@ def _find_images(results: Results, dataset: Dataset) -> dict[str, Sample]:
     """The sample that each of the file's images is, in any split. A chosen one comes first."""
     samples, chosen = dataset.all_samples, set(dataset)
     index: dict[str | None, list[Sample]] = defaultdict(list)
-    keys = {key: key for key in results.images}
-    if results.format == "dpmbias":
+    keys = {key: key for key in results.rows}
+    if is_ours := results.format == "dpmbias":
         keys = {key: os.path.realpath(key.replace("\0", "")) for key in keys}
         for sample in samples:
             index[os.path.realpath(sample.path) if sample.path else None].append(sample)
@@ -116,11 +117,10 @@ def _find_images(results: Results, dataset: Dataset) -> dict[str, Sample]:
         for sample in samples:
             index[sample.id].append(sample)
     candidates = {key: index[mark] for key, mark in keys.items() if mark in index}
-    if len(candidates) < len(keys) and not (candidates and results.format == "dpmbias"):
+    if len(candidates) < len(keys) and not (candidates and is_ours):
         candidates = max(candidates, _by_name(results, samples), key=len)
-        if results.format == "dpmbias" and (
-            other := next(filter(os.path.isfile, candidates), None)
-        ):
+        other = next(filter(os.path.isfile, candidates), None) if is_ours else None
+        if other:
             text = "%s: is of other files, such as %s; they are matched to %s by name"
             _log.warning(text, results.path, other, dataset.name)
     found = {}
@@ -138,14 +138,15 @@ def _find_images(results: Results, dataset: Dataset) -> dict[str, Sample]:
 def _by_name(results: Results, samples: Sequence[Sample]) -> dict[str, list[Sample]]:
     """By file name or stem. As a COCO id, the stem 000012 is the number 12."""
     names, numbers = NameIndex([sample.name for sample in samples]), defaultdict(list)
-    for position, sample in enumerate(samples if results.format == "coco" else ()):
-        stem = os.path.splitext(os.path.basename(sample.name))[0]
-        numbers[stem.lstrip("0") or "0"].append(position)
-    found = {key: numbers.get(key) or names.find(key, flags=False) for key in results.images}
+    if results.format == "coco":
+        for position, sample in enumerate(samples):
+            stem = os.path.splitext(os.path.basename(sample.name))[0]
+            numbers[stem.lstrip("0") or "0"].append(position)
+    found = {key: numbers.get(key) or names.find(key, flags=False) for key in results.rows}
     return {key: [samples[i] for i in positions] for key, positions in found.items() if positions}
 
 
-def _whole_splits(found: dict[Sample, Predicted], dataset: Dataset) -> dict[Sample, Predicted]:
+def _whole_splits(found: dict[Sample, Detections], dataset: Dataset) -> dict[Sample, Detections]:
     """A file leaves out the images in which nothing was found, so it stands for whole splits."""
     splits: dict[int, str] = {}
     for name, members in sorted(dataset._splits.items(), key=lambda split: -len(split[1])):
@@ -158,12 +159,12 @@ def _whole_splits(found: dict[Sample, Predicted], dataset: Dataset) -> dict[Samp
     if 2 * len(found) < sum(len(sample.boxes) > 0 for sample in images):
         text = "%s: only %d of %d images have predictions; the others count as missed"
         _log.warning(text, dataset.name, len(found), len(images))
-    return {sample: found.get(sample, _NOTHING) for sample in images}
+    return {sample: found.get(sample, EMPTY) for sample in images}
 
 
 def _from_arrays(
     given: Iterable[Any], dataset: Dataset, classes: Sequence[ClassSpec]
-) -> dict[Sample, Predicted]:
+) -> dict[Sample, Detections]:
     where = f"the predictions for {dataset.name}"
     items = list(given) if isinstance(given, Iterable) else []
     if len(items) != len(dataset):
@@ -173,17 +174,18 @@ def _from_arrays(
         try:
             if item is not None:
                 found[sample] = _checked(item)
-        except (TypeError, ValueError) as error:
+        except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"{where}, image {sample.name}: {error}") from error
     if not found:
         raise InputError(f"{where}: all are None")
     return _named(found, Results(where, "arrays"), dataset, classes)
 
 
-def _checked(item: Any) -> Predicted:
-    boxes, scores, labels = (
-        (item.boxes, item.scores, item.labels) if hasattr(item, "boxes") else item
-    )
+def _checked(item: Any) -> Detections:
+    """From `Detections`, anything with their attributes, or a tuple of boxes, scores and labels."""
+    if hasattr(item, "boxes"):
+        item = item.boxes, item.scores, item.labels
+    boxes, scores, labels = item
     boxes, scores = np.asarray(boxes, float), np.asarray(scores, float)
     labels = [labels] * len(scores) if isinstance(labels, str) else np.asarray(labels).tolist()
     boxes = boxes if boxes.size else boxes.reshape(0, 4)
@@ -191,4 +193,5 @@ def _checked(item: Any) -> Predicted:
         raise ValueError("give boxes (n, 4), scores (n,) and n labels")
     if not np.isfinite(boxes.sum() + scores.sum()) or (boxes[:, 2:] < boxes[:, :2]).any():
         raise ValueError("scores must be finite, and boxes finite x0, y0, x1, y1")
-    return Predicted(boxes, scores, [n if isinstance(n, str) else int(n) for n in labels])
+    classes = [label if isinstance(label, str) else int(label) for label in labels]
+    return Detections(boxes, scores, data={"class": classes})

@@ -45,7 +45,7 @@ def find_coco_ids(
         return _ids_in_file(stems, classes, os.fspath(annotations))
     numbers = {path: int(stem) for path, stem in stems.items() if re.fullmatch(r"\d{1,15}", stem)}
     all_numbers = len(set(numbers.values())) == len(stems)
-    categories = {words.name: index for index, words in enumerate(classes, 1)}
+    categories = {spec.name: index for index, spec in enumerate(classes, 1)}
     return CocoIds(numbers if all_numbers else stems, categories)
 
 
@@ -64,9 +64,9 @@ def _ids_in_file(stems: dict[str, str], classes: Sequence[ClassSpec], path: str)
     ids = CocoIds({}, {})
     for image, stem in stems.items():
         ids.images[image] = _only(by_stem.get(stem, []), f"images named {stem!r}", path)
-    for words in classes:
-        found = [index for name, index in names.items() if words.matches(name)]
-        ids.categories[words.name] = _only(found, f"categories named {str(words)!r}", path)
+    for spec in classes:
+        found = [index for name, index in names.items() if spec.matches(name)]
+        ids.categories[spec.name] = _only(found, f"categories named {str(spec)!r}", path)
     return ids
 
 

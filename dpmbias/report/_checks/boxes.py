@@ -147,11 +147,11 @@ def _log_size_gap(comparison: Comparison, pair: Sequence[str], seed: int) -> Est
     return Estimate.mean(gaps if all(np.isfinite(gap.value) for gap in gaps) else [])
 
 
-def _log_size(outcome: Outcome, words: ClassSpec, seed: Sequence[int]) -> Estimate:
+def _log_size(outcome: Outcome, spec: ClassSpec, seed: Sequence[int]) -> Estimate:
     """Mean log of labelled over detected size, for images whose best detection is on an object."""
     ratios = []
     for sample, found in zip(outcome.dataset, outcome.detections, strict=True):
-        boxes, ignore = sample.objects(words)
+        boxes, ignore = sample.objects(spec)
         if found is None or not len(found.boxes) or ignore.all():
             continue
         overlaps = iou(found.boxes[:1], boxes[~ignore])[0]

@@ -6,8 +6,8 @@ from functools import partial
 from dpmbias._table import Cell, Table
 from dpmbias.metrics import Estimate
 from dpmbias.report._findings import Content, Evidence, Finding, Level, listed, points, signed, span
-from dpmbias.report._models import Comparison, clear
-from dpmbias.studies import without
+from dpmbias.report._models import Comparison
+from dpmbias.studies import clear, without
 from dpmbias.svm import WORLD
 
 OWN, MERGED, SHARED, TAILORED = "own data", "plain merge", "shared model", "tailored model"

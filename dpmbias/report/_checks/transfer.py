@@ -7,9 +7,9 @@ from dpmbias._table import Cell, Table
 from dpmbias.data import ClassSpec
 from dpmbias.metrics import Estimate
 from dpmbias.report._findings import Content, Evidence, Finding, listed, points, signed, span
-from dpmbias.report._models import LEAST_TESTING, LEAST_TRAINING, USEFUL_AP, Comparison, clear
+from dpmbias.report._models import LEAST_TESTING, LEAST_TRAINING, Comparison
 from dpmbias.report._plan import Plan
-from dpmbias.studies import without
+from dpmbias.studies import USEFUL_AP, clear, without
 
 
 def transfer(comparison: Comparison) -> Content:
@@ -112,7 +112,7 @@ def left_out(
     plan: Plan, comparisons: Sequence[Comparison], failures: Mapping[ClassSpec, str]
 ) -> Content:
     """Say which datasets and classes had too little to be compared on."""
-    compared = {words: c.names for c in comparisons if len(c.names) > 1 for words in c.classes}
+    compared = {spec: c.names for c in comparisons if len(c.names) > 1 for spec in c.classes}
     needs = (
         f"It takes {LEAST_TRAINING} training and {LEAST_TESTING} test images with the class"
         f"{', and as many without it' if plan.task == 'classify' else ''}, copies counted once."
@@ -123,17 +123,15 @@ def left_out(
             "different words for one class, join them: --class car,automobile."
         )
         yield Finding("not compared", "unclear", text, 0, "0", "classes", summary=True)
-    for words in plan.classes:
+    for spec in plan.classes:
         # That a dataset never labels a class is said with the classes.
-        holders = [d.name for d in plan.datasets if words not in compared or d.labels_class(words)]
-        if absent := [name for name in holders if name not in compared.get(words, ())]:
+        holders = [d.name for d in plan.datasets if spec not in compared or d.labels_class(spec)]
+        if absent := [name for name in holders if name not in compared.get(spec, ())]:
             who = (
-                f"{listed(absent)} could not be"
-                if words in compared
-                else "No two datasets could be"
+                f"{listed(absent)} could not be" if spec in compared else "No two datasets could be"
             )
-            reason = f"Training failed: {failures[words]}." if words in failures else needs
-            text = f"{who} compared on “{words.name}”. {reason}"
+            reason = f"Training failed: {failures[spec]}." if spec in failures else needs
+            text = f"{who} compared on “{spec.name}”. {reason}"
             yield Finding(
                 "not compared",
                 "unclear",
