@@ -107,7 +107,7 @@ def f1(model: db.Detector, test: db.Dataset, words: str) -> tuple[float, float]:
     )
     hits = np.r_[0, ranking.hits.cumsum()]
     curve = 2 * hits / (np.arange(len(hits)) + ranking.positives.sum())
-    return curve[(ranking.scores >= model.threshold_).sum()], curve.max()
+    return curve[(ranking.scores >= model.threshold_[model.classes_[0]]).sum()], curve.max()
 
 
 def merging(data: Path) -> Rows:

@@ -12,6 +12,7 @@ from _timing import Comparison, race, require
 from skimage.feature import hog as skimage_hog
 
 import dpmbias as db
+from dpmbias.detection import class_models
 
 
 def run(data: Path) -> Iterator[Comparison]:
@@ -65,7 +66,7 @@ def against_dlib(model: db.Detector, peer: Callable, photo: np.ndarray) -> Compa
 def compare(
     model: db.Detector, photo: np.ndarray, name: str, peer: Callable, windows: int, floor: float
 ) -> Comparison:
-    mixture = model.mixture_
+    mixture = class_models(model)[0].mixture
     pyramid = db.hog_pyramid(photo, model.interval, padding=mixture.padding)
     ours = 2 * len(mixture.bank([model.weights_.world]).scan(pyramid, -np.inf).scores)
     require(len(mixture.shapes) == 2 and ours >= windows, f"{ours} windows against {windows}")

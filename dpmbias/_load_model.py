@@ -17,13 +17,16 @@ def load_model(
 
     Parameters
     ----------
-    path : the file. If it is damaged, foreign or from a later release, `InputError` says so.
-    features : the function or fitted transformer that the model was trained with, which a file
-        does not hold; or where its network or file of features is now.
+    path : path
+        The file. If it is damaged, foreign or from a later release, `InputError` says so.
+    features : str, callable or transformer, optional
+        The function or fitted transformer that the model was trained with, which a file does not
+        hold; or where its network or file of features is now.
 
     Returns
     -------
     Detector or Classifier
+        As it was saved.
 
     Examples
     --------

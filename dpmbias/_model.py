@@ -50,11 +50,13 @@ class Model(Parameters, ABC):
 
         Parameters
         ----------
-        params : by name; a transformer's as `features__NAME`.
+        **params
+            By name; a transformer's as `features__NAME`.
 
         Returns
         -------
-        Detector or Classifier : this one.
+        Detector or Classifier
+            This one.
         """
         params = self._with_nested(params)
         if self.__sklearn_is_fitted__():
@@ -96,7 +98,7 @@ class Model(Parameters, ABC):
     @property
     def classes_(self) -> list[str]:
         """The name of each class."""
-        return [words.name for words in self.class_specs_]
+        return [spec.name for spec in self.class_specs_]
 
     @property
     def datasets_(self) -> list[str]:
@@ -115,14 +117,19 @@ class Model(Parameters, ABC):
 
         Parameters
         ----------
-        dataset : a `Dataset` or its path.
-        weights : "world" for w_vw, a training dataset's name for its w_i, or a list of these.
-        metric : "all-point", "11-point" or "coco".
-        classes : the dataset's own words for a class, or a choice among the model's classes.
+        dataset : Dataset or path
+            The labelled images.
+        weights : str or sequence of str, default "world"
+            "world" for w_vw, or a training dataset's name for its w_i.
+        metric : {"all-point", "11-point", "coco"}, default "all-point"
+            Whose rule for average precision.
+        classes : str or sequence of str, optional
+            The dataset's own labels for a class, or a choice among the model's classes.
 
         Returns
         -------
-        list of Evaluation : one for each of `weights` and each class.
+        list of Evaluation
+            One for each of `weights` and each class.
         """
         check_fitted(self)
         check_choice("metric", metric, metrics.METRICS)
@@ -148,12 +155,17 @@ class Model(Parameters, ABC):
 
         Parameters
         ----------
-        dataset, weights, metric, classes : as in `evaluate`, but `dataset` may be a list.
-        y : not used, as datasets hold their labels. scikit-learn passes it.
+        dataset : Dataset, path or a sequence of them
+            The labelled images.
+        y : None
+            Not used, as datasets hold their labels. scikit-learn passes it.
+        weights, metric, classes : str
+            As in `evaluate`.
 
         Returns
         -------
-        float : the mean over the datasets and classes for which AP is defined; NaN if none is.
+        float
+            The mean over the datasets and classes for which AP is defined; NaN if none is.
         """
         check_unused_y(y)
         given: Any = [dataset] if _is_one(dataset) else dataset
@@ -170,7 +182,8 @@ class Model(Parameters, ABC):
 
         Parameters
         ----------
-        path : the file to write, usually NAME.npz.
+        path : path
+            The file to write, usually NAME.npz.
         """
         check_fitted(self)
         check_path("path", path)
@@ -223,7 +236,7 @@ def check_resources(n_jobs: Any, device: Any, cache: Any) -> None:
 
 
 def check_one_image(image: Any, instead: str) -> None:
-    """scikit-learn's named scorers hand `predict` a whole dataset, and so do its users."""
+    """Refuse a whole dataset, which scikit-learn's named scorers hand to `predict`."""
     first = image[0] if isinstance(image, list | tuple) and image else None
     if isinstance(image, Dataset) or isinstance(first, str | os.PathLike | Sample | Dataset):
         raise InputError(
@@ -233,7 +246,7 @@ def check_one_image(image: Any, instead: str) -> None:
 
 
 def check_unused_y(y: Any) -> None:
-    """scikit-learn's second argument must not swallow a second dataset, or a name of weights."""
+    """Refuse a second dataset, or a name of weights, in the place of scikit-learn's y."""
     if isinstance(y, list | tuple) and y and isinstance(y[0], Dataset | os.PathLike):
         y = y[0]
     if isinstance(y, Dataset | str | os.PathLike):
@@ -259,27 +272,27 @@ def pair_classes(
     *,
     exclusive: bool,
 ) -> tuple[list[ClassSpec], list[int]]:
-    """The words that stand for each trained class in `test`, and which classes to report."""
-    words, reported = list(trained), list(range(len(trained)))
+    """The labels that stand for each trained class in `test`, and which classes to report."""
+    specs, reported = list(trained), list(range(len(trained)))
     if asked is not None:
         given = parse_classes(asked, exclusive=exclusive)
-        reported = [_trained_index(trained, its_words) for its_words in given]
+        reported = [_trained_index(trained, spec) for spec in given]
         if len(set(reported)) < len(reported):
             raise InputError("two of the given classes stand for the same class of the model")
-        for index, its_words in zip(reported, given, strict=True):
-            words[index] = its_words
+        for index, spec in zip(reported, given, strict=True):
+            specs[index] = spec
     # This refuses unlabelled boxes for several classes, which could be any of them.
     if len(reported) > 1 and any(None in sample.labels for sample in test):
-        check_classes([test], words)
-    return words, reported
+        check_classes([test], specs)
+    return specs, reported
 
 
-def _trained_index(trained: Sequence[ClassSpec], words: ClassSpec) -> int:
-    for word in words.words:
+def _trained_index(trained: Sequence[ClassSpec], spec: ClassSpec) -> int:
+    for word in spec.words:
         for index, candidate in enumerate(trained):
             if len(trained) == 1 or candidate.matches(word):
                 return index
     known = ", ".join(candidate.name for candidate in trained)
     raise InputError(
-        f"the model has no class {str(words)!r}; put one of its own among the words: {known}"
+        f"the model has no class {str(spec)!r}; put one of its own among the words: {known}"
     )

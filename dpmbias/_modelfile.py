@@ -81,10 +81,8 @@ class _Refusal(Exception):
     """The file is whole, but foreign, too new or past a limit."""
 
 
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError),
-    *(ValueError, TypeError, AttributeError, IndexError, ArithmeticError),
-)
+_DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError)
+_DAMAGE = (*_DAMAGED_ARCHIVE, ValueError, TypeError, AttributeError, IndexError, ArithmeticError)
 
 
 def _read_archive(archive: zipfile.ZipFile) -> ModelFile:

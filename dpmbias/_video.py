@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from dpmbias._errors import InputError
+from dpmbias._errors import ImageError, InputError
 from dpmbias._files import PathLike
 
 _SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
-_USUAL_RATE = 25.0
+_USUAL_RATE = 25.0  # frames a second
 _log = logging.getLogger(__name__)
 
 
@@ -28,7 +28,7 @@ class Video:
         import cv2
 
         if not os.path.isfile(path):
-            raise InputError(f"{path}: no such file")
+            raise ImageError(f"{path}: no such file")
         self._path = path
         capture = self._open()
         rate, self._declared = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
@@ -36,7 +36,7 @@ class Video:
         readable = capture.grab()
         capture.release()
         if not readable:
-            raise InputError(f"{path}: is not a video that OpenCV can read")
+            raise ImageError(f"{path}: is not a video that OpenCV can read")
 
     def _open(self) -> Any:
         import cv2

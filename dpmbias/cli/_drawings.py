@@ -1,23 +1,24 @@
 """The pictures and videos that `dpmbias predict` writes."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import atomic_write, check_writable_folder
-from dpmbias._video import is_video, write_video
+from dpmbias._parallel import parallel_map
+from dpmbias._video import Video, is_video, write_video
 from dpmbias.data import unused_name
-from dpmbias.detection import Detections, Detector, LazyImage, explain_all
+from dpmbias.detection import Detections, Detector, LazyImage, explain_all, map_images
 
 _FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 
 
 class Drawings:
-    """Pictures keep their images' names and, below the images' common folder, their places."""
+    """The pictures to write. Each keeps its image's path below the images' common folder."""
 
     def __init__(self, images: Sequence[Path], folder: str, *, boxes: bool, heatmaps: bool) -> None:
         self._boxes: dict[Path, Path] = {}
@@ -43,26 +44,37 @@ class Drawings:
             if target.exists() and _identity(target) in sources:
                 raise InputError(f"{target}: is one of the images; --draw into another folder")
 
-    def draw(self, model: Detector, image: LazyImage, found: Detections) -> list[np.ndarray]:
-        """The pictures that were asked for."""
-        if not (self._boxes or self._heatmaps):
-            return []
+    def save_images(self, model: Detector, found: Mapping[Path, Detections]) -> None:
+        def save(path: Path) -> None:
+            pictures = self._draw(model, path, found[path])
+            for picture, target in zip(pictures, self._targets(path), strict=True):
+                _save(picture, target)
+
+        if self._boxes or self._heatmaps:
+            list(map_images(save, found, model.n_jobs, "drawing"))
+
+    def save_video(self, model: Detector, path: Path, found: Sequence[Detections]) -> None:
+        if not (targets := self._targets(path)):
+            return
+        video = Video(path)
+        frames = zip(found, video, strict=False)
+        drawn = parallel_map(lambda f: self._draw(model, f[1], f[0]), frames, n_jobs=model.n_jobs)
+        with ExitStack() as stack:
+            writers = [stack.enter_context(write_video(target, video.rate)) for target in targets]
+            for pictures in drawn:
+                for write, picture in zip(writers, pictures, strict=True):
+                    write(picture)
+
+    def _draw(
+        self, model: Detector, given: Path | np.ndarray, found: Detections
+    ) -> list[np.ndarray]:
         from dpmbias.plots import draw_detections, draw_heatmaps
 
+        image = LazyImage.of(given)
         pictures = [draw_detections(image.read(), found)] if self._boxes else []
         if self._heatmaps:
             pictures.append(draw_heatmaps(image.read(), explain_all(model, image, found)))
         return pictures
-
-    def save(self, path: Path, pictures: list[np.ndarray]) -> None:
-        for picture, target in zip(pictures, self._targets(path), strict=True):
-            _save(picture, target)
-
-    @contextmanager
-    def videos(self, path: Path, rate: float) -> Iterator[list[Callable[[np.ndarray], None]]]:
-        """For each of a frame's pictures, a function that adds it to its video."""
-        with ExitStack() as stack:
-            yield [stack.enter_context(write_video(target, rate)) for target in self._targets(path)]
 
     def _targets(self, path: Path) -> list[Path]:
         return [targets[path] for targets in (self._boxes, self._heatmaps) if targets]

@@ -52,7 +52,6 @@ _FLAGS: dict[str, tuple[str | None, type, str]] = {
     "balance_components": ("detect", bool, "After training, scale the templates to one norm."),
     "cell_size": ("detect", int, "In pixels.  [default: 8]"),
     "template_area": ("detect", float, "In pixels.  [default: 5000, or less for small objects]"),
-    "finer_octave": ("detect", bool, "Also search at twice the resolution (HOG)."),
     "working_size": ("detect", int, "The images' shorter side.  [default: as the objects need]"),
     "interval": ("detect", int, "Levels an octave.  [default: 10]"),
     "rounds": ("detect", int, "Rounds of mining.  [default: 7]"),
@@ -81,10 +80,10 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
 
     for name, (_, kind, help) in reversed(_FLAGS.items()):
         flag = name.replace("_", "-")
-        flag += f"/--no-{flag}" if name in ("finer_octave", "cache") else ""
-        spellings = dict.fromkeys([f"--{flag}", f"--{flag.lower()}"])
+        if name == "cache":
+            flag += f"/--no-{flag}"
         typed: dict[str, Any] = {"is_flag": True} if kind is bool else {"type": kind}
-        click.option(*spellings, name.lower(), default=None, help=help, **typed)(with_settings)
+        click.option(f"--{flag}", name.lower(), default=None, help=help, **typed)(with_settings)
     return with_settings
 
 

@@ -8,6 +8,10 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias.data._annotations import Annotations, aligned_column, box_column, data_columns
 
+# Columns of data["locations"], which follow a window's level, row and column in the pyramid.
+_COMPONENT = 3
+_MIRRORED = 4
+
 
 class Detection(NamedTuple):
     """One row of `Detections`.
@@ -111,12 +115,14 @@ class Detections(Annotations):
 
     @property
     def components(self) -> np.ndarray:
-        return self.data["locations"][:, 3] if "locations" in self.data else np.full(len(self), -1)
+        if "locations" in self.data:
+            return self.data["locations"][:, _COMPONENT]
+        return np.full(len(self), -1)
 
     @property
     def mirrored(self) -> np.ndarray:
         if "locations" in self.data:
-            return self.data["locations"][:, 4] > 0
+            return self.data["locations"][:, _MIRRORED] > 0
         return np.zeros(len(self), bool)
 
     def records(self) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The root-only deformable part model."""
+"""The deformable part model."""
 
 import lazy_loader
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 def windows(
-    places: np.ndarray,
+    locations: np.ndarray,
     cells: np.ndarray,
     shapes: np.ndarray,
     pad_y: int,
@@ -10,7 +10,7 @@ def windows(
     height: float,
 ) -> np.ndarray: ...
 def regressed(
-    places: np.ndarray,
+    locations: np.ndarray,
     changes: np.ndarray,
     cells: np.ndarray,
     shapes: np.ndarray,
@@ -30,7 +30,7 @@ def placements(
     least: float,
 ) -> tuple[np.ndarray, np.ndarray]: ...
 def cover(
-    places: np.ndarray, shapes: np.ndarray, pad_y: int, pad_x: int, features: int
+    locations: np.ndarray, shapes: np.ndarray, pad_y: int, pad_x: int, features: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
 def clear_of(
     boxes: np.ndarray, objects: np.ndarray, ignored: np.ndarray, most: float

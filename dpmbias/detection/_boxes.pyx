@@ -34,36 +34,36 @@ cdef inline void window(double cell, int row, int column, int rows, int columns,
     out[3] = min((row + 1 + rows) * cell, height)
 
 
-def windows(const int[:, :] places, const double[::1] cells, const int64_t[:, ::1] shapes,
+def windows(const int[:, :] locations, const double[::1] cells, const int64_t[:, ::1] shapes,
             int pad_y, int pad_x, double width, double height):
-    """The clipped boxes of places (level, row, column, component); `cells` are sizes in pixels."""
-    result = np.empty((places.shape[0], 4))
+    """The clipped boxes of locations (level, row, column, component); `cells` are sizes in pixels."""
+    result = np.empty((locations.shape[0], 4))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t i
-    for i in range(places.shape[0]):
-        window(cells[places[i, 0]], places[i, 1] - pad_y, places[i, 2] - pad_x,
-               shapes[places[i, 3], 0], shapes[places[i, 3], 1], width, height, &out[i, 0])
+    for i in range(locations.shape[0]):
+        window(cells[locations[i, 0]], locations[i, 1] - pad_y, locations[i, 2] - pad_x,
+               shapes[locations[i, 3], 0], shapes[locations[i, 3], 1], width, height, &out[i, 0])
     return result
 
 
-def regressed(const int[:, :] places, const float[:, ::1] changes, const double[::1] cells,
+def regressed(const int[:, :] locations, const float[:, ::1] changes, const double[::1] cells,
               const int64_t[:, ::1] shapes, int pad_y, int pad_x, double width, double height):
-    """As `windows`, but moved by `changes`, which are as in `_regression.targets`, before clipping.
+    """As `windows`, but moved by `changes`, which are as in `RootRegression.targets`.
 
-    A mirrored place moves the other way across. No change counts for more than 1.
+    A mirrored location moves the other way across. No change counts for more than 1.
     """
-    result = np.empty((places.shape[0], 4))
+    result = np.empty((locations.shape[0], 4))
     cdef double[:, ::1] out = result
     cdef double[2] limits = [width, height]
     cdef int[2] pads = [pad_x, pad_y]
     cdef double cell, side, shift, centre, half
     cdef Py_ssize_t i, k
-    for i in range(places.shape[0]):
+    for i in range(locations.shape[0]):
         for k in range(2):
-            cell, shift = cells[places[i, 0]], min(max(changes[i, k], -1), 1)
-            side = shapes[places[i, 3], 1 - k] * cell
-            shift = -shift if k == 0 and places[i, 4] else shift
-            centre = (places[i, 2 - k] - pads[k] + 1) * cell + (0.5 + shift) * side
+            cell, shift = cells[locations[i, 0]], min(max(changes[i, k], -1), 1)
+            side = shapes[locations[i, 3], 1 - k] * cell
+            shift = -shift if k == 0 and locations[i, 4] else shift
+            centre = (locations[i, 2 - k] - pads[k] + 1) * cell + (0.5 + shift) * side
             half = side / 2 * exp(min(max(changes[i, 2 + k], -1), 1))
             out[i, k] = min(max(centre - half, 0), limits[k])
             out[i, 2 + k] = min(max(centre + half, 0), limits[k])
@@ -80,8 +80,8 @@ def placements(const double[::1] box, double width, double height, const double[
     cdef int level, c, row, column, rows, columns
     cdef double cell, box_width = box[2] - box[0], box_height = box[3] - box[1]
     cdef double[4] clipped
-    places, overlaps = np.empty((1024, 4), np.int32), np.empty(1024)
-    cdef int[:, ::1] found = places
+    locations, overlaps = np.empty((1024, 4), np.int32), np.empty(1024)
+    cdef int[:, ::1] found = locations
     cdef double[::1] shares = overlaps
     cdef Py_ssize_t count = 0
     for level in range(levels.shape[0]):
@@ -114,42 +114,42 @@ def placements(const double[::1] box, double width, double height, const double[
                     found[count, 2], found[count, 3] = column, c
                     count += 1
                     if count == found.shape[0]:
-                        found = places = np.concatenate([places, places])
+                        found = locations = np.concatenate([locations, locations])
                         shares = overlaps = np.concatenate([overlaps, overlaps])
-    return places[:count].copy(), overlaps[:count].copy()
+    return locations[:count].copy(), overlaps[:count].copy()
 
 
-def cover(const int[:, ::1] places, const int64_t[:, ::1] shapes, int pad_y, int pad_x,
+def cover(const int[:, ::1] locations, const int64_t[:, ::1] shapes, int pad_y, int pad_x,
           int features):
     """For `placements`, one patch of cells a level that holds all of its windows.
 
-    Gives the patches' places in a padded pyramid, their rows and columns, and the table of the
+    Gives the patches' locations in a padded pyramid, their rows and columns, and the table of the
     windows in those patches once they are laid end to end.
     """
-    cdef Py_ssize_t i, k, first = 0, stop, count = places.shape[0], levels = 0, start = 0
+    cdef Py_ssize_t i, k, first = 0, stop, count = locations.shape[0], levels = 0, start = 0
     cdef int top, left, bottom, right, c
     for i in range(count):
-        levels += i == 0 or places[i, 0] != places[i - 1, 0]
+        levels += i == 0 or locations[i, 0] != locations[i - 1, 0]
     result = (np.zeros((levels, 5), np.int32), np.empty((levels, 2), np.int64),
               np.zeros((count, 5), np.int64))
     cdef int[:, ::1] patches = result[0]
     cdef int64_t[:, ::1] sizes = result[1], table = result[2]
     for k in range(levels):
         stop = first
-        top = bottom = places[first, 1]
-        left = right = places[first, 2]
-        while stop < count and places[stop, 0] == places[first, 0]:
-            c = places[stop, 3]
-            top, bottom = min(top, places[stop, 1]), max(bottom, places[stop, 1] + shapes[c, 0])
-            left, right = min(left, places[stop, 2]), max(right, places[stop, 2] + shapes[c, 1])
+        top = bottom = locations[first, 1]
+        left = right = locations[first, 2]
+        while stop < count and locations[stop, 0] == locations[first, 0]:
+            c = locations[stop, 3]
+            top, bottom = min(top, locations[stop, 1]), max(bottom, locations[stop, 1] + shapes[c, 0])
+            left, right = min(left, locations[stop, 2]), max(right, locations[stop, 2] + shapes[c, 1])
             stop += 1
-        patches[k, 0], patches[k, 1], patches[k, 2] = places[first, 0], top + pad_y, left + pad_x
+        patches[k, 0], patches[k, 1], patches[k, 2] = locations[first, 0], top + pad_y, left + pad_x
         sizes[k, 0], sizes[k, 1] = bottom - top, right - left
         for i in range(first, stop):
             table[i, 1] = sizes[k, 1] * features
-            table[i, 0] = (start + (places[i, 1] - top) * table[i, 1]
-                           + (places[i, 2] - left) * features)
-            table[i, 2], table[i, 3] = shapes[places[i, 3], 0], shapes[places[i, 3], 1]
+            table[i, 0] = (start + (locations[i, 1] - top) * table[i, 1]
+                           + (locations[i, 2] - left) * features)
+            table[i, 2], table[i, 3] = shapes[locations[i, 3], 0], shapes[locations[i, 3], 1]
         first, start = stop, start + sizes[k, 0] * sizes[k, 1] * features
     return result
 

@@ -9,14 +9,16 @@ import numpy as np
 from dpmbias.metrics import HIT, IGNORED, ImageMatches
 
 # What a few detections can't tell is drawn towards this curve, which gives 0.5 at a score of -0.4.
-_USUAL_SLOPE, _USUAL_OFFSET = 5.0, 2.0
-_SHARED_PENALTY, _COMPONENT_PENALTY = 0.1, 1.0
+_USUAL_SLOPE = 5.0
+_USUAL_OFFSET = 2.0
+_SHARED_PENALTY = 0.1  # on the distance from that curve of the one that components share
+_COMPONENT_PENALTY = 1.0  # on each component's distance from the shared curve
 _LEAST_SLOPE = 0.5
 _NEWTON_STEPS = 50
-_MARGIN = -1.0
+_MARGIN = -1.0  # the score at which the SVM's negatives end
 
 
-class JudgedImage(NamedTuple):
+class MatchedImage(NamedTuple):
     """One image's detections. It stands for `weight` images, if only some were looked at."""
 
     matches: ImageMatches
@@ -36,8 +38,8 @@ class Calibration:
         return _sigmoid(self.slopes[components] * scores + self.offsets[components])
 
     @classmethod
-    def fit(cls, images: Iterable[JudgedImage], components: int, *, slack: float = 0.0) -> Self:
-        """The threshold is the lowest whose F1 is within `slack` of the best."""
+    def fit(cls, images: Iterable[MatchedImage], components: int, *, slack: float = 0.0) -> Self:
+        """Fit the sigmoids, and the lowest threshold whose F1 is within `slack` of the best."""
         images = list(images)
         rows = np.concatenate(
             [np.empty((0, 4))]

@@ -1,7 +1,6 @@
 """The detector as an estimator: it takes settings, and holds what training returns."""
 
-import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -22,10 +21,10 @@ from dpmbias._modelfile import ModelFile, write_model
 from dpmbias._params import check_choice, check_keywords
 from dpmbias.data import Detections, parse_classes
 from dpmbias.detection import _prediction
-from dpmbias.detection._explanation import Explanation
+from dpmbias.detection._explanation import Explanation, explain
 from dpmbias.detection._feature_maps import NetworkMap
+from dpmbias.detection._feature_maps.image import OnError
 from dpmbias.detection._inference import MAX_DETECTIONS, ClassSearch, Limits
-from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._settings import ClassModel, FittedState, Settings, checked_settings
 from dpmbias.detection._stored import restore_classes, store_classes
 from dpmbias.features import MapFunction, Network, vector_path
@@ -43,36 +42,57 @@ class Detector(Settings, Model):
 
     Parameters
     ----------
-    classes : one class, its words joined by commas as in "car,car_side"; or a list of classes.
-    features : "hog"; a network, as "dinov2", "hf:NAME_OR_FOLDER" or "timm:NAME_OR_FOLDER"; or a
-        function from a uint8 RGB array to rows × columns × channels that tile it.
-    method : "unbias", or a baseline with C = C1 + C2: "pooled", one SVM on all the data, or
-        "multitask", which has no loss under w_vw.
-    C1, C2 : the weights of the losses under w_vw and under each dataset's w_i.
-    lam : λ, the penalty on the biases. With 0, w_vw and each w_i are independent SVMs.
-    components : the number of templates a class. With HOG, each is used with its mirror image.
-    parts : parts on each HOG template, at twice its resolution; 0 is a root-only model.
-    balance_components : after training, scale the templates to one norm.
-    cell_size : the side of a HOG cell in pixels.
-    template_area : a template's area in pixels; None chooses it.
-    finer_octave : with HOG, also search at twice the resolution.
-    working_size : the shorter side to bring images to; None lets the objects' sizes decide.
-    interval : pyramid levels an octave when detecting; a network uses 4 at most.
-    rounds : rounds of latent positives and hard negatives.
-    cache_mb : the limit of each class's cache of negatives, in MiB.
-    seed, n_jobs : the same seed gives the same model on any number of threads; -1 is all cores.
-    cascade : when detecting, score in full only where a simplified model leaves a chance.
-        False is exact, as networks always are.
-    device, cache : where PyTorch runs a network, and whether its maps are kept on disk.
+    classes : str or sequence of str
+        One class, with its labels joined by commas as in "car,car_side"; or a list of classes.
+    features : str or callable, default "hog"
+        Or a network, as "dinov2", "hf:NAME_OR_FOLDER" or "timm:NAME_OR_FOLDER"; or a function from
+        a uint8 RGB array to rows × columns × channels that tile it.
+    method : {"unbias", "pooled", "multitask"}, default "unbias"
+        "pooled" is one SVM on all the data, and "multitask" has no loss under w_vw. Both baselines
+        have C = C1 + C2.
+    C1, C2 : float, default 0.001 and 0.003
+        The weights of the losses under w_vw and under each dataset's w_i.
+    lam : float, default 0.5
+        λ, the penalty on the biases. With 0, w_vw and each w_i are independent SVMs.
+    components : int, default 2
+        Templates a class. With HOG, each is used with its mirror image.
+    parts : int, default 0
+        Parts on each HOG template, at twice its resolution.
+    balance_components : bool, default False
+        After training, scale the templates to one norm.
+    cell_size : int, default 8
+        The side of a HOG cell in pixels.
+    template_area : float, optional
+        A template's area in pixels at the working size. By default the boxes decide.
+    working_size : int, optional
+        The shorter side to bring images to. By default the boxes decide.
+    interval : int, default 10
+        Pyramid levels an octave when detecting. A network uses 4 at most.
+    rounds : int, default 7
+        Rounds of latent positives and hard negatives.
+    cache_mb : float, default 128
+        The limit of each class's cache of negatives, in MiB.
+    seed, n_jobs : int, default 0 and -1
+        The same seed gives the same model on any number of threads; -1 is all cores.
+    cascade : bool, default True
+        With HOG, score a window in full only if a simplified model leaves it a chance.
+    device : str, default "cpu"
+        Where PyTorch runs a network.
+    cache : bool, default True
+        Keep a network's maps on disk.
 
     Attributes
     ----------
-    weights_ : `Weights`, class after class; `templates` reads a vector as pictures.
-    classes_, datasets_ : the names of the classes, and of the training datasets.
-    threshold_ : the score from which `predict` reports a box of w_vw.
-    unreachable_ : per dataset, its "boxes" and how many are "too small" or of the "wrong shape".
-        With several classes, this and `threshold_` are dicts by class.
-    vector_path_ : the instruction set that training ran on; None in a file of format 1.
+    weights_ : Weights
+        w_vw and the biases, class after class. `templates` reads a vector as pictures.
+    classes_, datasets_ : list of str
+        The names of the classes, and of the training datasets.
+    threshold_ : dict of str to float
+        For each class, the score from which `predict` reports a box of w_vw.
+    unreachable_ : dict
+        By class and then dataset: its "boxes", and those "too small" or of the "wrong shape".
+    vector_path_ : str or None
+        The instruction set that training ran on; None in a file of format 1.
 
     Examples
     --------
@@ -96,12 +116,15 @@ class Detector(Settings, Model):
 
         Parameters
         ----------
-        datasets : one or several, or their paths; each gives its training split, unless chosen.
-        y : not used, as datasets hold their labels. scikit-learn passes it.
+        datasets : Dataset, path or a sequence of them
+            Each gives its training split, unless one was chosen.
+        y : None
+            Not used, as datasets hold their labels. scikit-learn passes it.
 
         Returns
         -------
-        Detector : this one.
+        Detector
+            This one.
         """
         from dpmbias.data import as_datasets, check_classes
 
@@ -124,7 +147,7 @@ class Detector(Settings, Model):
         self._waiting = {}
         self._settings: Settings = settings
         self._models: list[ClassModel] = [state.model for state in states]
-        self.class_specs_, self.vector_path_ = [model.words for model in self._models], path
+        self.class_specs_, self.vector_path_ = [model.spec for model in self._models], path
         parts = [state.weights for state in states]
         biases = {name: np.concatenate([p.biases[name] for p in parts]) for name in parts[0].biases}
         self.weights_ = Weights(np.concatenate([part.world for part in parts]), biases)
@@ -145,17 +168,23 @@ class Detector(Settings, Model):
 
         Parameters
         ----------
-        image : a path, or an RGB or grey array.
-        weights : "world" for w_vw, or a training dataset's name for its w_i.
-        threshold : the least score to report; by default each class's own, for these weights.
-        min_size : the least shorter side of a box, in pixels. The image is enlarged if need be.
-        max_size : the greatest longer side of a box.
-        overlap : the greatest intersection over union of two boxes of one class.
-        max_detections : the most boxes to report, or None. A warning says if it cut any off.
+        image : path or ndarray
+            An array is RGB or grey.
+        weights : str, default "world"
+            "world" for w_vw, or a training dataset's name for its w_i.
+        threshold : float, optional
+            The least score to report; by default each class's own, for these weights.
+        min_size, max_size : float, optional
+            Bounds on a box's shorter and longer side, in pixels. The image is enlarged if need be.
+        overlap : float, optional
+            The greatest intersection over union of two boxes of one class.
+        max_detections : int or None, default 1000
+            The most boxes to report. A warning says if it cut any off.
 
         Returns
         -------
         Detections
+            Best first.
         """
         check_one_image(image, "predict_many or evaluate")
         sizes = {"min_size": min_size, "max_size": max_size, "overlap": overlap}
@@ -174,26 +203,30 @@ class Detector(Settings, Model):
         return _prediction.predictor(searches(self, weights), threshold, limits)
 
     def predict_many(
-        self, images: Any, *, weights: str = WORLD, **limits: Any
+        self, images: Any, *, weights: str = WORLD, on_error: OnError | None = None, **limits: Any
     ) -> Iterator[Detections]:
         """Detect in one image after another, on `n_jobs` threads, reading only a little ahead.
 
         Parameters
         ----------
-        images : a `Dataset`, a folder, a video file, or any iterable of paths or RGB arrays. An
-            unreadable image of a dataset or folder gets a warning and no boxes.
-        weights, limits : the arguments of `predict`.
+        images : Dataset, path or iterable
+            A dataset, a folder, a video file, or any paths or RGB arrays.
+        weights : str, default "world"
+            As in `predict`.
+        on_error : callable, optional
+            Called with an image that can't be read and its error; the image then has no boxes. By
+            default one of a dataset or folder gets a warning, and one that you named raises.
+        **limits
+            The other arguments of `predict`.
 
         Returns
         -------
-        iterator of Detections : in the order of `images`.
+        iterator of Detections
+            In the order of `images`.
         """
         check_keywords(self.predict, limits)
-        if not isinstance(images, Iterable | os.PathLike):
-            raise InputError(
-                f"images must be a path or several images, not {type(images).__name__}"
-            )
-        return _prediction.stream(self._predictor(weights, **limits), images, self.n_jobs)
+        predict = self._predictor(weights, **limits)
+        return _prediction.stream(predict, images, self.n_jobs, on_error)
 
     def explain(
         self, image: Any, detections: Detections, index: int = 0, *, weights: str | None = None
@@ -202,13 +235,19 @@ class Detector(Settings, Model):
 
         Parameters
         ----------
-        image, detections : what `predict` was given, and what it returned.
-        index : which of the detections.
-        weights : whose score to explain; by default that of the weights that found it.
+        image : path or ndarray
+            What `predict` was given.
+        detections : Detections
+            What it returned.
+        index : int, default 0
+            Which of the detections.
+        weights : str, optional
+            Whose score to explain; by default that of the weights that found it.
 
         Returns
         -------
         Explanation
+            Each cell's share.
         """
         if not isinstance(detections, Detections):
             raise InputError("detections must be what predict returned; index chooses one of them")
@@ -221,12 +260,15 @@ class Detector(Settings, Model):
 
         Parameters
         ----------
-        dataset : all of its images are used. They should not be training images.
-        weights : only for w_vw ("world") or one w_i; by default for all.
+        dataset : Dataset or path
+            All of its images are used. They should not be training images.
+        weights : str, optional
+            Only for w_vw ("world") or one w_i; by default for all.
 
         Returns
         -------
-        Detector : this one. A class with no object in the dataset stays as it was.
+        Detector
+            This one. A class with no object in the dataset stays as it was.
         """
         from dpmbias.data import as_datasets
         from dpmbias.detection._evaluation import recalibrated
@@ -245,24 +287,24 @@ class Detector(Settings, Model):
 
         Parameters
         ----------
-        classes : one or several of `classes_`.
+        classes : str or sequence of str
+            One or several of `classes_`.
 
         Returns
         -------
-        Detector : a new one, which answers for them as this one does.
+        Detector
+            A new one, which finds those classes as this one does.
         """
         check_fitted(self)
-        names = [words.name for words in parse_classes(classes)]
+        names = [spec.name for spec in parse_classes(classes)]
         if unknown := [name for name in names if name not in self.classes_]:
             known = ", ".join(self.classes_)
             raise InputError(f"the model has no class {unknown[0]!r}; it has {known}")
-        places = [self.classes_.index(name) for name in names]
         states = [
             FittedState(self._models[k], self._class_weights(k), self._training_images)
-            for k in places
+            for k in map(self.classes_.index, names)
         ]
-        words = [str(state.model.words) for state in states]
-        chosen = replace(self, **{**self._waiting, "classes": words})
+        chosen = replace(self, **{**self._waiting, "classes": [str(s.model.spec) for s in states]})
         chosen._hold(self._settings, states, self.vector_path_)
         return chosen
 
@@ -271,11 +313,13 @@ class Detector(Settings, Model):
 
         Parameters
         ----------
-        features : as in the constructor. Another network or function is refused.
+        features : str or callable
+            As in the constructor. Another network or function is refused.
 
         Returns
         -------
-        Detector : this one.
+        Detector
+            This one.
         """
         if (network := network_of(self)) is None:
             raise InputError(f"this model is on HOG, so it can't use {features!r}")
@@ -293,11 +337,13 @@ class Detector(Settings, Model):
 
         Parameters
         ----------
-        vector : one of `weights_`, or its name.
+        vector : ndarray or str, default "world"
+            One of `weights_`, or its name.
 
         Returns
         -------
-        list of arrays : each root's rows × columns × channels, class after class.
+        list of ndarray
+            Each root's rows × columns × channels, class after class.
         """
         check_fitted(self)
         vector = self.weights_[vector] if isinstance(vector, str) else np.asarray(vector)
@@ -307,51 +353,33 @@ class Detector(Settings, Model):
         return [template for model, part in parts for template in model.mixture.templates(part)]
 
     @property
-    def threshold_(self) -> Any:
-        return self._by_class([model.calibrations[WORLD].threshold for model in self._models])
-
-    @threshold_.setter
-    def threshold_(self, value: float | dict[str, float]) -> None:
-        given = value if isinstance(value, dict) else dict.fromkeys(self.classes_, value)
-        for k, model in enumerate(self._models):
-            if (threshold := given.get(model.words.name)) is not None:
-                changed = {
-                    n: replace(c, threshold=threshold) for n, c in model.calibrations.items()
-                }
-                self._models[k] = replace(model, calibrations=changed)
+    def threshold_(self) -> dict[str, float]:
+        return {model.spec.name: model.calibrations[WORLD].threshold for model in self._models}
 
     @property
-    def unreachable_(self) -> Any:
-        return self._by_class([model.unreachable for model in self._models])
-
-    @property
-    def mixture_(self) -> Mixture:
-        """The first class's."""
-        return self._models[0].mixture
-
-    def _by_class(self, values: list[Any]) -> Any:
-        return values[0] if len(values) == 1 else dict(zip(self.classes_, values, strict=True))
+    def unreachable_(self) -> dict[str, dict[str, dict[str, int]]]:
+        return {model.spec.name: model.unreachable for model in self._models}
 
     def _split(self, vector: np.ndarray) -> list[np.ndarray]:
         return np.split(vector, np.cumsum([model.mixture.size for model in self._models])[:-1])
 
-    def _class_weights(self, place: int) -> Weights:
-        biases = {name: self._split(bias)[place] for name, bias in self.weights_.biases.items()}
-        return Weights(self._split(self.weights_.world)[place], biases)
+    def _class_weights(self, index: int) -> Weights:
+        biases = {name: self._split(bias)[index] for name, bias in self.weights_.biases.items()}
+        return Weights(self._split(self.weights_.world)[index], biases)
 
     def _evaluate(
         self, dataset: Any, vectors: dict[str, np.ndarray], metric: str, classes: Any
     ) -> "list[Evaluation]":
-        from dpmbias.detection._evaluation import evaluation, judge, split_to_test
+        from dpmbias.detection._evaluation import evaluation, match, split_to_test
 
         test = split_to_test(dataset)
-        words, reported = pair_classes(self.class_specs_, classes or None, test, exclusive=False)
+        specs, reported = pair_classes(self.class_specs_, classes or None, test, exclusive=False)
         by_weights = [searches(self, name) for name in vectors]
-        asked = [(each[k], words[k]) for each in by_weights for k in reported]
-        judged = judge(test, asked, metric, self.n_jobs)
-        self._warn_if_trained_on(test, test if any(judged) else ())
+        asked = [(each[k], specs[k]) for each in by_weights for k in reported]
+        matched = match(test, asked, metric, self.n_jobs)
+        self._warn_if_trained_on(test, test if any(matched) else ())
         return [
-            evaluation(test, *pair, its, metric) for pair, its in zip(asked, judged, strict=True)
+            evaluation(test, *pair, its, metric) for pair, its in zip(asked, matched, strict=True)
         ]
 
     def _write(self, path: PathLike, shared: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -364,13 +392,13 @@ class Detector(Settings, Model):
     @classmethod
     def _restore(cls, stored: ModelFile) -> Self:
         models = restore_classes(stored)
-        words, settings = (
-            [str(model.words) for model in models],
-            Settings(**stored.header["settings"]),
-        )
-        self = cls(words if len(words) > 1 else words[0], **vars(settings))
+        classes = [str(model.spec) for model in models]
+        given = {**stored.header["settings"]}
+        given.pop("finer_octave", None)  # A setting until 0.2; the feature maps hold its effect.
+        settings = Settings(**given)
+        self = cls(classes if len(classes) > 1 else classes[0], **vars(settings))
         checked_settings(replace(settings, features=Settings.features))  # It may name a function.
-        self._settings, self._models, self.class_specs_ = settings, models, parse_classes(words)
+        self._settings, self._models, self.class_specs_ = settings, models, parse_classes(classes)
         self._read_weights(stored, (sum(model.mixture.size for model in models),))
         return self
 
@@ -382,7 +410,7 @@ def read_voc_release5(path: PathLike) -> Detector:
     from dpmbias.detection._voc_release5 import read_star_model
 
     settings, state = read_star_model(path)
-    detector = Detector(str(state.model.words), **vars(settings))
+    detector = Detector(str(state.model.spec), **vars(settings))
     detector._hold(settings, [state], None)
     return detector
 
@@ -398,7 +426,7 @@ def network_of(detector: Detector) -> Network | None:
 
 
 def searches(detector: Detector, weights: str) -> list[ClassSearch]:
-    """One for each class."""
+    """The search for each class, under the weights of that name."""
     models = class_models(detector)
     return [
         ClassSearch(
@@ -409,7 +437,7 @@ def searches(detector: Detector, weights: str) -> list[ClassSearch]:
             regression=model.regression,
             calibration=model.calibrations[weights],
             cascade=detector._in_effect("cascade"),
-            label=model.words.name,
+            label=model.spec.name,
             weights=weights,
         )
         for model, vector in zip(models, detector._split(detector.weights_[weights]), strict=True)
@@ -420,7 +448,7 @@ def explain_all(
     detector: Detector, image: Any, found: Detections, weights: str | None = None
 ) -> list[Explanation]:
     """As `Detector.explain`, for many detections on one pyramid."""
-    return _prediction.explain(searches(detector, weights or found.weights or WORLD), image, found)
+    return explain(searches(detector, weights or found.weights or WORLD), image, found)
 
 
 def fit_together(
@@ -437,21 +465,19 @@ def fit_together(
     from threadpoolctl import threadpool_limits
 
     from dpmbias.detection._training.feature_choice import FeatureChoice
-    from dpmbias.detection._training.lockstep import train_together
+    from dpmbias.detection._training.joint_training import train_together
     from dpmbias.detection._training.trainer import Trainer
 
     choice = FeatureChoice(device=jobs[0][0].device, cache=jobs[0][0].cache, n_jobs=n_jobs)
     with threadpool_limits(1, "blas"):  # Its sums must not depend on the number of cores.
         groups = [
-            [
-                Trainer(checked_settings(d), words, data, choice)
-                for words in parse_classes(d.classes)
-            ]
+            [Trainer(checked_settings(d), spec, data, choice) for spec in parse_classes(d.classes)]
             for d, data in jobs
         ]
         trainers = [trainer for group in groups for trainer in group]
-        for trainer in trainers if log_shapes else ():
-            trainer.log_shapes(named=len(trainers) > 1)
+        if log_shapes:
+            for trainer in trainers:
+                trainer.log_shapes(named=len(trainers) > 1)
         states = iter(train_together(trainers, n_jobs, calibrate=calibrate))
     for (detector, _), group in zip(jobs, groups, strict=True):
         detector._hold(group[0].settings, [next(states) for _ in group], vector_path())

@@ -9,10 +9,11 @@ from dpmbias._files import PathLike
 from dpmbias._match_sample import match_sample
 from dpmbias._model import pair_classes
 from dpmbias.data import ClassSpec, Dataset, Detections, Sample, as_datasets, note_coverage
-from dpmbias.detection._calibration import Calibration, JudgedImage
+from dpmbias.detection._calibration import Calibration, MatchedImage
 from dpmbias.detection._feature_maps import NetworkMap
 from dpmbias.detection._feature_maps.first_pass import store_maps
-from dpmbias.detection._image_pass import run_on_images
+from dpmbias.detection._feature_maps.image import LazyImage, map_images
+from dpmbias.detection._image_pass import run_on_image
 from dpmbias.detection._inference import EVALUATION_THRESHOLD, ClassSearch, Limits
 from dpmbias.detection._settings import ClassModel
 from dpmbias.metrics import Evaluation, Ranking
@@ -26,24 +27,24 @@ def split_to_test(dataset: Dataset | PathLike) -> Dataset:
     return test
 
 
-def judge(
+def match(
     test: Dataset,
     searches: Sequence[tuple[ClassSearch, ClassSpec]],
     metric: str,
     n_jobs: int | None,
-) -> list[list[JudgedImage]]:
+) -> list[list[MatchedImage]]:
     """What each search finds in each readable image; nothing if the class is never labelled."""
-    for words in dict.fromkeys(words for _, words in searches):
-        note_coverage(test, words)
-    judged: list[list[JudgedImage]] = [[] for _ in searches]
-    active = [k for k, (_, words) in enumerate(searches) if test.labels_class(words)]
+    for spec in dict.fromkeys(spec for _, spec in searches):
+        note_coverage(test, spec)
+    matched: list[list[MatchedImage]] = [[] for _ in searches]
+    active = [k for k, (_, spec) in enumerate(searches) if test.labels_class(spec)]
     samples = list(test) if active else []
     results = search_samples([searches[k][0] for k in active], samples, n_jobs)
     for sample, detections in zip(samples, results, strict=True):
         for k, found in zip(active, detections or (), strict=False):
             matches = match_sample(sample, found, searches[k][1], metric)
-            judged[k].append(JudgedImage(matches, found.components))
-    return judged
+            matched[k].append(MatchedImage(matches, found.components))
+    return matched
 
 
 def search_samples(
@@ -57,8 +58,7 @@ def search_samples(
         replace(search, calibration=None).request(Limits(_lowest_score(search)))
         for search in searches
     ]
-    work = [(sample, requests) for sample in samples]
-    return run_on_images(work, n_jobs=n_jobs, description="detecting")
+    return map_images(lambda s: run_on_image(LazyImage(s), requests), samples, n_jobs, "detecting")
 
 
 def _lowest_score(search: ClassSearch) -> float:
@@ -66,7 +66,7 @@ def _lowest_score(search: ClassSearch) -> float:
 
 
 def evaluation(
-    test: Dataset, search: ClassSearch, words: ClassSpec, images: Sequence[JudgedImage], metric: str
+    test: Dataset, search: ClassSearch, spec: ClassSpec, images: Sequence[MatchedImage], metric: str
 ) -> Evaluation:
     assert search.calibration is not None
     ranking = Ranking.of_matches([image.matches for image in images])
@@ -75,7 +75,7 @@ def evaluation(
     return Evaluation(
         test.name,
         test.split,
-        words.name,
+        spec.name,
         str(search.weights),
         metric,
         ap=ranking.ap(metric),
@@ -93,14 +93,14 @@ def recalibrated(
     n_jobs: int | None,
 ) -> list[ClassModel]:
     """The models, with a new calibration for each search that has objects to find in `scenes`."""
-    words, _ = pair_classes([model.words for model in models], None, scenes, exclusive=False)
-    asked = [pair for searches in by_weights for pair in zip(searches, words, strict=True)]
-    judged = judge(scenes, asked, "all-point", n_jobs)
-    fitted: dict[str, dict[str, Calibration]] = {each.name: {} for each in words}
-    for (search, its_words), images in zip(asked, judged, strict=True):
+    specs, _ = pair_classes([model.spec for model in models], None, scenes, exclusive=False)
+    asked = [pair for searches in by_weights for pair in zip(searches, specs, strict=True)]
+    matched = match(scenes, asked, "all-point", n_jobs)
+    fitted: dict[str, dict[str, Calibration]] = {each.name: {} for each in specs}
+    for (search, spec), images in zip(asked, matched, strict=True):
         if any(image.matches.positives for image in images):
             calibration = Calibration.fit(images, len(search.mixture.shapes))
-            fitted[its_words.name][str(search.weights)] = calibration
+            fitted[spec.name][str(search.weights)] = calibration
     if not any(fitted.values()):
         raise InputError(f"{scenes.name}: has no box of {', '.join(fitted)} to calibrate on")
-    return [replace(m, calibrations=m.calibrations | fitted[m.words.name]) for m in models]
+    return [replace(m, calibrations=m.calibrations | fitted[m.spec.name]) for m in models]

@@ -1,26 +1,17 @@
 """A pass over images: each is decoded once at most, and each of its pyramids is built once."""
 
-import logging
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dpmbias._errors import InputError
-from dpmbias._parallel import parallel_map
-from dpmbias.data import Sample
+from dpmbias._errors import ImageError
 from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.features import Pyramid, coarsest_levels
-
-_log = logging.getLogger(__name__)
-
-
-class TooLarge(InputError):
-    """One image needs more memory than there is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +24,7 @@ class PyramidRequest:
     use: Callable[[LazyImage, Pyramid], Any]
     levels: np.ndarray | None = None  # the only levels that it reads
     least_scale: float = 0  # of the image, if the usual working size may be too small
-    shifts: int = 1  # of the levels, evenly spread over one step; each image takes one of them
-    turn: int = 0  # How many shifts on from its first one the image goes.
+    scale_offset: int | None = None  # in mining: which of the `mining_shifts` the image takes
 
 
 def run_on_image(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[Any]:
@@ -43,7 +33,7 @@ def run_on_image(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[A
         return _run(image, requests)
     except MemoryError:
         name = image.sample.path or image.sample.name
-        raise TooLarge(f"{name}: there is not enough memory for this image") from None
+        raise ImageError(f"{name}: there is not enough memory for this image") from None
 
 
 def _run(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[Any]:
@@ -53,7 +43,7 @@ def _run(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[Any]:
     for request in requests:
         features = request.features.at_least(request.least_scale, image.size)
         key = features.pyramid_key(image.size, request.interval)
-        sharing[key, request.shifts, request.turn][request] = features
+        sharing[key, request.scale_offset][request] = features
     results: dict[PyramidRequest, Any] = {}
     for members in sharing.values():
         results |= _on_one_pyramid(image, members)
@@ -63,7 +53,7 @@ def _run(image: LazyImage, requests: Sequence[PyramidRequest]) -> list[Any]:
 def _on_one_pyramid(
     image: LazyImage, members: dict[PyramidRequest, FeatureMap]
 ) -> dict[PyramidRequest, Any]:
-    """It is that of the largest working size. The others take its coarser levels."""
+    """Build the pyramid of the largest working size. The others take its coarser levels."""
     first = next(iter(members))
     shift = _shift(image, first)
     layouts = {r: its.layout(image.size, first.interval, shift) for r, its in members.items()}
@@ -80,33 +70,11 @@ def _on_one_pyramid(
 
 
 def _shift(image: LazyImage, request: PyramidRequest) -> float:
-    if request.shifts == 1:
+    """The share of a step by which the levels are coarser. Images start from different ones."""
+    if request.scale_offset is None:
         return 0
-    first = zlib.crc32(request.features.signature(image))
-    return (first + request.turn) % request.shifts / request.shifts
-
-
-def run_on_images(
-    work: Iterable[tuple[Sample, Sequence[PyramidRequest]]],
-    *,
-    n_jobs: int | None,
-    description: str,
-    prefetched: dict[Sample, np.ndarray] | None = None,
-) -> Iterator[list[Any] | None]:
-    """Stream each image's results, in order. An unreadable image is reported, and gives None.
-
-    Pixels in `prefetched` are taken out of it, and not decoded again.
-    """
-
-    def run(item: tuple[Sample, Sequence[PyramidRequest]]) -> list[Any] | None:
-        sample, requests = item
-        try:
-            return run_on_image(LazyImage(sample, (prefetched or {}).pop(sample, None)), requests)
-        except TooLarge as error:
-            _log.warning("skipped %s", error)
-        except InputError:
-            if sample.read_or_skip() is not None:
-                raise  # The fault is the network's, not this image's.
-        return None
-
-    return parallel_map(run, work, n_jobs=n_jobs, description=description)
+    first, count = (
+        zlib.crc32(request.features.signature(image)),
+        request.features.rules.mining_shifts,
+    )
+    return (first + request.scale_offset) % count / count

@@ -8,22 +8,21 @@ import numpy as np
 
 from dpmbias.detection import _boxes
 from dpmbias.detection._feature_maps import FeatureMap
-from dpmbias.detection._parts import Parts
+from dpmbias.detection._parts import NO_PARTS, Parts
 from dpmbias.features import (
+    COMPONENT,
+    CORNER,
+    LEVEL,
     FilterBank,
     Hits,
     Layout,
     Pyramid,
     Star,
-    StarBank,
     cut_from_pyramid,
-    unpadded,
 )
 
-Bank = FilterBank | StarBank
-
-INTERCEPT_FEATURE = 10.0
-MAX_TEMPLATE_SIDE = 64
+INTERCEPT_FEATURE = 10.0  # the constant that ends every example
+MAX_TEMPLATE_SIDE = 64  # cells
 _OVERHANG = 0.33  # the share of a window that may lie outside the image, for truncated objects
 
 
@@ -33,12 +32,12 @@ def overhangs_for(shapes: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """A weight vector holds each component in turn: its root, any parts, and its intercept."""
+    """Star models, which a weight vector holds in turn: root, parts (if any) and intercept."""
 
     shapes: np.ndarray  # int64, components × (rows, columns)
     overhangs: np.ndarray  # the same: how many cells a window may reach past a level's edge
     features: FeatureMap
-    parts: Parts | None = None
+    parts: Parts = NO_PARTS
 
     @cached_property
     def box_shapes(self) -> np.ndarray:
@@ -52,7 +51,7 @@ class Mixture:
     @cached_property
     def lengths(self) -> np.ndarray:
         """The number of features of each component's examples."""
-        return self.root_lengths + (self.parts.length if self.parts else 0)
+        return self.root_lengths + self.parts.length
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -83,7 +82,6 @@ class Mixture:
         return [vector[start:end] for start, end in zip(starts, ends, strict=True)]
 
     def stars(self, vector: np.ndarray) -> list[Star]:
-        assert self.parts is not None
         stars, roots, intercepts = [], self.templates(vector), self.intercepts(vector)
         for c, block in enumerate(self.part_blocks(vector)):
             costs, filters = self.parts.costs(block), self.parts.filters(block)
@@ -96,33 +94,20 @@ class Mixture:
     def intercepts(self, vector: np.ndarray) -> np.ndarray:
         return INTERCEPT_FEATURE * vector[self.offsets + self.lengths]
 
-    def bank(self, vectors: Sequence[np.ndarray]) -> Bank:
+    def bank(self, vectors: Sequence[np.ndarray]) -> FilterBank:
         """Filters that give each window the best of its scores under `vectors`."""
-        if self.parts:
-            return self.star_bank(vectors)
-        templates = [np.stack(each) for each in zip(*map(self.templates, vectors), strict=True)]
-        intercepts = np.column_stack([self.intercepts(vector) for vector in vectors])
-        return FilterBank(templates, intercepts, self.overhangs, signed=not self.features.mirror)
-
-    def star_bank(self, vectors: Sequence[np.ndarray]) -> StarBank:
-        return StarBank([self.stars(vector) for vector in vectors], self.overhangs, self.padding)
+        stars, mirror = list(map(self.stars, vectors)), self.features.mirror is not None
+        return FilterBank(stars, self.overhangs, self.padding, mirror=mirror)
 
     def cut(self, hits: Hits, pyramid: Pyramid) -> np.ndarray:
         """The examples at `hits`, as bytes, one after another."""
-        components = hits.places[:, 3]
-        roots = cut_from_pyramid(pyramid, hits.places, self.shapes.take(components, axis=0))
-        if self.parts is None or not len(components):
+        components = hits.locations[:, COMPONENT]
+        roots = cut_from_pyramid(pyramid, hits.locations, self.shapes.take(components, axis=0))
+        if not hits.displacements.size:
             return roots
         each = np.split(roots, self.root_lengths[components].cumsum()[:-1])
         pairs = zip(each, self.parts.cut(hits, pyramid), strict=True)
         return np.concatenate([piece for pair in pairs for piece in pair])
-
-    def part_boxes(self, hits: Hits, pyramid: Pyramid) -> np.ndarray:
-        """n × parts × 4, which may reach outside the image."""
-        if self.parts is None or hits.moves is None:
-            return np.empty((len(hits.scores), 0, 4))
-        cells = self.features.stride / pyramid.scales[hits.places[:, 0]]
-        return self.parts.boxes(unpadded(hits.places, pyramid), hits.moves, cells)
 
     def placements(
         self, box: np.ndarray, size: tuple[int, int], geometry: Layout, overlap: float
@@ -135,18 +120,18 @@ class Mixture:
         )
 
     def clipped_windows(
-        self, places: np.ndarray, pyramid: Pyramid, size: tuple[int, int]
+        self, locations: np.ndarray, pyramid: Pyramid, size: tuple[int, int]
     ) -> np.ndarray:
-        """The pixels (n × 4) of places in a pyramid, within an image of `size`."""
+        """The pixels (n × 4) of locations in a pyramid, within an image of `size`."""
         cells = self.features.stride / pyramid.scales
-        return _boxes.windows(places, cells, self.box_shapes, *pyramid.padding, *size)
+        return _boxes.windows(locations, cells, self.box_shapes, *pyramid.padding, *size)
 
-    def windows(self, places: np.ndarray, scales: np.ndarray) -> np.ndarray:
-        """The boxes (n × 4) of unpadded places, which may reach outside the image.
+    def windows(self, locations: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        """The boxes (n × 4) of unpadded locations, which may reach outside the image.
 
-        A box starts one cell past its place: HOG drops a ring of cells, and a network's template
+        A box starts one cell past its location: HOG drops a ring of cells, and a network's template
         starts with a ring of context.
         """
-        corners = places[:, 2:0:-1] + 1
-        cells = np.hstack([corners, corners + self.box_shapes[places[:, 3], ::-1]])
-        return cells * (self.features.stride / scales[places[:, :1]])
+        corners = locations[:, CORNER][:, ::-1] + 1
+        cells = np.hstack([corners, corners + self.box_shapes[locations[:, COMPONENT], ::-1]])
+        return cells * (self.features.stride / scales[locations[:, LEVEL], None])

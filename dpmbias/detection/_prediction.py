@@ -2,19 +2,17 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dpmbias._errors import InputError
-from dpmbias._parallel import parallel_map
+from dpmbias._errors import ImageError, InputError
 from dpmbias._video import Video, is_video
 from dpmbias.data import Detection as Detection, Detections as Detections, Sample, find_images
-from dpmbias.detection._explanation import Explanation
-from dpmbias.detection._feature_maps.image import LazyImage
-from dpmbias.detection._image_pass import TooLarge, run_on_image
+from dpmbias.detection._feature_maps.image import LazyImage, OnError, map_images, warn_skipped
+from dpmbias.detection._image_pass import run_on_image
 from dpmbias.detection._inference import ClassSearch, Limits
 
 Predictor = Callable[[Any], Detections]
@@ -34,14 +32,12 @@ def predictor(
 
     def predict(given: Any) -> Detections:
         image = LazyImage.of(given)
-        found, most = join_classes(run_on_image(image, requests)), limits.max_detections
-        if most is None or len(found) <= most:
+        found = join_classes(run_on_image(image, requests))
+        if limits.max_detections is None or len(found) <= limits.max_detections:
             return found
-        _log.warning(
-            "%s: only the best %d boxes are reported; raise max_detections (--max-detections)",
-            *(image.sample.path or "an image", most),
-        )
-        return found[:most]
+        text = "%s: only the best %d boxes are reported; raise max_detections (--max-detections)"
+        _log.warning(text, image.sample.path or "an image", limits.max_detections)
+        return found[: limits.max_detections]
 
     return predict
 
@@ -54,44 +50,28 @@ def join_classes(classes: Sequence[Detections]) -> Detections:
     return found[np.argsort(-found.scores, kind="stable")]
 
 
-def stream(predict: Predictor, images: Any, n_jobs: int | None) -> Iterator[Detections]:
+def stream(
+    predict: Predictor, images: Any, n_jobs: int | None, on_error: OnError | None
+) -> Iterator[Detections]:
+    """The detections of a video, a folder or any iterable of images."""
     if isinstance(images, str | os.PathLike):
         if is_video(images):
             images = Video(images)
         else:
             images = list(map(Sample, find_images(images))) if os.path.isdir(images) else [images]
+    elif not isinstance(images, Iterable):
+        raise InputError(f"images must be a path or several images, not {type(images).__name__}")
     elif isinstance(images, np.ndarray) and (
         images.ndim < 3 or images.shape[2:] in ((1,), (3,), (4,))
     ):
         raise InputError(f"expected several images, not one of shape {images.shape}; use predict")
-
-    def run(image: Any) -> Detections:
-        try:
-            return predict(image)
-        except TooLarge as error:
-            _log.warning("skipped %s", error)
-        except InputError:
-            if not isinstance(image, Sample) or image.read_or_skip() is not None:
-                raise
-        return Detections([])
-
     if not isinstance(images, Sized):  # A camera may write its next frame into the same array.
         images = (image.copy() if isinstance(image, np.ndarray) else image for image in images)
-    return parallel_map(run, images, n_jobs=n_jobs, description="predicting")
+    results = map_images(predict, images, n_jobs, "predicting", on_error or _skip_unless_named)
+    return (Detections([]) if found is None else found for found in results)
 
 
-def explain(searches: Sequence[ClassSearch], image: Any, found: Detections) -> list[Explanation]:
-    by_label = {search.label: search for search in searches}
-    if not len(found):
-        return []
-    try:
-        places, min_size = found.data["locations"], found.data["min_size"][0] or None
-        requests = [
-            by_label[label or searches[0].label].explanation_request(place, parts, min_size)
-            for label, place, parts in zip(found.labels.tolist(), places, found.parts, strict=True)
-        ]
-        return run_on_image(LazyImage.of(image), requests)
-    except InputError:
-        raise
-    except (LookupError, ValueError) as error:
-        raise InputError("these detections are not this model's, on this image") from error
+def _skip_unless_named(image: Any, error: ImageError) -> None:
+    if isinstance(image, str | os.PathLike):
+        raise error
+    warn_skipped(image, error)

@@ -11,12 +11,12 @@ from dpmbias.data import ClassSpec
 from dpmbias.detection._calibration import Calibration
 from dpmbias.detection._feature_maps.network import LARGEST_SIDE
 from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._parts import MAX_PARTS
+from dpmbias.detection._parts import MAX_COMPONENTS, MAX_PARTS
+from dpmbias.detection._regression import BoxRegression
 from dpmbias.features import MAX_INTERVAL, NETWORK_NAMES, MapFunction, names_network
 from dpmbias.svm import METHODS, Weights, check_setting
 
 HOG = "hog"
-MAX_COMPONENTS = 16
 PATCHES = 4  # pictures of each of a network's templates
 
 
@@ -34,7 +34,6 @@ class Settings:
     balance_components: bool = False
     cell_size: int = 8
     template_area: float | None = None
-    finer_octave: bool | None = None
     working_size: int | None = None
     interval: int = 10
     rounds: int = 7
@@ -53,9 +52,6 @@ def checked_settings(given: Settings) -> Settings:
     check_integer("cell_size", settings.cell_size, 2, 64)
     if settings.template_area is not None:
         check_number("template_area", settings.template_area, 0, above=True)
-    check_choice("finer_octave", settings.finer_octave, (None, True, False))
-    if settings.finer_octave and settings.cell_size % 2:
-        raise InputError(f"a finer octave needs an even cell_size, not {settings.cell_size}")
     if settings.parts and settings.cell_size % 2:
         raise InputError(f"parts need an even cell_size, not {settings.cell_size}")
     if settings.working_size is not None:
@@ -77,25 +73,23 @@ def _check_network(settings: Settings) -> None:
         )
     if settings.parts:
         raise InputError("parts are for HOG; a network's map is too coarse to place them on")
-    for name in ("cell_size", "finer_octave"):
-        if getattr(settings, name) != getattr(Settings, name):
-            raise InputError(f"{name} is for HOG; with a network, set the working size")
+    if settings.cell_size != Settings.cell_size:
+        raise InputError("cell_size is for HOG; with a network, set the working size")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ClassModel:
     """All that training learns of one class, but for its weights.
 
-    `calibrations` has an entry for w_vw and for each w_i. `regression` is as `regressed_boxes`
-    takes it or, with parts, as `predicted_boxes` does; a model of format 1 has none. `patches` is
-    for figures of a network's templates: see `rewarded_patches`.
+    `calibrations` has an entry for w_vw and for each w_i. A model of format 1 has no `regression`.
+    `patches` is for figures of a network's templates: see `rewarded_patches`.
     """
 
-    words: ClassSpec
+    spec: ClassSpec
     mixture: Mixture
     calibrations: dict[str, Calibration]
     unreachable: dict[str, dict[str, int]]
-    regression: np.ndarray | None = None
+    regression: BoxRegression | None = None
     patches: dict[str, list[list[np.ndarray]]] = field(default_factory=dict)
 
 

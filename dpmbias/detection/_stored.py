@@ -10,11 +10,12 @@ from dpmbias._params import check_integer, check_number
 from dpmbias.data import ClassSpec
 from dpmbias.detection._calibration import Calibration
 from dpmbias.detection._feature_maps import FeatureMap, HogMap, NetworkMap
-from dpmbias.detection._feature_maps.hog import MOST_OCTAVES
+from dpmbias.detection._feature_maps.hog import FEWEST_OCTAVES, MOST_OCTAVES
 from dpmbias.detection._feature_maps.network import LARGEST_SIDE, NetworkInput
 from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture
-from dpmbias.detection._parts import MAX_PARTS, Parts
-from dpmbias.detection._settings import MAX_COMPONENTS, ClassModel
+from dpmbias.detection._parts import MAX_COMPONENTS, MAX_PARTS, NO_PARTS, Parts
+from dpmbias.detection._regression import PartRegression, RootRegression
+from dpmbias.detection._settings import ClassModel
 from dpmbias.features import Network, Projection
 from dpmbias.svm import WORLD
 
@@ -34,7 +35,7 @@ def store_classes(models: Sequence[ClassModel]) -> tuple[dict[str, Any], Arrays]
     numbers = {key: number for number, key in enumerate(patches)}
     classes = [
         {
-            "class": str(model.words),
+            "class": str(model.spec),
             "feature_map": maps.index(model.mixture.features),
             "shapes": model.mixture.shapes.tolist(),
             "overhangs": model.mixture.overhangs.tolist(),
@@ -52,27 +53,32 @@ def store_classes(models: Sequence[ClassModel]) -> tuple[dict[str, Any], Arrays]
         for model in models
     ]
     arrays = {"patches": np.stack(list(patches.values()))} if patches else {}
-    roots_only = [model.regression for model in models if not model.mixture.parts]
-    if regressions := [regression for regression in roots_only if regression is not None]:
-        arrays["regression"] = np.hstack(regressions)
+    if vectors := [
+        m.regression.vectors for m in models if isinstance(m.regression, RootRegression)
+    ]:
+        arrays["regression"] = np.hstack(vectors)
     described = [_store_map(each, number, arrays) for number, each in enumerate(maps)]
     return {"classes": classes, "feature_maps": described}, arrays
 
 
 def _store_parts(model: ClassModel) -> dict[str, Any] | None:
-    if (parts := model.mixture.parts) is None:
+    parts, regression = model.mixture.parts, model.regression
+    if not parts:
         return None
     return {
         "shape": parts.shape,
         "anchors": parts.anchors[:, 0].tolist(),
         "finest_offsets": parts.finest_offsets.tolist(),
-        "box_prediction": None if model.regression is None else model.regression.tolist(),
+        "box_prediction": regression.matrices.tolist()
+        if isinstance(regression, PartRegression)
+        else None,
     }
 
 
 def _store_map(features: FeatureMap, number: int, arrays: Arrays) -> dict[str, Any]:
     if isinstance(features, HogMap):
         return {"kind": "hog", **vars(features)}
+    assert isinstance(features, NetworkMap)
     projection, network = features.projection, features.source.network
     arrays[f"projection_{number}"] = np.vstack([projection.matrix, projection.offset])
     named = {"name": network.name, "fingerprint": network.fingerprint}
@@ -86,16 +92,17 @@ def restore_classes(stored: ModelFile) -> list[ClassModel]:
     if not header["classes"] or len({type(each) for each in maps}) != 1:
         raise ValueError("it has no classes, or no one kind of features")
     mixtures = [_mixture(its, maps[its["feature_map"]]) for its in header["classes"]]
-    regressions: Sequence[np.ndarray | None] = [None] * len(mixtures)
+    regressions: Sequence[RootRegression | None] = [None] * len(mixtures)
     if "regression" in stored.arrays:
         ends = np.cumsum([mixture.size for mixture in mixtures])
-        regressions = np.hsplit(stored.array("regression", (4, ends[-1])), ends[:-1])
+        vectors = stored.array("regression", (4, ends[-1])).astype(np.float32)
+        regressions = list(map(RootRegression, np.hsplit(vectors, ends[:-1])))
     patches = []
     if "patches" in stored.arrays:
         patches = list(stored.array("patches", (None, None, None, 3), "u"))
     return [
         ClassModel(
-            words=ClassSpec.parse(its["class"]),
+            spec=ClassSpec.parse(its["class"]),
             mixture=mixture,
             calibrations={
                 name: _calibration(its["calibrations"][name], len(mixture.shapes))
@@ -137,7 +144,7 @@ def _restore_map(
 ) -> FeatureMap:
     if its["kind"] == "hog":
         check_integer("stride", its["stride"], 2, 64)
-        check_integer("octaves", its["octaves"], -30, MOST_OCTAVES)
+        check_integer("octaves", its["octaves"], FEWEST_OCTAVES, MOST_OCTAVES)
         if its["short_side"] is not None:
             check_number("short_side", its["short_side"], 0, above=True)
         finer_octave, part_octave = (
@@ -166,7 +173,8 @@ def _mixture(its: dict[str, Any], features: FeatureMap) -> Mixture:
         raise ValueError("its template shapes are impossible")
     if (its["parts"] is not None) != getattr(features, "part_octave", False):
         raise ValueError("its parts and its pyramid don't go together")
-    return Mixture(shapes, overhangs, features, its["parts"] and _parts(its["parts"], shapes))
+    parts = NO_PARTS if its["parts"] is None else _parts(its["parts"], shapes)
+    return Mixture(shapes, overhangs, features, parts)
 
 
 def _parts(its: dict[str, Any], roots: np.ndarray) -> Parts:
@@ -184,11 +192,11 @@ def _parts(its: dict[str, Any], roots: np.ndarray) -> Parts:
     return Parts.anchored((rows, columns), anchors, roots, offsets)
 
 
-def _box_prediction(its: dict[str, Any], mixture: Mixture) -> np.ndarray | None:
-    if its["box_prediction"] is None or mixture.parts is None:
+def _box_prediction(its: dict[str, Any], mixture: Mixture) -> PartRegression | None:
+    if its["box_prediction"] is None:
         return None
-    shape = len(mixture.shapes), 2, 2 * mixture.parts.count + 3, 4
-    return np.asarray_chkfinite(its["box_prediction"], float).reshape(shape)
+    shape = len(mixture.shapes), 2, 2 * len(mixture.parts) + 3, 4
+    return PartRegression(np.asarray_chkfinite(its["box_prediction"], float).reshape(shape))
 
 
 def _calibration(its: dict[str, Any], components: int) -> Calibration:

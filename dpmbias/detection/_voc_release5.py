@@ -11,7 +11,8 @@ from dpmbias.data import ClassSpec, read_mat
 from dpmbias.detection._calibration import Calibration
 from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._mixture import INTERCEPT_FEATURE, MAX_TEMPLATE_SIDE, Mixture, overhangs_for
-from dpmbias.detection._parts import Parts
+from dpmbias.detection._parts import NO_PARTS, Parts
+from dpmbias.detection._regression import PartRegression
 from dpmbias.detection._settings import ClassModel, FittedState, Settings, checked_settings
 from dpmbias.features import FEATURES, mirror_hog
 from dpmbias.svm import WORLD, Weights
@@ -66,15 +67,12 @@ def _convert(model: Struct) -> tuple[Settings, FittedState]:
 
     shapes = np.array([rule.root.shape[:2] for rule in plain])
     # Their extra octave has cells of a quarter the size. Doubling the image gives the same grid.
-    features = HogMap(
-        cell, False, int(bool(model["features"][0]["extra_octave"].item())), None, count > 0
-    )
-    parts = None
+    octaves = int(bool(model["features"][0]["extra_octave"].item()))
+    features = HogMap(cell, octaves=octaves, part_octave=count > 0)
+    parts = NO_PARTS
     if count:
-        anchors, offsets = (
-            np.array([r.anchors for r in plain]),
-            np.array([r.finest_offset for r in plain]),
-        )
+        anchors = np.array([rule.anchors for rule in plain])
+        offsets = np.array([rule.finest_offset for rule in plain])
         parts = Parts.anchored(plain[0].parts.shape[1:3], anchors, shapes, offsets)
         if (parts.anchors < 0).any() or (anchors + parts.shape > 2 * shapes[:, None]).any():
             raise _Unsupported("some of its parts are anchored outside their root")
@@ -85,9 +83,8 @@ def _convert(model: Struct) -> tuple[Settings, FittedState]:
         plain, mixture.templates(vector), mixture.part_blocks(vector), strict=True
     ):
         root[:] = rule.root
-        if parts:
-            parts.filters(block)[:] = rule.parts
-            parts.set_costs(block, rule.costs)
+        parts.filters(block)[:] = rule.parts
+        parts.set_costs(block, rule.costs)
     vector[mixture.offsets + mixture.lengths] = [
         rule.intercept / INTERCEPT_FEATURE for rule in plain
     ]
@@ -95,7 +92,7 @@ def _convert(model: Struct) -> tuple[Settings, FittedState]:
     if not np.isfinite([*vector, threshold]).all():
         raise ValueError("it holds values that are not finite")
     converted = ClassModel(
-        words=ClassSpec.parse(model["class"]),
+        spec=ClassSpec.parse(model["class"]),
         mixture=mixture,
         calibrations={WORLD: Calibration(threshold, unknown, unknown)},
         unreachable={},
@@ -160,10 +157,11 @@ def _are_mirrors(a: _Rule, b: _Rule) -> bool:
     )
 
 
-def _box_prediction(model: Struct, components: int, parts: int) -> np.ndarray | None:
-    """Without parts it would be a constant shift, and is left out."""
+def _box_prediction(model: Struct, components: int, parts: int) -> PartRegression | None:
+    """Their box prediction. Without parts it would be a constant shift, and is left out."""
     rules = model.get("bboxpred")
     if not (parts and isinstance(rules, list) and rules):
         return None
     edges = [np.hstack([rule[0][edge] for edge in ("x1", "y1", "x2", "y2")]) for rule in rules]
-    return np.nan_to_num(np.array(edges, np.float64).reshape(components, 2, 2 * parts + 3, 4))
+    matrices = np.array(edges, np.float64).reshape(components, 2, 2 * parts + 3, 4)
+    return PartRegression(np.nan_to_num(matrices))

@@ -4,25 +4,25 @@ from ._cache import cache_limit as cache_limit
 from ._hog.hog import FEATURES as FEATURES, hog as hog, hog_of_planes as hog_of_planes
 from ._hog.hog import mirror_hog as mirror_hog
 from ._hog.planes import PlanarImage as PlanarImage
-from ._hog.pyramid import Layout as Layout, MAX_INTERVAL as MAX_INTERVAL, Pyramid as Pyramid
+from ._hog.pyramid import MAX_INTERVAL as MAX_INTERVAL, layout as layout
 from ._hog.pyramid import build_pyramid as build_pyramid, hog_pyramid as hog_pyramid
-from ._hog.pyramid import coarsest_levels as coarsest_levels, layout as layout, unpadded as unpadded
 from ._networks.network import MapFunction as MapFunction, NETWORK_NAMES as NETWORK_NAMES
 from ._networks.network import Network as Network, names_network as names_network
 from ._networks.projection import Projection as Projection, resampled_box as resampled_box
 from ._networks.projection import resampled_pyramid as resampled_pyramid
 from ._networks.stored_maps import ByteMap as ByteMap, byte_map as byte_map, map_key as map_key
 from ._networks.stored_maps import stored_bytes as stored_bytes
-from ._scoring.byte_windows import BYTE_SCALE as BYTE_SCALE, MIRRORED as MIRRORED, START as START
+from ._pyramid import COMPONENT as COMPONENT, CORNER as CORNER, LEVEL as LEVEL, MIRRORED as MIRRORED
+from ._pyramid import Layout as Layout, Pyramid as Pyramid, coarsest_levels as coarsest_levels
+from ._pyramid import levels_per_octave as levels_per_octave, unpadded as unpadded
+from ._scoring.byte_windows import BYTE_SCALE as BYTE_SCALE, START as START
 from ._scoring.byte_windows import compact as compact, cut_from_pyramid as cut_from_pyramid
 from ._scoring.byte_windows import cut_windows as cut_windows, score_windows as score_windows
 from ._scoring.byte_windows import SIGNED_BYTE_SCALE as SIGNED_BYTE_SCALE
 from ._scoring.byte_windows import whole_windows as whole_windows
 from ._scoring.byte_windows import window_products as window_products, window_sums as window_sums
-from ._scoring.cascade import Shortlist as Shortlist
-from ._scoring.cascade import Star as Star, levels_per_octave as levels_per_octave
+from ._scoring.cascade import Shortlist as Shortlist, Star as Star
 from ._scoring.filter_bank import FilterBank as FilterBank, Hits as Hits
-from ._scoring.star_bank import StarBank as StarBank, part_corners as part_corners
 from ._sift.bag_of_words import BagOfWords as BagOfWords, DESCRIPTOR_LENGTH as DESCRIPTOR_LENGTH
 from ._sift.bag_of_words import SiftSettings as SiftSettings
 from ._sift.bag_of_words import sample_descriptors as sample_descriptors

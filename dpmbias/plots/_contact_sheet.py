@@ -18,7 +18,8 @@ _COLUMN_INCHES = 3
 _IMAGES = 12
 _THUMBNAIL_PIXELS = 480
 _MOST_CAPTIONS = 8
-_OBJECT, _IGNORED = "#FFC107", "#56B4E9"
+_OBJECT = "#FFC107"
+_IGNORED = "#56B4E9"
 
 
 def plot_contact_sheet(datasets: Dataset | Iterable[Dataset | PathLike]) -> Figure:
@@ -26,11 +27,13 @@ def plot_contact_sheet(datasets: Dataset | Iterable[Dataset | PathLike]) -> Figu
 
     Parameters
     ----------
-    datasets : one or several, or their paths.
+    datasets : Dataset, path or an iterable of them
+        The datasets to show.
 
     Returns
     -------
     Figure
+        A panel a dataset.
     """
     chosen = [(dataset, _spread(dataset)) for dataset in as_datasets(datasets, distinct=False)]
     rows = [math.ceil(len(samples) / _COLUMNS) for _, samples in chosen]

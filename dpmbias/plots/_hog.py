@@ -37,13 +37,15 @@ def draw_hog(template: ArrayLike, *, ax: Axes | None = None) -> Figure:
 
     Parameters
     ----------
-    template : (rows, columns, 31 or 32), as from `hog` or `Detector.templates`. Negate it to see
-        its negative weights.
-    ax : where to draw, one unit to a cell; by default in a new figure.
+    template : array_like of shape (rows, columns, 31 or 32)
+        As from `hog` or `Detector.templates`. Negate it to see its negative weights.
+    ax : Axes, optional
+        Where to draw, one unit to a cell; by default in a new figure.
 
     Returns
     -------
-    Figure : the one that holds the drawing.
+    Figure
+        The one that holds the drawing.
 
     Examples
     --------

@@ -15,7 +15,8 @@ Colour = tuple[int, int, int]
 AMBER: Colour = (255, 193, 7)
 SKY: Colour = (86, 180, 233)
 
-_FOR, _AGAINST = np.array([(255, 96, 0), (0, 114, 255)])
+_FOR = np.array([255, 96, 0])
+_AGAINST = np.array([0, 114, 255])
 _STRONGEST_OPACITY = 0.8
 
 
@@ -26,12 +27,17 @@ def draw_detections(
 
     Parameters
     ----------
-    image, detections : (H, W, 3) uint8, and what was found there.
-    label : one name for all the boxes, in place of their own.
+    image : ndarray of shape (height, width, 3)
+        uint8 RGB.
+    detections : Detections
+        What was found there.
+    label : str, optional
+        One name for all the boxes, in place of their own.
 
     Returns
     -------
-    array : a copy of the image.
+    ndarray
+        A copy of the image.
     """
     if not isinstance(detections, Detections):  # Anything with boxes and scores will do.
         detections = Detections(detections.boxes, detections.scores)
@@ -97,13 +103,18 @@ def draw_heatmaps(
 
     Parameters
     ----------
-    image, explanations : (H, W, 3) uint8, and results of `explain`. The first is drawn on top.
-    limit : the share that is drawn most opaque; by default each window's strongest. Give one to
-        all the heatmaps that you compare.
+    image : ndarray of shape (height, width, 3)
+        uint8 RGB.
+    explanations : iterable of Explanation
+        Results of `explain`. The first is drawn on top.
+    limit : float, optional
+        The share that is drawn most opaque; by default each window's strongest. Give one to all the
+        heatmaps that you compare.
 
     Returns
     -------
-    array : a copy of the image.
+    ndarray
+        A copy of the image.
     """
     if limit is not None and not limit > 0:
         raise InputError(f"limit must be above 0, not {limit}")

@@ -39,11 +39,15 @@ def plot_pyramid_weights(classifier: Classifier, *, classes: Sequence[str] | Non
 
     Parameters
     ----------
-    classifier, classes : a fitted one on SIFT features, and at most 20 of its classes.
+    classifier : Classifier
+        A fitted one on SIFT features.
+    classes : sequence of str, optional
+        Which of its classes to draw, 20 at most.
 
     Returns
     -------
     Figure
+        A map for each class and vector.
     """
     check_fitted(classifier)
     names = _first(

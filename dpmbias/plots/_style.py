@@ -19,7 +19,9 @@ from dpmbias.plots._font import note_missing_letters
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#666666", "#F0E442")
-INK, MUTED, GRID = "#1C2430", "#5B6675", "#DDE1E7"
+INK = "#1C2430"
+MUTED = "#5B6675"
+GRID = "#DDE1E7"
 FIGURE_FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
 
 _DPI = 150
@@ -109,7 +111,10 @@ def save_figure(figure: Figure, path: PathLike) -> None:
 
     Parameters
     ----------
-    figure, path : the extension chooses the format: .png, .pdf, .svg or .jpg.
+    figure : Figure
+        Any of Matplotlib's.
+    path : path
+        Its extension chooses the format: .png, .pdf, .svg or .jpg.
     """
     extension = check_figure_path(path)
     with atomic_write(path) as file:

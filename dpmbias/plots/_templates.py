@@ -25,10 +25,16 @@ _SCALE_NOTE = (
 _SIGNS_NOTE = " A dataset favours Δ⁺ and penalises Δ⁻."
 _PATCH_NOTE = "The training boxes that each vector rewards most (Δ⁻: least), best first."
 _DEFORMATION_NOTE = f" Deformation: what a part's move of up to {REACH} cells costs (Δ⁺: saves)."
-_CELL_INCHES, _PART_CELL_INCHES = 0.15, 0.085
-_PATCH_PIXELS, _PATCH_GAP, _PATCH_ROW_INCHES = 64, 3, 1.2
+_CELL_INCHES = 0.15
+_PART_CELL_INCHES = 0.085
+_PATCH_PIXELS = 64
+_PATCH_GAP = 3  # pixels
+_PATCH_ROW_INCHES = 1.2
 _PATCH_GRID = PATCHES // 2, 2  # across, down
-_GAP, _GROUP_GAP, _CAPTION, _HEADING = 0.12, 0.25, 0.27, 0.26
+_GAP = 0.12  # inches, as are the next four
+_GROUP_GAP = 0.25
+_CAPTION = 0.27
+_HEADING = 0.26
 _NARROWEST_COLUMN = 1.0
 _TITLES = {
     "w": r"$\mathbf{w}_i = \mathbf{w}_{\text{vw}} + \Delta_i$",
@@ -52,12 +58,14 @@ def plot_templates(detector: Detector) -> Figure:
 
     Parameters
     ----------
-    detector : a fitted one. If it has no biases, only its templates are drawn. Classes are drawn
-        one above the other; `select` takes fewer.
+    detector : Detector
+        A fitted one. If it has no biases, only its templates are drawn. Classes are drawn one
+        above the other; `select` takes fewer.
 
     Returns
     -------
-    Figure : each panel is scaled so that it can be read, and has its norm below it.
+    Figure
+        Each panel is scaled so that it can be read, and has its norm below it.
     """
     if getattr(detector, "task", None) != "detect" or not hasattr(detector, "weights_"):
         raise InputError("templates can only be drawn for a fitted Detector")
@@ -68,8 +76,11 @@ def plot_templates(detector: Detector) -> Figure:
         sheet.text(0, top, name, ha="left", va="top", size=12, weight="bold")
         top = _draw_class(sheet, model, top + _HEADING) + _GROUP_GAP
     note = _PATCH_NOTE if network_of(detector) else _SCALE_NOTE
-    note += _SIGNS_NOTE * bool(_biased(detector) and not network_of(detector))
-    return sheet.finish(note=note + _DEFORMATION_NOTE * bool(models[0].mixture_.parts))
+    if _biased(detector) and not network_of(detector):
+        note += _SIGNS_NOTE
+    if class_models(detector)[0].mixture.parts:
+        note += _DEFORMATION_NOTE
+    return sheet.finish(note=note)
 
 
 def plot_template_pairs(pairs: Mapping[str, tuple[Detector, Detector]], *, title: str) -> Figure:
@@ -98,7 +109,7 @@ def _biased(model: Detector) -> list[str]:
 def _draw_class(sheet: Sheet, model: Detector, top: float) -> float:
     """Draw w_vw's layers in one row, then a row for each dataset and layer. Give their bottom."""
     biased, height = _biased(model), _row_height(model)
-    layers = ("root", "parts", "deformation") if model.mixture_.parts else ("root",)
+    layers = ("root", "parts", "deformation") if class_models(model)[0].mixture.parts else ("root",)
     columns = _columns(_aspects(model) * height, len(_TITLES if biased else layers), height)
     top += _HEADING
     sheet.row_label(top, height, "visual world" if biased else "")
@@ -108,9 +119,10 @@ def _draw_class(sheet: Sheet, model: Detector, top: float) -> float:
         for slot, layer in zip(slots, layers, strict=False):
             sheet.text(slot.centre, top - 0.04, world if layer == "root" else layer, va="bottom")
             _draw_panel(sheet, slot._replace(top=top), Panel(model, WORLD, "w", component, layer))
-    top += height + _CAPTION + _HEADING * bool(biased)
+    top += height + _CAPTION + (_HEADING if biased else 0)
     for row, (name, layer) in enumerate(product(biased, layers)):
-        sheet.row_label(top, height, plain_text(name, limit=20) + f"\n{layer}" * (len(layers) > 1))
+        label = plain_text(name, limit=20)
+        sheet.row_label(top, height, f"{label}\n{layer}" if len(layers) > 1 else label)
         for component, slots in enumerate(columns):
             for slot, (sign, title) in zip(slots, _TITLES.items(), strict=True):
                 if row == 0:
@@ -132,18 +144,18 @@ def _columns(widths: np.ndarray, count: int, height: float) -> list[list[Slot]]:
 
 
 def _row_height(model: Detector) -> float:
-    """Every component is drawn equally tall, so that the rows line up."""
+    """The height of every component's panel, in inches."""
     if network_of(model):
         return _PATCH_ROW_INCHES
-    cell = 2 * _PART_CELL_INCHES if model.mixture_.parts else _CELL_INCHES
-    return cell * float(model.mixture_.shapes[:, 0].mean())
+    cell = 2 * _PART_CELL_INCHES if class_models(model)[0].mixture.parts else _CELL_INCHES
+    return cell * float(class_models(model)[0].mixture.shapes[:, 0].mean())
 
 
 def _aspects(model: Detector) -> np.ndarray:
     """Each component's width over its height."""
     if network_of(model):
         return np.divide(*(np.array(_patch_sizes(model)) * _PATCH_GRID).T)
-    return np.divide(*model.mixture_.shapes.T[::-1])
+    return np.divide(*class_models(model)[0].mixture.shapes.T[::-1])
 
 
 def _draw_panel(sheet: Sheet, slot: Slot, panel: Panel) -> None:
@@ -158,7 +170,7 @@ def _draw_panel(sheet: Sheet, slot: Slot, panel: Panel) -> None:
     elif layer == "root":
         draw_strokes(sheet.axes, slot, weights, SHADES[sign])
     else:
-        star = model.mixture_.stars(vector)[component]
+        star = class_models(model)[0].mixture.stars(vector)[component]
         for part in part_slots(star, slot):
             sheet.frame(part, MUTED if layer == "deformation" else "#AAB2BD", width=0.8)
         if layer == "deformation":
@@ -190,5 +202,5 @@ def _patch_grid(panel: Panel) -> np.ndarray:
 
 def _patch_sizes(model: Detector) -> list[tuple[int, int]]:
     """Each component's width and height in pixels, all of one area."""
-    stretches = np.sqrt(np.divide(*model.mixture_.box_shapes.T[::-1]))
+    stretches = np.sqrt(np.divide(*class_models(model)[0].mixture.box_shapes.T[::-1]))
     return [(round(_PATCH_PIXELS * k), round(_PATCH_PIXELS / k)) for k in stretches]

@@ -141,7 +141,7 @@ def study(
         result = name(experiments, features) if kind == "name" else kinds[kind](experiments)
         if task == "detect":
             widest = max(experiments[0].trained, key=lambda training: len(training.sources))
-            log_unreachable(experiments[0].fit([widest])[widest].unreachable_)
+            log_unreachable(*experiments[0].fit([widest])[widest].unreachable_.values())
     result.record["max_images"] = max_images
     if out is not None:
         result.save(out)

@@ -1,35 +1,35 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
 import dpmbias as db
-from dpmbias.detection import _boxes, _regression
-from dpmbias.detection._calibration import Calibration, JudgedImage
+from dpmbias.detection import _boxes, _regression, class_models
+from dpmbias.detection._calibration import Calibration, MatchedImage
 from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._training.box_regression import regression_vectors
+from dpmbias.detection._regression import RegressionExamples, RootRegression
 from dpmbias.detection._training.held_out import subsets
-from dpmbias.detection._training.positives import RegressionExamples
 from dpmbias.metrics import ImageMatches, match_detections
 
 
-def judged(scores, hits, components, positives):
-    return [JudgedImage(ImageMatches(scores, np.asarray(hits, np.int8), positives), components)]
+def matched(scores, hits, components, positives):
+    return [MatchedImage(ImageMatches(scores, np.asarray(hits, np.int8), positives), components)]
 
 
 def test_each_component_gets_the_curve_that_made_its_hits():
     random = np.random.default_rng(0)
     scores, components = random.uniform(-1.5, 1, 20_000), random.integers(2, size=20_000)
     truth = 1 / (1 + np.exp(-np.where(components, 3 * scores, 7 * scores + 4)))
-    fitted = Calibration.fit(judged(scores, random.random(20_000) < truth, components, 1), 2)
+    fitted = Calibration.fit(matched(scores, random.random(20_000) < truth, components, 1), 2)
     np.testing.assert_allclose(fitted.probabilities(scores, components), truth, atol=0.03)
 
 
 def test_the_threshold_has_the_best_f1():
     scores = np.array([1.0, 0.6, 0.4, 0.2, -0.2, -0.5, -0.7, -0.9])
-    images = judged(scores, [1, 1, 0, 1, 0, 0, 0, 1], np.zeros(8, int), 4)
+    images = matched(scores, [1, 1, 0, 1, 0, 0, 0, 1], np.zeros(8, int), 4)
     assert Calibration.fit(images, 1).threshold == pytest.approx(0)  # F1 is 2/5, 4/6, 6/8, 8/12
 
 
@@ -44,7 +44,8 @@ def test_calibrating_on_new_scenes_gives_their_best_f1(model, drawn):
 
     scenes, changed = drawn[2].select("test"), copy.deepcopy(model)
     everything = list(model.predict_many(scenes, threshold=-1.3))
-    changed.threshold_ = 5.0
+    (its,) = class_models(changed)
+    its.calibrations.update({n: replace(c, threshold=5.0) for n, c in its.calibrations.items()})
     assert changed.evaluate(scenes)[0].recall == 0
     (result,) = changed.calibrate(scenes, weights="world").evaluate(scenes)
     best = max(f1(score) for found in everything for score in found.scores)
@@ -77,7 +78,7 @@ def test_a_folds_regression_is_scikit_learns_on_the_other_folds():
         )
         for length, images in zip(mixture.lengths, (range(6), [2, 3]), strict=True)
     ]
-    vectors = regression_vectors(mixture, examples, subsets(folds, 6), n_jobs=2)
+    vectors = [RootRegression.fit(mixture, examples, kept).vectors for kept in subsets(folds, 6)]
     for left_out, four in zip([None, 0, 1, 2], vectors, strict=True):
         for component, (cells, changes, images) in enumerate(examples):
             kept, X = folds[images] != left_out, cells / 255
@@ -90,10 +91,10 @@ def test_a_folds_regression_is_scikit_learns_on_the_other_folds():
 
 def test_regression_targets_by_a_worked_example():
     window, box = np.array([[0.0, 0, 10, 20]]), np.array([[5.0, 0, 25, 10]])
-    changes = _regression.targets(window, box)
+    changes = RootRegression.targets(window, box)
     np.testing.assert_allclose(changes, [[1, -0.25, np.log(2), np.log(0.5)]])
     # That window is 2 × 1 cells of 10 pixels. Mirrored, it moves left, and is clipped.
-    places = np.array([[0, 2, 3, 0, 0], [0, 2, 3, 0, 1]], np.int32)
+    locations = np.array([[0, 2, 3, 0, 0], [0, 2, 3, 0, 1]], np.int32)
     geometry = np.array([10.0]), np.array([[2, 1]]), 3, 4, 100, 100
-    moved = _boxes.regressed(places, changes.repeat(2, axis=0).astype("f4"), *geometry)
+    moved = _boxes.regressed(locations, changes.repeat(2, axis=0).astype("f4"), *geometry)
     np.testing.assert_allclose(moved, [box[0], [0, 0, 5, 10]], atol=1e-5)

@@ -36,7 +36,7 @@ def test_finds_the_object_at_the_default_threshold(model, drawn):
         for sample in dataset.select("test"):
             found = model.predict(sample.read())
             assert (np.diff(found.scores) <= 0).all()
-            assert (found.scores >= model.threshold_).all()
+            assert (found.scores >= model.threshold_["car"]).all()
             right = (iou(found.boxes, sample.boxes) >= 0.5).any(axis=1).sum()
             found_cars, cars = found_cars + right, cars + len(sample.boxes)
             false_alarms += len(found) - right
@@ -139,7 +139,7 @@ def test_awkward_boxes_are_counted_and_ignored(caplog):
     caplog.set_level(logging.INFO, "dpmbias")
     data = rings([(80, 80)] * 20 + [(40, 150), (6, 6)])
     model = db.Detector("ring", rounds=2).fit(data)
-    assert model.unreachable_ == {"rings": {"boxes": 22, "too small": 1, "wrong shape": 1}}
+    assert model.unreachable_["ring"] == {"rings": {"boxes": 22, "too small": 1, "wrong shape": 1}}
     assert "uses 91% of them" in caplog.text
     assert "1 of the 2 components" in caplog.text
     assert not data[21].ignore.any()
@@ -157,7 +157,7 @@ def test_awkward_boxes_are_counted_and_ignored(caplog):
 )
 def test_unusual_objects_train(data):
     model = db.Detector("ring", rounds=3).fit(data)
-    assert model.unreachable_["rings"]["too small"] == 0
+    assert model.unreachable_["ring"]["rings"]["too small"] == 0
     assert model.score(data) > 0.9
 
 
@@ -205,7 +205,7 @@ def test_edited_weights_take_effect(model, drawn):
         ({"lam": -1}, "lam"),
         ({"lam": 0, "method": "multitask"}, "no shared weights"),
         ({"components": 0}, "components"),
-        ({"cell_size": 7, "finer_octave": True}, "even"),
+        ({"cell_size": 7, "parts": 2}, "even"),
         ({"template_area": 1e6}, "can be reached"),
         ({"cache_mb": float("nan")}, "cache_mb"),
         ({"n_jobs": 0}, "n_jobs"),

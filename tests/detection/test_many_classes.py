@@ -9,7 +9,7 @@ from PIL import Image
 from sklearn.base import clone
 
 import dpmbias as db
-from dpmbias.detection import Detections
+from dpmbias.detection import Detections, class_models
 from dpmbias.metrics import iou
 from dpmbias.plots import draw_detections, plot_templates
 
@@ -38,7 +38,7 @@ def test_a_class_comes_out_as_it_would_alone(two_classes, make_shapes):
     alone = clone(two_classes).set_params(classes="bar", n_jobs=1).fit(datasets)
     chosen, image = two_classes.select("bar"), make_shapes(1, 9)[0].read()
     np.testing.assert_array_equal(chosen.weights_["b"], alone.weights_["b"])
-    assert two_classes.threshold_["bar"] == alone.threshold_
+    assert two_classes.threshold_["bar"] == alone.threshold_["bar"]
     both = two_classes.predict(image, threshold=-1.2)
     same(both[both.labels == "bar"], alone.predict(image, threshold=-1.2))
 
@@ -238,7 +238,7 @@ def test_classes_at_different_working_sizes_share_levels_and_answer_as_alone(mak
     )
     asked = [(usual, "world"), (doubled, "world")]
     (together,) = db.detection.detect_together(asked, [db.Sample(image)])
-    assert doubled.mixture_.features.scale(image.shape[1::-1]) == 2
+    assert class_models(doubled)[0].mixture.features.scale(image.shape[1::-1]) == 2
     for pair, found in zip(asked, together, strict=True):
         ((alone,),) = db.detection.detect_together([pair], [db.Sample(image)])
         assert len(found) > 0

@@ -4,6 +4,7 @@ from hypothesis import given, strategies as st
 
 import dpmbias as db
 from dpmbias.data._classes import ClassSpec
+from dpmbias.detection import class_models
 from dpmbias.detection._detector import fit_together
 from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._feature_maps.image import LazyImage
@@ -37,18 +38,21 @@ def test_the_rounds_read_every_image(images, rounds):
 def test_placements_are_the_windows_that_overlap(x, y, width, height):
     box, size = np.array([x, y, x + width, y + height], float), (120, 90)
     pyramid = db.hog_pyramid(np.zeros(size[::-1], np.uint8), 3, padding=MIXTURE.padding)
-    every = MIXTURE.bank([np.zeros(MIXTURE.size)]).scan(pyramid, -1).places[:, :4]
+    every = MIXTURE.bank([np.zeros(MIXTURE.size)]).scan(pyramid, -1).locations[:, :4]
     every = every - [0, *MIXTURE.padding, 0]
     overlaps = iou(MIXTURE.windows(every, pyramid.scales).clip(0, size * 2), [box])[:, 0]
-    places, shares = MIXTURE.placements(box, size, MIXTURE.features.layout(size, 3), 0.7)
-    found, expected = set(map(tuple, places)), dict(zip(map(tuple, every), overlaps, strict=True))
-    np.testing.assert_allclose(shares, [expected[tuple(place)] for place in places])
+    locations, shares = MIXTURE.placements(box, size, MIXTURE.features.layout(size, 3), 0.7)
+    found, expected = (
+        set(map(tuple, locations)),
+        dict(zip(map(tuple, every), overlaps, strict=True)),
+    )
+    np.testing.assert_allclose(shares, [expected[tuple(location)] for location in locations])
     assert set(map(tuple, every[overlaps > 0.7001])) <= found
     assert found <= set(map(tuple, every[overlaps > 0.6999]))
 
 
 def test_a_window_is_hard_for_either_vector_and_clear_of_objects(model, drawn):
-    sample, mixture = drawn[1][0], model.mixture_
+    sample, mixture = drawn[1][0], class_models(model)[0].mixture
     world, own = (model.weights_[name].copy() for name in ("world", "marked"))
     world[mixture.offsets + mixture.lengths] -= 10
     own[mixture.offsets + mixture.lengths] += 10
@@ -58,7 +62,7 @@ def test_a_window_is_hard_for_either_vector_and_clear_of_objects(model, drawn):
     def mine(vectors, known=None):
         def use(image, pyramid):
             hits = search.hard_hits(mixture.bank(vectors), known, image, pyramid)
-            return mixture.clipped_windows(hits.places, pyramid, image.size), search.cut(
+            return mixture.clipped_windows(hits.locations, pyramid, image.size), search.cut(
                 hits, pyramid
             )
 
@@ -136,12 +140,12 @@ def test_a_small_cache_holds_every_dataset(drawn):
 
 
 def test_unlabelled_is_not_absent():
-    image, box, words = np.zeros((9, 9), np.uint8), [[0, 0, 5, 5]], ClassSpec.parse("person")
+    image, box, spec = np.zeros((9, 9), np.uint8), [[0, 0, 5, 5]], ClassSpec.parse("person")
     both = db.Dataset.from_arrays([image] * 2, [box, box], [["person"], ["car"]], name="both")
     cars = db.Dataset.from_arrays([image], [box], "car", name="cars")
 
     def negatives():
-        return [i.number for i in training_images([both, cars], words) if i.gives_negatives]
+        return [i.number for i in training_images([both, cars], spec) if i.gives_negatives]
 
     assert negatives() == [0, 1]
     cars.background = True
@@ -149,4 +153,4 @@ def test_unlabelled_is_not_absent():
     both.exhaustive = False
     assert negatives() == [1, 2]
     with pytest.raises(db.InputError, match="no negatives"):
-        training_images([both[:1]], words)
+        training_images([both[:1]], spec)

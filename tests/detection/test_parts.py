@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.base import clone
 
 import dpmbias as db
+from dpmbias.detection import class_models
 from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._parts import Parts
@@ -33,7 +34,7 @@ def test_scores_moves_and_examples_match_a_search_of_every_placement():
     def search(level, row, column, mirrored):
         turn = mirror_hog if mirrored else np.asarray
         root = responses(pyramid[level], turn(mixture.templates(vector)[0]))[row, column]
-        score, moves = root + 10 * vector[-1], []
+        score, displacements = root + 10 * vector[-1], []
         for part, (y, x), (a, b, c, d, e) in zip(
             parts.filters(block), [[0, 1], [2, 5]], costs, strict=True
         ):
@@ -48,17 +49,17 @@ def test_scores_moves_and_examples_match_a_search_of_every_placement():
                 - d * (-dx if mirrored else dx)
                 - e
             )
-            score, moves = (
+            score, displacements = (
                 score + own.max(),
-                [*moves, [dy.flat[own.argmax()], dx.flat[own.argmax()]]],
+                [*displacements, [dy.flat[own.argmax()], dx.flat[own.argmax()]]],
             )
-        return score, moves
+        return score, displacements
 
-    for (level, row, column, _, _), score, moves in zip(
-        hits.places, hits.scores, hits.moves, strict=True
+    for (level, row, column, _, _), score, displacements in zip(
+        hits.locations, hits.scores, hits.displacements, strict=True
     ):
         best = max(search(level, row, column, side) for side in (0, 1))
-        assert (score, moves.tolist()) == (pytest.approx(best[0], abs=1e-4), best[1])
+        assert (score, displacements.tolist()) == (pytest.approx(best[0], abs=1e-4), best[1])
     examples = mixture.cut(hits, pyramid).reshape(len(hits.scores), -1) * BYTE_SCALE
     np.testing.assert_allclose(examples @ vector[:-1] + 10 * vector[-1], hits.scores, atol=0.03)
 
@@ -70,7 +71,7 @@ def with_parts(drawn):
 
 def test_every_vector_has_parts_with_convex_costs(with_parts, drawn):
     assert with_parts.score(drawn[0]) > 0.8
-    mixture = with_parts.mixture_
+    mixture = class_models(with_parts)[0].mixture
     for name in with_parts.weights_.names:
         for star in mixture.stars(with_parts.weights_[name]):
             assert star.costs[:, [0, 2]].min() >= 0.01 - 1e-9

@@ -11,8 +11,7 @@ from scipy.sparse import csr_array
 
 import dpmbias as db
 from dpmbias.detection import class_models
-from dpmbias.detection._parts import predicted_boxes
-from dpmbias.features import Pyramid, StarBank
+from dpmbias.features import FilterBank, Pyramid
 from dpmbias.metrics import iou
 
 
@@ -61,38 +60,34 @@ def test_scores_parts_and_boxes_are_theirs_on_their_pyramid(shared, released, na
     results = json.loads((shared / "reference/detections.json").read_text())["results"]
     (theirs,) = (r for r in results if (r["model"], r["image"]) == (f"{name}_final.mat", photo))
     image, model = np.load(shared / "reference/photos.npz")[f"img_{photo}"], released(name)
-    mixture, padding = model.mixture_, (theirs["pady"] + 1, theirs["padx"] + 1)
+    mixture, padding = class_models(model)[0].mixture, (theirs["pady"] + 1, theirs["padx"] + 1)
     wanted = {level - finer for level, *_ in theirs["raw"] for finer in (0, 10)}
     cells = [2, 4] if name == "inriaperson" else [4]
     pyramid = their_pyramid(image, theirs["num_levels"], padding, cells, wanted)
     overhangs = np.tile(padding, (len(mixture.shapes), 1))
-    bank = StarBank([mixture.stars(model.weights_.world)], overhangs, padding)
+    bank = FilterBank([mixture.stars(model.weights_.world)], overhangs, padding)
     hits = bank.scan(pyramid, -1.01)
     ours = {
         (level, x, y, 2 * c + side): k
-        for k, (level, y, x, c, side) in enumerate(hits.places.tolist())
+        for k, (level, y, x, c, side) in enumerate(hits.locations.tolist())
     }
-    for *place, score in theirs["raw"]:
-        assert hits.scores[ours[tuple(place)]] == pytest.approx(score, abs=1e-3)
+    for *location, score in theirs["raw"]:
+        assert hits.scores[ours[tuple(location)]] == pytest.approx(score, abs=1e-3)
     assert len(
         {
-            place[:3]
-            for place, k in ours.items()
-            if hits.scores[k] > -0.999 and place[0] - 10 in wanted
+            location[:3]
+            for location, k in ours.items()
+            if hits.scores[k] > -0.999 and location[0] - 10 in wanted
         }
     ) <= len(theirs["raw"])
 
     kept = hits.take(
         np.array([ours[d["level"], d["x"], d["y"], d["component"]] for d in theirs["detections"]])
     )
-    parts, size = mixture.part_boxes(kept, pyramid), image.shape[1::-1]
+    parts, size = mixture.parts.boxes(kept, pyramid), image.shape[1::-1]
     expected = np.array([d["parts"] for d in theirs["detections"]]) - [1, 1, 0, 0]
     np.testing.assert_allclose(parts, expected, atol=0.01)
-    windows = mixture.clipped_windows(kept.places, pyramid, size)
-    prediction = class_models(model)[0].regression
-    boxes = predicted_boxes(prediction, kept.places, windows, parts.clip(0, size * 2)).clip(
-        0, size * 2
-    )
+    boxes = class_models(model)[0].regression.predict(mixture, kept, pyramid, size)
     np.testing.assert_allclose(
         boxes[0] + [1, 1, 0, 0], theirs["bbox_predicted"][0]["box"], atol=0.6
     )

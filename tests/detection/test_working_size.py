@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 import dpmbias as db
+from dpmbias.detection import class_models
 
 
 def resized(dataset, scale, name=None):
@@ -20,10 +21,18 @@ def resized(dataset, scale, name=None):
 def test_synthetic_shapes_at_any_size(make_shapes, scale):
     train, test = make_shapes(8, 1), make_shapes(6, 9)
     usual, other = (db.Detector("ring", rounds=2).fit(d) for d in (train, resized(train, scale)))
-    assert other.mixture_.shapes.tolist() == usual.mixture_.shapes.tolist()
+    assert (
+        class_models(other)[0].mixture.shapes.tolist()
+        == class_models(usual)[0].mixture.shapes.tolist()
+    )
     assert other.unreachable_ == usual.unreachable_
     assert other.score(resized(test, scale)) > 0.95
     assert usual.score(resized(test, scale)) > 0.95
+
+
+def test_a_template_area_leaves_the_working_size_to_the_objects(make_shapes):
+    train, test = (resized(make_shapes(8, seed), 0.25) for seed in (1, 9))
+    assert db.Detector("ring", rounds=2, template_area=4000).fit(train).score(test) > 0.95
 
 
 def test_small_cells_merged_with_large_ones(data):
@@ -33,7 +42,7 @@ def test_small_cells_merged_with_large_ones(data):
     for scale in (1, 2):
         train, test = (resized(part, scale, "small") for part in (small[:16], small[70:]))
         model = db.Detector("rbc", rounds=3).fit([train, large])
-        tally = model.unreachable_["small"]
+        tally = model.unreachable_["rbc"]["small"]
         assert tally["too small"] < 0.15 * tally["boxes"]
         aps.append(model.score(test))
     assert min(aps) > 0.6

@@ -7,7 +7,7 @@ from scipy.ndimage import zoom
 
 import dpmbias as db
 from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE
-from dpmbias.features import FilterBank, Shortlist, Star, StarBank
+from dpmbias.features import FilterBank, Shortlist, Star
 from dpmbias.features._scoring.principal_axes import AXES
 
 pytestmark = pytest.mark.usefixtures("vector_path")
@@ -28,13 +28,13 @@ def random_bank(shape, with_parts, extra_padding=0):
     random, overhang = np.random.default_rng(1), 1 + np.array([shape]) // 3
     root = on_the_axes(random, *shape)
     if not with_parts:
-        return FilterBank([root[None]], [[0.3]], overhang), tuple(overhang[0] + extra_padding)
+        return FilterBank([[Star(root, 0.3)]], overhang), tuple(overhang[0] + extra_padding)
     anchors = random.integers(0, 2 * np.array(shape) - [3, 4] + 1, (1, 3, 2)).repeat(2, axis=0)
     anchors[1, :, 1] = 2 * shape[1] - 4 - anchors[0, :, 1]
     costs = np.tile([0.01, 0.02, 0.015, -0.03], (3, 1))
     star = Star(root, 0.3, on_the_axes(random, 3, 3, 4), anchors, costs, 0.1)
     padding = tuple(2 * overhang[0])
-    return StarBank([[star]], overhang, padding), tuple(np.add(padding, extra_padding))
+    return FilterBank([[star]], overhang, padding), tuple(np.add(padding, extra_padding))
 
 
 @settings(max_examples=15)
@@ -53,10 +53,10 @@ def test_a_model_on_the_axes_loses_no_strong_peak(shape, size, with_parts):
     best = bank.scan(pyramid, -np.inf, peaks=True).best(15)
     found = bank.scan(pyramid, -np.inf, peaks=True, shortlist=Shortlist(40))
     clear = 0
-    for place, score in zip(best.places, best.scores, strict=True):
-        around = every.scores[(abs(every.places - place)[:, :3] <= [0, 1, 1]).all(axis=1)]
+    for location, score in zip(best.locations, best.scores, strict=True):
+        around = every.scores[(abs(every.locations - location)[:, :3] <= [0, 1, 1]).all(axis=1)]
         if np.count_nonzero(around > score - 0.13) == 1:  # Rounding can't move such a peak.
-            there = (found.places == place)[:, :3].all(axis=1)
+            there = (found.locations == location)[:, :3].all(axis=1)
             assert found.scores[there] == pytest.approx([score], abs=0.05)
             clear += 1
     if size[1] > 150:
@@ -71,22 +71,22 @@ def test_the_padding_that_another_class_needs_changes_nothing(with_parts):
         bank, padding = random_bank((4, 6), with_parts, extra)
         pyramid = db.hog_pyramid(clouds(90, 120), 3, padding=padding, finer_octave=with_parts)
         hits = bank.scan(pyramid, -np.inf, shortlist=Shortlist(60))
-        results.append(np.column_stack([hits.places - [0, *padding, 0, 0], hits.scores]))
+        results.append(np.column_stack([hits.locations - [0, *padding, 0, 0], hits.scores]))
     np.testing.assert_array_equal(*results)
 
 
 @pytest.mark.parametrize("intercept", [-30, 0, 30])
 def test_the_shortlist_has_its_length_however_far_the_scores_lie_from_zero(intercept):
-    root = on_the_axes(np.random.default_rng(1), 1, 5, 5)
+    root = on_the_axes(np.random.default_rng(1), 5, 5)
     pyramid = db.hog_pyramid(clouds(200, 300), 2, padding=1)
     found, usual = (
-        FilterBank([root], [[each]], np.array([[1, 1]])).scan(
+        FilterBank([[Star(root, each)]], np.array([[1, 1]])).scan(
             pyramid, -np.inf, shortlist=Shortlist(20)
         )
         for each in (intercept, 0.3)
     )
     assert len(found.scores) == 20
-    np.testing.assert_array_equal(found.places, usual.places)
+    np.testing.assert_array_equal(found.locations, usual.locations)
 
 
 def test_a_crowd_of_likely_objects_outgrows_the_shortlist():

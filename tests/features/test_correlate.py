@@ -4,13 +4,19 @@ from hypothesis import example, given, strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 import dpmbias as db
-from dpmbias.features import Pyramid, mirror_hog
+from dpmbias.features import Pyramid, Star, mirror_hog
 from dpmbias.features._scoring.byte_windows import cut_from_pyramid, cut_windows, score_windows
 from dpmbias.features._scoring.filter_bank import FilterBank
 
 pytestmark = pytest.mark.usefixtures("vector_path")
 
 sides = st.integers(1, 16)
+
+
+def bank_of(templates, intercepts, overhangs):
+    """From each component's stack of alternative roots, and their intercepts."""
+    components = [list(map(Star, *each)) for each in zip(templates, intercepts, strict=True)]
+    return FilterBank(list(zip(*components, strict=True)), overhangs)
 
 
 def pyramid_of_noise(height, width, padding):
@@ -49,27 +55,27 @@ def test_scan_is_a_plain_correlation(shapes, size, alternatives):
     intercepts = random.normal(size=(len(shapes), alternatives))
     overhangs = np.array(shapes) // 3
     pyramid = pyramid_of_noise(*size, tuple(overhangs.max(0) + np.array([1, 2])))
-    hits = FilterBank(templates, intercepts, overhangs).scan(pyramid, -np.inf)
+    hits = bank_of(templates, intercepts, overhangs).scan(pyramid, -np.inf)
 
     expected = plain_scores(pyramid, templates, intercepts, overhangs)
-    places = [tuple(place) for place in hits.places[:, :4].tolist()]
-    assert sorted(places) == sorted(expected)
-    both = np.reshape([expected[place] for place in places], (-1, 2))
+    locations = [tuple(location) for location in hits.locations[:, :4].tolist()]
+    assert sorted(locations) == sorted(expected)
+    both = np.reshape([expected[location] for location in locations], (-1, 2))
     np.testing.assert_allclose(hits.scores, both.max(1), atol=1e-4)
-    np.testing.assert_allclose(hits.scores, both[range(len(both)), hits.places[:, 4]], atol=1e-4)
+    np.testing.assert_allclose(hits.scores, both[range(len(both)), hits.locations[:, 4]], atol=1e-4)
 
 
 def test_cut_windows_score_as_their_hits_did():
     template = np.random.default_rng(2).normal(0, 0.03, (5, 9, 32)).astype("f4")
     pyramid = pyramid_of_noise(60, 90, 2)
-    bank = FilterBank([template[None]], [[0.0]], np.array([[2, 2]]))
+    bank = bank_of([template[None]], [[0.0]], np.array([[2, 2]]))
     everything = bank.scan(pyramid, -np.inf).scores
     threshold = float(np.sort(everything)[-100])
     hits = bank.scan(pyramid, threshold)
     assert len(hits.scores) == 100
-    assert set(hits.places[:, 4]) == {0, 1}
+    assert set(hits.locations[:, 4]) == {0, 1}
 
-    block = cut_from_pyramid(pyramid, hits.places, np.tile([5, 9], (100, 1)))
+    block = cut_from_pyramid(pyramid, hits.locations, np.tile([5, 9], (100, 1)))
     windows = block.reshape(100, 5, 9, 32) / 255
     np.testing.assert_allclose((windows * template).sum((1, 2, 3)), hits.scores, atol=0.01)
     table = np.array([[i * template.size, 9 * 32, 5, 9, 1] for i in range(100)])
@@ -86,7 +92,7 @@ def test_estimates_lose_no_hit_on_a_photo(shared, peaks):
     pyramid = db.hog_pyramid(photo, 1, padding=2)
     templates = [db.load_model(shared / "reference/models/car_final.mat").templates()[0][None]]
     settings = templates, np.zeros((1, 1)), np.array([[2, 2]])
-    scores = {place: both.max() for place, both in plain_scores(pyramid, *settings).items()}
+    scores = {location: both.max() for location, both in plain_scores(pyramid, *settings).items()}
     ranked = np.sort(list(scores.values()))
     threshold = ranked[-400:-398].mean()
     around = list(np.ndindex(3, 3)) if peaks else []
@@ -96,10 +102,10 @@ def test_estimates_lose_no_hit_on_a_photo(shared, peaks):
         if score >= threshold
         and all(scores.get((k, y + i - 1, x + j - 1, c), -9) <= score for i, j in around)
     ]
-    hits = FilterBank(*settings).scan(pyramid, threshold, peaks=peaks)
-    assert list(map(tuple, hits.places[:, :4].tolist())) == expected
+    hits = bank_of(*settings).scan(pyramid, threshold, peaks=peaks)
+    assert list(map(tuple, hits.locations[:, :4].tolist())) == expected
     for best, count in ((ranked[-1] - 1e-3, len(expected)), (ranked[-1] + 0.5, 0)):
-        hits = FilterBank(*settings).scan(pyramid, best, peaks=peaks, rivals=best - threshold)
+        hits = bank_of(*settings).scan(pyramid, best, peaks=peaks, voters=best - threshold)
         assert len(hits.scores) == count
 
 
@@ -111,7 +117,7 @@ def test_the_most_extreme_features_do_not_overflow_an_estimate(shape):
         table = np.array([[0, *shape]])
         pyramid = Pyramid(np.ones(1), 8, (0, 0), cells.astype("f4").ravel(), table)
         score = max(np.vdot(cells, template), np.vdot(cells, mirror_hog(template)))
-        bank = FilterBank([template[None]], [[0.0]], np.zeros((1, 2), int))
+        bank = bank_of([template[None]], [[0.0]], np.zeros((1, 2), int))
         hits = bank.scan(pyramid, score - 0.01 * abs(score) - 0.01)
         assert hits.scores == pytest.approx([score], rel=1e-4)
 
@@ -119,13 +125,13 @@ def test_the_most_extreme_features_do_not_overflow_an_estimate(shape):
 def test_responses_are_each_alternatives_score_on_the_given_side():
     templates = np.random.default_rng(3).normal(0, 0.05, (6, 4, 5, 32))
     pyramid = pyramid_of_noise(40, 50, 1)
-    bank = FilterBank([templates], [range(6)], np.array([[1, 1]]))
-    places = np.array([[0, 2, x, 0, x % 2] for x in range(9)], np.int32)
+    bank = bank_of([templates], [range(6)], np.array([[1, 1]]))
+    locations = np.array([[0, 2, x, 0, x % 2] for x in range(9)], np.int32)
     sides = np.stack([templates, mirror_hog(templates)])
     expected = [
         np.einsum("kijf,ijf->k", sides[x % 2], pyramid[0][2:6, x : x + 5]) + range(6)
         for x in range(9)
     ]
-    np.testing.assert_allclose(bank.responses(pyramid, places), expected, atol=1e-5)
+    np.testing.assert_allclose(bank.responses(pyramid, locations), expected, atol=1e-5)
     with pytest.raises(IndexError):
         bank.responses(pyramid, np.array([[0, 17, 7, 0, 0]], np.int32))

@@ -63,14 +63,13 @@ def test_levels_are_opencvs_resampling_within_marked_padding(cells):
 def test_scanning_and_bytes_agree_with_numpy(cells):
     pyramid, random = pyramid_of(cells, [1.25, 0.25]), np.random.default_rng(1)
     templates = random.standard_normal((2, 4, 5, 64))
-    hits = f.FilterBank([templates], [[0.5, -1]], np.array([[2, 3]]), signed=True).scan(
-        pyramid, -np.inf
-    )
+    stars = [[f.Star(templates[0], 0.5)], [f.Star(templates[1], -1)]]
+    hits = f.FilterBank(stars, np.array([[2, 3]]), mirror=False).scan(pyramid, -np.inf)
     windows = [sliding_window_view(level, (4, 5, 64))[:, :, 0] for level in pyramid]
     windows = np.concatenate([its.reshape(-1, 4 * 5 * 64) for its in windows])
     expected = windows @ templates.reshape(2, -1).T
     np.testing.assert_allclose(hits.scores, (expected + np.array([0.5, -1])).max(axis=1), atol=1e-3)
-    cut = f.cut_from_pyramid(pyramid, hits.places, np.tile([4, 5], (len(windows), 1)))
+    cut = f.cut_from_pyramid(pyramid, hits.locations, np.tile([4, 5], (len(windows), 1)))
     stored = cut.reshape(windows.shape) * f.SIGNED_BYTE_SCALE
     np.testing.assert_allclose(stored, windows, atol=0.51 * f.SIGNED_BYTE_SCALE)
     table = f.whole_windows(np.arange(len(windows)) * windows.shape[1], (4, 5, 64))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dpmbias as db
-from dpmbias.features import FilterBank, Shortlist, Star, StarBank, vector_paths
+from dpmbias.features import FilterBank, Shortlist, Star, vector_paths
 from dpmbias.features._scoring.cascade import Cascade
 
 
@@ -16,11 +16,11 @@ def outputs(width):
     anchors = np.array([[[0, 1], [2, 5]], [[0, 4], [2, 0]]])
     stars = Star(root, 0), Star(root, 0, parts, anchors, np.full((2, 4), 0.05))
     shortlists = [Cascade([s], [(1, 1)]).candidates(pyramid, -np.inf, Shortlist(40)) for s in stars]
-    assert all(len(places) >= 20 for places in shortlists)
+    assert all(len(locations) >= 20 for locations in shortlists)
     overhang = np.array([[1, 1]])
-    banks = FilterBank([root[None]], [[0]], overhang), StarBank([[stars[1]]], overhang, (2, 2))
+    banks = FilterBank([[stars[0]]], overhang), FilterBank([[stars[1]]], overhang, (2, 2))
     hits = [banks[0].scan(pyramid, 0), banks[1].scan(pyramid, -np.inf, shortlist=Shortlist(40))]
-    searched = [hits[0].scores, hits[1].scores, hits[1].moves]
+    searched = [hits[0].scores, hits[1].scores, hits[1].displacements]
     return [db.hog(image), db.hog(image / 255), *pyramid.levels, *shortlists, *searched]
 
 

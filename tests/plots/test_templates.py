@@ -68,7 +68,7 @@ def detector_with(world, biases):
     """One component of 2 × 3 cells."""
     mixture = Mixture(np.array([[2, 3]]), np.array([[1, 1]]), HogMap(8, False))
     model = ClassModel(
-        words=ClassSpec.parse("car"), mixture=mixture, calibrations={}, unreachable={}
+        spec=ClassSpec.parse("car"), mixture=mixture, calibrations={}, unreachable={}
     )
     weights = db.Weights(np.append(world, 0), {name: np.append(b, 0) for name, b in biases.items()})
     detector = db.Detector("car")

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from dpmbias import data
-from dpmbias._errors import InputError
+from dpmbias._errors import ImageError, InputError
 from dpmbias._params import check_integer
 from dpmbias.classification._encoders.base import Encoder
 from dpmbias.features import digest, unit_length
@@ -124,7 +124,7 @@ class _RowIndex:
         parts = _parts(image)
         row = next((self.rows[e] for i in range(len(parts)) if (e := parts[i:]) in self.rows), None)
         if row is None:
-            raise InputError(f"{self.path}: has no row for {image}")
+            raise ImageError(f"{self.path}: has no row for {image}")
         other = self._taken.setdefault(row, image)
         if other != image and os.path.realpath(other) != os.path.realpath(image):
             raise InputError(

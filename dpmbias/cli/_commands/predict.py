@@ -3,24 +3,22 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-import numpy as np
 
 from dpmbias import data
-from dpmbias._errors import InputError
+from dpmbias._errors import ImageError, InputError
 from dpmbias._files import check_writable, check_writable_folder
-from dpmbias._parallel import parallel_map
-from dpmbias._video import Video, is_video
+from dpmbias._video import is_video
 from dpmbias.cli import _options
 from dpmbias.cli._drawings import Drawings
 from dpmbias.cli._output import print_json, print_table
 from dpmbias.data import find_images
-from dpmbias.detection import EVALUATION_THRESHOLD, MAX_DETECTIONS, LazyImage
+from dpmbias.detection import EVALUATION_THRESHOLD, MAX_DETECTIONS, map_images
 
 if TYPE_CHECKING:
     from dpmbias.classification import Classifier
@@ -118,24 +116,24 @@ def command(
     videos = [path for path in paths if is_video(path)]
     if videos and (coco_results or voc_results):
         raise InputError(f"{videos[0]}: is a video, and result files are for images; use --json")
-    run: Callable[[Path], list[PredictionRow]]
     if model.task == "detect":
         if threshold is None and (coco_results or voc_results):
             threshold = EVALUATION_THRESHOLD
             limits.setdefault("max_detections", None)
         drawings = Drawings(paths, draw or ".", boxes=bool(draw), heatmaps=heatmap)
-        predict = partial(model.predict, weights=weights, threshold=threshold, **limits)
-        run = partial(_detect, model, predict, drawings)
     elif draw or heatmap or limits:
         raise InputError(f"{model_path}: is a classifier, so there are no boxes to draw or limit")
     elif videos:
         raise InputError(f"{videos[0]}: is a video, and a classifier takes images")
-    else:
-        run = partial(_classify, model, weights, threshold)
-
     files = ResultFiles(model, model_path, paths, coco_results, coco_ids, voc_results)
-    # A video's frames use every thread themselves.
-    records, failures = _run_all(run, paths, 1 if videos else model.n_jobs)
+    failures: dict[Path, ImageError] = {}
+    if model.task == "detect":
+        predict = partial(model.predict_many, weights=weights, threshold=threshold, **limits)
+        records = _detect(model, predict, drawings, paths, failures)
+    else:
+        classify = partial(_classify, model, weights, threshold)
+        results = map_images(classify, paths, model.n_jobs, "predicting", failures.__setitem__)
+        records = [row for rows in results for row in rows or ()]
     named = set(map(os.path.normpath, inputs))
     fatal = [path for path in failures if str(path) in named or len(failures) == len(paths)][:1]
     for path, error in failures.items():
@@ -148,49 +146,30 @@ def command(
         raise failures[fatal[0]]
 
 
-def _run_all(
-    run: Callable[[Path], list[PredictionRow]], paths: list[Path], n_jobs: int | None
-) -> tuple[list[PredictionRow], dict[Path, InputError]]:
-    """Every file's records; one that can't be read doesn't cost the others theirs."""
-
-    def attempt(path: Path) -> list[PredictionRow] | InputError:
-        try:
-            return run(path)
-        except InputError as error:
-            if str(path) not in str(error):
-                raise  # A wrong setting or a missing network would fail every image alike.
-            return error
-        except MemoryError:
-            return InputError(f"{path}: there is not enough memory for this image")
-
-    records, failures = [], {}
-    results = parallel_map(attempt, paths, n_jobs=n_jobs, description="predicting")
-    for path, result in zip(paths, results, strict=True):
-        if isinstance(result, InputError):
-            failures[path] = result
-        else:
-            records += result
-    return records, failures
-
-
 def _detect(
-    model: "Detector", predict: "Callable[[Any], Detections]", drawings: Drawings, path: Path
+    model: "Detector",
+    predict: "Callable[..., Iterator[Detections]]",
+    drawings: Drawings,
+    paths: list[Path],
+    failures: dict[Path, ImageError],
 ) -> list[PredictionRow]:
-    def run(given: Any) -> "tuple[Detections, list[np.ndarray]]":
-        found = predict(image := LazyImage.of(given))
-        return found, drawings.draw(model, image, found)
-
-    if not is_video(path):
-        found, pictures = run(path)
-        drawings.save(path, pictures)
-        return _rows(found, image=str(path))
-    video, rows = Video(path), []
-    with drawings.videos(path, video.rate) as writers:
-        frames = parallel_map(run, video, n_jobs=model.n_jobs, description=f"frames of {path.name}")
-        for frame, (found, pictures) in enumerate(frames):
-            rows += _rows(found, image=str(path), frame=frame)
-            for write, picture in zip(writers, pictures, strict=True):
-                write(picture)
+    """The rows of every image and video. One that can't be read doesn't cost the others theirs."""
+    images = [path for path in paths if not is_video(path)]
+    found = dict(zip(images, predict(images, on_error=failures.__setitem__), strict=True))
+    drawings.save_images(model, {path: its for path, its in found.items() if path not in failures})
+    rows = []
+    for path in paths:
+        if path in found:
+            rows += _rows(found[path], image=str(path))
+            continue
+        try:
+            frames = list(predict(path))
+        except ImageError as error:
+            failures[path] = error
+            continue
+        drawings.save_video(model, path, frames)
+        for frame, its in enumerate(frames):
+            rows += _rows(its, image=str(path), frame=frame)
     return rows
 
 

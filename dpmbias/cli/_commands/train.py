@@ -51,17 +51,17 @@ def command(
     check_writable(output, inputs=[*specs, settings.get("features", "")])
     datasets = reader.load(specs, features=True)
     check_writable(output, inputs=(s.path for d in datasets for s in d if s.path))
-    words = reader.classes(classes)
+    names = reader.classes(classes)
     task = choose_task(task, datasets, "train")
     _options.check_task(settings, task)
-    if task == "detect" and not words:
+    if task == "detect" and not names:
         labels = list(dict.fromkeys(label for dataset in datasets for label in dataset.classes))
         raise InputError(f"name a class with --class; the labels include {', '.join(labels[:20])}")
     model = (
-        dpmbias.Detector(words, **settings, **shared)
+        dpmbias.Detector(names, **settings, **shared)
         if task == "detect"
-        else dpmbias.Classifier(words or None, **settings, **shared)
+        else dpmbias.Classifier(names or None, **settings, **shared)
     )
     model.fit(datasets).save(output)
-    names = ", ".join(model.weights_.names)
-    _log.info("wrote %s in %.0f s; its weights are %s", output, time.monotonic() - start, names)
+    weights = ", ".join(model.weights_.names)
+    _log.info("wrote %s in %.0f s; its weights are %s", output, time.monotonic() - start, weights)

@@ -7,17 +7,17 @@ from collections.abc import Iterable
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map, worker_count
 from dpmbias.data import Sample
-from dpmbias.detection._feature_maps.image import LazyImage
+from dpmbias.detection._feature_maps.image import LazyImage, map_images
 from dpmbias.detection._feature_maps.network import NetworkInput
 from dpmbias.features import cache_limit, stored_bytes
 
 _TIMED_IMAGES = 2  # a thread
-_LONG_SECONDS = 20
+_LONG_SECONDS = 20  # A pass that takes longer is announced.
 _log = logging.getLogger(__name__)
 
 
 def store_maps(source: NetworkInput, samples: Iterable[Sample], n_jobs: int | None) -> None:
-    """Each map is stored as soon as it is made, so an interrupted pass resumes."""
+    """Store each missing map as soon as it is made, so that an interrupted pass resumes."""
 
     def size_on_disk(sample: Sample) -> int | None:
         try:
@@ -26,9 +26,7 @@ def store_maps(source: NetworkInput, samples: Iterable[Sample], n_jobs: int | No
             return None
 
     def run(sample: Sample) -> int:
-        if (pixels := sample.read_or_skip()) is None:
-            return 0
-        return sum(part.nbytes for part in source.byte_map(LazyImage(sample, pixels)))
+        return sum(part.nbytes for part in source.byte_map(LazyImage(sample)))
 
     samples = list(dict.fromkeys(samples)) if source.cache else []
     sizes = list(parallel_map(size_on_disk, samples, n_jobs=n_jobs))
@@ -37,13 +35,16 @@ def store_maps(source: NetworkInput, samples: Iterable[Sample], n_jobs: int | No
         return
     source.network.load()
     timed, start = _TIMED_IMAGES * worker_count(n_jobs), time.monotonic()
-    each = sum(parallel_map(run, missing[:timed], n_jobs=n_jobs)) / len(missing[:timed])
+    each = sum(filter(None, map_images(run, missing[:timed], n_jobs))) / len(missing[:timed])
     seconds = (time.monotonic() - start) * (len(missing) / timed - 1)
     if seconds > _LONG_SECONDS:
         _log.info(
             "running %s on %d images (%d are cached): about %s, and %.1f GB of cache",
-            *(source.network.name, len(missing), len(samples) - len(missing)),
-            *(_duration(seconds), max(0.1, each * len(missing) / 1e9)),
+            source.network.name,
+            len(missing),
+            len(samples) - len(missing),
+            _duration(seconds),
+            max(0.1, each * len(missing) / 1e9),
         )
     if (needed := each * len(missing) + sum(filter(None, sizes))) > cache_limit():
         _log.warning(
@@ -52,8 +53,7 @@ def store_maps(source: NetworkInput, samples: Iterable[Sample], n_jobs: int | No
             needed / 1e9,
         )
         return
-    for _ in parallel_map(run, missing[timed:], n_jobs=n_jobs, description="running the network"):
-        pass
+    list(map_images(run, missing[timed:], n_jobs, "running the network"))
 
 
 def _duration(seconds: float) -> str:

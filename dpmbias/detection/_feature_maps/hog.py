@@ -3,54 +3,56 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from dpmbias import features
 from dpmbias.detection._feature_maps.image import LazyImage
+from dpmbias.detection._feature_maps.protocol import SearchRules
+from dpmbias.features import Layout, Pyramid
 
 MOST_OCTAVES = 3  # of enlargement
+FEWEST_OCTAVES = -30  # so few that `short_side` alone decides
+_RULES = SearchRules(
+    candidate_overlap=0.6,
+    reach_overlap=0.7,
+    negative_overlap=0.25,
+    mining_interval=2,
+    mining_shifts=5,  # Between them, images show all ten levels of an octave.
+    hard_per_image=100,
+    suppression_overlap=None,
+    vote_overlap=0.5,
+)
+_RULES_WITH_PARTS = _RULES._replace(suppression_overlap=0.3, vote_overlap=0.4)
 
 
 @dataclass(frozen=True)
 class HogMap:
-    """`stride` is the side of a cell, in pixels of the image at its working size.
+    """HOG as a `FeatureMap`.
 
-    That size is the image's own times 2 ** `octaves`. An image whose shorter side would then fall
-    well short of `short_side` is doubled until it doesn't.
+    The working size is the image's own times 2 ** `octaves`. An image whose shorter side would then
+    fall well short of `short_side` is doubled until it doesn't.
     """
 
     stride: int
-    finer_octave: bool
+    finer_octave: bool = False  # Only stored models have one, at half the cell size.
     octaves: int = 0
     short_side: float | None = None
     part_octave: bool = False  # a finer octave that only parts use
 
     channels: ClassVar = features.FEATURES
-    context: ClassVar = 0  # cells of a template that lie around its box
-    byte_type: ClassVar = np.uint8
+    context: ClassVar = 0
+    byte_type: ClassVar[type] = np.uint8
     byte_scale: ClassVar = features.BYTE_SCALE
-    mirror: ClassVar = staticmethod(features.mirror_hog)
+    mirror: ClassVar[Any] = staticmethod(features.mirror_hog)
     needs_pixels: ClassVar = True
-    candidate_overlap: ClassVar = 0.6  # of a box, by the windows that box regression learns from
-    reach_overlap: ClassVar = 0.7  # by its best window, or the box is out of reach
-    negative_overlap: ClassVar = 0.25
-    mining_interval: ClassVar = 2
-    mining_shifts: ClassVar = 5  # Between them, images show all ten levels of an octave.
-    hard_per_image: ClassVar = 100
 
     @property
-    def suppression_overlap(self) -> float | None:
-        """An IoU; or None for the original's rule, which is of the share inside a better box."""
-        return 0.3 if self.part_octave else None
-
-    @property
-    def vote_overlap(self) -> float:
-        return 0.4 if self.part_octave else 0.5
+    def rules(self) -> SearchRules:
+        return _RULES_WITH_PARTS if self.part_octave else _RULES
 
     def scale(self, size: tuple[int, int]) -> float:
-        """What an image of `size` (width, height) is resized by."""
         if self.short_side is None:
             return 2.0**self.octaves
         wanted = min(round(math.log2(self.short_side / min(size))), MOST_OCTAVES)
@@ -58,11 +60,9 @@ class HogMap:
 
     @property
     def finest_cell(self) -> float:
-        """In pixels at the working size."""
         return self.stride / 2 if self.finer_octave else self.stride
 
     def at_least(self, scale: float, size: tuple[int, int]) -> Self:
-        """This map, with a working size for an image of `size` of at least `scale` times that."""
         if scale <= self.scale(size):
             return self
         return replace(
@@ -73,16 +73,13 @@ class HogMap:
         return self
 
     def signature(self, image: LazyImage) -> bytes:
-        """A little of the image, which is the same in every model and under any file name."""
         return image.read()[::16, ::16].tobytes()
 
     def pyramid_key(self, size: tuple[int, int], interval: int) -> Hashable:
-        """Equal for maps whose pyramids of an image are the same, or end in the same levels."""
         finer, scale = self.finer_octave or self.part_octave, self.scale(size)
         return self.stride, finer, scale if finer else min(scale, 1), interval
 
-    def layout(self, size: tuple[int, int], interval: int, shift: float = 0) -> features.Layout:
-        """The levels of an image of `size`, with scales from the image as it was given."""
+    def layout(self, size: tuple[int, int], interval: int, shift: float = 0) -> Layout:
         scale, finer = self.scale(size), self.finer_octave or self.part_octave
         enlarged = max(0, round(math.log2(scale)))
         width, height = self._reduced(size)
@@ -94,13 +91,8 @@ class HogMap:
         return math.ceil(size[0] * scale), math.ceil(size[1] * scale)
 
     def pyramid(
-        self,
-        image: LazyImage,
-        levels: features.Layout,
-        padding: tuple[int, int],
-        wanted: np.ndarray | None,
-    ) -> features.Pyramid:
-        """Every level, or those where the mask `wanted` is set."""
+        self, image: LazyImage, levels: Layout, padding: tuple[int, int], wanted: np.ndarray | None
+    ) -> Pyramid:
         planes, scale = image.planar.planes, self.scale(image.size)
         if scale < 1:
             width, height = self._reduced(image.size)
@@ -108,7 +100,6 @@ class HogMap:
         return features.build_pyramid(planes, levels, padding, wanted)
 
     def warp(self, image: LazyImage, box: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-        """The features of `box`, stretched to `shape` (rows, columns) cells, as bytes."""
         (left, top, right, bottom), (rows, columns) = box.tolist(), map(int, shape)
         across, down = (right - left) / columns, (bottom - top) / rows
         grown = left - across, top - down, right + across, bottom + down

@@ -1,17 +1,25 @@
-"""An image that is decoded only if something reads its pixels."""
+"""Images that are decoded only if their pixels are read, and the one loop over many images."""
 
+import logging
 import os
-from collections.abc import Hashable
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from dpmbias._errors import ImageError
+from dpmbias._parallel import parallel_map
 from dpmbias.data import Sample, file_digest, original
 from dpmbias.features import PlanarImage, digest
 
+T = TypeVar("T")
+OnError = Callable[[Any, ImageError], None]
+_log = logging.getLogger(__name__)
+
 
 class LazyImage:
-    """`lasting` says that it may be met again, so its features are worth keeping on disk."""
+    """A sample's image. A `lasting` one may be met again, so its features are kept on disk."""
 
     _planar: PlanarImage | None = None
     _content = ""
@@ -60,3 +68,36 @@ class LazyImage:
         if is_file and (content := file_digest(self.sample)):
             return digest(*content)
         return digest(self.read())
+
+
+def warn_skipped(image: Any, error: ImageError) -> None:
+    """Warn of an image that can't be used. A sample is named once, however many passes meet it."""
+    _warn_once(image if isinstance(image, Sample) else object(), str(error))
+
+
+@lru_cache(maxsize=10_000)
+def _warn_once(_: Hashable, message: str) -> None:
+    _log.warning("skipped %s", message)
+
+
+def map_images(
+    function: Callable[[Any], T],
+    images: Iterable[Any],
+    n_jobs: int | None,
+    description: str | None = None,
+    on_error: OnError = warn_skipped,
+) -> Iterator[T | None]:
+    """Stream `function(image)` in order. An image that can't be used gives None."""
+
+    def attempt(image: Any) -> tuple[T | None, Any, ImageError | None]:
+        try:
+            return function(image), None, None
+        except ImageError as error:
+            return None, image, error
+
+    for result, image, error in parallel_map(
+        attempt, images, n_jobs=n_jobs, description=description
+    ):
+        if error:
+            on_error(image, error)
+        yield result

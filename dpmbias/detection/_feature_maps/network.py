@@ -5,19 +5,22 @@ import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from dpmbias import features
 from dpmbias.detection._feature_maps.image import LazyImage
-from dpmbias.features import ByteMap, Network, Projection
+from dpmbias.detection._feature_maps.protocol import SearchRules
+from dpmbias.features import ByteMap, Layout, Network, Projection, Pyramid
 
-STRIDE = 14
-USUAL_SIDE, LARGEST_SIDE = 336, 2688
+STRIDE = 14  # pixels
+USUAL_SIDE = 336  # an image's shorter side, in pixels
+LARGEST_SIDE = 2688
 _LONGEST_ASPECT = 8  # A longer strip gets the area of one this long.
 _MOST_LEVELS_PER_OCTAVE = 4  # All come from one map, so more would add nothing.
-_FINEST_SCALE, _FEWEST_CELLS = 2.0, 3
+_FINEST_SCALE = 2.0  # times the map's own size
+_FEWEST_CELLS = 3  # on the coarsest level's shorter side
 _recent = threading.local()
 
 
@@ -47,7 +50,7 @@ class NetworkInput:
         return features.map_key(image.content, self.working_size(image.size))
 
     def byte_map(self, image: LazyImage) -> ByteMap:
-        """Each thread also remembers its last map, since `explain` follows `predict`."""
+        """The image's map. Each thread remembers its last, since `explain` follows `predict`."""
         key, size = self.key(image), self.working_size(image.size)
         if getattr(_recent, "key", None) != (self.network.fingerprint, key):
             stored = key if self.cache and image.lasting else None
@@ -58,7 +61,7 @@ class NetworkInput:
 
 @dataclass(frozen=True)
 class NetworkMap:
-    """The attributes and methods are those of `HogMap`."""
+    """A network's map as a `FeatureMap`."""
 
     source: NetworkInput
     projection: Projection
@@ -66,18 +69,20 @@ class NetworkMap:
     stride: ClassVar = STRIDE
     finest_cell: ClassVar = STRIDE / _FINEST_SCALE
     context: ClassVar = 1
-    byte_type: ClassVar = np.int8
+    byte_type: ClassVar[type] = np.int8
     byte_scale: ClassVar = features.SIGNED_BYTE_SCALE
-    mirror: ClassVar = None
+    mirror: ClassVar[Any] = None
     needs_pixels: ClassVar = False
-    candidate_overlap: ClassVar = 0.4
-    reach_overlap: ClassVar = 0.5
-    negative_overlap: ClassVar = 0.3
-    mining_interval: ClassVar = 2
-    mining_shifts: ClassVar = 2
-    hard_per_image: ClassVar = 20
-    suppression_overlap: ClassVar = 0.45
-    vote_overlap: ClassVar = 0.5
+    rules: ClassVar = SearchRules(
+        candidate_overlap=0.4,
+        reach_overlap=0.5,
+        negative_overlap=0.3,
+        mining_interval=2,
+        mining_shifts=2,
+        hard_per_image=20,
+        suppression_overlap=0.45,
+        vote_overlap=0.5,
+    )
 
     @property
     def channels(self) -> int:
@@ -102,16 +107,12 @@ class NetworkMap:
     def pyramid_key(self, size: tuple[int, int], interval: int) -> Hashable:
         return self, min(interval, _MOST_LEVELS_PER_OCTAVE)
 
-    def layout(self, size: tuple[int, int], interval: int, shift: float = 0) -> features.Layout:
+    def layout(self, size: tuple[int, int], interval: int, shift: float = 0) -> Layout:
         return _layout(size, self.scale(size), min(interval, _MOST_LEVELS_PER_OCTAVE), shift)
 
     def pyramid(
-        self,
-        image: LazyImage,
-        levels: features.Layout,
-        padding: tuple[int, int],
-        wanted: np.ndarray | None,
-    ) -> features.Pyramid:
+        self, image: LazyImage, levels: Layout, padding: tuple[int, int], wanted: np.ndarray | None
+    ) -> Pyramid:
         return features.resampled_pyramid(self._cells(image), image.size, levels, padding, wanted)
 
     def warp(self, image: LazyImage, box: np.ndarray, shape: Sequence[int]) -> np.ndarray:
@@ -128,10 +129,10 @@ class NetworkMap:
 
 
 @lru_cache(maxsize=256)
-def _layout(size: tuple[int, int], scale: float, interval: int, shift: float) -> features.Layout:
+def _layout(size: tuple[int, int], scale: float, interval: int, shift: float) -> Layout:
     finest = _FINEST_SCALE * scale * 2 ** (-shift / interval)
     octaves = math.log2(min(size) * finest / (STRIDE * _FEWEST_CELLS))
     scales = finest * 2 ** (-np.arange(max(1, 1 + math.floor(interval * octaves))) / interval)
     sizes = np.outer(scales, size[::-1])
     shapes = np.floor(sizes / STRIDE + 0.499).astype(np.int64)
-    return features.Layout(STRIDE, interval, False, sizes, scales, shapes)
+    return Layout(STRIDE, interval, False, sizes, scales, shapes)

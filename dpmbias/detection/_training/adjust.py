@@ -1,12 +1,31 @@
-"""Two adjustments of the weights, after the last solve."""
+"""Adjustments of the weights that the solver gives."""
 
 import numpy as np
 
 from dpmbias.detection._mixture import INTERCEPT_FEATURE, Mixture
 from dpmbias.svm import Weights
 
-_MIRROR_SHARE = 0.2
-_MOST_STRETCH = 4.0
+_LEAST_QUADRATIC_COST = 0.01  # of a part's displacement
+_MIRROR_SHARE = 0.2  # of the way to its mirror image, for a template that misses every positive
+_MOST_STRETCH = 4.0  # of a weak template, in balancing
+
+
+def keep_convex(mixture: Mixture, weights: Weights) -> Weights:
+    """Raise any quadratic cost that is under the bound, in w_vw and in every w_i."""
+    if not (parts := mixture.parts):
+        return weights
+
+    def bounded(vector: np.ndarray) -> np.ndarray:
+        vector = vector.copy()
+        for block in mixture.part_blocks(vector):
+            costs = parts.costs(block)
+            costs[:, [0, 2]] = costs[:, [0, 2]].clip(_LEAST_QUADRATIC_COST)
+            parts.set_costs(block, costs)
+        return vector
+
+    world = bounded(weights.world)
+    biases = {n: bounded(weights[n]) - world if b.any() else b for n, b in weights.biases.items()}
+    return Weights(world, biases)
 
 
 def shrink_asymmetry(mixture: Mixture, weights: Weights, misses: np.ndarray) -> Weights:

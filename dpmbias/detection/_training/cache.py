@@ -13,7 +13,8 @@ from dpmbias.svm import Rows
 # Well past the margin of 1. Dropping windows as soon as they clear that makes the weights swing
 # from round to round, since each image gives only its worst few.
 _EASY_MARGIN = 2.0
-_KEPT_PER_SUPPORT_VECTOR, _FEWEST_SUPPORT_VECTORS = 4, 1000
+_KEPT_PER_SUPPORT_VECTOR = 4  # negatives
+_FEWEST_SUPPORT_VECTORS = 1000  # A component counts as having at least these.
 _ENTRY = np.dtype(
     [
         ("component", np.int64),
@@ -61,7 +62,7 @@ class Cache:
         self._mixture, self._limit = mixture, limit
         try:
             size = limit + len(datasets) * int(mixture.lengths.max())
-            self._block = np.empty(size, mixture.features.byte_type)
+            self._block: np.ndarray = np.empty(size, mixture.features.byte_type)
         except MemoryError:
             raise InputError(f"there is no memory for a cache of {limit >> 20} MB") from None
         self._positives = np.zeros(len(datasets), _ENTRY)

@@ -4,17 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dpmbias._errors import InputError
-from dpmbias._parallel import parallel_map
-from dpmbias.data import Dataset, Sample
+from dpmbias.data import Dataset
 from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._feature_maps.first_pass import store_maps
-from dpmbias.detection._feature_maps.image import LazyImage
+from dpmbias.detection._feature_maps.image import LazyImage, map_images
 from dpmbias.detection._feature_maps.network import NetworkInput, NetworkMap
 from dpmbias.detection._settings import HOG, Settings
 from dpmbias.detection._training.images import TrainingImage
 from dpmbias.detection._training.working_size import hog_maps, network_side, object_sizes
-from dpmbias.features import ByteMap, Network, Projection
+from dpmbias.features import Network, Projection
 
 _PROJECTION_IMAGES = 100
 
@@ -42,16 +40,7 @@ class FeatureChoice:
         return self._maps[key], [self._maps[key]] * len(datasets)
 
     def _projection(self, source: NetworkInput, datasets: Sequence[Dataset]) -> Projection:
-        """From evenly spaced images of every dataset. It reads no label."""
-
-        def byte_map(sample: Sample) -> ByteMap | None:
-            try:
-                return source.byte_map(LazyImage(sample))
-            except InputError:
-                if sample.read_or_skip() is not None:
-                    raise
-            return None
-
+        """A projection from evenly spaced images of every dataset. It reads no label."""
         share = -(-_PROJECTION_IMAGES // len(datasets))
         chosen = [
             dataset[index]
@@ -60,4 +49,5 @@ class FeatureChoice:
                 0, len(dataset) - 1, min(share, len(dataset)), dtype=int
             ).tolist()
         ]
-        return Projection.fit(filter(None, parallel_map(byte_map, chosen, n_jobs=self._n_jobs)))
+        maps = map_images(lambda sample: source.byte_map(LazyImage(sample)), chosen, self._n_jobs)
+        return Projection.fit(filter(None, maps))

@@ -11,7 +11,7 @@ import numpy as np
 
 from dpmbias._match_sample import match_sample
 from dpmbias.data import ClassSpec
-from dpmbias.detection._calibration import Calibration, JudgedImage
+from dpmbias.detection._calibration import Calibration, MatchedImage
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._training.images import TrainingImage
@@ -20,13 +20,15 @@ from dpmbias.metrics import FALSE, IGNORED
 from dpmbias.svm import WORLD
 
 FOLDS = 3
-_WITH_OBJECTS, _WITHOUT_OBJECTS, _FEWEST = 120, 60, 20  # images, over all datasets; and in each
+_WITH_OBJECTS = 120  # images to calibrate on, over all datasets
+_WITHOUT_OBJECTS = 60
+_FEWEST = 20  # of either kind, in each dataset
 # Scenes unlike the training images score lower, so err on the side of a low threshold.
 _F1_SLACK = 0.03
 
 
-def deal_folds(images: Sequence[TrainingImage]) -> np.ndarray | None:
-    """Each image's fold, with objects dealt out evenly; None if too few images hold one."""
+def assign_folds(images: Sequence[TrainingImage]) -> np.ndarray | None:
+    """Each image's fold, with objects spread evenly; None if too few images hold one."""
     has_objects = np.array([bool(image.positives) for image in images])
     if has_objects.sum() < FOLDS:
         return None
@@ -55,29 +57,29 @@ def calibration_images(
 class HeldOut:
     """Collects what each weight vector found on images that it was not solved on."""
 
-    def __init__(self, words: ClassSpec, names: Sequence[str]) -> None:
-        self._words = words
-        self.judged: dict[str, list[JudgedImage]] = {name: [] for name in (WORLD, *names)}
+    def __init__(self, spec: ClassSpec, names: Sequence[str]) -> None:
+        self._spec = spec
+        self.matched: dict[str, list[MatchedImage]] = {name: [] for name in (WORLD, *names)}
 
-    def judging(
+    def matching(
         self, detection: PyramidRequest, image: TrainingImage, weight: float
     ) -> PyramidRequest:
-        """A request that detects as that one does, and gives a `JudgedImage`."""
+        """A request that detects as that one does, and gives a `MatchedImage`."""
 
-        def judge(pixels: LazyImage, pyramid: Pyramid) -> JudgedImage:
+        def match(pixels: LazyImage, pyramid: Pyramid) -> MatchedImage:
             found = detection.use(pixels, pyramid)
-            matches = match_sample(image.sample, found, self._words, "all-point")
+            matches = match_sample(image.sample, found, self._spec, "all-point")
             if not image.gives_negatives:  # Not all of its objects are boxed.
                 matches.outcomes[matches.outcomes == FALSE] = IGNORED
-            return JudgedImage(matches, found.components, weight)
+            return MatchedImage(matches, found.components, weight)
 
-        return replace(detection, use=judge)
+        return replace(detection, use=match)
 
     def calibrations(self, components: int) -> dict[str, Calibration]:
         """Weights whose own dataset holds no object are calibrated as w_vw is."""
         fitted = {
             name: Calibration.fit(images, components, slack=_F1_SLACK)
-            for name, images in self.judged.items()
+            for name, images in self.matched.items()
             if name == WORLD or any(image.matches.positives for image in images)
         }
-        return {name: fitted.get(name, fitted[WORLD]) for name in self.judged}
+        return {name: fitted.get(name, fitted[WORLD]) for name in self.matched}

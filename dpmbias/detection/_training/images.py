@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dpmbias._errors import InputError
+from dpmbias._errors import ImageError, InputError
 from dpmbias.data import ClassSpec, Dataset, Sample
 from dpmbias.detection._feature_maps import FeatureMap
+from dpmbias.detection._feature_maps.image import warn_skipped
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._training.positives import LATENT_INTERVAL, PositiveBox
 
@@ -30,29 +31,31 @@ class TrainingImage:
         return self.objects[~self.ignored] if len(self.objects) else self.objects
 
 
-def training_images(datasets: Sequence[Dataset], words: ClassSpec) -> list[TrainingImage]:
+def training_images(datasets: Sequence[Dataset], spec: ClassSpec) -> list[TrainingImage]:
     """The images of the datasets that label the class, with their objects."""
     images: list[TrainingImage] = []
     for index, dataset in enumerate(datasets):
-        for sample in dataset if dataset.labels_class(words) else ():
-            objects, ignored = sample.objects(words)
+        if not dataset.labels_class(spec):
+            continue
+        for sample in dataset:
+            objects, ignored = sample.objects(spec)
             if not ignored.all() and not _has_size(sample):
                 ignored[:] = True
             # A class folder says that the class is present, but not where.
-            unboxed = not len(objects) and sample.has(words) is not False
+            unboxed = not len(objects) and sample.has(spec) is not False
             usable = not unboxed and (dataset.exhaustive or not len(objects))
             images.append(TrainingImage(sample, index, len(images), objects, ignored, usable))
     names = ", ".join(dataset.name for dataset in datasets)
     if all(image.ignored.all() for image in images):
-        if any(image.sample.has(words) and len(image.objects) for image in images):
-            raise InputError(f"none of the images that hold {words.name!r} could be read")
+        if any(image.sample.has(spec) and len(image.objects) for image in images):
+            raise InputError(f"none of the images that hold {spec.name!r} could be read")
         raise InputError(
-            f"no box of {words.name!r} in {names}; for images with labels but no boxes, "
+            f"no box of {spec.name!r} in {names}; for images with labels but no boxes, "
             "use a Classifier (--task classify)"
         )
     if not any(image.gives_negatives for image in images):
         raise InputError(
-            f"no negatives in {names}: every image holds {words.name!r}, and not all objects are "
+            f"no negatives in {names}: every image holds {spec.name!r}, and not all objects are "
             "boxed; add a dataset of background images"
         )
     return images
@@ -61,8 +64,8 @@ def training_images(datasets: Sequence[Dataset], words: ClassSpec) -> list[Train
 def _has_size(sample: Sample) -> bool:
     try:
         return bool(sample.size)
-    except InputError:
-        sample.read_or_skip()
+    except ImageError as error:
+        warn_skipped(sample, error)
         return False
 
 
@@ -82,11 +85,13 @@ def place_positives(
         for index in np.flatnonzero(~image.ignored):
             box, group, size = image.objects[index], next(group_of), image.sample.size
             geometry = features.layout(size, LATENT_INTERVAL)
-            places, overlaps = mixture.placements(box, size, geometry, features.candidate_overlap)
+            locations, overlaps = mixture.placements(
+                box, size, geometry, features.rules.candidate_overlap
+            )
             tally["boxes"] += 1
-            if overlaps.max(initial=0) >= features.reach_overlap - 1e-9:
+            if overlaps.max(initial=0) >= features.rules.reach_overlap - 1e-9:
                 ids = image.dataset, image.number, group
-                image.positives.append(PositiveBox(box, *ids, places, geometry.scales, overlaps))
+                image.positives.append(PositiveBox(box, *ids, locations, geometry.scales, overlaps))
             else:
                 image.ignored[index] = True
                 area = np.prod((box[2:] - box[:2]) * features.scale(size))
@@ -101,7 +106,8 @@ def log_unreachable(counts: dict[str, dict[str, int]]) -> None:
             _log.info(
                 f"%s: {lost} of {boxes} boxes are out of reach and ignored ({small} too small, "
                 f"{odd} wrong shape), so training uses %s of them",
-                *(name, f"{1 - lost / boxes:.0%}"),
+                name,
+                f"{1 - lost / boxes:.0%}",
             )
         elif boxes:
             _log.info("%s: all %d boxes are within reach", name, boxes)

@@ -6,17 +6,19 @@ import numpy as np
 
 from dpmbias.detection import _boxes
 from dpmbias.detection._feature_maps.image import LazyImage
-from dpmbias.detection._mixture import Bank, Mixture
+from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._training.cache import Negatives
-from dpmbias.features import Hits, Pyramid, Shortlist, unpadded
+from dpmbias.features import COMPONENT, FilterBank, Hits, Pyramid, Shortlist, unpadded
 
 _HARD_SCORE = -1.0
 _SHORTLIST_WITH_PARTS = 200  # the cascade's
 _SHORTLIST_PER_OBJECT = 12  # In a crowd, the objects themselves would fill it.
 _RANDOM_PER_IMAGE = 40
-_GROWTH, _FEWEST_IMAGES = 1.5, 24
-_SHARE_READ_AGAIN, _MOST_READ_AGAIN = 0.3, 300
-_BATCH_IMAGES = 200
+_GROWTH = 1.5  # of the images that a round reads, over the last round
+_FEWEST_IMAGES = 24  # of a dataset, in a round
+_SHARE_READ_AGAIN = 0.3  # of a dataset
+_MOST_READ_AGAIN = 300  # images
+_BATCH_IMAGES = 200  # between two solves
 _KEY_STRIDES = np.array([1 << 50, 1 << 28, 1 << 6, 2, 1])
 _NO_NEGATIVES = Negatives(*np.empty((4, 0), np.int64))
 
@@ -52,15 +54,15 @@ class NegativeSearch:
     mixture: Mixture
     objects: np.ndarray
     ignored: np.ndarray
-    turn: int = 0  # as in `PyramidRequest`
+    scale_offset: int = 0  # as in `PyramidRequest`
 
     def hard(
-        self, bank: Bank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
+        self, bank: FilterBank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Negatives:
         return self.cut(self.hard_hits(bank, known, image, pyramid), pyramid)
 
     def hard_hits(
-        self, bank: Bank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
+        self, bank: FilterBank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Hits:
         """The highest-scoring local maxima that violate the margin, and are not `known`."""
         hits = bank.scan(pyramid, _HARD_SCORE, peaks=True, shortlist=self._shortlist())
@@ -68,12 +70,12 @@ class NegativeSearch:
             return hits
         hits = self._clear(hits, image, pyramid)
         if known is not None:
-            keys = self._keys(hits.places, pyramid)
+            keys = self._keys(hits.locations, pyramid)
             hits = hits.take(known.take(known.searchsorted(keys), mode="clip") != keys)
-        return hits.best(self.mixture.features.hard_per_image)
+        return hits.best(self.mixture.features.rules.hard_per_image)
 
     def random(self, seed: tuple[int, ...], image: LazyImage, pyramid: Pyramid) -> Negatives:
-        """Windows at uniformly drawn levels and places."""
+        """Windows at uniformly drawn levels and locations."""
         random, mixture, count = np.random.default_rng(seed), self.mixture, _RANDOM_PER_IMAGE
         components = random.integers(len(mixture.shapes), size=count)
         levels = random.integers(len(pyramid), size=count)
@@ -83,30 +85,30 @@ class NegativeSearch:
         room = cells + 2 * overhangs - mixture.shapes[components] + 1
         corners = random.integers(np.maximum(room, 1)) - overhangs + pyramid.padding
         mirrored = random.integers(2 if mixture.features.mirror else 1, size=count)
-        places = np.column_stack([levels, corners, components, mirrored])
-        places = places[(np.minimum(room, cells) > 0).all(axis=1)]
-        places = places[np.unique(places @ _KEY_STRIDES, return_index=True)[1]]
-        hits = Hits(places.astype(np.int32), np.zeros(len(places), np.float32))
+        locations = np.column_stack([levels, corners, components, mirrored])
+        locations = locations[(np.minimum(room, cells) > 0).all(axis=1)]
+        locations = locations[np.unique(locations @ _KEY_STRIDES, return_index=True)[1]]
+        hits = Hits.of_roots(locations.astype(np.int32), np.zeros(len(locations), np.float32))
         return self.cut(self._clear(hits, image, pyramid), pyramid)
 
     def cut(self, hits: Hits, pyramid: Pyramid) -> Negatives:
         if not len(hits.scores):
             return _NO_NEGATIVES
-        cells, components = self.mixture.cut(hits, pyramid), hits.places[:, 3]
-        return Negatives(cells, components, self._keys(hits.places, pyramid), hits.scores)
+        cells, components = self.mixture.cut(hits, pyramid), hits.locations[:, COMPONENT]
+        return Negatives(cells, components, self._keys(hits.locations, pyramid), hits.scores)
 
     def _shortlist(self) -> Shortlist | None:
-        """Roots are mined exactly: through the cascade, they lose 0.004 more mean AP."""
+        """The cascade's shortlist. Roots alone are mined exactly, which gives a better model."""
         count = max(_SHORTLIST_WITH_PARTS, _SHORTLIST_PER_OBJECT * len(self.objects))
         return Shortlist(count) if self.mixture.parts else None
 
     def _clear(self, hits: Hits, image: LazyImage, pyramid: Pyramid) -> Hits:
         if not len(self.objects):
             return hits
-        boxes = self.mixture.clipped_windows(hits.places, pyramid, image.size)
-        ignored, most = self.ignored.view(np.uint8), self.mixture.features.negative_overlap
+        boxes = self.mixture.clipped_windows(hits.locations, pyramid, image.size)
+        ignored, most = self.ignored.view(np.uint8), self.mixture.features.rules.negative_overlap
         return hits.take(_boxes.clear_of(boxes, self.objects, ignored, most))
 
-    def _keys(self, places: np.ndarray, pyramid: Pyramid) -> np.ndarray:
+    def _keys(self, locations: np.ndarray, pyramid: Pyramid) -> np.ndarray:
         """One number for each window, whatever the pyramid's padding."""
-        return unpadded(places, pyramid).dot(_KEY_STRIDES) + (self.turn << 59)
+        return unpadded(locations, pyramid).dot(_KEY_STRIDES) + (self.scale_offset << 59)

@@ -1,31 +1,85 @@
-"""Training with parts: where they start, their latent placements, and the bound on their costs."""
+"""The steps of training that only parts need: where they start, and their latent placements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from dpmbias._errors import InputError
 from dpmbias.detection._feature_maps import FeatureMap, HogMap
 from dpmbias.detection._feature_maps.image import LazyImage
+from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._parts import LEAST_QUADRATIC_COST, Parts, layout_features
+from dpmbias.detection._parts import Parts
+from dpmbias.detection._regression import PartRegression, RegressionExamples
 from dpmbias.detection._training.positives import LATENT_INTERVAL, PositiveBox
-from dpmbias.features import Pyramid, StarBank
+from dpmbias.detection._training.trainer import ImageTask, Trainer
+from dpmbias.features import COMPONENT, LEVEL, FilterBank, Pyramid
 from dpmbias.svm import Weights
 
-_SIDE = 6
-_FIRST_NORM, _FIRST_COST = 0.1, 0.1
-_PREDICTION_RIDGE = 0.1
+_SIDE = 6  # of a part, in fine cells
+_FIRST_NORM = 0.1  # of a new part's filter
+_FIRST_COST = 0.1  # of a new part's squared displacement
+_CACHE_FACTOR = 3  # times `cache_mb`. An example is about five times as long as a root's.
 
 
-def with_part_octave(features: FeatureMap) -> HogMap:
+class Placement(NamedTuple):
+    """A box's best window and parts: their bytes, and what box regression learns from them."""
+
+    cells: np.ndarray
+    component: int
+    features: np.ndarray
+    targets: np.ndarray
+
+
+def add_parts(trainer: Trainer) -> None:
+    """Put parts on the trained roots, and start a new cache."""
+    count = trainer.settings.parts
+    trainer.mixture, trainer.weights = _with_parts(trainer.mixture, trainer.weights, count)
+    trainer.maps = list(map(_with_part_octave, trainer.maps))
+    trainer.positives.forget_windows()
+    del trainer.examples
+    trainer.start_cache(_CACHE_FACTOR * trainer.settings.cache_mb)
+
+
+def place_parts(trainer: Trainer, placed: dict[PositiveBox, Placement]) -> Iterator[ImageTask]:
+    """Fill `placed`. The cells around parts are too many to keep, so the images are read again."""
+    mixture = trainer.mixture
+    banks = [mixture.bank([vector]) for vector in trainer.placing_vectors()]
+    for image in trainer.images:
+        if image.positives:
+            roots = np.concatenate([_latent_locations(box)[:, LEVEL] for box in image.positives])
+            use = partial(_best_placements, image.positives, mixture, banks[image.dataset])
+            features, levels = trainer.maps[image.dataset], np.r_[roots, roots - LATENT_INTERVAL]
+            request = PyramidRequest(features, mixture.padding, LATENT_INTERVAL, use, levels)
+            yield ImageTask(trainer.order_of(image), image.sample, request, placed.update)
+
+
+def keep_placements(trainer: Trainer, placed: dict[PositiveBox, Placement]) -> None:
+    """Make them the positives, and the examples of box regression."""
+    positives = trainer.positives
+    if lost := [box.image for box in positives.boxes if box not in placed]:
+        raise InputError(f"{trainer.images[lost[0]].sample.name}: could no longer be read")
+    cells, components, features, targets = zip(
+        *(placed[box] for box in positives.boxes), strict=True
+    )
+    positives.components = np.array(components, np.int64)
+    trainer.cache.set_positives(np.concatenate(cells), positives.components)
+    trainer.regression_examples = [
+        RegressionExamples(np.array(features)[own], np.array(targets)[own], positives.images[own])
+        for own in positives.components == np.arange(len(trainer.mixture.shapes))[:, None]
+    ]
+
+
+def _with_part_octave(features: FeatureMap) -> HogMap:
     assert isinstance(features, HogMap)
     return replace(features, part_octave=True)
 
 
-def with_parts(roots: Mixture, weights: Weights, count: int) -> tuple[Mixture, Weights]:
-    """Parts cover the roots' strongest regions under w_vw, and start as faint copies of them."""
+def _with_parts(roots: Mixture, weights: Weights, count: int) -> tuple[Mixture, Weights]:
+    """Parts that cover the roots' strongest regions under w_vw, as faint copies of those."""
     from scipy.ndimage import zoom
 
     rows, columns = np.minimum(_SIDE, 2 * roots.shapes.min(axis=0)).tolist()
@@ -35,7 +89,7 @@ def with_parts(roots: Mixture, weights: Weights, count: int) -> tuple[Mixture, W
     ]
     anchors = np.array([_anchors(root, (rows, columns), count) for root in enlarged])
     parts = Parts.anchored((rows, columns), anchors, roots.shapes, np.zeros(len(anchors)))
-    mixture = replace(roots, features=with_part_octave(roots.features), parts=parts)
+    mixture = replace(roots, features=_with_part_octave(roots.features), parts=parts)
 
     def widened(vector: np.ndarray) -> np.ndarray:
         return np.insert(vector, (roots.offsets + roots.lengths).repeat(parts.length), 0)
@@ -50,7 +104,7 @@ def with_parts(roots: Mixture, weights: Weights, count: int) -> tuple[Mixture, W
 
 
 def _anchors(root: np.ndarray, shape: tuple[int, int], count: int) -> list[tuple[int, int]]:
-    """Each in turn covers the most positive energy that the others leave; three times over."""
+    """Corners that each in turn cover the most positive energy left, in three sweeps."""
     energy = np.square(root.clip(0)).sum(axis=2)
     corners: list[tuple[int, int]] = []
     for step in range(3 * count):
@@ -63,70 +117,22 @@ def _anchors(root: np.ndarray, shape: tuple[int, int], count: int) -> list[tuple
     return corners
 
 
-def keep_convex(mixture: Mixture, weights: Weights) -> Weights:
-    """Raise any quadratic cost that is under the bound, in w_vw and in every w_i."""
-    if (parts := mixture.parts) is None:
-        return weights
-
-    def bounded(vector: np.ndarray) -> np.ndarray:
-        vector = vector.copy()
-        for block in mixture.part_blocks(vector):
-            costs = parts.costs(block)
-            costs[:, [0, 2]] = costs[:, [0, 2]].clip(LEAST_QUADRATIC_COST)
-            parts.set_costs(block, costs)
-        return vector
-
-    world = bounded(weights.world)
-    biases = {n: bounded(weights[n]) - world if b.any() else b for n, b in weights.biases.items()}
-    return Weights(world, biases)
-
-
-class Placement(NamedTuple):
-    """A box's best window and parts: their bytes, and what box prediction learns from them."""
-
-    cells: np.ndarray
-    component: int
-    mirrored: int
-    layout: np.ndarray
-    shifts: np.ndarray
-
-
-def latent_places(box: PositiveBox) -> np.ndarray:
+def _latent_locations(box: PositiveBox) -> np.ndarray:
     """The box's windows, in a pyramid that starts with the parts' octave."""
-    return box.places[box.latent(keep_group=True)] + [LATENT_INTERVAL, 0, 0, 0]
+    return box.locations[box.latent(keep_group=True)] + [LATENT_INTERVAL, 0, 0, 0]
 
 
-def best_placements(
+def _best_placements(
     boxes: Sequence[PositiveBox],
     mixture: Mixture,
-    bank: StarBank,
+    bank: FilterBank,
     image: LazyImage,
     pyramid: Pyramid,
-) -> list[Placement]:
-    found = []
+) -> dict[PositiveBox, Placement]:
+    found = {}
     for box in boxes:
-        best = bank.score(pyramid, latent_places(box) + np.array([0, *pyramid.padding, 0])).best(1)
-        window = mixture.clipped_windows(best.places, pyramid, image.size)
-        layout = layout_features(window, mixture.part_boxes(best, pyramid).clip(0, image.size * 2))
-        shifts = (box.box - window[0]) / np.tile(window[0, 2:] - window[0, :2], 2)
-        component, mirrored = best.places[0, 3:].tolist()
-        found.append(Placement(mixture.cut(best, pyramid), component, mirrored, layout[0], shifts))
+        padded = _latent_locations(box) + np.array([0, *pyramid.padding, 0])
+        best = bank.place_parts(pyramid, padded).best(1)
+        example = PartRegression.example(mixture, best, pyramid, image.size, box.box)
+        found[box] = Placement(mixture.cut(best, pyramid), best.locations[0, COMPONENT], *example)
     return found
-
-
-def box_prediction(mixture: Mixture, placements: Sequence[Placement]) -> np.ndarray:
-    """Ridge regression for `predicted_boxes`. Each side also learns from the other, mirrored."""
-    assert mixture.parts is not None
-    flip = np.r_[np.tile([-1, 1], mixture.parts.count + 1), 1]
-
-    def mirrored(shifts: np.ndarray) -> np.ndarray:
-        return shifts[..., [2, 1, 0, 3]] * [-1, 1, -1, 1]
-
-    prediction = np.zeros((len(mixture.shapes), 2, len(flip), 4))
-    for component, sides in enumerate(prediction):
-        if its := [each for each in placements if each.component == component]:
-            X = np.array([each.layout * flip if each.mirrored else each.layout for each in its])
-            Y = np.array([mirrored(each.shifts) if each.mirrored else each.shifts for each in its])
-            sides[0] = np.linalg.solve(X.T @ X + _PREDICTION_RIDGE * np.eye(len(flip)), X.T @ Y)
-            sides[1] = mirrored(sides[0]) * flip[:, None]
-    return prediction

@@ -6,7 +6,6 @@ then needs neither the image nor its pyramid.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +13,10 @@ from dpmbias.detection import _boxes
 from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._mixture import Mixture
-from dpmbias.detection._regression import targets
+from dpmbias.detection._regression import RegressionExamples, RootRegression
 from dpmbias.features import (
+    COMPONENT,
+    LEVEL,
     MIRRORED,
     START,
     Pyramid,
@@ -25,10 +26,12 @@ from dpmbias.features import (
     score_windows,
 )
 
-LATENT_OVERLAP = 0.7
+LATENT_INTERVAL = 10  # levels an octave
+LATENT_OVERLAP = 0.7  # of a box, by a window that may stand for it
 _NEARLY_BEST = 0.05  # A box that coarse cells can't overlap so well chooses among its best windows.
-_REGRESSION_NOISE, _REGRESSION_WINDOWS_PER_BOX = 0.2, 12
-LATENT_INTERVAL = 10
+_REGRESSION_WINDOWS = 12_000
+_REGRESSION_WINDOWS_PER_BOX = 12
+_REGRESSION_NOISE = 0.2  # in the scores that choose them, so that they vary
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +42,14 @@ class PositiveBox:
     dataset: int
     image: int
     group: int  # its component at the start
-    places: np.ndarray  # the windows that it allows: level, row, column, component; unpadded
+    locations: np.ndarray  # the windows that it allows: level, row, column, component; unpadded
     scales: np.ndarray  # of those levels
     overlaps: np.ndarray
 
     def latent(self, keep_group: bool) -> np.ndarray:
         """Which windows may stand for it. With `keep_group`, its group's, if there are any."""
         allowed = self.overlaps >= min(self.overlaps.max() - _NEARLY_BEST, LATENT_OVERLAP - 1e-9)
-        own = allowed & (self.places[:, 3] == self.group)
+        own = allowed & (self.locations[:, COMPONENT] == self.group)
         return own if keep_group and own.any() else allowed
 
 
@@ -57,15 +60,7 @@ class CandidateWindows:
     positive: PositiveBox
     warped: np.ndarray  # bytes: the box stretched to its group's shape
     cells: np.ndarray  # bytes, flat
-    windows: np.ndarray  # a table of windows into `cells`, one per place
-
-
-class RegressionExamples(NamedTuple):
-    """One component's windows as rows of bytes, their `targets`, and each one's image."""
-
-    cells: np.ndarray
-    changes: np.ndarray
-    images: np.ndarray
+    windows: np.ndarray  # a table of windows into `cells`, one per location
 
 
 def cut_out(
@@ -78,7 +73,7 @@ def cut_out(
     cutouts = []
     for positive in boxes:
         patches, sizes, windows = _boxes.cover(
-            positive.places, mixture.shapes, *pyramid.padding, features.channels
+            positive.locations, mixture.shapes, *pyramid.padding, features.channels
         )
         warped = features.warp(image, positive.box, mixture.shapes[positive.group])
         cells = cut_from_pyramid(pyramid, patches, sizes)
@@ -103,10 +98,12 @@ class Positives:
         self.components = np.array([positive.group for positive in boxes])
         self._warped = [cutout.warped for cutout in cutouts]
 
-        counts = [len(positive.places) for positive in boxes]
+        counts = [len(positive.locations) for positive in boxes]
         self._owners = np.repeat(np.arange(len(boxes)), counts)
         self._firsts = np.cumsum(counts) - counts
-        self._window_components = np.concatenate([positive.places[:, 3] for positive in boxes])
+        self._window_components = np.concatenate(
+            [positive.locations[:, COMPONENT] for positive in boxes]
+        )
         self.boxes = boxes
         latent = np.concatenate([positive.latent(keep_groups) for positive in boxes])
         self._latent = np.flatnonzero(latent)
@@ -125,11 +122,12 @@ class Positives:
     def warped(self, random: np.random.Generator) -> np.ndarray:
         """The warped windows, flat, each turned to face the same way as the rest of its group."""
         windows, self._warped = self._warped, []
-        for component in np.unique(self.components) if self._mixture.features.mirror else ():
-            members = np.flatnonzero(self.components == component)
-            side = _left_right_scores(np.stack([windows[index] for index in members]), random)
-            for index in members[side < 0]:
-                windows[index] = mirror_hog(windows[index])
+        if self._mixture.features.mirror:
+            for component in np.unique(self.components):
+                members = np.flatnonzero(self.components == component)
+                side = _left_right_scores(np.stack([windows[index] for index in members]), random)
+                for index in members[side < 0]:
+                    windows[index] = mirror_hog(windows[index])
         return np.concatenate([window.ravel() for window in windows])
 
     def relabel(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
@@ -144,9 +142,9 @@ class Positives:
         return self._cut(chosen, scores[winners].argmax(axis=1))
 
     def regression_examples(
-        self, vectors: Sequence[np.ndarray], most: int, random: np.random.Generator
+        self, vectors: Sequence[np.ndarray], random: np.random.Generator
     ) -> list[RegressionExamples]:
-        """Those of each component, and up to `most` in all.
+        """Each component's examples for box regression.
 
         Each box gives the windows that detection would most likely find it with.
         """
@@ -155,18 +153,22 @@ class Positives:
         noisy = best + _REGRESSION_NOISE * random.gumbel(size=len(scores))
         order = np.lexsort((-noisy, self._owners))
         ranks = np.arange(len(order)) - self._firsts[self._owners]
-        chosen = order[np.lexsort((random.random(len(order)), ranks))[:most]]
+        chosen = order[np.lexsort((random.random(len(order)), ranks))[:_REGRESSION_WINDOWS]]
         chosen = chosen[: _REGRESSION_WINDOWS_PER_BOX * len(self)]
         counts = [len(positive.scales) for positive in self.boxes]
-        places = np.concatenate([positive.places for positive in self.boxes])
-        places[:, 0] += (np.cumsum(counts) - counts)[self._owners]  # into all of their scales
+        locations = np.concatenate([positive.locations for positive in self.boxes])
+        locations[:, LEVEL] += (np.cumsum(counts) - counts)[
+            self._owners
+        ]  # into all of their scales
         scales = np.concatenate([positive.scales for positive in self.boxes])
         boxes = np.array([positive.box for positive in self.boxes])
         examples = []
         for component, length in enumerate(self._mixture.lengths):
             its = chosen[self._window_components[chosen] == component]
             mirrored, owners = scores[its].argmax(axis=1), self._owners[its]
-            changes = targets(self._mixture.windows(places[its], scales), boxes[owners])
+            changes = RootRegression.targets(
+                self._mixture.windows(locations[its], scales), boxes[owners]
+            )
             changes[mirrored > 0, 0] *= -1
             cells = self._cut(its, mirrored).reshape(-1, length)
             examples.append(RegressionExamples(cells, changes, self.images[owners]))
@@ -193,7 +195,7 @@ class Positives:
 
 
 def _left_right_scores(windows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Each window's place along the direction in which windows differ most from their mirrors."""
+    """Each window's position along the axis on which windows differ most from their mirrors."""
     differences = (windows.astype(np.float32) - mirror_hog(windows)).reshape(len(windows), -1)
     sample = differences[:: 1 + len(differences) // 1000]
     direction = random.standard_normal(sample.shape[1], np.float32)

@@ -4,10 +4,12 @@ from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
 from dpmbias.detection._settings import FittedState
+from dpmbias.detection._training import parts
+from dpmbias.detection._training.positives import PositiveBox
 from dpmbias.detection._training.trainer import ImageTask, Trainer
 
 
-class Pass(NamedTuple):
+class ImagePass(NamedTuple):
     """Work on images. Its tasks lie within the first `share` of their round."""
 
     name: str
@@ -15,43 +17,49 @@ class Pass(NamedTuple):
     share: float = 1.0
 
 
-def recipe(trainer: Trainer, n_jobs: int, calibrate: bool) -> Generator[Pass, None, FittedState]:
+def recipe(
+    trainer: Trainer, n_jobs: int, calibrate: bool
+) -> Generator[ImagePass, None, FittedState]:
     """Train a mixture whose shapes `trainer` has chosen from the boxes.
 
     Each `yield` is a pass over images, which has finished when the next line runs. Passes are
-    handed out so that `lockstep` can share one among several detectors.
+    handed out so that `joint_training` can share one among several detectors.
     """
     rounds = range(1, trainer.settings.rounds + 1)
 
     # Start from each box warped to its template, against random windows.
-    yield Pass("positives", trainer.cut_out_positives())
+    yield ImagePass("positives", trainer.cut_out_positives())
     trainer.start_from_warped_positives()
-    yield Pass("random negatives", trainer.sample_random_negatives())
+    yield ImagePass("random negatives", trainer.sample_random_negatives())
 
     # Then alternate between the weights and the examples.
     for round_ in rounds:
         for batch in trainer.batches(round_):
             trainer.solve()
-            yield Pass(batch.name, trainer.mine_hard_negatives(batch), batch.share)
+            yield ImagePass(batch.name, trainer.mine_hard_negatives(batch), batch.share)
         if round_ < rounds[-1] or round_ == 1:  # Moved positives need new negatives after them.
             trainer.choose_latent_positives()
 
     # Parts go on the trained roots, and the same alternation goes on with a new cache.
     if trainer.settings.parts:
         trainer.solve()
-        trainer.add_parts()
+        parts.add_parts(trainer)
+        placed: dict[PositiveBox, parts.Placement] = {}
         for round_ in rounds:
             if round_ <= 4 or (rounds[-1] - round_) % 2 == 0:  # Later, parts hardly move.
-                yield Pass(f"placing parts, round {round_}", trainer.place_parts())
-                trainer.keep_placed_positives()
+                yield ImagePass(
+                    f"placing parts, round {round_}", parts.place_parts(trainer, placed)
+                )
+                parts.keep_placements(trainer, placed)
             for batch in trainer.batches(round_):
                 trainer.solve()
-                yield Pass(f"parts, {batch.name}", trainer.mine_hard_negatives(batch), batch.share)
+                yield ImagePass(
+                    f"parts, {batch.name}", trainer.mine_hard_negatives(batch), batch.share
+                )
 
     # Each fold gets weights that have not seen it, and their detections there calibrate the scores.
     solved = trainer.solve_last(n_jobs, in_folds=calibrate)
     regressions = trainer.learn_box_regression(solved, n_jobs)
-    solved.regression_examples.clear()  # Tens of megabytes, which many classes would hold at once.
     if calibrate:
-        yield Pass("calibrating", trainer.detect_held_out_images(solved, regressions))
-    return trainer.fitted(regressions[0].copy())
+        yield ImagePass("calibrating", trainer.detect_held_out_images(solved, regressions))
+    return trainer.fitted(regressions[0])

@@ -7,8 +7,9 @@ from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture, overhangs_for
 from dpmbias.detection._settings import Settings
 
 MIN_BOXES_PER_COMPONENT = 5
-MIN_SIDE = 2
-_USUAL_AREA, _LEAST_AREA_WITH_PARTS = 5000, 3000
+MIN_SIDE = 2  # cells
+USUAL_AREA = 5000  # of a HOG template, in pixels
+_LEAST_AREA_WITH_PARTS = 3000
 _SMALLEST_CELLS = 20
 _NETWORK_CELLS = 20  # within the ring of context
 
@@ -32,7 +33,7 @@ def choose_mixture(
         thinnest = min(5, int(0.8 * np.median(sizes.min(axis=1)) / features.stride))
         # Most boxes must be at least as large as the template, at the finest scale searched.
         usual = np.median(sizes.prod(axis=1)) / features.finest_cell**2
-        cells = float(min(max(0.8 * usual, _SMALLEST_CELLS), _USUAL_AREA / cell_area))
+        cells = float(min(max(0.8 * usual, _SMALLEST_CELLS), USUAL_AREA / cell_area))
         if settings.parts:  # They hold the detail, so a root may shrink to reach 80% of the boxes.
             small = np.quantile(sizes.prod(axis=1), 0.2) / features.finest_cell**2
             cells = min(cells, max(float(small), _LEAST_AREA_WITH_PARTS / cell_area))

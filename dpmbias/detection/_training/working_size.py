@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.detection._feature_maps.hog import MOST_OCTAVES, HogMap
+from dpmbias.detection._feature_maps.hog import FEWEST_OCTAVES, MOST_OCTAVES, HogMap
 from dpmbias.detection._feature_maps.network import STRIDE, USUAL_SIDE, side_for
 from dpmbias.detection._settings import Settings
 from dpmbias.detection._training.images import TrainingImage
+from dpmbias.detection._training.shapes import USUAL_AREA
 
-_HOG_BOX_CELLS = 60  # Below this, enlarging gains 0.1 AP over a smaller template.
-_HOG_SHORT_SIDE, _SMALL_BOXES = 320, 0.1
+_HOG_BOX_CELLS = 60  # the least area of the median box; enlarging beats a smaller template
+_HOG_SHORT_SIDE = 320  # a photo's usual size, in pixels
+_SMALL_BOXES = 0.1  # the quantile of sizes that a small image is enlarged for
 _NETWORK_BOX_SIDE = 2.5  # cells
-_USUAL_AREA = 5000
 
 
 class ObjectSizes(NamedTuple):
@@ -35,29 +36,10 @@ def object_sizes(images: Sequence[TrainingImage], datasets: int) -> list[ObjectS
 
 def hog_maps(sizes: Sequence[ObjectSizes], settings: Settings) -> tuple[HogMap, list[HogMap]]:
     """The map for new images, which must suit every dataset, and the one to train on each with."""
-    common, own = _root_maps(sizes, settings)
-    if settings.parts and common.finer_octave:  # Parts will take that octave, so enlarge instead.
-        common = replace(
-            common,
-            finer_octave=False,
-            octaves=common.octaves + 1,
-            short_side=common.short_side and 2 * common.short_side,
-        )
-        return common, [common] * len(sizes)
-    return common, own
-
-
-def _root_maps(sizes: Sequence[ObjectSizes], settings: Settings) -> tuple[HogMap, list[HogMap]]:
-    cell, finer_octave = settings.cell_size, bool(settings.finer_octave)
+    cell = settings.cell_size
     if settings.working_size is not None:
-        fixed = HogMap(cell, finer_octave, -30, settings.working_size)
+        fixed = HogMap(cell, octaves=FEWEST_OCTAVES, short_side=settings.working_size)
         return fixed, [fixed] * len(sizes)
-    if settings.template_area is not None or settings.finer_octave is not None:
-        # These settings speak of the files' own pixels.
-        if settings.finer_octave is None and cell % 2 == 0:
-            small = min(_HOG_BOX_CELLS * cell**2, settings.template_area or _USUAL_AREA)
-            finer_octave = bool(np.median(np.concatenate([s.boxes for s in sizes]) ** 2) < small)
-        return HogMap(cell, finer_octave), [HogMap(cell, finer_octave)] * len(sizes)
     own = [_hog_map(its, cell) if len(its.boxes) else None for its in sizes]
     known = [each for each in own if each]
     short_side = max(each.short_side or 0 for each in known)
@@ -71,13 +53,13 @@ def _hog_map(sizes: ObjectSizes, cell: int) -> HogMap:
     Beyond that, large images shrink only to a photo's usual size, and small ones grow to it if
     their small boxes need that.
     """
-    box_side = min(math.sqrt(_HOG_BOX_CELLS) * cell, math.sqrt(_USUAL_AREA))
+    box_side = min(math.sqrt(_HOG_BOX_CELLS) * cell, math.sqrt(USUAL_AREA))
     short_side = np.median(sizes.images)
     for_small_boxes = max(1, box_side / np.quantile(sizes.boxes, _SMALL_BOXES))
     for_photos = min(_HOG_SHORT_SIDE / short_side, for_small_boxes)
     scale = max(box_side / np.median(sizes.boxes), for_photos)
     octaves = min(math.ceil(math.log2(scale)), MOST_OCTAVES)
-    return HogMap(cell, False, octaves, float(short_side * 2.0**octaves))
+    return HogMap(cell, octaves=octaves, short_side=float(short_side * 2.0**octaves))
 
 
 def network_side(sizes: Sequence[ObjectSizes], settings: Settings) -> int:

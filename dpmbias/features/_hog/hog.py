@@ -19,13 +19,16 @@ def hog(image: ArrayLike, cell_size: int = 8) -> np.ndarray:
 
     Parameters
     ----------
-    image : grey or RGB: uint8, uint16, or floats in 0..255 or 0..1.
-    cell_size : there are round(side / cell_size) cells a side, of which the outer ring is dropped.
+    image : array_like
+        Grey or RGB: uint8, uint16, or floats in 0..255 or 0..1.
+    cell_size : int, default 8
+        There are round(side / cell_size) cells a side, of which the outer ring is dropped.
 
     Returns
     -------
-    float32 (rows, columns, 32) : features 0-17 are signed orientations, 18-26 unsigned ones, 27-30
-        texture, and 31 is truncation: 0 here, and 1 in a pyramid's padding.
+    ndarray of shape (rows, columns, 32)
+        Features 0-17 are signed orientations, 18-26 unsigned ones, 27-30 texture, and 31 is
+        truncation: 0 here, and 1 in a pyramid's padding.
 
     Examples
     --------
@@ -61,11 +64,13 @@ def mirror_hog(features: np.ndarray) -> np.ndarray:
 
     Parameters
     ----------
-    features : … × rows × columns × 32.
+    features : ndarray of shape (..., rows, columns, 32)
+        As from `hog`.
 
     Returns
     -------
-    array : close to the HOG of the mirrored image, where vertical gradients tie between two bins.
+    ndarray
+        The HOG of the mirrored image, but for vertical gradients, which tie between two bins.
     """
     features = np.asarray(features)
     if features.ndim < 3 or features.shape[-1] != FEATURES:

@@ -1,9 +1,7 @@
-"""HOG at many scales, in one block of memory."""
+"""HOG at many scales."""
 
 import math
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,66 +9,13 @@ from numpy.typing import ArrayLike
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer
 from dpmbias.features._hog import _hog
-from dpmbias.features._hog.hog import FEATURES, MAX_CELL_SIZE, cell_count
+from dpmbias.features._hog.hog import MAX_CELL_SIZE, cell_count
 from dpmbias.features._hog.planes import size_of, to_planes
+from dpmbias.features._pyramid import Layout, Pyramid
 from dpmbias.features._simd import path_index
 
 MAX_INTERVAL = 100
 MAX_PADDING = 256
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The geometry of a pyramid, known before any pixel is read."""
-
-    cell_size: int
-    interval: int
-    finer_octave: bool
-    sizes: np.ndarray  # height and width of each resized image
-    scales: np.ndarray  # of each level, the finer octave first
-    shapes: np.ndarray  # rows and columns of each level, unpadded
-    shift: float = 0
-    enlarged: int = 0
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Pyramid:
-    """HOG levels from fine to coarse; also a sequence of them.
-
-    With k = cell_size / scales[i], cell (row, column) of level i starts at pixel
-    y = (row - padding[0] + 1) k and x = (column - padding[1] + 1) k of the image.
-
-    Attributes
-    ----------
-    scales, cell_size, padding : of each level; in pixels; rows and columns added on each side.
-    """
-
-    scales: np.ndarray
-    cell_size: int
-    padding: tuple[int, int]
-    _block: np.ndarray
-    _table: np.ndarray  # per level: start in the block (-1 if left out), rows, columns
-    _channels: int = FEATURES
-    _signed: bool = False  # a network's pyramid has this layout too
-    _for_kernels: dict[tuple, Any] = field(default_factory=dict, init=False)
-
-    @cached_property
-    def levels(self) -> list[np.ndarray]:
-        """float32 arrays of shape rows × columns × 32, padding included."""
-        return [self[index] for index in range(len(self))]
-
-    def __len__(self) -> int:
-        return len(self._table)
-
-    def __getitem__(self, index: int) -> np.ndarray:
-        if isinstance(index, slice):
-            return self.levels[index]
-        start, rows, columns = self._table[index].tolist()
-        cells = self._block[start : start + rows * columns * self._channels]
-        return cells.reshape(rows, columns, self._channels)
-
-    def __repr__(self) -> str:
-        return f"<Pyramid of {len(self)} levels, cell size {self.cell_size}>"
 
 
 def hog_pyramid(
@@ -83,15 +28,25 @@ def hog_pyramid(
 ) -> Pyramid:
     """HOG at scales 2^(-i / interval), down to about five cells a side.
 
+    The first octave is resized bilinearly. Each later one halves the last, in 8 bits.
+
     Parameters
     ----------
-    image, interval, cell_size : as in `hog`, and the levels an octave.
-    padding : cells to add on each side (rows, columns), zero but for the truncation feature.
-    finer_octave : start with an octave at half the cell size, for objects half as large.
+    image : array_like
+        As in `hog`.
+    interval : int, default 10
+        Levels an octave.
+    cell_size : int, default 8
+        In pixels.
+    padding : int or (rows, columns), default 0
+        Cells to add on each side, which are zero but for the truncation feature.
+    finer_octave : bool, default False
+        Start with an octave at half the cell size, for objects half as large.
 
     Returns
     -------
-    Pyramid : the first octave is resized bilinearly; each later one halves the last, in 8 bits.
+    Pyramid
+        The levels, from fine to coarse.
     """
     check_integer("interval", interval, 1, MAX_INTERVAL)
     check_integer("cell_size", cell_size, 1, MAX_CELL_SIZE)
@@ -117,7 +72,7 @@ def layout(
     shift: float = 0,
     enlarged: int = 0,
 ) -> Layout:
-    """Every level is coarser by `shift` of the step between two levels.
+    """The levels of an image's HOG pyramid, each coarser by `shift` of the step between two.
 
     So many `enlarged` octaves come before the image's own, which are the same with or without them.
     """
@@ -138,26 +93,6 @@ def layout(
     for array in arrays:
         array.flags.writeable = False
     return Layout(cell_size, interval, finer_octave, *arrays, shift, enlarged)
-
-
-def unpadded(places: np.ndarray, pyramid: Pyramid) -> np.ndarray:
-    """`places` as in `Hits`, but counted from each level's first cell of the image."""
-    return places - _first_cell(*pyramid.padding)
-
-
-@lru_cache(maxsize=64)
-def _first_cell(row: int, column: int) -> np.ndarray:
-    return np.array([0, row, column, 0, 0], np.int32)
-
-
-def coarsest_levels(pyramid: Pyramid, count: int) -> Pyramid:
-    """The last `count` levels, as a pyramid on the same memory."""
-    if count == len(pyramid):
-        return pyramid
-    table, start = pyramid._table[-count:].copy(), pyramid._table[:-count, 1:].prod(axis=1).sum()
-    table[table[:, 0] >= 0, 0] -= start * FEATURES
-    block = pyramid._block[start * FEATURES :]
-    return Pyramid(pyramid.scales[-count:], pyramid.cell_size, pyramid.padding, block, table)
 
 
 def build_pyramid(

@@ -9,9 +9,9 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.features._hog._hog import aligned_floats
-from dpmbias.features._hog.pyramid import Layout, Pyramid
 from dpmbias.features._networks import _maps
 from dpmbias.features._networks.stored_maps import ByteMap
+from dpmbias.features._pyramid import Layout, Pyramid
 from dpmbias.features._simd import path_index
 
 CHANNELS = 96  # after the projection, with the one that marks cells outside an image

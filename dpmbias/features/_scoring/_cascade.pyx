@@ -98,10 +98,10 @@ cdef int offer(Best *best, Hit hit) noexcept nogil:
     return 0
 
 
-cdef object best_places(const Best *best):
+cdef object best_locations(const Best *best):
     """In the order found. Of equal scores at the bar, the first are kept."""
     cdef float[::1] scores = np.empty(best.above, np.float32)
-    cdef int[:, ::1] places = np.empty((best.count, 5), np.int32)
+    cdef int[:, ::1] locations = np.empty((best.count, 5), np.int32)
     cdef ptrdiff_t i, count = 0, ties = best.wanted
     cdef float bar = best.bar
     if best.above > best.wanted:
@@ -116,9 +116,9 @@ cdef object best_places(const Best *best):
     for i in range(best.count):
         ties -= best.hits[i].score == bar
         if best.hits[i].score > bar or best.hits[i].score == bar and ties >= 0:
-            memcpy(&places[count, 0], best.hits + i, 5 * sizeof(int))
+            memcpy(&locations[count, 0], best.hits + i, 5 * sizeof(int))
             count += 1
-    return places.base[:count]
+    return locations.base[:count]
 
 
 cdef struct Level:
@@ -211,7 +211,7 @@ cdef void fill(float *values, ptrdiff_t count) noexcept nogil:
 cdef class Simplified:
     """A simplified root, and any parts: `filters` are cascade.py's `ProjectedFilter`s.
 
-    `anchors` are sides × parts × 2, and `costs` sides × parts × moves down and across. The root may
+    `anchors` are sides × parts × 2, and `costs` sides × parts × displacements down and across. The root may
     reach `overhang` cells outside the image. A candidate may score `margin`
     less than a threshold, and `tolerance` less than a neighbour.
     """
@@ -299,7 +299,7 @@ cdef class Simplified:
 
 def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptrdiff_t wanted,
                float sure):
-    """The places of all near-peaks that reach `sure`, and of the `wanted` best others.
+    """The locations of all near-peaks that reach `sure`, and of the `wanted` best others.
 
     They are in order of star, level, row, column and side. Parts lie `interval` levels finer than their root.
     """
@@ -331,6 +331,6 @@ def candidates(ProjectedLevels levels, stars, int interval, float threshold, ptr
                     levels, component, interval, threshold, &s, &best)
         if failed:
             raise MemoryError()
-        return best_places(&best)
+        return best_locations(&best)
     finally:
         free(best.hits)

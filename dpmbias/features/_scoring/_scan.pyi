@@ -29,7 +29,7 @@ class Placer:
         costs: np.ndarray,
         interval: int,
         padding: tuple[int, int],
-        places: np.ndarray,
+        locations: np.ndarray,
     ) -> None: ...
     def place(self, exact: bool) -> tuple[np.ndarray, np.ndarray]: ...
     def exact_scores(self, which: np.ndarray) -> np.ndarray: ...
@@ -43,8 +43,8 @@ def scan(
     peaks: bool,
 ) -> np.ndarray: ...
 def best_at_each_position(
-    places: np.ndarray, scores: np.ndarray, least: float, peaks: bool
+    locations: np.ndarray, scores: np.ndarray, least: float, peaks: bool
 ) -> np.ndarray: ...
 def responses(
-    levels: Levels, components: list[Filters], places: np.ndarray, first: int = 0
+    levels: Levels, components: list[Filters], locations: np.ndarray, first: int = 0
 ) -> np.ndarray: ...

@@ -62,7 +62,7 @@ FEATURE_STEPS = LEVELS_OF_ONE
 cdef enum:
     START, ROWS, COLUMNS
 
-# The columns of a table of places.
+# The columns of a table of locations.
 cdef enum:
     LEVEL, ROW, COLUMN, COMPONENT, MIRRORED
 
@@ -166,7 +166,7 @@ cdef struct Scan:
     ptrdiff_t map_length
     int path, count, sides, rows, columns
     float margin
-    Hit corner  # the place of its first position
+    Hit corner  # the location of its first position
 
 
 cdef bint fill_maps(const Scan *s, float threshold) noexcept nogil:
@@ -281,7 +281,7 @@ cdef object prepare_scans(Levels levels, Filters filters, int component, overhan
 def scan(Levels levels, components, overhangs, float threshold, float least, bint peaks):
     """The positions that score `least`, if any may reach `threshold`. `components` are `Filters`.
 
-    Each is an int32 row of its place and its score's bits.
+    Each is an int32 row of its location and its score's bits.
     """
     cdef ptrdiff_t k, depth = levels.table.shape[0], count = len(components) * depth
     cdef int reaches = 0, failed = 0
@@ -311,25 +311,25 @@ def scan(Levels levels, components, overhangs, float threshold, float least, bin
         free(hits.items)
 
 
-cdef inline int64_t position(const int[:, :] places, ptrdiff_t i) noexcept nogil:
+cdef inline int64_t position(const int[:, :] locations, ptrdiff_t i) noexcept nogil:
     """One number that rises with component, level, row and column."""
-    return (((<int64_t>places[i, COMPONENT] << 13 | places[i, LEVEL]) << ROW_BITS
-             | places[i, ROW]) << ROW_BITS) + places[i, COLUMN]
+    return (((<int64_t>locations[i, COMPONENT] << 13 | locations[i, LEVEL]) << ROW_BITS
+             | locations[i, ROW]) << ROW_BITS) + locations[i, COLUMN]
 
 
-def best_at_each_position(const int[:, :] places, const float[:] scores, float least, bint peaks):
+def best_at_each_position(const int[:, :] locations, const float[:] scores, float least, bint peaks):
     """The indices of each position's first best hit, if it scores `least`.
 
     With `peaks`, no neighbour may be better. The hits are in order of component, level, row and column.
     """
-    cdef ptrdiff_t i, j, row, count = 0, total = places.shape[0]
+    cdef ptrdiff_t i, j, row, count = 0, total = locations.shape[0]
     result = np.empty(total, np.int64)
     cdef int64_t[::1] kept = result, positions = np.empty(total + 1, np.int64)
     cdef ptrdiff_t[3] firsts = [0, 0, 0]  # in the row above, its own row and the one below
     cdef int64_t middle
     cdef bint beaten
     for i in range(total):
-        positions[i] = position(places, i)
+        positions[i] = position(locations, i)
     positions[total] = INT64_MAX  # It ends every search.
     for i in range(total):
         if not scores[i] >= least:
@@ -349,7 +349,7 @@ def best_at_each_position(const int[:, :] places, const float[:] scores, float l
     return result[:count]
 
 
-cdef int respond(Levels levels, const Filter *filters, int sides, const int[:, :] places,
+cdef int respond(Levels levels, const Filter *filters, int sides, const int[:, :] locations,
                  int component, float[:, ::1] out) except -1 nogil:
     cdef View windows[2][WINDOWS_AT_ONCE]  # that wait for the kernel, by side
     cdef float *scores[2][WINDOWS_AT_ONCE]
@@ -357,17 +357,17 @@ cdef int respond(Levels levels, const Filter *filters, int sides, const int[:, :
     cdef int side, k, count = out.shape[1]
     cdef ptrdiff_t i
     cdef View view
-    for i in range(places.shape[0]):
-        if places[i, COMPONENT] != component:
+    for i in range(locations.shape[0]):
+        if locations[i, COMPONENT] != component:
             continue
-        if not 0 <= places[i, LEVEL] < levels.table.shape[0]:
-            raise IndexError(f"the pyramid has no level {places[i, LEVEL]}")
-        view, side = levels.view(places[i, LEVEL], levels.pad_y, levels.pad_x), places[i, MIRRORED]
-        if not (0 <= places[i, ROW] <= view.rows - filters.rows
-                and 0 <= places[i, COLUMN] <= view.columns - filters.columns
+        if not 0 <= locations[i, LEVEL] < levels.table.shape[0]:
+            raise IndexError(f"the pyramid has no level {locations[i, LEVEL]}")
+        view, side = levels.view(locations[i, LEVEL], levels.pad_y, levels.pad_x), locations[i, MIRRORED]
+        if not (0 <= locations[i, ROW] <= view.rows - filters.rows
+                and 0 <= locations[i, COLUMN] <= view.columns - filters.columns
                 and 0 <= side < sides):
             raise IndexError(f"window {i} lies outside its pyramid")
-        view.cells += places[i, ROW] * view.pitch + places[i, COLUMN] * view.channels
+        view.cells += locations[i, ROW] * view.pitch + locations[i, COLUMN] * view.channels
         for k in range(waiting[side], WINDOWS_AT_ONCE):  # It also fills any spare room.
             # Only what the kernel reads: copying a whole `View` that was just written is slow.
             windows[side][k].cells, windows[side][k].pitch = view.cells, view.pitch
@@ -381,8 +381,8 @@ cdef int respond(Levels levels, const Filter *filters, int sides, const int[:, :
     return 0
 
 
-def responses(Levels levels, components, const int[:, :] places, int first=0):
-    """places × templates: exact scores, on each place's own side.
+def responses(Levels levels, components, const int[:, :] locations, int first=0):
+    """locations × templates: exact scores, on each location's own side.
 
     `components` are the `Filters` of the components from `first` on.
     """
@@ -394,15 +394,15 @@ def responses(Levels levels, components, const int[:, :] places, int first=0):
         if filters.sides != sides or filters.count != sides * templates:
             raise ValueError("the components differ in their number of templates")
         addresses[k] = <size_t>filters.items
-    cdef float[:, ::1] out = np.empty((places.shape[0], templates), np.float32)
+    cdef float[:, ::1] out = np.empty((locations.shape[0], templates), np.float32)
     with nogil:
         for k in range(count):
-            respond(levels, <Filter *>addresses[k], sides, places, first + k, out)
+            respond(levels, <Filter *>addresses[k], sides, locations, first + k, out)
     return out.base
 
 
 cdef class Placer:
-    """Places a star's parts for root `places`, which are in order of level.
+    """Places a star's parts for root `locations`, which are in order of level.
 
     `anchors` are sides × parts × 2, and `costs` sides × parts × 4. A part may lie `padding` cells
     outside the image.
@@ -412,21 +412,21 @@ cdef class Placer:
     cdef Filters parts
     cdef const int64_t[:, :, ::1] anchors
     cdef const float[:, :, ::1] costs
-    cdef const int[:, ::1] places
+    cdef const int[:, ::1] locations
     cdef float[::1] values
     cdef uint8_t[::1] known
-    cdef int8_t[:, :, ::1] moves
+    cdef int8_t[:, :, ::1] displacements
     cdef int interval, pad_y, pad_x
 
     def __cinit__(self, Levels levels, Filters parts, anchors, costs, int interval, padding,
-                  places):
+                  locations):
         self.levels, self.parts, self.anchors, self.costs = levels, parts, anchors, costs
-        self.places, self.interval = places, interval
+        self.locations, self.interval = locations, interval
         self.pad_y, self.pad_x = padding
         levels.check(parts, self.pad_y, self.pad_x)
         cdef ptrdiff_t i, level, rows = 0, columns = 0
-        for i in range(self.places.shape[0]):
-            level = self.places[i, LEVEL] - interval
+        for i in range(self.locations.shape[0]):
+            level = self.locations[i, LEVEL] - interval
             if not 0 <= level < levels.table.shape[0] or levels.table[level, START] < 0:
                 raise IndexError(f"the pyramid has no level {level}")
             rows = max(rows, levels.table[level, ROWS])
@@ -436,14 +436,14 @@ cdef class Placer:
 
     cdef inline (int, int) at_rest(self, ptrdiff_t i, int part) noexcept nogil:
         """Both levels lack a ring of one cell, so a root's cell c starts at the fine cell 2c + 1."""
-        cdef const int64_t *anchor = &self.anchors[self.places[i, MIRRORED], part, 0]
-        return (2 * (self.places[i, ROW] - self.levels.pad_y) + 1 + anchor[0] + self.pad_y,
-                2 * (self.places[i, COLUMN] - self.levels.pad_x) + 1 + anchor[1] + self.pad_x)
+        cdef const int64_t *anchor = &self.anchors[self.locations[i, MIRRORED], part, 0]
+        return (2 * (self.locations[i, ROW] - self.levels.pad_y) + 1 + anchor[0] + self.pad_y,
+                2 * (self.locations[i, COLUMN] - self.levels.pad_x) + 1 + anchor[1] + self.pad_x)
 
     def place(self, bint exact):
-        """What the parts add, and their moves (places × parts × 2); by estimates, unless `exact`."""
-        result = np.zeros(self.places.shape[0], np.float32)
-        self.moves = moves = np.zeros((self.places.shape[0], self.anchors.shape[1], 2), np.int8)
+        """What the parts add, and their displacements (n × parts × 2); by estimates, unless `exact`."""
+        result = np.zeros(self.locations.shape[0], np.float32)
+        self.displacements = displacements = np.zeros((self.locations.shape[0], self.anchors.shape[1], 2), np.int8)
         cdef float[::1] scores = result
         cdef Responses known = Responses(&self.values[0], &self.known[0])
         cdef ptrdiff_t i, first = 0, stop = 0
@@ -454,22 +454,22 @@ cdef class Placer:
         with nogil:
             self.levels.fill_bytes()
             while first < scores.shape[0]:  # A level at a time, while it is in the CPU's cache.
-                while stop < scores.shape[0] and self.places[stop, LEVEL] == self.places[first, LEVEL]:
+                while stop < scores.shape[0] and self.locations[stop, LEVEL] == self.locations[first, LEVEL]:
                     stop += 1
-                view = self.levels.view(self.places[first, LEVEL] - self.interval, self.pad_y, self.pad_x)
+                view = self.levels.view(self.locations[first, LEVEL] - self.interval, self.pad_y, self.pad_x)
                 if exact:
                     view.bytes = NULL
                 for k in range(self.parts.count):
                     part, side = k // 2, k % 2
                     memset(known.known, 0, RESPONSE_BLOCKS(view.rows, view.columns))
                     for i in range(first, stop):
-                        if self.places[i, MIRRORED] == side:
+                        if self.locations[i, MIRRORED] == side:
                             y, x = self.at_rest(i, part)
                             scores[i] += place_at_anchor(
                                 self.levels.path, &view, self.parts.items + k,
-                                &self.costs[side, part, 0], y, x, known, &self.moves[i, part, 0])
+                                &self.costs[side, part, 0], y, x, known, &self.displacements[i, part, 0])
                 first = stop
-        return result, moves
+        return result, displacements
 
     def exact_scores(self, const int64_t[::1] which):
         """What all the parts add, where they have been placed."""
@@ -481,11 +481,11 @@ cdef class Placer:
         cdef View view
         with nogil:
             for k in range(which.shape[0]):
-                i, side = which[k], self.places[which[k], MIRRORED]
-                view = self.levels.view(self.places[i, LEVEL] - self.interval, self.pad_y, self.pad_x)
-                for part in range(self.moves.shape[1]):
+                i, side = which[k], self.locations[which[k], MIRRORED]
+                view = self.levels.view(self.locations[i, LEVEL] - self.interval, self.pad_y, self.pad_x)
+                for part in range(self.displacements.shape[1]):
                     y, x = self.at_rest(i, part)
-                    dy, dx = self.moves[i, part, 0], self.moves[i, part, 1]
+                    dy, dx = self.displacements[i, part, 0], self.displacements[i, part, 1]
                     costs = &self.costs[side, part, 0]
                     out[k] += exact_score(
                         self.levels.path, &view, self.parts.items + 2 * part + side, y + dy, x + dx

@@ -1,7 +1,7 @@
 import numpy as np
 
 def locate(
-    levels: np.ndarray, places: np.ndarray, shapes: np.ndarray, channels: int
+    levels: np.ndarray, locations: np.ndarray, shapes: np.ndarray, channels: int
 ) -> np.ndarray: ...
 def cut(
     path: int,

@@ -49,19 +49,19 @@ cdef int check_windows(const int64_t[:, ::1] windows, ptrdiff_t size, int channe
     return 0
 
 
-def locate(const int64_t[:, ::1] levels, const int[:, :] places, const int64_t[:, :] shapes,
+def locate(const int64_t[:, ::1] levels, const int[:, :] locations, const int64_t[:, :] shapes,
            int channels):
-    """The table of the windows at `places` in a pyramid, each of its own rows and columns."""
-    result = np.empty((places.shape[0], 5), np.int64)
+    """The table of the windows at `locations` in a pyramid, each of its own rows and columns."""
+    result = np.empty((locations.shape[0], 5), np.int64)
     cdef int64_t[:, ::1] out = result
     cdef ptrdiff_t i, level
-    for i in range(places.shape[0]):
-        level = places[i, 0]
+    for i in range(locations.shape[0]):
+        level = locations[i, 0]
         if not 0 <= level < levels.shape[0]:
             raise IndexError(f"window {i} lies outside its pyramid")
         out[i, PITCH] = levels[level, 2] * channels
-        out[i, START] = levels[level, 0] + places[i, 1] * out[i, PITCH] + places[i, 2] * channels
-        out[i, ROWS], out[i, COLUMNS], out[i, MIRRORED] = shapes[i, 0], shapes[i, 1], places[i, 4]
+        out[i, START] = levels[level, 0] + locations[i, 1] * out[i, PITCH] + locations[i, 2] * channels
+        out[i, ROWS], out[i, COLUMNS], out[i, MIRRORED] = shapes[i, 0], shapes[i, 1], locations[i, 4]
     return result
 
 

@@ -9,11 +9,12 @@ of its rows of cells to the next, its rows, its columns, and whether to mirror i
 import numpy as np
 
 from dpmbias.features._hog.hog import FEATURES, MIRRORED_FEATURES, mirror_hog
-from dpmbias.features._hog.pyramid import Pyramid
+from dpmbias.features._pyramid import Pyramid
 from dpmbias.features._scoring import _windows
 from dpmbias.features._simd import path_index
 
-BYTE_SCALE, SIGNED_BYTE_SCALE = 1 / 255, 2 / 127
+BYTE_SCALE = 1 / 255
+SIGNED_BYTE_SCALE = 2 / 127
 START, PITCH, ROWS, COLUMNS, MIRRORED = range(5)
 
 
@@ -22,9 +23,9 @@ def cut_windows(block: np.ndarray, windows: np.ndarray, channels: int = FEATURES
     return _cut(block.view(np.uint8), windows, channels, block.dtype == np.int8)
 
 
-def cut_from_pyramid(pyramid: Pyramid, places: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """`cut_windows` for `places` as in `Hits`, each with its own `shapes` (rows, columns)."""
-    windows = _windows.locate(pyramid._table, places, shapes, pyramid._channels)
+def cut_from_pyramid(pyramid: Pyramid, locations: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """`cut_windows` for `locations`, each with its own `shapes` (rows, columns)."""
+    windows = _windows.locate(pyramid._table, locations, shapes, pyramid._channels)
     return _cut(pyramid._block, windows, pyramid._channels, pyramid._signed)
 
 

@@ -10,29 +10,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.features._hog.pyramid import Pyramid
+from dpmbias.features._pyramid import Pyramid, levels_per_octave
 from dpmbias.features._scoring import _cascade
 from dpmbias.features._scoring.principal_axes import AXES, MEAN_CELL
 from dpmbias.features._simd import path_index
 
 # A projected cell holds seven coordinates that are zero outside the image and, after the two that a
-# mirror negates, the truncation feature. Each x becomes the byte 40 x + 64.
-_STEPS, _ZERO, _NEGATED = 40, 64, 2
+# mirror negates, the truncation feature.
+_NEGATED = 2
+_STEPS = 40  # A coordinate x becomes the byte _STEPS x + _ZERO.
+_ZERO = 64
 _PROJECTION = np.vstack([AXES, MEAN_CELL @ AXES, -MEAN_CELL @ AXES])
 _PROJECTION = _STEPS * np.insert(_PROJECTION, _NEGATED, np.arange(33) == 31, axis=1)
 _PROJECTION[32] += _ZERO
 _PROJECTION = _PROJECTION.astype(np.float32, "C")
 _OUTSIDE = (_ZERO + _STEPS * (np.arange(8) == _NEGATED)).astype(np.uint8).view(np.uint16)
-_ROOT_AXES, _PART_AXES = 7, 5
+_ROOT_AXES = 7
+_PART_AXES = 5
 _FARTHEST_CELL = 1.6  # from the mean
-_LARGEST_WEIGHT, _LARGEST_COST = 126, 8000
-_ROOT_RANGE, _PART_RANGE = 32000, 16000  # of responses; a part's leave room for two costs
+_LARGEST_WEIGHT = 126  # as a signed byte
+_ROOT_RANGE = 32000  # of 16-bit responses
+_PART_RANGE = 16000  # It leaves room for two costs.
+_LARGEST_COST = 8000
 
 # A simplified score misses the exact one by about this much per unit norm of the weights left out.
 _DEVIATION = 0.13
-# In such deviations: what a position is credited with, how far below a threshold it may then lie,
-# and how far below its best neighbour.
-_CREDIT, _MARGIN, _PEAK_TOLERANCE = 1.0, 4.0, 1.0
+_CREDIT = 1.0  # deviations that are added to every simplified score
+_MARGIN = 4.0  # deviations that a candidate may then lie below the threshold
+_PEAK_TOLERANCE = 1.0  # deviations that it may lie below its best neighbour
 
 
 class Star(NamedTuple):
@@ -54,7 +59,7 @@ class Shortlist(NamedTuple):
 
 
 class ProjectedFilter(NamedTuple):
-    """A side's response is about `mean + unit * (start + Σ taps * bytes)`, the sum in 16 bits."""
+    """A filter on the axes. It scores about `mean + unit * (start + Σ taps * bytes)`."""
 
     taps: np.ndarray  # int32, as in cascade.h
     columns: int
@@ -62,10 +67,6 @@ class ProjectedFilter(NamedTuple):
     unit: float
     mean: float
     left_out: float  # the squared norm of the weights that the axes miss
-
-
-def levels_per_octave(pyramid: Pyramid) -> int:
-    return int(np.count_nonzero(pyramid.scales > pyramid.scales[0] * 0.500001))
 
 
 class Cascade:
@@ -76,9 +77,9 @@ class Cascade:
         self._stars = [_simplified(*pair) for pair in zip(stars, overhangs, strict=True)]
 
     def candidates(self, pyramid: Pyramid, threshold: float, shortlist: Shortlist) -> np.ndarray:
-        """The places of the best peaks, and near misses of one, that may reach `threshold`.
+        """The locations of the best peaks, and near misses of one, that may reach `threshold`.
 
-        A place's component is its star's index. They come in order of that, level, row and column.
+        A location's component is its star's index. They are ordered by that, level, row and column.
         """
         interval, (rows, columns) = 0, pyramid.padding
         if self._part_shape:  # Its padding is for parts: twice what roots need.
@@ -89,7 +90,7 @@ class Cascade:
 
 
 def _projected(pyramid: Pyramid, gap: tuple[int, int]) -> _cascade.ProjectedLevels:
-    """Made once for a pyramid, however many classes read it."""
+    """A pyramid on the axes, made once however many classes read it."""
     if (key := ("projected", path_index(), gap)) not in pyramid._for_kernels:
         cells = pyramid._block, pyramid._table, pyramid.padding
         pyramid._for_kernels[key] = _cascade.ProjectedLevels(
@@ -102,8 +103,8 @@ def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Simplified:
     filters = [_projected_filter(star.root, _ROOT_AXES, _ROOT_RANGE)]
     filters += [_projected_filter(part, _PART_AXES, _PART_RANGE) for part in star.parts]
     deviation = _DEVIATION * sum(each.left_out for each in filters) ** 0.5
-    moves = np.arange(-_cascade.LONGEST_MOVE, _cascade.LONGEST_MOVE + 1)
-    down, across = star.costs[:, :2] @ [moves**2, moves], star.costs[:, 2:] @ [moves**2, moves]
+    steps = np.arange(-_cascade.LONGEST_MOVE, _cascade.LONGEST_MOVE + 1)
+    down, across = star.costs[:, :2] @ [steps**2, steps], star.costs[:, 2:] @ [steps**2, steps]
     costs = np.array([np.hstack([down, across]), np.hstack([down, across[:, ::-1]])])
     costs /= np.array([each.unit for each in filters[1:]])[:, None]
     whole_costs = np.rint(costs.clip(-_LARGEST_COST, _LARGEST_COST)).astype(np.int16)
@@ -114,7 +115,7 @@ def _simplified(star: Star, overhang: Sequence[int]) -> _cascade.Simplified:
 
 
 def _projected_filter(template: np.ndarray, axes: int, limit: int) -> ProjectedFilter:
-    """Its unit is the finest at which no HOG takes a response past `limit`."""
+    """Round a filter in the finest unit at which no HOG takes a response past `limit`."""
     oriented = template[..., :31].astype(np.float64)
     usual = oriented @ MEAN_CELL
     outside, inside = template[..., 31] - usual, oriented @ AXES[:, :axes]

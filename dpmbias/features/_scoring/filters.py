@@ -12,19 +12,21 @@ from numpy.typing import ArrayLike
 
 from dpmbias.features._hog._hog import aligned_floats
 from dpmbias.features._hog.hog import FEATURES, mirror_hog
-from dpmbias.features._hog.pyramid import Pyramid
+from dpmbias.features._pyramid import Pyramid
 from dpmbias.features._scoring import _scan
 from dpmbias.features._simd import path_index
 
 # The most that each feature can be: orientations, texture and truncation.
 _LARGEST_BYTES = np.repeat([0.4, 0.71, 1], [27, 4, 1]) * _scan.FEATURE_STEPS
-_LARGEST_WEIGHT, _SUM_RANGE, _MOST_MULTIPLES = 126, 65534, 2048
-_FEATURE_DEVIATION = 0.1
-_MARGIN_DEVIATIONS = 6
+_LARGEST_WEIGHT = 126  # as a signed byte
+_SUM_RANGE = 65534  # of 16 bits
+_MOST_MULTIPLES = 2048  # the coarsest step, in units of the whole estimate
+_FEATURE_DEVIATION = 0.1  # the usual size of a HOG feature
+_MARGIN_DEVIATIONS = 6  # of the rounding error, within which a position gets an exact score
 
 
 class Rounded(NamedTuple):
-    """An estimate is `offsets + units * Σ multiples * (starts + Σ weights * feature bytes)`."""
+    """8-bit templates: `offsets + units * Σ multiples * (starts + Σ weights * bytes)` scores."""
 
     weights: np.ndarray  # int8, templates × cells × 32
     starts: np.ndarray  # int16, templates × 16: centres each sum's range on zero
@@ -34,19 +36,19 @@ class Rounded(NamedTuple):
     margins: np.ndarray
 
 
-def filters_of(templates: np.ndarray, intercepts: ArrayLike, *, signed: bool) -> _scan.Filters:
-    """From k × rows × columns × channels. HOG's, which are not `signed`, get mirror images."""
-    sides = [templates] if signed else [templates, mirror_hog(templates)]
+def filters_of(templates: np.ndarray, intercepts: ArrayLike, mirror: bool = True) -> _scan.Filters:
+    """Templates (k × rows × columns × channels) for the kernels. Only HOG's have a `mirror`."""
+    sides = [templates, mirror_hog(templates)] if mirror else [templates]
     taps = aligned_floats(len(sides) * templates.size).reshape(-1, *templates.shape[1:])
     for side, each in enumerate(sides):
         taps[side :: len(sides)] = each
     intercepts = np.broadcast_to(intercepts, len(templates)).repeat(len(sides)).astype(np.float32)
-    rounded = None if signed else rounded_weights(taps.reshape(len(taps), -1, FEATURES))
+    rounded = rounded_weights(taps.reshape(len(taps), -1, FEATURES)) if mirror else None
     return _scan.Filters(taps, intercepts, rounded)
 
 
 def rounded_weights(taps: np.ndarray) -> Rounded:
-    """Each cell's rounding error is carried to the next, so errors cancel over even texture."""
+    """Round templates to 8 bits, carrying each cell's error to the next so that they cancel."""
     taps = taps.astype(np.float64)
 
     def by_pair(values: np.ndarray) -> np.ndarray:
@@ -77,7 +79,7 @@ def rounded_weights(taps: np.ndarray) -> Rounded:
 
 
 def levels_of(pyramid: Pyramid) -> _scan.Levels:
-    """Made once for a pyramid, however many classes read it."""
+    """A pyramid for the kernels, made once however many classes read it."""
     if (key := ("levels", path_index())) not in pyramid._for_kernels:
         pyramid._for_kernels[key] = _scan.Levels(
             path_index(), pyramid._block, pyramid._table, pyramid._channels, pyramid.padding

@@ -12,7 +12,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
-from dpmbias.detection import Explanation
+from dpmbias.detection import Explanation, class_models
 from dpmbias.plots._overlay import draw_boxes, draw_heatmaps, tinted
 from dpmbias.plots._sheet import Sheet
 from dpmbias.plots._studies.disagreement import (
@@ -109,7 +109,7 @@ def _explain(pair: Pair, contrast: Contrast) -> list[Explanation | None]:
     first = world.model.explain(photo, found, own.place)
     if other:
         return [first, baseline.model.explain(photo, baseline.detections[own.image], other.place)]
-    ours, theirs = world.model.mixture_, baseline.model.mixture_
+    ours, theirs = (class_models(each.model)[0].mixture for each in pair)
     if ours.parts or not np.array_equal(ours.shapes, theirs.shapes):
         return [first, None]
     return [first, baseline.model.explain(photo, found, own.place)]

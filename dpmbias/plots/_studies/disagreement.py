@@ -98,7 +98,7 @@ def _by_image(detections: Iterable[Ranked]) -> dict[int, list[Ranked]]:
 
 def _object(outcome: Outcome, hit: Ranked) -> np.ndarray:
     """The true box that a hit overlaps most."""
-    boxes, ignore = outcome.dataset[hit.image].objects(class_models(outcome.model)[0].words)
+    boxes, ignore = outcome.dataset[hit.image].objects(class_models(outcome.model)[0].spec)
     return boxes[~ignore][iou([hit.box], boxes[~ignore]).argmax()]
 
 

@@ -9,7 +9,9 @@ _MANY_UNREACHABLE = 0.25
 
 def unreachable(comparison: Comparison) -> Content:
     name = f"reach{comparison.suffix}"
-    counts = comparison.outcome(comparison.names, comparison.names[0]).model.unreachable_
+    (counts,) = comparison.outcome(
+        comparison.names, comparison.names[0]
+    ).model.unreachable_.values()
     shares = {
         dataset: (count["too small"] + count["wrong shape"]) / max(1, count["boxes"])
         for dataset, count in counts.items()

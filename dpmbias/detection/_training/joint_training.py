@@ -6,15 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
-from dpmbias._errors import InputError
+from dpmbias._errors import ImageError
 from dpmbias._parallel import parallel_map, worker_count
 from dpmbias.data import Sample, read_into
-from dpmbias.detection._image_pass import run_on_images
+from dpmbias.detection._feature_maps.image import LazyImage, map_images, warn_skipped
+from dpmbias.detection._image_pass import run_on_image
 from dpmbias.detection._settings import FittedState
-from dpmbias.detection._training.recipe import Pass, recipe
+from dpmbias.detection._training.recipe import ImagePass, recipe
 from dpmbias.detection._training.trainer import ImageTask, Trainer
 
 _PREFETCH_BYTES = 120_000_000
@@ -25,7 +27,7 @@ class _Progress:
     """Where one detector stands: its recipe, the rounds behind it, and what is left of a pass."""
 
     trainer: Trainer
-    steps: Generator[Pass, None, FittedState]
+    steps: Generator[ImagePass, None, FittedState]
     name: str = ""
     round: int = 0
     share: float = 1.0
@@ -70,7 +72,7 @@ def train_together(
 
 
 def _advance(due: list[_Progress], threads: int, block: np.ndarray) -> dict[Sample, np.ndarray]:
-    """A solve is serial, so spare threads decode the coming images into `block` meanwhile."""
+    """Take each recipe to its next pass. Spare threads decode the coming images into `block`."""
     solving: list[_Progress] = due.copy()
     prefetched: dict[Sample, np.ndarray] = {}
 
@@ -101,10 +103,16 @@ def _run_pass(
     groups = defaultdict(list)
     for task in sorted(tasks, key=lambda task: task.order):
         groups[task.order, task.sample].append(task)
-    work = [(sample, [task.request for task in group]) for (_, sample), group in groups.items()]
-    results = run_on_images(work, n_jobs=n_jobs, description=label, prefetched=prefetched)
-    for group, its_results in zip(groups.values(), results, strict=True):
-        for task, result in zip(group, its_results or (), strict=False):
+
+    def run(group: list[ImageTask]) -> list[tuple[ImageTask, Any]]:
+        image = LazyImage(group[0].sample, prefetched.pop(group[0].sample, None))
+        return list(zip(group, run_on_image(image, [task.request for task in group]), strict=True))
+
+    def skip(group: list[ImageTask], error: ImageError) -> None:
+        warn_skipped(group[0].sample, error)
+
+    for results in map_images(run, groups.values(), n_jobs, label, skip):
+        for task, result in results or ():
             task.receive(result)
 
 
@@ -113,7 +121,7 @@ def _decode_into(
 ) -> None:
     """Decode samples into the bytes of `room`, until one does not fit."""
     for sample in samples:
-        with suppress(InputError):  # The pass reports it.
+        with suppress(ImageError):  # The pass reports it.
             decoded[sample] = pixels = read_into(sample, room)
             if pixels.size >= room.size:
                 return
