@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache
+from itertools import count
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -72,12 +73,13 @@ class LazyImage:
 
 def warn_skipped(image: Any, error: ImageError) -> None:
     """Warn of an image that can't be used. A sample is named once, however many passes meet it."""
-    _warn_once(image if isinstance(image, Sample) else object(), str(error))
+    if not isinstance(image, Sample) or next(_failures(image)) == 0:
+        _log.warning("skipped %s", error)
 
 
 @lru_cache(maxsize=10_000)
-def _warn_once(_: Hashable, message: str) -> None:
-    _log.warning("skipped %s", message)
+def _failures(_: Sample) -> Iterator[int]:
+    return count()
 
 
 def map_images(
