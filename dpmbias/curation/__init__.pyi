@@ -13,6 +13,6 @@ from ._missing_labels import SAME_OBJECT as SAME_OBJECT, confidence as confidenc
 from ._missing_labels import find_missing_labels as find_missing_labels
 from ._missing_labels import labelled_boxes as labelled_boxes
 from ._missing_labels import second_model_agrees as second_model_agrees
-from ._places import Place as Place, role as role
+from ._proposed_fixes import proposed_fixes as proposed_fixes
 from ._predictions import PredictionReview as PredictionReview, model_fixes as model_fixes
 from ._shared_labels import Difference as Difference, LabelComparison as LabelComparison

@@ -18,7 +18,7 @@ pottedplant houseplant, refrigerator fridge, donut doughnut, hairdrier hairdryer
 licenseplate licenceplate numberplate, helmet hardhat, cow cattle, drone uav,
 rbc redbloodcell erythrocyte, wbc whitebloodcell leukocyte, platelet thrombocyte
 """
-_MEANINGS = {word: words.split()[0] for words in _SYNONYMS.split(",") for word in words.split()}
+_MEANINGS = {word: group.split()[0] for group in _SYNONYMS.split(",") for word in group.split()}
 _LEAST_COINCIDING, _LEAST_SHARE = 3, 0.8
 _LEAST_LETTERS_FOR_A_TYPO = 7
 
@@ -70,8 +70,8 @@ def _letters(word: str) -> str:
 
 def _by_words(classes: Sequence[ClassSpec]) -> Iterator[SameClass]:
     sharing: dict[tuple[str, str], set[int]] = defaultdict(set)
-    for number, words in enumerate(classes):
-        for letters in map(_letters, words.words):
+    for number, spec in enumerate(classes):
+        for letters in map(_letters, spec.words):
             singulars = {letters}
             if len(letters) > 3:
                 singulars |= {letters.removesuffix("s"), re.sub(r"(?<=[sxh])es$", "", letters)}
@@ -86,9 +86,7 @@ def _by_words(classes: Sequence[ClassSpec]) -> Iterator[SameClass]:
         for pair in combinations(sorted(numbers), 2):
             yield SameClass(*pair, reason)
     plain = {
-        normalize_label(word): number
-        for number, words in enumerate(classes)
-        for word in words.words
+        normalize_label(word): number for number, spec in enumerate(classes) for word in spec.words
     }
     for label, number in plain.items():  # "car_side" is a car, as it would be in LabelMe.
         for word in label.split():
@@ -101,9 +99,9 @@ def _by_boxes(label_map: LabelMap, pictures: Sequence[SharedPicture]) -> Iterato
     pairs: Counter[tuple[str, str, int, int]] = Counter()
     totals: Counter[tuple[str, str, int]] = Counter()
     for one, other in pictures:
-        names, matched = (one.place.dataset, other.place.dataset), one.partners >= 0
-        ours = label_map.of(one.place.sample)[: len(matched)][matched].tolist()
-        theirs = label_map.of(other.place.sample)[one.partners[matched]].tolist()
+        names, matched = (one.sample.dataset, other.sample.dataset), one.partners >= 0
+        ours = label_map.of(one.sample)[: len(matched)][matched].tolist()
+        theirs = label_map.of(other.sample)[one.partners[matched]].tolist()
         pairs.update((*names, *pair) for pair in zip(ours, theirs, strict=True))
         totals.update((names[0], names[1], number) for number in ours)
         totals.update((names[1], names[0], number) for number in theirs)

@@ -15,14 +15,14 @@ def shared_classes(datasets: Sequence[Dataset], classes: Sequence[ClassSpec]) ->
     """
     label_map = LabelMap(datasets, classes, everything=True)
     counts = {
-        words: [images[number] for images in label_map.images.values()]
-        for number, words in enumerate(label_map.classes)
+        spec: [images[number] for images in label_map.images.values()]
+        for number, spec in enumerate(label_map.classes)
     }
     nameless = counts.pop(ClassSpec((NO_LABEL,)), None)
     if nameless:
         counts = counts or {ClassSpec(("object",)): [0] * len(nameless)}
         counts = {w: [*map(sum, zip(row, nameless, strict=True))] for w, row in counts.items()}
-    enough = {words: [n for n in row if n >= _LEAST_IMAGES] for words, row in counts.items()}
-    shared = [words for words, row in enough.items() if len(row) > 1]
-    shared.sort(key=lambda words: (-len(enough[words]), -min(enough[words]), -sum(enough[words])))
+    enough = {spec: [n for n in row if n >= _LEAST_IMAGES] for spec, row in counts.items()}
+    shared = [spec for spec, row in enough.items() if len(row) > 1]
+    shared.sort(key=lambda spec: (-len(enough[spec]), -min(enough[spec]), -sum(enough[spec])))
     return shared[: 1 if nameless else None]

@@ -28,30 +28,26 @@ class LabelMap:
     ) -> None:
         self.chosen = 0 if everything else len(chosen)
         labels = dict.fromkeys(key for dataset in datasets for key in images_per_label(dataset))
-        by_word = {
-            normalize_label(word): words for words in reversed(chosen) for word in words.words
-        }
+        by_word = {normalize_label(word): spec for spec in reversed(chosen) for word in spec.words}
         found = {}
         # The shortest come first, so that "PASpersonWalking" and LabelMe's "car side" find theirs.
         for label, dialect in sorted(labels, key=lambda key: len(key[0] or "")):
-            name, words = NO_LABEL if label is None else label, None
+            name, spec = NO_LABEL if label is None else label, None
             if label is None and self.chosen == 1:
-                words = chosen[0]
+                spec = chosen[0]
             elif normalize_label(name) not in by_word and (
                 dialect == "labelme" or name.startswith("PAS")
             ):
-                words = next(
-                    (w for w in by_word.values() if w.matches(name, dialect=dialect)), None
-                )
-            found[label, dialect] = words or by_word.setdefault(
+                spec = next((w for w in by_word.values() if w.matches(name, dialect=dialect)), None)
+            found[label, dialect] = spec or by_word.setdefault(
                 normalize_label(name), ClassSpec((name,))
             )
         first = list(chosen[: self.chosen])
         others = set(by_word.values()).difference(first)
-        self.classes = first + sorted(others, key=lambda words: normalize_label(words.name))
-        numbers = {words: number for number, words in enumerate(self.classes)}
-        self._numbers = {key: numbers[words] for key, words in found.items()}
-        self._by_word = {word: numbers[words] for word, words in by_word.items()}
+        self.classes = first + sorted(others, key=lambda spec: normalize_label(spec.name))
+        numbers = {spec: number for number, spec in enumerate(self.classes)}
+        self._numbers = {key: numbers[spec] for key, spec in found.items()}
+        self._by_word = {word: numbers[spec] for word, spec in by_word.items()}
         self.images = {dataset.name: self._count(dataset) for dataset in datasets}
         """By dataset, how many images hold each class."""
 

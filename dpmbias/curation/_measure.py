@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from dpmbias.curation._class_names import SameClass, joined, same_classes
 from dpmbias.curation._duplicates.search import Duplicates, find_duplicates
 from dpmbias.curation._label_map import LabelMap
-from dpmbias.curation._places import Place, find_places
 from dpmbias.curation._predictions import PredictionReview, review_predictions
 from dpmbias.curation._shared_labels import LabelComparison, compare_labels, shared_pictures
 from dpmbias.data import ClassSpec, Dataset, Detections, Sample, check_known
@@ -14,14 +13,14 @@ from dpmbias.data import ClassSpec, Dataset, Detections, Sample, check_known
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """What `measure` found. `duplicates` names the images by their positions in `places`.
+    """What `measure` found. `duplicates` names the images by their positions in `samples`.
 
     `same_classes` are pairs of the classes `as_labelled`. In `label_map` they are joined, and all
     the rest counts by its classes.
     """
 
     datasets: Sequence[Dataset]
-    places: list[Place]
+    samples: list[Sample]
     duplicates: Duplicates
     as_labelled: LabelMap
     same_classes: list[SameClass]
@@ -31,13 +30,25 @@ class Measurements:
 
     @property
     def unreadable(self) -> set[Sample]:
-        pairs = zip(self.places, self.duplicates.readable, strict=True)
-        return {place.sample for place, readable in pairs if not readable}
+        pairs = zip(self.samples, self.duplicates.readable, strict=True)
+        return {sample for sample, readable in pairs if not readable}
 
     @property
     def classes(self) -> list[ClassSpec]:
         """The chosen classes, or all, with every word that seems to name them."""
         return self.label_map.classes[: len(self.label_map.wanted)]
+
+    def wanted_comparisons(self) -> list[LabelComparison]:
+        """Those of the wanted classes, in the order of the datasets."""
+        order = {dataset.name: number for number, dataset in enumerate(self.datasets)}
+        wanted = [c for c in self.comparisons.values() if c.number in self.label_map.wanted]
+        return sorted(wanted, key=lambda c: (order[c.own], order[c.other], c.number))
+
+    def label_gaps(self) -> list[LabelComparison]:
+        """Where the `other` dataset labels a class, yet lacks many of its boxes; most first."""
+        images = self.label_map.images
+        gaps = [c for c in self.wanted_comparisons() if c.lacks_many and images[c.other][c.number]]
+        return sorted(gaps, key=lambda comparison: -len(comparison.unmatched))
 
 
 def measure(
@@ -49,19 +60,19 @@ def measure(
     n_jobs: int | None = None,
 ) -> Measurements:
     """Look at every image and label; only at the labels of `classes`, if any are given."""
-    for words in classes:
-        check_known(datasets, words)
-    places = find_places(datasets)
-    duplicates = find_duplicates([place.sample for place in places], n_jobs=n_jobs)
+    for spec in classes:
+        check_known(datasets, spec)
+    samples = [sample for dataset in datasets for sample in dataset]
+    duplicates = find_duplicates(samples, n_jobs=n_jobs)
     as_labelled = label_map = LabelMap(datasets, classes)
     boxed = {dataset.name for dataset in datasets if dataset.has_boxes}
-    pictures = shared_pictures(places, duplicates, label_map, boxed)
+    pictures = shared_pictures(samples, duplicates, label_map, boxed)
     if same := same_classes(label_map, pictures):
         label_map = LabelMap(datasets, joined(label_map, same), everything=not classes)
-        pictures = shared_pictures(places, duplicates, label_map, boxed)
+        pictures = shared_pictures(samples, duplicates, label_map, boxed)
     return Measurements(
         datasets=datasets,
-        places=places,
+        samples=samples,
         duplicates=duplicates,
         as_labelled=as_labelled,
         same_classes=same,

@@ -5,18 +5,21 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike, atomic_folder, check_new_folder
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_choice, check_seed
-from dpmbias._table import Cell, Table
+from dpmbias._table import Table
 from dpmbias.curation._fixes import Fix, read_fixes
 from dpmbias.curation._label_map import LabelMap
+from dpmbias.curation._manifest import KeptImage, manifest
 from dpmbias.curation._measure import Measurements, measure
-from dpmbias.curation._merge_labels import NewLabels, new_labels
+from dpmbias.curation._merge_categories import MergedCategories
+from dpmbias.curation._merge_labels import MergedLabels
 from dpmbias.curation._merge_plan import SPLITS, Entry, keep_own_splits, settle
 from dpmbias.data import (
     NO_LABEL,
@@ -24,20 +27,15 @@ from dpmbias.data import (
     ClassSpec,
     Dataset,
     Datasets,
+    LoadReport,
     Sample,
     as_background,
     as_datasets,
     check_outside,
     parse_classes,
-    write_dataset,
+    write_files,
 )
 
-FORMAT_VERSION = 1
-
-_COLUMNS = (
-    *("dataset", "path", "source_split", "status", "split", "output", "reason"),
-    *("boxes", "model_boxes", "format_version"),
-)
 _LEAST_YOLO_SIDE = 10
 _log = logging.getLogger(__name__)
 
@@ -47,12 +45,17 @@ class Merged(NamedTuple):
 
     Attributes
     ----------
-    classes : their names, in the order of their ids.
-    manifest : the `Table` of manifest.csv, with a row for every input image.
+    classes : list of str
+        Their names, in the order of their ids.
+    manifest : Table
+        That of manifest.csv, with a row for every input image.
+    class_ids : list of int
+        Each class's number in the written files.
     """
 
     classes: list[str]
     manifest: Table
+    class_ids: list[int]
 
 
 def merge(
@@ -71,18 +74,30 @@ def merge(
 
     Parameters
     ----------
-    datasets : one or more datasets with boxes, or their paths.
-    classes : such as ["WBC", "Platelets,PC"], in the order of their ids. By default every class,
-        in the order of the alphabet.
-    out, to : a new or empty folder, which appears once complete; "yolo", "coco" or "voc".
-    prefer : names of datasets whose copy of a picture is kept. Otherwise, the one with most boxes.
-    fixes : a CSV file of changes, as `check` and `audit` propose them.
-    link : make symbolic links to the images, in place of copies.
-    seed, n_jobs : the seed that splits a dataset without splits; threads, which change no result.
+    datasets : Dataset, path, or a list of them
+        One or more datasets with boxes.
+    classes : str or list of str, optional
+        Such as ["WBC", "Platelets,PC"], in the order of their ids. By default every class, in
+        the order of the alphabet.
+    out : path
+        A new or empty folder, which appears once it is complete.
+    to : {"yolo", "coco", "voc"}, default "yolo"
+        The format to write.
+    prefer : str or list of str, optional
+        The datasets whose copy of a picture is kept. Otherwise, the one with most boxes.
+    fixes : path, optional
+        A CSV file of changes, as `check` and `audit` propose them.
+    link : bool, default False
+        Make symbolic links to the images, in place of copies.
+    seed : int, default 0
+        Splits a dataset that has no splits.
+    n_jobs : int, default -1
+        Threads, which change no result.
 
     Returns
     -------
     Merged
+        The classes and the manifest.
 
     Examples
     --------
@@ -94,38 +109,56 @@ def merge(
     check_seed(seed)
     worker_count(n_jobs)
     check_new_folder(out)
-    words = parse_classes(classes, exclusive=True) if classes else []
+    specs = parse_classes(classes, exclusive=True) if classes else []
     loaded, prefer = as_datasets(datasets), [prefer] if isinstance(prefer, str) else list(prefer)
-    words = _checked(loaded, words, prefer, out)
-    changes = _fixes_by_image(fixes, loaded, words)
-    record = measure(loaded, words, n_jobs=n_jobs)
+    specs = _checked(loaded, specs, prefer, out)
+    changes = _fixes_by_image(fixes, loaded, specs)
+    record = measure(loaded, specs, n_jobs=n_jobs)
     label_map = record.as_labelled
     _warn_of_classes(record)
     entries = _entries(record, changes, to)
     keep_own_splits(entries, loaded)
     settle(entries, prefer, seed, n_jobs)
-    kept = {
-        entry: new_labels(entry.place, changes[entry.place.dataset, entry.place.sample], label_map)
-        for entry in entries
-        if entry.is_kept
-    }
+    categories, kept, applied = MergedCategories(loaded, label_map), {}, 0
+    for entry in entries:
+        if entry.is_kept:
+            labels = MergedLabels(entry.sample, label_map, categories)
+            labels.apply(changes[entry.sample.dataset, entry.sample])
+            kept[entry] = _kept_image(entry.sample, labels, keep_ids=len(loaded) == 1)
+            applied += labels.fixes_applied
     if fixes is not None:
-        applied = sum(labels.applied for labels in kept.values())
         applied += sum(fix.action == "drop" for its in changes.values() for fix in its)
         total = sum(map(len, changes.values()))
         rest = "; the rest are of other classes, repeats, or images that were dropped"
         _log.info("applied %d of %d fixes%s", applied, total, rest if applied < total else "")
-    names = [label_map.classes[number].name for number in label_map.wanted]
-    splits = {name: [i for i, e in enumerate(kept) if e.split == name] for name in SPLITS}
-    samples = [labels.sample for labels in kept.values()]
-    merged = Dataset(samples, name="merged", splits={n: its for n, its in splits.items() if its})
+    merged, names = _as_dataset(kept, loaded), [each.name for each in categories.categories]
     if not merged.has_boxes:
         raise InputError(f"no box of {', '.join(names)} is left to write")
     with atomic_folder(out) as draft:
-        paths = write_dataset(merged, draft, format=to, classes=names, link=link)
-        manifest = _manifest(entries, kept, dict(zip(kept, paths, strict=True)), loaded)
-        (draft / "manifest.csv").write_bytes(manifest.to_csv().encode(errors="backslashreplace"))
-    return Merged(names, manifest)
+        written = write_files(merged, draft, to, categories.categories, link=link)
+        table = manifest(entries, kept, dict(zip(kept, written.paths, strict=True)), loaded)
+        (draft / "manifest.csv").write_bytes(table.to_csv().encode(errors="backslashreplace"))
+    return Merged(names, table, [written.class_ids[name] for name in names])
+
+
+def _kept_image(sample: Sample, labels: MergedLabels, *, keep_ids: bool) -> KeptImage:
+    objects, from_model = labels.finished(keep_ids=keep_ids)
+    name = f"{sample.dataset}_{os.path.basename(sample.name)}".replace("/", "_")
+    renamed = sample.replace(
+        objects, name=name, id=sample.id if keep_ids else None, image_labels=()
+    )
+    return KeptImage(renamed, labels.changes, (np.flatnonzero(from_model) + 1).tolist())
+
+
+def _as_dataset(kept: dict[Entry, KeptImage], sources: Sequence[Dataset]) -> Dataset:
+    splits = {name: [i for i, entry in enumerate(kept) if entry.split == name] for name in SPLITS}
+    samples = [image.sample for image in kept.values()]
+    merged = Dataset(samples, name="merged", splits={n: its for n, its in splits.items() if its})
+    merged.load_report = LoadReport(
+        licences=[licence for source in sources for licence in source.load_report.licences],
+        info=sources[0].load_report.info if len(sources) == 1 else {},
+    )
+    return merged
 
 
 def _checked(
@@ -172,11 +205,11 @@ def _fixes_by_image(
 
 def _warn_of_classes(record: Measurements) -> None:
     label_map = record.as_labelled
-    for words in record.classes:
-        if words not in label_map.classes:
+    for spec in record.classes:
+        if spec not in label_map.classes:
             text = "these are probably one class, but are not merged as one; give %s"
             _log.warning(
-                text, worded(f"the class {str(words)!r}", f"--class {shlex.quote(str(words))}")
+                text, worded(f"the class {str(spec)!r}", f"--class {shlex.quote(str(spec))}")
             )
     for dataset in record.datasets:
         never = [n for n in label_map.wanted if not label_map.images[dataset.name][n]]
@@ -198,39 +231,15 @@ def _entries(
 ) -> list[Entry]:
     label_map, entries = record.as_labelled, []
     useful = {dataset.name for dataset in record.datasets if _labels_any(dataset, label_map)}
-    for place, is_readable in zip(record.places, record.duplicates.readable, strict=True):
-        numbers = label_map.of(place.sample)[: len(place.sample.boxes)].tolist()
-        entries.append(entry := Entry(place, [n for n in numbers if n in label_map.wanted]))
+    for sample, is_readable in zip(record.samples, record.duplicates.readable, strict=True):
+        numbers = label_map.of(sample)[: len(sample.boxes)].tolist()
+        entries.append(entry := Entry(sample, [n for n in numbers if n in label_map.wanted]))
         if not is_readable:
             entry.drop("can't be decoded")
-        elif place.dataset not in useful:
+        elif sample.dataset not in useful:
             entry.drop("its dataset labels none of the classes")
-        elif format == "yolo" and min(place.sample.size) < _LEAST_YOLO_SIDE:
+        elif format == "yolo" and min(sample.size) < _LEAST_YOLO_SIDE:
             entry.drop(f"under {_LEAST_YOLO_SIDE} pixels, which Ultralytics refuses")
-        elif drops := [fix for fix in fixes[place.dataset, place.sample] if fix.action == "drop"]:
+        elif drops := [fix for fix in fixes[sample.dataset, sample] if fix.action == "drop"]:
             entry.drop(f"dropped by a fix: {drops[0].reason or 'no reason given'}")
     return entries
-
-
-def _manifest(
-    entries: Sequence[Entry],
-    kept: dict[Entry, NewLabels],
-    paths: dict[Entry, Path],
-    datasets: Sequence[Dataset],
-) -> Table:
-    rows: list[list[Cell]] = []
-    for entry in entries:
-        (dataset, splits, sample), fate = entry.place, list[Cell]()
-        source = os.path.abspath(sample.path) if sample.path else sample.name
-        if labels := kept.get(entry):
-            reason = "; ".join([*entry.reasons, *labels.changes])
-            fate += ["kept", entry.split, paths[entry].as_posix(), reason]
-            fate += [len(labels.sample.boxes), " ".join(map(str, labels.from_model))]
-        else:
-            fate += ["dropped", None, None, entry.reasons[0], None, None]
-        rows.append([dataset, source, "+".join(splits), *fate, FORMAT_VERSION])
-    unread: list[Cell] = ["dropped", None, None, "unreadable, or has no usable annotation"]
-    for each in datasets:
-        for path in each.load_report.images_left_out if each.split is None else ():
-            rows.append([each.name, path, "", *unread, None, None, FORMAT_VERSION])
-    return Table("Every input image", _COLUMNS, rows)

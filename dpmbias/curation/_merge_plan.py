@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dpmbias.curation._duplicates.search import Duplicates, find_duplicates
-from dpmbias.curation._places import Place, role
-from dpmbias.data import Dataset
+from dpmbias.data import Dataset, Sample, split_role
 from dpmbias.svm import stratified_folds
 
 SPLITS = ("train", "val", "test")
@@ -23,7 +22,7 @@ _VIEWS_COMPARED = 32
 class Entry:
     """An input image and its fate. `classes` are those of its boxes that are to be merged."""
 
-    place: Place
+    sample: Sample
     classes: list[int]
     split: str | None = None
     is_kept: bool = True
@@ -33,18 +32,20 @@ class Entry:
         self.is_kept, self.reasons = False, [reason]
 
     def __str__(self) -> str:
-        return f"{self.place.dataset}/{self.place.sample.name}"
+        return f"{self.sample.dataset}/{self.sample.name}"
 
 
 def keep_own_splits(entries: Sequence[Entry], datasets: Sequence[Dataset]) -> None:
     """Those of a dataset that holds images out, or whose split the user chose."""
     split = {dataset.name for dataset in datasets if dataset.split in dataset.splits}
-    split |= {e.place.dataset for e in entries if any(role(s) != "train" for s in e.place.splits)}
+    split |= {
+        e.sample.dataset for e in entries if any(split_role(s) != "train" for s in e.sample.splits)
+    }
     for entry in entries:
-        if entry.place.dataset in split:
-            entry.split = role(entry.place.splits[-1]) if entry.place.splits else "train"
-            if len(entry.place.splits) > 1:
-                entry.reasons.append(f"no longer listed in {entry.place.splits[0]} too")
+        if entry.sample.dataset in split:
+            entry.split = split_role(entry.sample.splits[-1]) if entry.sample.splits else "train"
+            if len(entry.sample.splits) > 1:
+                entry.reasons.append(f"no longer listed in {entry.sample.splits[0]} too")
     if all(entry.split in (None, "train") for entry in entries):
         chosen_only = None not in {entry.split for entry in entries}
         for entry in entries if chosen_only else ():
@@ -59,7 +60,7 @@ def settle(entries: Sequence[Entry], prefer: Sequence[str], seed: int, n_jobs: i
     """
     searched = None
     while (kept := [entry for entry in entries if entry.is_kept]) != searched:
-        searched, found = kept, find_duplicates([e.place.sample for e in kept], n_jobs=n_jobs)
+        searched, found = kept, find_duplicates([e.sample for e in kept], n_jobs=n_jobs)
         for group in found.members():
             _settle_picture(
                 {position: kept[position] for position in group.tolist()}, found, prefer
@@ -72,15 +73,15 @@ def _settle_picture(copies: dict[int, Entry], found: Duplicates, prefer: Sequenc
 
     def rank(position: int) -> tuple[int, int, int]:
         entry = copies[position]
-        preference = [*prefer, entry.place.dataset].index(entry.place.dataset)
-        return preference, -len(entry.classes), -int(np.prod(entry.place.sample.size))
+        preference = [*prefer, entry.sample.dataset].index(entry.sample.dataset)
+        return preference, -len(entry.classes), -int(np.prod(entry.sample.size))
 
     ranked = sorted(copies, key=rank)
-    dataset = copies[ranked[0]].place.dataset
+    dataset = copies[ranked[0]].sample.dataset
     holders = [entry for entry in copies.values() if entry.split is not None]
     holder = max(holders, key=lambda entry: SPLITS.index(str(entry.split)), default=None)
     split = holder.split if holder else None
-    own = [position for position in ranked if copies[position].place.dataset == dataset]
+    own = [position for position in ranked if copies[position].sample.dataset == dataset]
     staying = [position for position in own if copies[position].split == split] or own[:1]
     best, views = copies[staying[0]], list[int]()
     for position in ranked:
@@ -88,7 +89,7 @@ def _settle_picture(copies: dict[int, Entry], found: Duplicates, prefer: Sequenc
         same = (
             v for v in views[:_VIEWS_COMPARED] if found.relation(position, v) in ("exact", "near")
         )
-        if entry.place.dataset != dataset:
+        if entry.sample.dataset != dataset:
             why = "is preferred" if dataset in prefer else "is labelled as well or better"
             entry.drop(f"copy of {best}, which {why}")
         elif entry.split != split and entry is not best:
@@ -109,7 +110,7 @@ def _deal_splits(entries: Sequence[Entry], scenes: np.ndarray, seed: int) -> Non
     waiting = defaultdict(list)
     for position, entry in enumerate(entries):
         if entry.is_kept and entry.split is None:
-            waiting[entry.place.dataset].append(position)
+            waiting[entry.sample.dataset].append(position)
     for positions in waiting.values():
         if free := [position for position in positions if scenes[position] not in settled]:
             counts = np.bincount([n for i in free for n in entries[i].classes], minlength=1)

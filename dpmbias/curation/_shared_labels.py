@@ -10,12 +10,14 @@ import numpy as np
 
 from dpmbias.curation._duplicates.search import Duplicates
 from dpmbias.curation._label_map import REGION, LabelMap
-from dpmbias.curation._places import Place
-from dpmbias.data import may_have_regions
+from dpmbias.data import Sample, transform_boxes
 from dpmbias.metrics import iou, share_inside
 
-_SAME_CLASS_OVERLAP, _OTHER_CLASS_OVERLAP = 0.25, 0.5
-_LEAST_VISIBLE = 0.75
+_SAME_CLASS_OVERLAP = 0.25  # IoU at which two boxes of one class are one object
+_OTHER_CLASS_OVERLAP = 0.5  # and two of different classes
+_LEAST_VISIBLE = 0.75  # share of a box that the other image must show
+_LEAST_MISSING_COUNT = 5  # boxes that a dataset lacks, before that is more than chance
+_LEAST_MISSING_SHARE = 0.1
 _CLOSENESS = ("exact", "near", "flipped", "turned", "cropped")
 _COPIES_TRIED = 8
 
@@ -27,7 +29,7 @@ class Labelling(NamedTuple):
     positions among the other dataset's boxes, or -1. `moved` are the boxes in its image's pixels.
     """
 
-    place: Place
+    sample: Sample
     counted: np.ndarray
     partners: np.ndarray
     moved: np.ndarray
@@ -58,21 +60,26 @@ class LabelComparison:
     log_sizes: list[float] = field(default_factory=list)
     """For each box that both have, the log of its side here over its side there."""
 
+    @property
+    def lacks_many(self) -> bool:
+        """Whether `other` lacks more of these boxes than two people's labels usually differ by."""
+        return len(self.unmatched) >= max(_LEAST_MISSING_COUNT, _LEAST_MISSING_SHARE * self.boxes)
+
 
 def shared_pictures(
-    places: Sequence[Place], duplicates: Duplicates, label_map: LabelMap, boxed: set[str]
+    samples: Sequence[Sample], duplicates: Duplicates, label_map: LabelMap, boxed: set[str]
 ) -> list[SharedPicture]:
     """Pairs of copies in two of the `boxed` datasets, with their boxes matched."""
     pictures = []
     for group in duplicates.members():
         held = defaultdict(list)
         for position in group.tolist():
-            if places[position].dataset in boxed:
-                held[places[position].dataset].append(position)
+            if samples[position].dataset in boxed:
+                held[samples[position].dataset].append(position)
         for ours, theirs in combinations(held.values(), 2):
             for one, other in _closest(ours[:_COPIES_TRIED], theirs[:_COPIES_TRIED], duplicates):
                 mapping = duplicates.mapping(one, other)
-                pictures.append(_matched(places[one], places[other], mapping, label_map))
+                pictures.append(_matched(samples[one], samples[other], mapping, label_map))
     return pictures
 
 
@@ -89,12 +96,12 @@ def _closest(ours: list[int], theirs: list[int], found: Duplicates) -> Iterator[
                 taken.update(pair)
 
 
-def _matched(one: Place, other: Place, mapping: np.ndarray, classes: LabelMap) -> SharedPicture:
-    to_other = np.diag([*other.sample.size, 1]) @ mapping / (*one.sample.size, 1)
+def _matched(one: Sample, other: Sample, mapping: np.ndarray, classes: LabelMap) -> SharedPicture:
+    to_other = np.diag([*other.size, 1]) @ mapping / (*one.size, 1)
     moved, counted = _moved(one, other, to_other, classes)
     moved_back, other_counted = _moved(other, one, np.linalg.inv(to_other), classes)
-    clipped = _transformed(moved_back, to_other)
-    ours, theirs = classes.of(one.sample)[: len(moved)], classes.of(other.sample)[: len(clipped)]
+    clipped = transform_boxes(moved_back, to_other)
+    ours, theirs = classes.of(one)[: len(moved)], classes.of(other)[: len(clipped)]
     overlaps, same = iou(moved, clipped), ours[:, None] == theirs
     fits = overlaps >= np.where(same, _SAME_CLASS_OVERLAP, _OTHER_CLASS_OVERLAP)
     rows, columns = np.nonzero(fits & (ours[:, None] != REGION) & (theirs != REGION))
@@ -110,24 +117,19 @@ def _matched(one: Place, other: Place, mapping: np.ndarray, classes: LabelMap) -
 
 
 def _moved(
-    place: Place, target: Place, mapping: np.ndarray, classes: LabelMap
+    sample: Sample, target: Sample, mapping: np.ndarray, classes: LabelMap
 ) -> tuple[np.ndarray, np.ndarray]:
     """The boxes clipped to the target's image, and which of them it should have a box for."""
-    sample = place.sample
-    boxes = _transformed(sample.boxes, mapping)
-    frame = np.array([0, 0, *target.sample.size])
+    boxes = transform_boxes(sample.boxes, mapping)
+    frame = np.array([0, 0, *target.size])
     counted = ~sample.ignore[: len(boxes)] & (share_inside(boxes, [frame])[:, 0] >= _LEAST_VISIBLE)
     boxes = boxes.clip(0, np.tile(frame[2:], 2))
     numbers = classes.of(sample)[: len(boxes)]
-    for number in set(numbers[counted].tolist()) if may_have_regions(target.sample) else ():
-        if len(regions := target.sample.regions(classes.classes[number])):
-            counted &= (numbers != number) | (share_inside(boxes, regions).max(axis=1) < 0.5)
+    if target.ignore.any() or not target.is_fully_labelled:
+        for number in set(numbers[counted].tolist()):
+            if len(regions := target.regions(classes.classes[number])):
+                counted &= (numbers != number) | (share_inside(boxes, regions).max(axis=1) < 0.5)
     return boxes, counted
-
-
-def _transformed(boxes: np.ndarray, mapping: np.ndarray) -> np.ndarray:
-    corners = boxes.reshape(-1, 2, 2) @ mapping[:2, :2].T + mapping[:2, 2]
-    return np.sort(corners, axis=1).reshape(-1, 4)
 
 
 def compare_labels(
@@ -136,13 +138,13 @@ def compare_labels(
     """By `own`, `other` and class. Each comparison has its reverse."""
     by_pair = defaultdict(list)
     for one, other in pictures:
-        by_pair[one.place.dataset, other.place.dataset].append((one, other))
-        by_pair[other.place.dataset, one.place.dataset].append((other, one))
+        by_pair[one.sample.dataset, other.sample.dataset].append((one, other))
+        by_pair[other.sample.dataset, one.sample.dataset].append((other, one))
     found: dict[tuple[str, str, int], LabelComparison] = {}
     for (name, other_name), shared in by_pair.items():
         for own, other in shared:
-            ours, theirs = label_map.of(own.place.sample), label_map.of(other.place.sample)
-            sizes = _log_sides(own.moved), _log_sides(other.place.sample.boxes)
+            ours, theirs = label_map.of(own.sample), label_map.of(other.sample)
+            sizes = _log_sides(own.moved), _log_sides(other.sample.boxes)
             for index in np.flatnonzero(own.counted).tolist():
                 number, partner = int(ours[index]), own.partners[index]
                 if (name, other_name, number) not in found:

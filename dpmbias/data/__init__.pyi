@@ -1,14 +1,13 @@
-from ._annotations import Annotations as Annotations
+from ._annotations import Annotations as Annotations, object_column as object_column
 from ._detections import Detection as Detection, Detections as Detections
 from ._classes import (
     ClassSpec as ClassSpec,
     normalize_label as normalize_label,
     parse_classes as parse_classes,
 )
-from ._dataset import Dataset as Dataset, NO_LABEL as NO_LABEL, TESTING_SPLITS as TESTING_SPLITS
+from ._dataset import Dataset as Dataset, NO_LABEL as NO_LABEL
 from ._dataset import first_classes as first_classes
 from ._dataset import images_per_label as images_per_label
-from ._dataset import summarise as summarise
 from ._feature_files import FeatureFile as FeatureFile, FeatureRow as FeatureRow
 from ._feature_files import SUFFIXES as SUFFIXES, feature_datasets as feature_datasets
 from ._feature_files import holds_features as holds_features, is_feature_file as is_feature_file
@@ -27,12 +26,8 @@ from ._reading.load import dataset_name as dataset_name
 from ._reading.given_splits import with_splits as with_splits
 from ._reading.toml import read_config as read_config
 from ._repairs import printable as printable
-from ._sample import ResizedSample as ResizedSample, Sample as Sample, file_digest as file_digest
-from ._sample import image_ids as image_ids, original as original
-from ._sample import original_box as original_box
-from ._sample import relabelled as relabelled
-from ._sample import pixel_digest as pixel_digest, read_preview as read_preview
-from ._sample import may_have_regions as may_have_regions, read_into as read_into
+from ._sample import Sample as Sample
+from ._sample import image_ids as image_ids
 from ._selection import parse_spec as parse_spec
 from ._synthetic import CLASS as CLASS, PLANTED as PLANTED, write_synthetic as write_synthetic
 from ._validation import Datasets as Datasets, as_datasets as as_datasets
@@ -41,8 +36,18 @@ from ._validation import as_background as as_background
 from ._validation import choose_task as choose_task, note_coverage as note_coverage
 from ._writing.dataset import write_dataset as write_dataset
 from ._writing.dataset import check_outside as check_outside
-from ._writing.formats import WRITERS as WRITERS
 from ._writing.predictions import find_coco_ids as find_coco_ids, result_ids as result_ids
 from ._writing.predictions import write_coco_results as write_coco_results
 from ._writing.predictions import write_voc_results as write_voc_results
 from ._matfile import read_mat as read_mat
+from ._geometry import AREA as AREA, ID as ID, KEYPOINTS as KEYPOINTS, OUTLINES as OUTLINES
+from ._geometry import transform_boxes as transform_boxes
+from ._load_report import LoadReport as LoadReport
+from ._sample_pixels import ResizedSample as ResizedSample, file_digest as file_digest
+from ._sample_pixels import original as original, original_box as original_box
+from ._sample_pixels import pixel_digest as pixel_digest, read_into as read_into
+from ._sample_pixels import read_preview as read_preview
+from ._splits import TESTING_SPLITS as TESTING_SPLITS, split_role as split_role
+from ._summary import summarise as summarise
+from ._writing.dataset import WRITERS as WRITERS, write_files as write_files
+from ._writing.items import Category as Category, Losses as Losses

@@ -8,7 +8,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import asdict
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -20,11 +19,10 @@ from dpmbias.data._load_report import LoadReport
 from dpmbias.data._repairs import printable
 from dpmbias.data._sample import Sample
 from dpmbias.data._selection import choose
+from dpmbias.data._splits import TESTING_SPLITS, TRAINING_SPLITS, splits_by_image
 
 NO_LABEL = "(no label)"
 
-_TRAINING_SPLITS = ("trainval", "train", "training")
-TESTING_SPLITS = ("test", "testing", "val", "valid", "validation")
 _SHOWN = 8  # classes and splits, in a notebook
 _SMALL_ID = re.compile(r"0|[1-9][0-9]{0,2}")
 _log = logging.getLogger(__name__)
@@ -37,16 +35,26 @@ class Dataset(Sequence[Sample]):
 
     Parameters
     ----------
-    samples, name : its `Sample`s, and what results and weights call it.
-    splits : the positions of each split's samples, by its name.
-    background : a class that this dataset never labels is absent from it.
-    exhaustive : every object of a labelled class has a box. If not, an image that holds the
-        class gives no negatives.
+    samples : iterable of Sample
+        Its images.
+    name : str, default "dataset"
+        What results and weights call it.
+    splits : dict of str to iterable of int, optional
+        The positions of each split's samples, by its name.
+    background : bool, default False
+        A class that this dataset never labels is absent from it.
+    exhaustive : bool, default True
+        Every object of a labelled class has a box. If not, an image that holds the class gives
+        no negatives.
 
     Attributes
     ----------
-    format : the annotation format it was read from.
-    split : the split that was chosen, or None.
+    format : str
+        The annotation format that it was read from.
+    split : str or None
+        The split that was chosen.
+    load_report : LoadReport
+        Where it came from, and what was repaired or left out.
     """
 
     def __init__(
@@ -71,11 +79,15 @@ class Dataset(Sequence[Sample]):
         self.background = background
         self.exhaustive = exhaustive
         self.has_boxes = any(len(sample.boxes) for sample in self._samples)
-        self._splits = {key: self._positions(value) for key, value in (splits or {}).items()}
-        self._vocabulary = {
+        self._set_splits({key: self._positions(value) for key, value in (splits or {}).items()})
+        self._labels = {
             (label, sample.dialect) for sample in self._samples for label in sample.labels
         }
         self.load_report = LoadReport()
+
+    def _set_splits(self, splits: dict[str, np.ndarray]) -> None:
+        self._splits = splits
+        self._splits_by_image: list[tuple[str, ...]] | None = None
 
     @classmethod
     def from_arrays(
@@ -90,8 +102,22 @@ class Dataset(Sequence[Sample]):
     ) -> "Dataset":
         """A dataset from images in memory, or their paths.
 
-        `boxes`, `labels` and `ignore` have one entry per image, as `Sample` takes them; one
-        string labels every box. Without `boxes`, labels describe whole images.
+        Parameters
+        ----------
+        images : iterable of array_like or path
+            The images.
+        boxes, labels, ignore : sequence, optional
+            One entry for each image, as `Sample` takes them. One string labels every box.
+            Without `boxes`, labels describe whole images.
+        name : str, default "arrays"
+            What results and weights call it.
+        splits : dict of str to iterable of int, optional
+            The positions of each split's images, by its name.
+
+        Returns
+        -------
+        Dataset
+            Its samples are named by their positions.
         """
         if isinstance(images, str) or not isinstance(images, Iterable):
             raise InputError(f"{name}: images must be a list of arrays or paths")
@@ -118,7 +144,15 @@ class Dataset(Sequence[Sample]):
         return len(self._samples)
 
     def __iter__(self) -> Iterator[Sample]:
-        return iter(self._samples)
+        return map(self._sample, range(len(self)))
+
+    def _sample(self, position: SupportsIndex) -> Sample:
+        sample = self._samples[position]
+        if not self._splits:
+            return sample._in_dataset(self.name, ())
+        if self._splits_by_image is None:
+            self._splits_by_image = splits_by_image(self._splits, len(self))
+        return sample._in_dataset(self.name, self._splits_by_image[position])
 
     @overload
     def __getitem__(self, index: int) -> Sample: ...
@@ -126,7 +160,7 @@ class Dataset(Sequence[Sample]):
     def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> "Dataset": ...
     def __getitem__(self, index: Any) -> "Sample | Dataset":
         if isinstance(index, SupportsIndex) and not getattr(index, "ndim", 0):
-            return self._samples[index]
+            return self._sample(index)
         if isinstance(index, tuple) and len(index) == 2 and index[1] is Ellipsis:
             return self[index[0]]  # How scikit-learn takes the rows of what has a `shape`.
         if isinstance(index, str):
@@ -192,39 +226,49 @@ class Dataset(Sequence[Sample]):
     ) -> "Dataset":
         """A subset, which training and evaluation then take whole.
 
-        `which` is a split's name, a file that lists images, a pattern over file names,
-        positions, a mask, or a function of a sample.
+        Parameters
+        ----------
+        which : str, path, array_like or callable
+            A split's name, a file that lists images, a pattern over file names, positions, a
+            mask, or a function of a sample.
+        name : str, optional
+            By default, this dataset's.
+
+        Returns
+        -------
+        Dataset
+            It shares this one's samples.
         """
+        split = "subset"
+        chosen: Any = which
         if isinstance(which, str | os.PathLike):
-            names, root = [sample.name for sample in self], self.load_report.root or ""
-            split, positions = choose(os.fspath(which), self.name, names, self._splits, root)
+            names, root = [sample.name for sample in self._samples], self.load_report.root or ""
+            split, chosen = choose(os.fspath(which), self.name, names, self._splits, root)
         elif callable(which):
-            split, positions = "subset", [i for i, sample in enumerate(self) if which(sample)]
-        else:
-            split, positions = "subset", self._positions(which)
-        subset = copy.copy(self)
+            chosen = [position for position, sample in enumerate(self) if which(sample)]
+        positions = self._positions(chosen)
+        moved = np.full(len(self), -1)
+        moved[positions] = np.arange(len(positions))
+        splits = {key: moved[members] for key, members in self._splits.items()}
+        subset = self.with_samples(
+            [self._samples[position] for position in positions.tolist()],
+            {key: kept for key, members in splits.items() if len(kept := members[members >= 0])},
+        )
         subset.name, subset.split = name or self.name, split
-        subset._samples = [self._samples[position] for position in positions]
-        moved = {old: new for new, old in enumerate(positions)}
-        subset._splits = {
-            key: kept
-            for key, members in self._splits.items()
-            if (kept := [moved[member] for member in members if member in moved])
-        }
         return subset
 
-    def _positions(self, which: Iterable[int]) -> list[int]:
+    def _positions(self, which: Iterable[int]) -> np.ndarray:
         try:
-            index = np.array(list(which))
+            index = which if isinstance(which, np.ndarray) else np.array(list(which))
             if index.ndim != 1:
                 raise IndexError("give one list of positions, or one mask")
-            return np.arange(len(self))[index].tolist() if index.size else []
+            return np.arange(len(self))[index] if index.size else np.empty(0, int)
         except (IndexError, TypeError, ValueError) as error:
             raise InputError(f"{self.name}: can't select these samples: {error}") from error
 
     def for_training(self) -> "Dataset":
         """The split already chosen, else trainval, else train or training, else everything."""
-        return self._default_split(_TRAINING_SPLITS, "training")
+        return self._default_split(TRAINING_SPLITS, "training")
 
     def for_testing(self) -> "Dataset":
         """The split already chosen, else test, else val or valid, else everything."""
@@ -233,7 +277,7 @@ class Dataset(Sequence[Sample]):
     def _default_split(self, preferred: Sequence[str], purpose: str) -> "Dataset":
         if self.split is not None:
             return self
-        split = next((name for name in preferred if self._splits.get(name)), None)
+        split = next((name for name in preferred if len(self._splits.get(name, ()))), None)
         chosen = self.select(split) if split else copy.copy(self)
         chosen.split = split or "all"
         taken = f"the split {split}" if split else "everything"
@@ -245,38 +289,81 @@ class Dataset(Sequence[Sample]):
         """The samples of the dataset as it was loaded, before any `select`."""
         return self._whole
 
-    def knows(self, spec: ClassSpec) -> bool:
-        """Whether the dataset, before any `select`, has a label of the class."""
-        return any(spec.matches(label, dialect=dialect) for label, dialect in self._vocabulary)
+    def with_samples(
+        self, samples: Iterable[Sample], splits: Mapping[str, Iterable[int]] | None = None
+    ) -> "Dataset":
+        """The dataset's name, classes and settings around other samples.
 
-    def with_samples(self, samples: Iterable[Sample]) -> "Dataset":
-        """The dataset's name, labels and settings around other samples."""
-        result = copy.copy(self)
-        result._samples = list(samples)
-        return result
-
-    def labels_class(self, words: ClassSpec | str) -> bool:
-        """Whether an image without the class's label is known to be without the class.
-
-        True if the whole dataset, before any `select`, labels the class, or is `background`.
-        """
-        return self.background or self.knows(ClassSpec.parse(words))
-
-    def presence(self, classes: Sequence[ClassSpec | str]) -> np.ndarray:
-        """Which of `classes` each image holds.
+        Parameters
+        ----------
+        samples : iterable of Sample
+            The new ones.
+        splits : dict of str to iterable of int, optional
+            Their positions by split. By default this dataset's, if there are as many samples.
 
         Returns
         -------
-        int8 (images, classes) : 1 if present, -1 if absent, and 0 if unknown: the image has only
-            ignored or unboxed instances, or the dataset never labels the class.
+        Dataset
+            A shallow copy.
+        """
+        result = copy.copy(self)
+        result._samples = list(samples)
+        if splits is not None or len(result) != len(self):
+            result._set_splits({key: result._positions(its) for key, its in (splits or {}).items()})
+        return result
+
+    def knows(self, spec: ClassSpec | str) -> bool:
+        """Whether the dataset, before any `select`, has a label of a class.
+
+        Parameters
+        ----------
+        spec : str
+            The class, such as "car,car_side".
+
+        Returns
+        -------
+        bool
+            True also if some box has no label, and so takes any class.
+        """
+        spec = ClassSpec.parse(spec)
+        return any(spec.matches(label, dialect=dialect) for label, dialect in self._labels)
+
+    def labels_class(self, spec: ClassSpec | str) -> bool:
+        """Whether an image without a class's label is known to be without the class.
+
+        Parameters
+        ----------
+        spec : str
+            The class, such as "car,car_side".
+
+        Returns
+        -------
+        bool
+            True if the dataset `knows` the class, or is `background`.
+        """
+        return self.background or self.knows(spec)
+
+    def presence(self, classes: Sequence[ClassSpec | str]) -> np.ndarray:
+        """Which classes each image holds.
+
+        Parameters
+        ----------
+        classes : sequence of str
+            Such as ["car,car_side", "person"].
+
+        Returns
+        -------
+        ndarray of int8, of shape (images, classes)
+            1 if present, -1 if absent, and 0 if unknown: the image has only ignored or unboxed
+            instances, or the dataset never labels the class.
         """
         codes, rows = {True: 1, False: -1, None: 0}, {}
         labels = np.zeros((len(self), len(classes)), np.int8)
-        for index, sample in enumerate(self):
+        for index, sample in enumerate(self._samples):
             if (key := sample._label_key()) not in rows:
-                rows[key] = [codes[sample.has(words)] for words in classes]
+                rows[key] = [codes[sample.has(spec)] for spec in classes]
             labels[index] = rows[key]
-        return labels * np.array([self.labels_class(words) for words in classes], bool)
+        return labels * np.array([self.labels_class(spec) for spec in classes], bool)
 
     def fingerprint(self) -> str:
         """A digest that changes when any image, box or label does."""
@@ -284,9 +371,9 @@ class Dataset(Sequence[Sample]):
         for sample in self._samples:
             digest.update(ascii((sample.key, sample.labels, sample.dialect)).encode())
             digest.update(sample.boxes.tobytes() + sample.ignore.tobytes())
-            digest.update("".join(sorted(map(ascii, sample._unboxed))).encode())
-            if sample._checked:
-                digest.update(ascii(sorted(sample._checked.labels)).encode())
+            digest.update("".join(sorted(map(ascii, sample._info.unboxed))).encode())
+            if sample.checked_classes:
+                digest.update(ascii(sorted(sample.checked_classes.labels)).encode())
         return digest.hexdigest()[:32]
 
 
@@ -294,31 +381,6 @@ def _counts(counts: Mapping[str, int]) -> str:
     shown = [f"{printable(str(name))} ({count:,})" for name, count in counts.items()]
     more = f" and {len(shown) - _SHOWN} more" if shown[_SHOWN:] else ""
     return ", ".join(shown[:_SHOWN]) + more
-
-
-def summarise(dataset: Dataset) -> dict[str, Any]:
-    """Counts and notes as plain JSON values. docs/formats.md lists the keys."""
-    ignored = Counter(
-        label or NO_LABEL
-        for sample in dataset
-        for label, ignore in zip(sample.labels, sample.ignore, strict=True)
-        if ignore
-    )
-    modes = Counter(f"{s._header.mode} {s._header.format}" for s in dataset if s._header)
-    return {
-        "name": dataset.name,
-        "format": dataset.format,
-        "images": len(dataset),
-        "split": dataset.split,
-        "splits": {name: len(members) for name, members in dataset._splits.items()},
-        "has_boxes": dataset.has_boxes,
-        "classes": dataset.classes,
-        "ignored": dict(ignored.most_common()),
-        "images_without_objects": sum(not sample.labels for sample in dataset),
-        "image_modes": dict(modes.most_common()),
-        "warnings": dataset.warnings,
-        "notes": [asdict(note) for note in dataset.load_report.notes],
-    }
 
 
 def images_per_label(dataset: Dataset) -> Counter[tuple[str | None, str | None]]:
@@ -336,7 +398,7 @@ def class_order(dataset: Dataset) -> list[str]:
 
     Labels that are small whole numbers are ids already, so each keeps its place.
     """
-    labels = {label for label, _ in dataset._vocabulary if label and not is_dont_care(label)}
+    labels = {label for label, _ in dataset._labels if label and not is_dont_care(label)}
     if (
         labels
         and not dataset.load_report.declared_classes

@@ -31,9 +31,12 @@ class FeatureFile(NamedTuple):
 
     Attributes
     ----------
-    features : float32 (n, d), as stored.
-    labels, datasets : (n,) whole numbers or text, or None.
-    paths : the image of each row, or None.
+    features : ndarray of float32, of shape (n, d)
+        As stored.
+    labels, datasets : ndarray of shape (n,), or None
+        Whole numbers or text.
+    paths : list of str, or None
+        The image of each row.
     """
 
     features: np.ndarray
@@ -126,8 +129,9 @@ class FeatureRow(Sample):
 
     def __init__(self, vector: np.ndarray, label: str | None, name: str) -> None:
         super().__init__(name, labels=label, name=name)
-        self.path, self.vector = None, vector
-        self._key = hashlib.sha256(vector.data).hexdigest()[:20]
+        self.vector = vector
+        self._info.path = None
+        self._info.key = hashlib.sha256(vector.data).hexdigest()[:20]
 
     def read(self) -> NoReturn:
         raise InputError(f"{self.name}: only its features are known, not its image")

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from dpmbias.data._image_info import Licence
 from dpmbias.data._repairs import Note
 
 
@@ -33,6 +35,12 @@ class LoadReport:
         The labels in the order of the source's ids, unused ones too.
     category_ids : dict of int to str
         The label of each id, if the source is COCO and the files of its splits agree.
+    category_fields : dict of str to dict
+        What else the source says of each label, under COCO's keys, such as its "keypoints".
+    licences : list of Licence
+        Those that its annotation files list.
+    info : dict
+        The "info" of its COCO files.
     """
 
     path: str | None = None
@@ -45,3 +53,6 @@ class LoadReport:
     unread_file: str | None = None
     declared_classes: Sequence[str] = ()
     category_ids: Mapping[int, str] = field(default_factory=dict)
+    category_fields: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    licences: Sequence[Licence] = ()
+    info: Mapping[str, Any] = field(default_factory=dict)

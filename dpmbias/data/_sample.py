@@ -1,180 +1,373 @@
 """One image and what is known to be in it."""
 
-import copy
+import dataclasses
 import hashlib
-import io
 import logging
 import os
-from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
-from math import inf
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dpmbias._errors import InputError
+from dpmbias.data._annotations import Annotations, box_column
 from dpmbias.data._classes import CheckedClasses, ClassSpec, is_dont_care
-from dpmbias.data._images.decode import Pixels, as_rgb, decode_image, decode_reduced_grey
+from dpmbias.data._image_info import ImageInfo, Licence
+from dpmbias.data._images.decode import Pixels, as_rgb, decode_image
 from dpmbias.data._images.header import Header, read_content, read_header
 
+_NO_OBJECTS = Annotations()
 _log = logging.getLogger(__name__)
 
 
 class Sample:
     """An image file, or an array, with its boxes. A file's pixels are read only on request.
 
+    It is an immutable view of some rows of its dataset's annotations. Two views of the same
+    image of the same loaded dataset are equal.
+
     Parameters
     ----------
-    image : a file, which becomes the attribute `path`, or an array. The rest are attributes too.
-    name : identifies the sample within its dataset.
-    boxes : (n, 4) floats x0, y0, x1, y1; 0-based, with x1 and y1 exclusive.
-    labels : n labels as written, None for a box without one. An image from a class folder has
-        one label and no box.
-    ignore : one bool per label: difficult, crowd and don't-care regions.
+    image : path or array_like
+        A file, or pixels.
+    boxes : array_like of shape (n, 4) or Annotations, optional
+        x0, y0, x1, y1 in pixels, 0-based, with x1 and y1 exclusive.
+    labels : str or sequence of str, optional
+        One label a box, or one for all. Without `boxes`, the labels of the whole image.
+    ignore : array_like of bool, optional
+        Difficult, crowd and don't-care regions, which are neither positives nor background.
+    name : str, optional
+        Identifies the sample within its dataset. By default, the file's name.
     """
+
+    __slots__ = ("__weakref__", "_columns", "_dataset", "_info", "_splits", "_start", "_stop")
+
+    _info: ImageInfo
+    _columns: Annotations
+    _start: int
+    _stop: int
+    _dataset: str
+    _splits: tuple[str, ...]
 
     def __init__(
         self,
         image: Any,
-        boxes: ArrayLike | None = None,
+        boxes: ArrayLike | Annotations | None = None,
         labels: str | Sequence[str | None] | None = None,
         *,
         ignore: ArrayLike | None = None,
         name: str | None = None,
     ) -> None:
-        is_file = isinstance(image, str | os.PathLike)
-        self.path = Path(image) if is_file else None
-        self._pixels = None if is_file else as_rgb(image)
-        self.name = name or (self.path.name if self.path else "array")
+        if isinstance(image, str | os.PathLike):
+            path = Path(image)
+            info = ImageInfo(name or path.name, path=str(path))
+        else:
+            info = ImageInfo(name or "array", pixels=as_rgb(image))
         try:
-            self.boxes = _as_boxes(boxes)
-            self.labels = _as_labels(labels, len(self.boxes), whole_image=boxes is None)
-            self.ignore = _as_ignore(ignore, self.labels)
+            if boxes is None:
+                annotations = _NO_OBJECTS
+                if labels is not None:
+                    names = _as_labels(labels, 1)
+                    flags = _ignore_flags(ignore, names).tolist()
+                    info.image_labels = tuple(zip(names, flags, strict=True))
+            else:
+                annotations = _checked_annotations(boxes, labels, ignore)
         except (TypeError, ValueError) as error:
-            raise InputError(f"{self.name}: {error}") from error
+            raise InputError(f"{info.name}: {error}") from error
+        self._bind(info, annotations, 0, len(annotations))
 
-    # What a reader may add: the header it read, how the boxes relate to the EXIF orientation,
-    # the conventions of its labels, which boxes are crowds, the labels of objects with no box,
-    # the classes that the image was searched for, if not all, and its id in a COCO file.
-    _header: Header | None = None
-    upright = True
-    dialect: str | None = None
-    _crowds: frozenset[int] = frozenset()
-    _unboxed: frozenset[str | None] = frozenset()
-    _checked: CheckedClasses | None = None
-    id: str | None = None
-    _key: str | None = None
-    _reported = False
+    def _bind(self, info: ImageInfo, columns: Annotations, start: int, stop: int) -> Self:
+        self._info, self._columns, self._start, self._stop = info, columns, start, stop
+        self._dataset, self._splits = "", ()
+        return self
+
+    @classmethod
+    def _view(cls, info: ImageInfo, columns: Annotations, start: int, stop: int) -> Self:
+        return object.__new__(cls)._bind(info, columns, start, stop)
+
+    def _in_dataset(self, dataset: str, splits: tuple[str, ...]) -> Self:
+        view = self._view(self._info, self._columns, self._start, self._stop)
+        view._dataset, view._splits = dataset, splits
+        if type(self) is not Sample:
+            vars(view).update(vars(self))
+        return view
+
+    def replace(self, annotations: Annotations | None = None, **info: Any) -> Self:
+        """A changed copy, which shows the same pixels.
+
+        Parameters
+        ----------
+        annotations : Annotations, optional
+            Its objects. By default, the same.
+        **info
+            A new `name`, `id` or `licence`.
+
+        Returns
+        -------
+        Sample
+            Not equal to this one.
+        """
+        changed = self._in_dataset(self._dataset, self._splits)
+        changed._info = dataclasses.replace(self._info, **info)
+        if annotations is not None:
+            changed._columns, changed._start, changed._stop = annotations, 0, len(annotations)
+        return changed
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sample) and self._info is other._info
+
+    def __hash__(self) -> int:
+        return hash(self._info)
 
     def __repr__(self) -> str:
         return f"<Sample {self.name!r}: {len(self.boxes)} boxes>"
 
     @property
-    def size(self) -> tuple[int, int]:
-        """Width and height of the array that `read` gives."""
-        if self._pixels is not None:
-            return self._pixels.shape[1], self._pixels.shape[0]
-        return self.header.size(upright=self.upright)
+    def name(self) -> str:
+        """What identifies the sample within its dataset."""
+        return self._info.name
+
+    @property
+    def path(self) -> Path | None:
+        """The image's file; None for an array."""
+        return None if self._info.path is None else Path(self._info.path)
+
+    @property
+    def dataset(self) -> str:
+        """The name of the dataset that it was taken from."""
+        return self._dataset
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        """Its split there. It has two if it is listed for training, and held out too."""
+        return self._splits
+
+    @property
+    def annotations(self) -> Annotations:
+        """Its objects, with their outlines, keypoints and attributes."""
+        return self._columns[self._start : self._stop]
+
+    @property
+    def boxes(self) -> NDArray[np.float64]:
+        """x0, y0, x1, y1 of each object, of shape (n, 4)."""
+        return self._columns.boxes[self._start : self._stop]
+
+    @property
+    def labels(self) -> tuple[str | None, ...]:
+        """Each box's label as written, or None. An image from a class folder has one and no box."""
+        if self._info.image_labels:
+            return tuple(label for label, _ in self._info.image_labels)
+        return tuple(self._columns.labels[self._start : self._stop].tolist())
+
+    @property
+    def ignore(self) -> NDArray[np.bool_]:
+        """For each label, whether it is neither a positive nor background."""
+        if self._info.image_labels:
+            return np.array([ignore for _, ignore in self._info.image_labels])
+        return self._columns.ignore[self._start : self._stop]
+
+    @property
+    def id(self) -> str | None:
+        """The image's id in its COCO file."""
+        return self._info.id
+
+    @property
+    def licence(self) -> Licence | None:
+        """The `name` and `url` of the image's licence, if its annotations state one."""
+        return self._info.licence
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        """Whatever else its annotation file says of the image."""
+        return self._info.fields or {}
+
+    @property
+    def dialect(self) -> str | None:
+        """The format whose conventions its labels follow, if they are more than plain names."""
+        return self._info.dialect
+
+    @property
+    def upright(self) -> bool:
+        """Whether its boxes were drawn after the EXIF orientation was applied."""
+        return self._info.upright
 
     @property
     def header(self) -> Header:
-        """The header of the sample's image file, which is read once."""
-        self._header = self._header or read_header(str(self.path))
-        return self._header
+        """The header of its image file, which is read once."""
+        info = self._info
+        info.header = info.header or read_header(str(info.path))
+        return info.header
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height of the array that `read` gives."""
+        if (pixels := self._info.pixels) is not None:
+            return pixels.shape[1], pixels.shape[0]
+        return self.header.size(upright=self._info.upright)
 
     @property
     def key(self) -> str:
         """A digest of the image's file name and content, which survives moving the dataset."""
-        if self._key is None:
+        info = self._info
+        if info.key is None:
             try:
-                content = (
-                    read_content(str(self.path)) if self._pixels is None else self._pixels.data
-                )
+                content = read_content(str(info.path)) if info.pixels is None else info.pixels.data
             except InputError:
-                content = os.fsencode(str(self.path))
-            self._key = self._digest(content)
-        return self._key
+                content = os.fsencode(str(info.path))
+            info.key = self._digest(content)
+        return info.key
 
     def _digest(self, content: bytes | memoryview) -> str:
-        name = self.path.name if self.path else str(self.size)
+        name = os.path.basename(self._info.path) if self._info.path else str(self.size)
         digest = hashlib.sha1(os.fsencode(f"{name}/{self.upright}/"), usedforsecurity=False)
         digest.update(content)
         return digest.hexdigest()[:20]
 
     def read(self) -> Pixels:
         """The image as uint8 (height, width, 3) RGB, turned as the boxes expect."""
-        return self._read_file(None) if self._pixels is None else self._pixels
+        return self._read_file(None) if self._info.pixels is None else self._info.pixels
 
     def _read_file(self, room: Pixels | None) -> Pixels:
-        content = read_content(path := str(self.path))
-        self._key = self._key or self._digest(content)
-        may_turn = self._header is None or self._header.orientation != 1
-        return decode_image(content, path, upright=self.upright and may_turn, room=room)
+        info = self._info
+        content = read_content(path := str(info.path))
+        info.key = info.key or self._digest(content)
+        may_turn = info.header is None or info.header.orientation != 1
+        return decode_image(content, path, upright=info.upright and may_turn, room=room)
 
     def read_or_skip(self) -> Pixels | None:
         """As `read`, but an unreadable file gives None and, the first time, a warning."""
         try:
             return self.read()
         except InputError as error:
-            if not self._reported:
-                self._reported = True
+            if not self._info.was_reported_unreadable:
+                self._info.was_reported_unreadable = True
                 _log.warning("skipped %s", error)
             return None
 
-    def objects(self, words: ClassSpec | str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        """The class's boxes (m, 4) with the regions that may hide it, and which to ignore (m,)."""
-        found = self._find(words) if len(self.boxes) else {}
-        boxes = self._with_unboxed(list(found), words)
+    def objects(self, spec: ClassSpec | str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """A class's boxes, with the regions that may hide it.
+
+        Parameters
+        ----------
+        spec : str
+            The class, such as "car,car_side".
+
+        Returns
+        -------
+        boxes : ndarray of shape (m, 4)
+            x0, y0, x1, y1.
+        ignore : ndarray of shape (m,)
+            Which of them are neither positives nor background.
+        """
+        found = self._find(spec) if self._stop > self._start else {}
+        boxes = self._with_unboxed(list(found), spec)
         return boxes, np.array([*found.values(), True][: len(boxes)], dtype=bool)
 
-    def regions(self, words: ClassSpec | str) -> NDArray[np.float64]:
-        """Those of the ignored `objects` (k, 4) that may hold many: crowds and don't-care areas."""
-        found = self._find(words) if len(self.boxes) else {}
-        chosen = [i for i in found if i in self._crowds or is_dont_care(self.labels[i])]
-        return self._with_unboxed(chosen, words)
+    def regions(self, spec: ClassSpec | str) -> NDArray[np.float64]:
+        """Those of the ignored `objects` that may hold many: crowds and don't-care areas.
 
-    def _with_unboxed(self, chosen: list[int], words: ClassSpec | str) -> NDArray[np.float64]:
+        Parameters
+        ----------
+        spec : str
+            The class, such as "car,car_side".
+
+        Returns
+        -------
+        ndarray of shape (k, 4)
+            x0, y0, x1, y1.
+        """
+        found = self._find(spec) if self._stop > self._start else {}
+        crowd, labels, start = self._columns.crowd, self._columns.labels, self._start
+        ignored = (row for row, is_ignored in found.items() if is_ignored)
+        chosen = [row for row in ignored if crowd[start + row] or is_dont_care(labels[start + row])]
+        return self._with_unboxed(chosen, spec)
+
+    def _with_unboxed(self, chosen: list[int], spec: ClassSpec | str) -> NDArray[np.float64]:
         """These boxes, and a region around the whole image if the class may be anywhere in it."""
-        if not self._may_hide(words):
+        if not self.may_hide(spec):
             return self.boxes.take(chosen, axis=0) if chosen else np.empty((0, 4))
         # Far larger than the image, so that no detection overlaps it more than a true box.
         width, height = self.size
         return np.vstack([self.boxes[chosen], (-width, -height, 2 * width, 2 * height)])
 
-    def _may_hide(self, words: ClassSpec | str) -> bool:
-        if self._checked and not self._checked.covers(ClassSpec.parse(words)):
-            return True
-        return any(
-            bears_on(label, dialect=self.dialect)
-            for label in self._unboxed
-            for bears_on in (ClassSpec.parse(words).matches, ClassSpec.parse(words).may_cover)
+    @property
+    def checked_classes(self) -> CheckedClasses | None:
+        """The `labels` that the image was searched for, if not all of its dataset's."""
+        return self._info.checked
+
+    @property
+    def is_fully_labelled(self) -> bool:
+        """False if it has an object with no readable box, or was not searched for some class."""
+        checked = self._info.checked
+        return not self._info.unboxed and (checked is None or checked.labels == checked.among)
+
+    def may_hide(self, spec: ClassSpec | str) -> bool:
+        """Whether the annotations leave open that an object of the class has no box.
+
+        Parameters
+        ----------
+        spec : str
+            The class, such as "car,car_side".
+
+        Returns
+        -------
+        bool
+            True if its box was unreadable, or the image was not searched for the class.
+        """
+        info = self._info
+        if not (info.checked or info.unboxed):
+            return False
+        spec = ClassSpec.parse(spec)
+        return bool(info.checked and not info.checked.covers(spec)) or any(
+            spec.matches(label, dialect=info.dialect) or spec.may_cover(label, dialect=info.dialect)
+            for label in info.unboxed
         )
 
-    def has(self, words: ClassSpec | str) -> bool | None:
-        """Whether the class is in the image.
+    def has(self, spec: ClassSpec | str) -> bool | None:
+        """Whether a class is in the image.
 
-        None if it has only ignored or unboxed instances, or was not searched for the class.
+        Parameters
+        ----------
+        spec : str
+            The class, such as "car,car_side".
+
+        Returns
+        -------
+        bool or None
+            None if it has only ignored or unboxed instances, or was not searched for the class.
         """
-        found = self._find(words)
+        found = self._find(spec)
         if not all(found.values()):
             return True
-        return None if found or self._may_hide(words) else False
+        return None if found or self.may_hide(spec) else False
 
     def _label_key(self) -> Hashable:
         """Everything that `has` depends on."""
-        return self.labels, self.ignore.tobytes(), self.dialect, self._unboxed, self._checked
+        info = self._info
+        return self.labels, self.ignore.tobytes(), info.dialect, info.unboxed, info.checked
 
-    def _find(self, words: ClassSpec | str) -> dict[int, bool]:
+    def _find(self, spec: ClassSpec | str) -> dict[int, bool]:
         """Whether to ignore each label that bears on the class, by its position."""
-        words, found = ClassSpec.parse(words), {}
-        for index, label in enumerate(self.labels):
-            if words.matches(label, dialect=self.dialect):
-                found[index] = bool(self.ignore[index])
-            elif words.may_cover(label, dialect=self.dialect):
-                found[index] = True
+        spec, dialect, found = ClassSpec.parse(spec), self._info.dialect, {}
+        for row, (label, ignore) in enumerate(zip(self.labels, self.ignore.tolist(), strict=True)):
+            if spec.matches(label, dialect=dialect):
+                found[row] = ignore
+            elif spec.may_cover(label, dialect=dialect):
+                found[row] = True
         return found
+
+
+def samples_of(columns: Annotations, images: Iterable[tuple[ImageInfo, int]]) -> list[Sample]:
+    """Views of a dataset's columns, in which each image has the next so many rows."""
+    for column in (columns.boxes, columns.labels, columns.ignore, columns.crowd):
+        column.flags.writeable = False
+    samples, start = [], 0
+    for info, count in images:
+        samples.append(Sample._view(info, columns, start, stop := start + count))
+        start = stop
+    return samples
 
 
 def image_ids(samples: Iterable[Sample]) -> NDArray[np.uint64]:
@@ -182,115 +375,38 @@ def image_ids(samples: Iterable[Sample]) -> NDArray[np.uint64]:
     return np.array([int(sample.key[:16], 16) for sample in samples], np.uint64)
 
 
-def _as_boxes(boxes: ArrayLike | None) -> NDArray[np.float64]:
-    array = np.array(() if boxes is None else boxes, dtype=np.float64, ndmin=2)
-    if not array.size:
-        return array.reshape(0, 4)
-    if array.ndim != 2 or array.shape[1] != 4:
-        raise ValueError(f"boxes must have the shape (n, 4), not {array.shape}")
-    # On the few boxes of one image, plain Python is quicker than NumPy's reductions.
-    if not all(-inf < x0 < x1 < inf and -inf < y0 < y1 < inf for x0, y0, x1, y1 in array.tolist()):
+def _checked_annotations(boxes: Any, labels: Any, ignore: ArrayLike | None) -> Annotations:
+    """A user's boxes, copied."""
+    given = boxes if isinstance(boxes, Annotations) else None
+    corners = box_column(np.array(boxes if given is None else given.boxes, np.float64, ndmin=2))
+    if not (np.isfinite(corners).all() and (corners[:, :2] < corners[:, 2:]).all()):
         raise ValueError("boxes must be finite x0, y0, x1, y1, with x0 < x1 and y0 < y1")
-    return array
+    corners.flags.writeable = False
+    if given is not None:
+        labels = given.labels.tolist() if labels is None else labels
+        ignore = given.ignore if ignore is None else ignore
+    names = _as_labels(labels, len(corners))
+    if len(names) != len(corners):
+        raise ValueError(f"there are {len(corners)} boxes but {len(names)} labels")
+    return Annotations(
+        corners,
+        names,
+        ignore=_ignore_flags(ignore, names),
+        crowd=False if given is None else given.crowd,
+        data=None if given is None else given.data,
+    )
 
 
-def _as_labels(labels: Any, count: int, *, whole_image: bool) -> tuple[str | None, ...]:
-    if labels is None:
-        return (None,) * count
-    if isinstance(labels, str | int | float | np.generic):
-        return (str(labels),) * (1 if whole_image else count)
-    if not whole_image and len(labels) != count:
-        raise ValueError(f"there are {count} boxes but {len(labels)} labels")
+def _as_labels(labels: Any, count: int) -> tuple[str | None, ...]:
+    if labels is None or isinstance(labels, str | int | float | np.generic):
+        labels = [labels] * count
     return tuple(None if label is None else str(label) for label in labels)
 
 
-def _as_ignore(ignore: ArrayLike | None, labels: tuple[str | None, ...]) -> NDArray[np.bool_]:
+def _ignore_flags(ignore: ArrayLike | None, labels: Sequence[str | None]) -> NDArray[np.bool_]:
+    """Don't-care regions are ignored, whatever `ignore` says."""
     regions = np.array([is_dont_care(label) for label in labels], dtype=bool)
-    if ignore is None:
-        return regions
-    flags = np.asarray(ignore, dtype=bool)
+    flags = regions if ignore is None else np.asarray(ignore, dtype=bool)
     if flags.shape != regions.shape:
         raise ValueError(f"there are {len(labels)} labels but ignore has the shape {flags.shape}")
     return flags | regions
-
-
-class ResizedSample(Sample):
-    """A stand-in for the `original`, `scale` times its size, held in memory as a JPEG."""
-
-    def __init__(self, original: Sample, pixels: Pixels, scale: float) -> None:
-        from PIL import Image
-
-        vars(self).update(vars(original), _pixels=None, _key=f"{original.key}@{scale:.4f}")
-        self.original, self.scale, self.boxes = original, scale, original.boxes * scale
-        self._size = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
-        file = io.BytesIO()
-        small = Image.fromarray(pixels).resize(self._size, Image.Resampling.HAMMING, reducing_gap=2)
-        small.save(file, "JPEG", quality=92)
-        self._content = file.getvalue()
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self._size
-
-    def read(self) -> Pixels:
-        return decode_image(self._content, self.name, upright=False)
-
-
-def relabelled(
-    sample: Sample, name: str, boxes: ArrayLike, labels: list[str], origins: Sequence[int | None]
-) -> Sample:
-    """The same image with other boxes. Each has the flags of the old box at its origin, if any."""
-    new = copy.copy(sample)
-    new.name, new.boxes, new.labels = name, _as_boxes(boxes), tuple(labels)
-    new.ignore = np.array([at is not None and sample.ignore[at] for at in origins], bool)
-    new._crowds = frozenset(index for index, at in enumerate(origins) if at in sample._crowds)
-    return new
-
-
-def _is_file(sample: Sample) -> bool:
-    """Whether `read` gives the file's own pixels, which a subclass's may not."""
-    return sample._pixels is None and type(sample) is Sample
-
-
-def read_into(sample: Sample, room: Pixels) -> Pixels:
-    """As `Sample.read`, but a JPEG file is decoded into the first bytes of `room`, if it fits."""
-    return sample._read_file(room) if _is_file(sample) else sample.read()
-
-
-def read_preview(sample: Sample, least_area: int) -> tuple[Pixels, bytes] | None:
-    """The image, perhaps grey and reduced, and a digest of its bytes; None if unreadable."""
-    if _is_file(sample):
-        with suppress(InputError):
-            content = read_content(str(sample.path))
-            is_turned = sample.upright and sample.header.orientation != 1
-            if not is_turned and (grey := decode_reduced_grey(content, least_area)) is not None:
-                return grey, hashlib.sha1(content, usedforsecurity=False).digest()
-    pixels = sample.read_or_skip()
-    return None if pixels is None else (pixels, pixel_digest(pixels))
-
-
-def pixel_digest(pixels: Pixels) -> bytes:
-    digest = hashlib.sha1(repr(pixels.shape).encode(), usedforsecurity=False)
-    digest.update(np.ascontiguousarray(pixels).data)
-    return digest.digest()
-
-
-def may_have_regions(sample: Sample) -> bool:
-    """A quick test: if not, `regions` is empty for every class."""
-    return bool(sample._unboxed or sample._checked or sample.ignore.any())
-
-
-def original(sample: Sample) -> Sample:
-    return sample.original if isinstance(sample, ResizedSample) else sample
-
-
-def original_box(sample: Sample, box: np.ndarray) -> np.ndarray:
-    return box / sample.scale if isinstance(sample, ResizedSample) else box
-
-
-def file_digest(sample: Sample) -> tuple[str, bool] | None:
-    """What decides a file's pixels: its SHA-256, and whether it is turned. None if unreadable."""
-    try:
-        return hashlib.sha256(read_content(str(sample.path))).hexdigest(), sample.upright
-    except InputError:
-        return None

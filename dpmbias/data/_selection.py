@@ -5,7 +5,8 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
@@ -54,8 +55,8 @@ def list_entries(path: str) -> list[str]:
 
 
 def choose(
-    which: str, dataset: str, names: Sequence[str], splits: dict[str, list[int]], root: PathLike
-) -> tuple[str, list[int]]:
+    which: str, dataset: str, names: Sequence[str], splits: Mapping[str, Any], root: PathLike
+) -> tuple[str, Sequence[int]]:
     """The name to report for `which`, and the positions of the sample `names` that it selects."""
     if split := _split_named(splits, which):
         return split, splits[split]

@@ -72,38 +72,36 @@ def check_classes(datasets: Sequence[Dataset], classes: Sequence[ClassSpec]) -> 
                 f"at a time, not {len(classes)}; give them one with "
                 + worded("load_dataset(path, label=...)", f"--label {dataset.name}=WORD")
             )
-    for words in classes:
-        check_known(datasets, words)
-        if not any(sample.has(words) for dataset in datasets for sample in dataset):
+    for spec in classes:
+        check_known(datasets, spec)
+        if not any(sample.has(spec) for dataset in datasets for sample in dataset):
             raise InputError(
-                f"no positives of {words.name!r} in the chosen images of {_names(datasets)}: "
+                f"no positives of {spec.name!r} in the chosen images of {_names(datasets)}: "
                 "its objects are in other splits, or are all marked to be ignored"
             )
         for dataset in datasets:
-            note_coverage(dataset, words)
+            note_coverage(dataset, spec)
 
 
-def check_known(datasets: Sequence[Dataset], words: ClassSpec) -> None:
+def check_known(datasets: Sequence[Dataset], spec: ClassSpec) -> None:
     """Refuse a class that none of the datasets labels, and list the near matches."""
-    if not any(dataset.knows(words) for dataset in datasets):
-        hint = _near_matches(datasets, words) or _known_labels(datasets)
+    if not any(dataset.knows(spec) for dataset in datasets):
+        hint = _near_matches(datasets, spec) or _known_labels(datasets)
         hint += _unread(datasets)
-        raise InputError(
-            f"unknown class {str(words)!r}: no such label in {_names(datasets)}.{hint}"
-        )
+        raise InputError(f"unknown class {str(spec)!r}: no such label in {_names(datasets)}.{hint}")
 
 
-def note_coverage(dataset: Dataset, words: ClassSpec) -> None:
+def note_coverage(dataset: Dataset, spec: ClassSpec) -> None:
     """Say so if the dataset's boxes take the class for want of labels, or it never labels it."""
     if _has_nameless_boxes(dataset):
-        _log.info("%s: boxes with no label are taken as %s", dataset.name, words.name)
-    elif not dataset.labels_class(words):
+        _log.info("%s: boxes with no label are taken as %s", dataset.name, spec.name)
+    elif not dataset.labels_class(spec):
         advice = f" If the class is absent from them, say so with {as_background(dataset)}"
         _log.warning(
             "%s never labels %r, so its images are not used for that class.%s%s",
             dataset.name,
-            words.name,
-            _near_matches([dataset], words),
+            spec.name,
+            _near_matches([dataset], spec),
             _unread([dataset]) or advice,
         )
 
@@ -119,7 +117,7 @@ def _unread(datasets: Sequence[Dataset]) -> str:
 
 
 def _has_nameless_boxes(dataset: Dataset) -> bool:
-    return any(label is None for label, _ in dataset._vocabulary)
+    return any(label is None for label, _ in dataset._labels)
 
 
 def _names(datasets: Sequence[Dataset]) -> str:
@@ -127,13 +125,13 @@ def _names(datasets: Sequence[Dataset]) -> str:
 
 
 def _labels(datasets: Sequence[Dataset]) -> list[str]:
-    return sorted({label for dataset in datasets for label, _ in dataset._vocabulary if label})
+    return sorted({label for dataset in datasets for label, _ in dataset._labels if label})
 
 
-def _near_matches(datasets: Sequence[Dataset], words: ClassSpec) -> str:
+def _near_matches(datasets: Sequence[Dataset], spec: ClassSpec) -> str:
     labels = {normalize_label(label): label for label in _labels(datasets)}
     near: list[str] = []
-    for word in map(normalize_label, words.words):
+    for word in map(normalize_label, spec.words):
         near += difflib.get_close_matches(word, labels, n=3)
         near += [label for label in labels if word in label or sorted(word) == sorted(label)][:3]
     shown = ", ".join(printable(labels[label]) for label in dict.fromkeys(near))

@@ -6,7 +6,7 @@ from typing import Any
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_seed
 from dpmbias._version import __version__
-from dpmbias.curation import Fix, Measurements, measure, model_fixes
+from dpmbias.curation import Fix, Measurements, measure, model_fixes, proposed_fixes
 from dpmbias.data import (
     ClassSpec,
     Datasets,
@@ -82,12 +82,13 @@ def examine(record: Measurements) -> Content:
         repairs,
     ):
         yield from question(record)
+    yield from proposed_fixes(record)
 
 
 def describe(record: Measurements) -> dict[str, Any]:
     return {
         "datasets": [dataset.name for dataset in record.datasets],
-        "images": len(record.places),
+        "images": len(record.samples),
         "classes": [str(spec) for spec in record.classes],
         "class_options": class_options(record.classes) if record.same_classes else [],
     }

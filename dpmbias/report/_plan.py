@@ -95,8 +95,7 @@ def make_plan(
     surveyed = [sampler.for_survey(_readable(dataset, unreadable)) for dataset in given]
     if not full and features is None:
         surveyed = [shrunk(dataset, classes, n_jobs) for dataset in surveyed]
-    samples = (place.sample for place in record.places)
-    numbers = dict(zip(samples, record.duplicates.groups.tolist(), strict=True))
+    numbers = dict(zip(record.samples, record.duplicates.groups.tolist(), strict=True))
     groups = {sample: numbers[original(sample)] for dataset in surveyed for sample in dataset}
     splits, leaks = _without_leaks(_split_each(surveyed, classes, groups, seed), groups, sampler)
     options = ["--features dinov2"] if features is None else []

@@ -11,7 +11,7 @@ from hypothesis import given, settings, strategies as st
 from scipy.io import savemat
 
 from dpmbias import InputError, load_dataset
-from dpmbias.data._dataset import summarise
+from dpmbias.data import summarise
 from dpmbias.data._formats import FORMATS
 from dpmbias.data._reading.toml import read_config
 

@@ -31,10 +31,13 @@ def test_a_round_trip_keeps_boxes_labels_and_splits(real, tmp_path, form):
         for old in before:
             new = by_stem[old.path.stem]
             kept = [form != "yolo" or label != "DontCare" for label in old.labels]
-            np.testing.assert_allclose(new.boxes, old.boxes[kept], atol=ROUNDING[form])
+            # COCO draws a crowd's box a pixel short of its mask, which YOLO's row outlines.
+            slack = ROUNDING[form] + (form == "yolo") * old.annotations.crowd[kept, None]
+            assert (abs(new.boxes - old.boxes[kept]) <= slack).all()
             assert (new.labels, new.key) == (tuple(compress(old.labels, kept)), old.key)
             if form != "yolo":
-                assert (new.ignore.tolist(), new._crowds) == (old.ignore.tolist(), old._crowds)
+                assert new.ignore.tolist() == old.ignore.tolist()
+                assert new.annotations.crowd.tolist() == old.annotations.crowd.tolist()
         for split in before.splits:
             old, new = ({s.path.stem for s in each.select(split)} for each in (before, after))
             assert new == old

@@ -142,8 +142,8 @@ class _RowIndex:
         if dataset.name not in self._announced:
             self._announced.add(dataset.name)
             _log.info("%s: rows are taken in the order of %s's images", self.path, dataset.name)
-        rows = {id(sample): row for row, sample in enumerate(whole)}
-        return lambda sample: features[rows[id(sample)]]
+        rows = {sample: row for row, sample in enumerate(whole)}
+        return lambda sample: features[rows[sample]]
 
 
 def _parts(path: str) -> tuple[str, ...]:

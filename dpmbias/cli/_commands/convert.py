@@ -6,7 +6,7 @@ from dpmbias._errors import InputError
 from dpmbias._files import check_new_folder
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._options import output_option
-from dpmbias.data import WRITERS, ClassSpec, write_dataset
+from dpmbias.data import WRITERS, write_dataset
 
 
 @click.command("convert")
@@ -19,22 +19,14 @@ from dpmbias.data import WRITERS, ClassSpec, write_dataset
     help="The format to write.",
 )
 @output_option("DIR", "A new or empty folder.", required=True)
-@click.option(
-    "--class",
-    "words",
-    default="object",
-    show_default=True,
-    metavar="NAME",
-    help="The label for boxes that have none.",
-)
 @dataset_options
-def command(dataset: str, target: str, output: str, words: str, reader: DatasetReader) -> None:
+def command(dataset: str, target: str, output: str, reader: DatasetReader) -> None:
     """Write DATASET, with copies of its images, as COCO, VOC or YOLO."""
     check_new_folder(output)
     first, *others = reader.load([dataset])
     if others:
         raise InputError(f"{dataset}: names several datasets; convert one at a time")
-    write_dataset(first, output, format=target, label=ClassSpec.parse(words).name)
+    write_dataset(first, output, format=target)
     # YOLO has no don't-care regions, which `classes` does not count.
     boxes = sum(first.classes.values() if target == "yolo" else (len(s.boxes) for s in first))
     click.echo(f"wrote {len(first)} images and {boxes} boxes to {output}")

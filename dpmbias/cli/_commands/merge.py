@@ -54,12 +54,12 @@ def command(
 
     check_new_folder(output)
     loaded = reader.load(datasets)
-    names, manifest = merge(loaded, reader.classes(classes), out=output, **options)
+    names, manifest, ids = merge(loaded, reader.classes(classes), out=output, **options)
     counts = Counter((row["dataset"], row["split"] or "dropped") for row in manifest.records())
     rows = [[d.name, *(counts[d.name, fate] for fate in _FATES)] for d in loaded]
     if len(rows) > 1:
         rows.append(["(all)", *(sum(counts[d.name, fate] for d in loaded) for fate in _FATES)])
     print_table(["images", *_FATES], rows)
     click.echo()
-    print_table(["id", "class"], list(enumerate(names, 1 if options["to"] == "coco" else 0)))
+    print_table(["id", "class"], list(zip(ids, names, strict=True)))
     click.echo(f"\nwrote {output}; {os.path.join(output, 'manifest.csv')} accounts for every image")

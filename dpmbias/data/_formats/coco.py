@@ -1,27 +1,57 @@
 """COCO JSON, with the fields that LVIS, CVAT and Detectron2 add."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.data._classes import CheckedClasses
 from dpmbias.data._filenames import split_word
 from dpmbias.data._formats.coordinates import (
+    BAD_VALUES,
     Corners,
-    around,
     corners,
+    extent,
     from_centre,
     from_size,
-    rotated,
+    points,
+    rotated_box,
 )
 from dpmbias.data._formats.csv_header import box_columns, plain_name
-from dpmbias.data._formats.record import DONT_CARE, Box, Record, Source
-from dpmbias.data._parsers import flag, is_list_of_objects, label_or_none, read_json, size_or_none
+from dpmbias.data._formats.record import BAD_SHAPE, DONT_CARE, Box, Record, Source
+from dpmbias.data._geometry import (
+    AREA,
+    ATTRIBUTES,
+    FIELDS,
+    ID,
+    KEYPOINTS,
+    MASK,
+    POLYGONS,
+    ROTATED_BOX,
+)
+from dpmbias.data._image_info import Licence
+from dpmbias.data._masks import Mask
+from dpmbias.data._parsers import (
+    flag,
+    is_list_of_objects,
+    label_or_none,
+    number,
+    read_json,
+    size_or_none,
+)
+from dpmbias.data._repairs import Notes
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 _CORNERS_MODE = 0  # Detectron2's BoxMode.XYXY_ABS
+_FLAGS = frozenset({"iscrowd", "difficult", "ignore", "rotation"})
+# The keys that are understood. Any others are carried along as they are.
+_OBJECT_KEYS = _FLAGS | {"id", "image_id", "category_id", "bbox", "bbox_mode", "area", "attributes"}
+_OBJECT_KEYS |= {"segmentation", "rotated_box", "keypoints", "num_keypoints"}
+_IMAGE_KEYS = frozenset({"id", "file_name", "filename", "width", "height", "license"})
+_IMAGE_KEYS |= {"neg_category_ids", "not_exhaustive_category_ids"}
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:
@@ -30,7 +60,7 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
         if wanted and path not in wanted:
             source.notes.notice("COCO files of other tasks, skipped", path)
             continue
-        document = read_json(path, object_hook=_without_outlines)
+        document = read_json(path, object_hook=_with_arrays)
         if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
             yield from _records(path, document, source)
         elif len(files) > 1:
@@ -39,15 +69,20 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
             raise InputError(f"{path}: a COCO file needs the lists 'images' and 'annotations'")
 
 
-def _without_outlines(item: dict) -> dict:
-    """Outlines are most of a COCO file. Dropping each as it is parsed saves most of the memory."""
-    outline = item.pop("segmentation", None)
-    if outline and isinstance(outline, list) and not item.get("bbox"):
-        with suppress(TypeError, ValueError):
-            flat = [value for polygon in outline for value in polygon]
-            x0, y0, x1, y1 = around(flat[::2], flat[1::2])
-            item["bbox"] = [x0, y0, x1 - x0, y1 - y0]
+def _with_arrays(item: dict) -> dict:
+    """Outlines are most of a COCO file. As arrays, they take a quarter of the memory of lists."""
+    if (outline := item.get("segmentation")) and isinstance(outline, list):
+        with suppress(*BAD_VALUES):  # It is reported with its annotation.
+            item["segmentation"] = _polygons(outline)
     return item
+
+
+def _polygons(outline: list) -> tuple[np.ndarray, ...]:
+    """Some tools write one polygon without the list around it, or as pairs."""
+    is_nested = isinstance(outline[0], list) and (
+        len(outline[0]) != 2 or isinstance(outline[0][0], list)
+    )
+    return tuple(points(piece) for piece in (outline if is_nested else [outline]) if piece)
 
 
 def _objects(path: str, document: dict, key: str) -> list[dict]:
@@ -80,17 +115,58 @@ def _labels(path: str, document: dict) -> dict[str, str | None]:
     return names if any(names.values()) else {}
 
 
+def _licences(document: dict) -> dict[str, Licence]:
+    """By id. CVAT lists a blank one."""
+    found, listed = {}, document.get("licenses")
+    for item in listed if is_list_of_objects(listed) else []:
+        key = plain_id(item.get("id"))
+        name, url = (label_or_none(item.get(field)) or "" for field in ("name", "url"))
+        if name or url:
+            found[key] = Licence(name, url, int(key) if key.isdecimal() else None)
+    return found
+
+
+def _declare(
+    source: Source, document: dict, labels: dict[str, str | None], licences: dict[str, Licence]
+) -> None:
+    """Hand on what the file says of the whole dataset."""
+    source.classes += filter(None, labels.values())
+    source.licences += licences.values()
+    if isinstance(document.get("info"), dict):
+        source.info |= document["info"]
+    for category in document.get("categories", []):
+        key = plain_id(category.get("id"))
+        if (name := labels.get(key)) is None:
+            continue
+        if key.isdecimal():
+            source.category_ids.append((int(key), name))
+        if fields := _other_keys(category, frozenset({"id", "name"})):
+            source.category_fields[name] = fields
+
+
+def _other_keys(item: dict, known: frozenset[str]) -> dict[str, Any] | None:
+    if item.keys() <= known:
+        return None
+    return {key: value for key, value in item.items() if key not in known}
+
+
 def _records(path: str, document: dict, source: Source) -> list[Record]:
     notes, split = source.notes, split_word(os.path.basename(path))
     labels, images, records = _labels(path, document), _by_id(path, document, "images"), {}
-    source.classes += filter(None, labels.values())
-    source.category_ids += [
-        (int(key), name) for key, name in labels.items() if key.isdecimal() and name
-    ]
+    licences = _licences(document)
+    _declare(source, document, labels, licences)
+    only_licence = next(iter(licences.values())) if len(licences) == 1 else None
     for key, item in images.items():
         name = item.get("file_name") or item.get("filename") or item.get("coco_url") or key
-        size = size_or_none(item.get("width"), item.get("height"))
-        records[key] = Record(path, [str(name)], size, split=split, coco_id=key)
+        records[key] = Record(
+            path,
+            [str(name)],
+            size_or_none(item.get("width"), item.get("height")),
+            split=split,
+            id=key,
+            licence=licences.get(plain_id(item.get("license")), only_licence),
+            fields=_other_keys(item, _IMAGE_KEYS),
+        )
     if not labels:
         notes.notice("files with no category names, whose ids serve as labels", path)
     annotations = _objects(path, document, "annotations")
@@ -112,7 +188,7 @@ def _records(path: str, document: dict, source: Source) -> list[Record]:
             notes.repair(f"boxes of {kind}, ignored for every class", _place(path, item))
             label = DONT_CARE
         try:
-            record.boxes.append(_box(item, label))
+            record.boxes.append(read_box(item, label, record, notes))
         except ValueError as error:
             record.lose_box(notes, _place("", item), error, label)
     if any("neg_category_ids" in item for item in images.values()):
@@ -131,13 +207,52 @@ def _listed(image: dict, key: str, labels: dict[str, str | None]) -> set[str | N
     return {labels.get(plain_id(value)) for value in ids} if isinstance(ids, list) else set()
 
 
-def _box(item: dict, label: str | None) -> Box:
-    """CVAT writes a rotated box as it was before, and the angle among its attributes."""
-    fields = item["attributes"] | item if isinstance(item.get("attributes"), dict) else item
-    extent = bbox_corners(item.get("bbox"), as_corners=item.get("bbox_mode") == _CORNERS_MODE)
-    difficult = flag(fields.get("difficult")) or flag(fields.get("ignore"))
-    crowd = not difficult and flag(fields.get("iscrowd"))
-    return Box(rotated(extent, fields.get("rotation")), label, difficult, crowd)
+def read_box(item: dict, label: str | None, record: Record, notes: Notes) -> Box:
+    """One annotation. CVAT writes a rotated box as it was before, and the angle as an attribute."""
+    attributes = item["attributes"] if isinstance(item.get("attributes"), dict) else {}
+    flags = attributes | item if attributes else item
+    data: dict[str, Any] = {
+        name: value
+        for name, value in (
+            (ID, item.get("id")),
+            (ATTRIBUTES, {k: v for k, v in attributes.items() if k not in _FLAGS} or None),
+            (FIELDS, _other_keys(item, _OBJECT_KEYS)),
+        )
+        if value is not None
+    }
+    for key, read_shape in _SHAPE_READERS.items():
+        if item.get(key):
+            try:
+                data |= read_shape(item[key])
+            except BAD_VALUES as error:
+                notes.notice(BAD_SHAPE, f"{_place(record.source, item)}: {error}")
+    if ROTATED_BOX in data and np.array_equal(data.get(POLYGONS, [[]])[0], data[ROTATED_BOX]):
+        del data[POLYGONS]  # It only repeats the box, for tools that don't know the key.
+    if item.get("bbox") or not data.keys() & {POLYGONS, MASK}:
+        box = bbox_corners(item.get("bbox"), as_corners=item.get("bbox_mode") == _CORNERS_MODE)
+    else:
+        box = data[MASK].extent() if MASK in data else extent(np.vstack(data[POLYGONS]))
+    if flags.get("rotation") and number(flags["rotation"]):
+        data[ROTATED_BOX] = rotated_box(box, flags["rotation"])
+        box = extent(data[ROTATED_BOX])
+    difficult = flag(flags.get("difficult")) or flag(flags.get("ignore"))
+    return Box(box, label, difficult, not difficult and flag(flags.get("iscrowd")), data)
+
+
+def _segmentation(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return {MASK: Mask.from_coco(value)}
+    pieces = value if isinstance(value, tuple) else _polygons(value)
+    polygons = tuple(piece for piece in pieces if len(piece) > 2)
+    return {POLYGONS: polygons} if polygons else {}
+
+
+_SHAPE_READERS: dict[str, Callable[[Any], dict[str, Any]]] = {
+    "segmentation": _segmentation,
+    "keypoints": lambda value: {KEYPOINTS: points(value, width=3)},
+    "rotated_box": lambda value: {ROTATED_BOX: points(value).reshape(4, 2)},
+    "area": lambda value: {AREA: value if type(value) is int else number(value)},
+}
 
 
 def bbox_corners(bbox: object, *, as_corners: bool = False) -> Corners:

@@ -1,14 +1,19 @@
-"""The ways that formats give a box, as corners x0, y0, x1, y1."""
+"""The ways that formats give a box, as corners x0, y0, x1, y1, and an outline, as points."""
 
 import math
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 from dpmbias.data._parsers import number
 
 Corners = tuple[float, float, float, float]
 
 # What reading a box's values raises when they are missing or no numbers.
-BAD_VALUES = (ValueError, TypeError, LookupError)
+BAD_VALUES = (ValueError, TypeError, LookupError, OverflowError)
+
+_ELLIPSE_VERTICES = 48
 
 
 def corners(values: Iterable[object]) -> Corners:
@@ -38,30 +43,45 @@ def from_centre(values: Iterable[object]) -> Corners:
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
-def rotated(box: Corners, degrees: object) -> Corners:
-    """The extent of a box that is rotated about its centre."""
-    if not degrees or not number(degrees):
-        return box
-    (x0, y0, x1, y1), (cos, sin) = box, _cos_and_sin(degrees)
-    w, h = x1 - x0, y1 - y0
-    return from_centre((x0 + w / 2, y0 + h / 2, w * cos + h * sin, w * sin + h * cos))
-
-
-def from_ellipse(values: Iterable[object], degrees: object) -> Corners:
-    """From the centre and the two radii, rotated about the centre."""
-    (x, y, a, b), (cos, sin) = corners(values), _cos_and_sin(degrees)
-    return from_centre((x, y, 2 * math.hypot(a * cos, b * sin), 2 * math.hypot(a * sin, b * cos)))
-
-
-def _cos_and_sin(degrees: object) -> tuple[float, float]:
-    """Without their signs, and exact at right angles."""
-    angle = math.radians(number(degrees))
-    return round(abs(math.cos(angle)), 12), round(abs(math.sin(angle)), 12)
-
-
-def around(xs: Iterable[object], ys: Iterable[object]) -> Corners:
-    """The extent of a polygon's points."""
-    x, y = list(map(number, xs)), list(map(number, ys))
-    if not x or len(x) != len(y):
+def points(values: Any, *, width: int = 2) -> np.ndarray:
+    """An array (k, `width`) from a list of points, or from their numbers one after another."""
+    try:
+        array = np.array(values, np.float64)
+    except ValueError:  # Numbers as a spreadsheet writes them, or no numbers.
+        array = np.vectorize(number, otypes=[float])(np.array(values, object))
+    if not array.size or array.size % width or array.shape[1:] not in ((), (width,)):
         raise ValueError("the shape has no points, or half of one")
-    return min(x), min(y), max(x), max(y)
+    if not math.isfinite(array.sum()):
+        raise ValueError("a point is not a finite number")
+    array.resize(array.size // width, width, refcheck=False)
+    return array
+
+
+def extent(outline: np.ndarray) -> Corners:
+    xs, ys = outline.T.tolist()
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def rotated_box(
+    box: Corners, degrees: object, pivot: tuple[float, float] | None = None
+) -> np.ndarray:
+    """The corners (4, 2) of a box that is rotated clockwise, by default about its centre."""
+    x0, y0, x1, y1 = box
+    pivot = pivot or ((x0 + x1) / 2, (y0 + y1) / 2)
+    return _rotated(np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)]) - pivot, degrees) + pivot
+
+
+def ellipse(values: Iterable[object], degrees: object) -> tuple[Corners, np.ndarray]:
+    """The extent and the outline, from the centre and two radii, rotated about the centre."""
+    x, y, a, b = corners(values)
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_VERTICES, endpoint=False)
+    outline = _rotated(np.column_stack([a * np.cos(angles), b * np.sin(angles)]), degrees)
+    width, height = 2 * np.hypot(*_rotated(np.diag([a, b]), degrees))
+    return from_centre((x, y, width, height)), outline + np.array([x, y])
+
+
+def _rotated(offsets: np.ndarray, degrees: object) -> np.ndarray:
+    """Exact at right angles."""
+    angle = math.radians(number(degrees))
+    cos, sin = round(math.cos(angle), 12), round(math.sin(angle), 12)
+    return offsets @ np.array([(cos, sin), (-sin, cos)])

@@ -9,9 +9,17 @@ from contextlib import suppress
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import image_stem, split_word, suffix_of
-from dpmbias.data._formats.coordinates import Corners, around, corners, from_centre, from_size
+from dpmbias.data._formats.coordinates import (
+    Corners,
+    corners,
+    extent,
+    from_centre,
+    from_size,
+    points,
+)
 from dpmbias.data._formats.csv_header import Columns, read_table
-from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record, Source
+from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record, Source, with_data
+from dpmbias.data._geometry import ATTRIBUTES, ROTATED_BOX
 from dpmbias.data._parsers import flag, label_or_none, read_head, read_text, size_or_none
 from dpmbias.data._repairs import Notes
 
@@ -103,6 +111,8 @@ def _records(
     file_split = split_word(os.path.basename(path))
     records: dict[tuple[str, str], Record] = {}
     record, blank = None, []
+    used = {*table.box, *table.columns.values()}
+    others = {at: name for at, name in enumerate(table.names) if name and at not in used}
     for line, row in rows:
         name, split = _image_name(table, row), _cell(table, row, "split").lower()
         cells, label = _box_cells(table, row), _label(table, row)
@@ -120,7 +130,9 @@ def _records(
             blank.append((record, line, label))
             continue
         try:
-            record.boxes.append(_box(table, row, list(map(plain, cells)), label))
+            box = _box(table, row, list(map(plain, cells)), label)
+            attributes = {name: row[at] for at, name in others.items() if at < len(row) and row[at]}
+            record.boxes.append(with_data(box, ATTRIBUTES, attributes))
         except ValueError as error:
             record.lose_box(
                 notes, f", line {line}", error, label if len(row) == table.width else None
@@ -145,10 +157,11 @@ def _image_name(table: Columns, row: list[str]) -> str:
 def _box(table: Columns, row: list[str], cells: list[str], label: str | None) -> Box:
     if any(row[table.width :]):
         raise ValueError(f"the row has {len(row)} fields and the header {table.width}")
-    extent = around(cells[::2], cells[1::2]) if len(table.box) > 4 else corners(cells)
-    return Box(
-        extent, label, flag(_cell(table, row, "difficult")), flag(_cell(table, row, "crowd"))
-    )
+    flags = flag(_cell(table, row, "difficult")), flag(_cell(table, row, "crowd"))
+    if len(table.box) <= 4:
+        return Box(corners(cells), label, *flags)
+    rotated = points(cells)
+    return Box(extent(rotated), label, *flags, data={ROTATED_BOX: rotated})
 
 
 def _lose_blank_boxes(
@@ -196,9 +209,9 @@ def _convert(path: str, table: Columns, records: list[Record], notes: Notes) -> 
         notes.notice("tables with Label Studio's columns, read in percent", path)
     if in_percent := label_studio or table.in_percent:
         for record in records:
-            record.boxes = [box._replace(corners=_hundredths(box.corners)) for box in record.boxes]
+            record.boxes = list(map(_in_hundredths, record.boxes))
         values = [box.corners for record in records for box in record.boxes]
-    # NumberedRows such as 0,0,0,0 or 0,0,1,1 stand for "no object" in either unit, and have no say.
+    # Rows such as 0,0,0,0 or 0,0,1,1 stand for "no object" in either unit, and have no say.
     small = [box for box in values if max(box) <= _LARGEST_FRACTION]
     fractions = sum(any(value % 1 for value in box) for box in small)
     relative = in_percent or fractions > len(values) - len(small) or 0 < len(small) == len(values)
@@ -225,8 +238,10 @@ def _is_label_studio(table: Columns, values: list[Corners]) -> bool:
     )
 
 
-def _hundredths(values: Corners) -> Corners:
-    return corners(value / 100 for value in values)
+def _in_hundredths(box: Box) -> Box:
+    if box.data and ROTATED_BOX in box.data:
+        box = with_data(box, ROTATED_BOX, box.data[ROTATED_BOX] / 100)
+    return box._replace(corners=corners(value / 100 for value in box.corners))
 
 
 def _declares_its_box(record: Record) -> bool:

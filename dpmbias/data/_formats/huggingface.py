@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.coco import bbox_corners
-from dpmbias.data._formats.record import Box, Record, Source
+from dpmbias.data._formats.coco import read_box
+from dpmbias.data._formats.record import Record, Source
 from dpmbias.data._formats.yolo_settings import YoloSettings, settings_by_folder
-from dpmbias.data._parsers import flag, is_list_of_objects, label_or_none, parse_json, read_text
+from dpmbias.data._parsers import is_list_of_objects, label_or_none, parse_json, read_text
 
 _BOX_KEYS = ("bbox", "bboxes", "boxes")
 _LABEL_KEYS = ("category_name", "category", "categories", "label", "labels", "category_id")
+_COCO_KEYS = ("iscrowd", "segmentation", "keypoints")
 _FEWEST_BOXES = 5
 
 
@@ -44,7 +45,7 @@ def _images(path: str) -> Iterator[tuple[str, list[dict]]]:
             raise InputError(f"{where}: has no 'file_name'")
         objects = row.get("objects", row) or []
         if isinstance(objects, dict) and isinstance(boxes := _first(objects, _BOX_KEYS), list):
-            keys = [key for key in (*_BOX_KEYS, *_LABEL_KEYS, "iscrowd") if key in objects]
+            keys = [key for key in (*_BOX_KEYS, *_LABEL_KEYS, *_COCO_KEYS) if key in objects]
             if not all(
                 isinstance(objects[k], list) and len(objects[k]) == len(boxes) for k in keys
             ):
@@ -65,8 +66,8 @@ def _record(
         try:
             if isinstance(stated, int | float):
                 label = names.label(str(stated), source.notes, record.place)
-            extent = bbox_corners(_first(item, _BOX_KEYS))
-            record.boxes.append(Box(extent, label, crowd=flag(item.get("iscrowd"))))
+            as_coco = {key: item.get(key) for key in _COCO_KEYS} | {"bbox": _first(item, _BOX_KEYS)}
+            record.boxes.append(read_box(as_coco, label, record, source.notes))
         except ValueError as error:
             record.lose_box(source.notes, f", {name}", error, label)
     return record

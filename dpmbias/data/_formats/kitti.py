@@ -1,14 +1,26 @@
 """KITTI object labels: a name, three numbers, the box, and the object's pose in 3-D."""
 
 import re
+from contextlib import suppress
 
 from dpmbias.data._formats.coordinates import BAD_VALUES, corners
 from dpmbias.data._formats.record import Box, Record
-from dpmbias.data._parsers import read_text
+from dpmbias.data._geometry import ATTRIBUTES
+from dpmbias.data._parsers import number, read_text
 from dpmbias.data._repairs import Notes
 
 _RUN_TOGETHER = re.compile(r"(\s-?\d+\.\d+)(?=[^\W\d]{2})")
 _NUMBERS_PER_ROW = (7, 14, 15)
+# The numbers around the box, in their order. Lengths are in metres, and angles in radians.
+_ATTRIBUTES: tuple[str, ...] = (
+    "truncated",
+    "occluded",
+    "alpha",
+    "height_3d",
+    "width_3d",
+    "length_3d",
+)
+_ATTRIBUTES += ("x_3d", "y_3d", "z_3d", "rotation_y")
 
 
 def read_file(path: str, notes: Notes) -> Record:
@@ -30,4 +42,9 @@ def _box(fields: list[str]) -> Box:
     words = next((at for at, field in enumerate(fields) if at and not field[0].isalpha()), 1)
     if len(fields) - words not in _NUMBERS_PER_ROW:
         raise ValueError(f"a KITTI row has 15 or 16 fields, not {len(fields)}")
-    return Box(corners(fields[words + 3 : words + 7]), " ".join(fields[:words]))
+    numbers, data = fields[words:], None
+    with suppress(ValueError):
+        values = list(map(number, numbers[:3] + numbers[7:]))
+        if any(values):  # Tools that label only boxes fill the rest with zeros.
+            data = {ATTRIBUTES: dict(zip(_ATTRIBUTES, values, strict=False))}
+    return Box(corners(numbers[3:7]), " ".join(fields[:words]), data=data)

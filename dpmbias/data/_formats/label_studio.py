@@ -1,6 +1,5 @@
 """Label Studio's JSON, JSON-MIN and CSV exports, whose regions are in percent of the image."""
 
-import math
 import os
 import re
 from collections import defaultdict
@@ -8,11 +7,22 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
+
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import is_image, split_word, suffix_of
-from dpmbias.data._formats.coordinates import BAD_VALUES, Corners, around, corners, from_ellipse
+from dpmbias.data._formats.coordinates import (
+    BAD_VALUES,
+    corners,
+    ellipse,
+    extent,
+    from_size,
+    points,
+    rotated_box,
+)
 from dpmbias.data._formats.csv_header import read_records
-from dpmbias.data._formats.record import NOT_AN_AREA, Box, Record, Source
+from dpmbias.data._formats.record import NOT_AN_AREA, Box, Record, Source, outlined_box, with_data
+from dpmbias.data._geometry import ATTRIBUTES, POLYGONS, ROTATED_BOX
 from dpmbias.data._parsers import (
     is_list_of_objects,
     label_or_none,
@@ -106,12 +116,15 @@ def _add_regions(record: Record, results: list[dict], notes: Notes) -> None:
     """A region is listed once for each control that describes it: its shape, labels and choices."""
     regions: dict[str, dict] = {}
     labels: dict[str, list] = defaultdict(list)
+    attributes: dict[str, dict] = defaultdict(dict)
     for result in results:
         named = [v for k, v in result.items() if k.endswith("labels") and isinstance(v, list)]
         if named or any(key in result for key in _GEOMETRY):
             key = repr([result.get(name) for name in _GEOMETRY])
             regions[key] = regions.get(key, {}) | result
             labels[key] += [label for names in named for label in names]
+            if answer := result.get("choices") or result.get("text"):
+                attributes[key][str(result.get("from_name", "choices"))] = answer
     for key, region in regions.items():
         size = size_or_none(region.get("original_width"), region.get("original_height"))
         record.size = record.size or size
@@ -121,16 +134,17 @@ def _add_regions(record: Record, results: list[dict], notes: Notes) -> None:
                 notes.notice(NOT_AN_AREA, record.place)
                 continue
             try:
-                record.boxes.append(Box(_extent(region, size), label))
+                record.boxes.append(
+                    with_data(_box(region, size, label), ATTRIBUTES, attributes[key])
+                )
             except BAD_VALUES as error:
                 record.lose_box(notes, f", {record.image_names[0]}", error, label)
 
 
-def _extent(region: dict[str, Any], size: tuple[int, int] | None) -> Corners:
+def _box(region: dict[str, Any], size: tuple[int, int] | None, label: str | None) -> Box:
     """In fractions. A rectangle turns about its top left corner, an ellipse about its centre."""
     if "points" in region:
-        points = region["points"]
-        return corners(v / 100 for v in around((x for x, _ in points), (y for _, y in points)))
+        return outlined_box([points(region["points"]) / 100], label)
     if "x" not in region:
         raise ValueError("a region is no rectangle, polygon or ellipse")
     degrees = number(region.get("rotation") or 0)
@@ -138,14 +152,13 @@ def _extent(region: dict[str, Any], size: tuple[int, int] | None) -> Corners:
         raise ValueError("a rotated region needs original_width and original_height")
     aspect = size[0] / size[1] if degrees and size else 1
     keys = ("x", "y", "radiusX", "radiusY") if "radiusX" in region else _GEOMETRY[:4]
-    x, y, w, h = corners(map(region.get, keys))
-    x, w = x * aspect, w * aspect  # Angles hold only where both axes have one unit.
+    x, y, width, height = corners(map(region.get, keys))
+    x, width = x * aspect, width * aspect  # Angles hold only where both axes have one unit.
+    unit = np.array([100 * aspect, 100])
     if "radiusX" in region:
-        x0, y0, x1, y1 = from_ellipse((x, y, w, h), degrees)
-    else:
-        cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-        offsets = (0, 0), (w, 0), (w, h), (0, h)
-        x0, y0, x1, y1 = around(
-            (x + a * cos - b * sin for a, b in offsets), (y + a * sin + b * cos for a, b in offsets)
+        box, outline = ellipse((x, y, width, height), degrees)
+        return Box(
+            extent(np.reshape(box, (2, 2)) / unit), label, data={POLYGONS: (outline / unit,)}
         )
-    return x0 / aspect / 100, y0 / 100, x1 / aspect / 100, y1 / 100
+    rotated = rotated_box(from_size((x, y, width, height)), degrees, pivot=(x, y)) / unit
+    return Box(extent(rotated), label, data={ROTATED_BOX: rotated} if degrees else None)

@@ -1,14 +1,23 @@
 """The JSON files of the labelme desktop tool, which is not MIT's LabelMe."""
 
+import base64
 import math
+from collections import defaultdict
+
+import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.coordinates import BAD_VALUES, Corners, around, corners
-from dpmbias.data._formats.record import NOT_AN_AREA, Box, Record
+from dpmbias.data._formats.coordinates import BAD_VALUES, ellipse, extent, points
+from dpmbias.data._formats.record import NOT_AN_AREA, Box, Record, outlined_box, with_data
+from dpmbias.data._geometry import ATTRIBUTES, MASK, POLYGONS, ROTATED_BOX
+from dpmbias.data._images.decode import decode_image
+from dpmbias.data._masks import Mask
 from dpmbias.data._parsers import flag, label_or_none, read_json, size_or_none
 from dpmbias.data._repairs import Notes
 
 _NO_AREA = ("point", "points", "line", "linestrip")
+_ROTATED = ("rotation", "oriented_rectangle")
+_IGNORE_FLAGS = ("difficult", "iscrowd")
 
 
 def read_file(path: str, notes: Notes) -> Record:
@@ -20,7 +29,7 @@ def read_file(path: str, notes: Notes) -> Record:
     name = label_or_none(document.get("imagePath"))
     record = Record(path, [name] if name else [], size, sidecar=True)
     record.embeds_image = bool(document.get("imageData"))
-    objects: dict[object, Box] = {}
+    objects: dict[object, list[Box]] = defaultdict(list)
     for index, shape in enumerate(shapes):
         label, group = label_or_none(shape.get("label")), shape.get("group_id")
         if shape.get("shape_type") in _NO_AREA:
@@ -28,27 +37,48 @@ def read_file(path: str, notes: Notes) -> Record:
             notes.notice(NOT_AN_AREA, path)
             continue
         try:
-            key = index if group is None else (label, str(group))
-            extent = _extent(shape)
-            if key in objects:  # The pieces of one object, split by something in front of it.
-                both = extent + objects[key].corners
-                extent = around(both[::2], both[1::2])
-            objects[key] = Box(extent, label, _is_difficult(shape))
+            box = _box(shape, label, path)
+            objects[index if group is None else (label, str(group))].append(box)
         except BAD_VALUES as error:
             record.lose_box(notes, f", shape {index + 1}", error, label)
-    record.boxes = list(objects.values())
+    record.boxes = list(map(_joined, objects.values()))
     return record
 
 
-def _is_difficult(shape: dict) -> bool:
-    flags = shape["flags"] if isinstance(shape.get("flags"), dict) else {}
-    return any(flag(where.get(key)) for where in (shape, flags) for key in ("difficult", "iscrowd"))
+def _box(shape: dict, label: str | None, path: str) -> Box:
+    kind, vertices = shape.get("shape_type"), points(shape.get("points") or [])
+    if kind == "circle":
+        centre, rim = vertices.tolist()
+        corners, outline = ellipse((*centre, *[math.dist(centre, rim)] * 2), 0)
+        box = Box(corners, label, data={POLYGONS: (outline,)})
+    elif kind in _ROTATED and len(vertices) == 4:
+        box = Box(extent(vertices), label, data={ROTATED_BOX: vertices})
+    elif kind == "mask" and shape.get("mask"):
+        pixels = decode_image(base64.b64decode(shape["mask"]), path, upright=False)
+        mask = Mask.from_pixels(pixels[..., 0] > 0, *map(int, vertices.min(axis=0)))
+        box = Box(extent(vertices), label, data={MASK: mask})
+    elif kind == "rectangle":
+        box = Box(extent(vertices), label)
+    else:
+        box = outlined_box([vertices], label)
+    attributes: dict = {}
+    for key in ("flags", "attributes"):
+        attributes |= shape[key] if isinstance(shape.get(key), dict) else {}
+    if shape.get("description"):
+        attributes["description"] = shape["description"]
+    flags = [*map(shape.get, _IGNORE_FLAGS), *(attributes.pop(key, 0) for key in _IGNORE_FLAGS)]
+    return with_data(box._replace(ignore=any(map(flag, flags))), ATTRIBUTES, attributes)
 
 
-def _extent(shape: dict) -> Corners:
-    points = shape.get("points") or []
-    if shape.get("shape_type") == "circle":
-        x, y, rim_x, rim_y = corners(value for point in points for value in point)
-        radius = math.hypot(rim_x - x, rim_y - y)
-        return x - radius, y - radius, x + radius, y + radius
-    return around((x for x, _ in points), (y for _, y in points))
+def _joined(pieces: list[Box]) -> Box:
+    """The pieces of one object, which something in front of it splits."""
+    if len(pieces) == 1:
+        return pieces[0]
+    rows = [piece.data or {} for piece in pieces]
+    polygons = [polygon for row in rows for polygon in row.get(POLYGONS, ())]
+    polygons += [row[ROTATED_BOX] for row in rows if ROTATED_BOX in row]
+    polygons += [outline for row in rows if MASK in row for outline in row[MASK].outlines()]
+    attributes = {name: value for row in rows for name, value in row.get(ATTRIBUTES, {}).items()}
+    corners = extent(np.reshape([piece.corners for piece in pieces], (-1, 2)))
+    box = Box(corners, pieces[0].label, pieces[-1].ignore)
+    return with_data(with_data(box, POLYGONS, tuple(polygons)), ATTRIBUTES, attributes)

@@ -1,19 +1,24 @@
 """What a format's reader is given, and what it hands over: each image's boxes, as written."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.data._classes import CheckedClasses
 from dpmbias.data._filenames import image_stem
-from dpmbias.data._formats.coordinates import Corners
+from dpmbias.data._formats.coordinates import Corners, extent
+from dpmbias.data._geometry import POLYGONS
+from dpmbias.data._image_info import Licence
 from dpmbias.data._repairs import Notes, StrictError
 
 DONT_CARE = "DontCare"
 LARGEST_PERCENT = 101
 BAD_BOX = "unreadable boxes, skipped; their images give no negatives"
+BAD_SHAPE = "unreadable outlines and keypoints, skipped; their boxes are kept"
 NOT_AN_AREA = "points and lines, which are no objects, skipped"
 
 
@@ -25,6 +30,7 @@ class Source:
     class names and split lists. `whole` is false if the user named only a part of `root`.
     `never_background` are images whose annotations may be somewhere unread, and `unread` are the
     files that may hold such annotations. `classes` are the labels in the order of their ids.
+    `category_fields`, `licences` and `info` go into the `LoadReport`.
     """
 
     root: str
@@ -40,6 +46,9 @@ class Source:
     unread: list[str] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     category_ids: list[tuple[int, str]] = field(default_factory=list)
+    category_fields: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+    licences: list[Licence] = field(default_factory=list)
+    info: dict[str, Any] = field(default_factory=dict)
 
     def relative(self, path: str) -> str:
         """The path from the root, with forward slashes."""
@@ -49,13 +58,27 @@ class Source:
 class Box(NamedTuple):
     """Corners are x0, y0, x1, y1, 0-based and half-open, not yet checked against the image.
 
-    A crowd is a region of many objects, and is ignored whatever `ignore` says.
+    A crowd is a region of many objects, and is ignored whatever `ignore` says. `data` is the
+    object's row of `Annotations.data`, in the units of the corners.
     """
 
     corners: Corners
     label: str | None
     ignore: bool = False
     crowd: bool = False
+    data: Mapping[str, Any] | None = None
+
+
+def outlined_box(pieces: Sequence[np.ndarray], label: str | None, ignore: bool = False) -> Box:
+    """The box around an object's polygons. Two points only span a box."""
+    polygons = tuple(piece for piece in pieces if len(piece) > 2)
+    corners = extent(pieces[0] if len(pieces) == 1 else np.vstack(pieces))
+    return Box(corners, label, ignore, data={POLYGONS: polygons} if polygons else None)
+
+
+def with_data(box: Box, name: str, value: Any) -> Box:
+    """The box with one more column, unless `value` is empty."""
+    return box._replace(data={**(box.data or {}), name: value}) if len(value) else box
 
 
 @dataclass(slots=True)
@@ -84,7 +107,9 @@ class Record:
     marked: list[str] = field(default_factory=list)
     embeds_image: bool = False
     checked: CheckedClasses | None = None
-    coco_id: str | None = None
+    id: str | None = None
+    licence: Licence | None = None
+    fields: Mapping[str, Any] | None = None
 
     @property
     def place(self) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.coordinates import BAD_VALUES, Corners, around
-from dpmbias.data._formats.record import Box, Record, Source
+from dpmbias.data._formats.coordinates import BAD_VALUES, points
+from dpmbias.data._formats.record import Record, Source, outlined_box
 from dpmbias.data._matfile import read_mat
 from dpmbias.data._parsers import flag, label_or_none
 from dpmbias.data._repairs import Notes
@@ -51,14 +51,16 @@ def _record(path: str, annotation: dict, split: str | None, notes: Notes) -> Rec
         if not any(map(flag, _values(item.get("deleted")))):
             label = label_or_none(_text(item.get("name")))
             try:
-                record.boxes.append(Box(_extent(item), label))
+                record.boxes.append(outlined_box(_polygons(item), label))
             except BAD_VALUES as error:
                 record.lose_box(notes, f", {name}", error, label)
     return record
 
 
-def _extent(item: dict) -> Corners:
-    polygons = _structs(item.get("polygon"))
-    points = [point for polygon in polygons for point in _structs(polygon.get("pt")) or [polygon]]
-    xs, ys = ([value for point in points for value in _values(point.get(axis))] for axis in "xy")
-    return around(xs, ys)
+def _polygons(item: dict) -> list[np.ndarray]:
+    pieces = []
+    for polygon in _structs(item.get("polygon")):
+        vertices = _structs(polygon.get("pt")) or [polygon]
+        xs, ys = ([value for it in vertices for value in _values(it.get(axis))] for axis in "xy")
+        pieces.append(points(list(zip(xs, ys, strict=True))))
+    return pieces

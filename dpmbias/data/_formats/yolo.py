@@ -28,7 +28,7 @@ def read(source: Source, files: list[str]) -> list[Record]:
 
 
 def _read_file(path: str, settings: YoloSettings, shapes: Shapes, notes: Notes) -> Record:
-    record = Record(path, sidecar=True, relative=True)
+    record = Record(path, sidecar=True, relative=True, licence=settings.licence)
     for line_number, line in enumerate(read_text(path).splitlines(), 1):
         fields, where = line.partition("#")[0].split(), f", line {line_number}"
         if not fields:
@@ -40,7 +40,7 @@ def _read_file(path: str, settings: YoloSettings, shapes: Shapes, notes: Notes) 
         try:
             values = list(map(number, fields[1:]))
             label = settings.label(fields[0], notes, path + where)
-            shapes.add(record, where, values, label, "kpt_shape" in settings.document)
+            shapes.add(record, where, values, label, settings.kpt_shape)
         except ValueError as error:
             record.lose_box(notes, where, error)
     if not record.boxes and not record.lost:

@@ -6,13 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 from dpmbias._errors import InputError
 from dpmbias.data._classes import normalize_label
 from dpmbias.data._filenames import is_generic, suffix_of
 from dpmbias.data._formats.record import DONT_CARE, Source
+from dpmbias.data._image_info import Licence
 from dpmbias.data._parsers import MAX_SETTINGS_BYTES, number, read_text, read_yaml
 from dpmbias.data._repairs import Notes
 
@@ -45,11 +47,45 @@ class YoloSettings:
             notes.repair(kind, f"{where}: class {text}")
         return name or DONT_CARE
 
+    @cached_property
+    def kpt_shape(self) -> tuple[int, int] | None:
+        """The keypoints of a row, and the numbers of each; zeros if the key can't be read."""
+        if "kpt_shape" not in self.document:
+            return None
+        count, width, *_ = *_whole_numbers(self.document["kpt_shape"]), 0, 0
+        return count, width
+
+    @cached_property
+    def licence(self) -> Licence | None:
+        """As Roboflow states it, or as `write_dataset` does."""
+        section = self.document.get("roboflow")
+        stated = section if isinstance(section, dict) else self.document
+        name, url = stated.get("license"), self.document.get("license_url", "")
+        return Licence(name, str(url)) if name and isinstance(name, str) else None
+
+    def category_fields(self) -> dict[str, dict[str, Any]]:
+        """Each class's keypoint names, as COCO has them, and which of them a mirror swaps."""
+        names, fields = self.document.get("kpt_names"), {}
+        for index, label in self.names.items():
+            its_names = names.get(str(index), names.get(label)) if isinstance(names, dict) else None
+            found = {
+                "keypoints": its_names,
+                "flip_idx": _whole_numbers(self.document.get("flip_idx")),
+            }
+            fields[label] = {key: value for key, value in found.items() if value}
+        return fields
+
     def classes(self) -> list[str]:
         """The names by id. An id that is passed over keeps its place."""
         last = max(self.names, default=-1)
         ids = range(last + 1) if last < _LARGEST_ID else sorted(self.names)
         return [self.names.get(index) or str(index) for index in ids]
+
+
+def _whole_numbers(value: object) -> list[int]:
+    if isinstance(value, list) and all(re.fullmatch(r"\d{1,9}", str(item)) for item in value):
+        return list(map(int, value))
+    return []
 
 
 def holds_names(path: str) -> bool:
@@ -62,6 +98,8 @@ def settings_by_folder(source: Source, files: list[str]) -> dict[str, YoloSettin
     chosen = _choose(source, sorted(set(map(os.path.dirname, files))))
     for settings in {settings.path: settings for settings in chosen.values()}.values():
         source.classes += settings.classes()
+        source.category_fields |= settings.category_fields()
+        source.licences += filter(None, [settings.licence])
         if not settings.names:
             kind = "no list of class names was found, so ids serve as labels"
             source.notes.notice(kind, files[0])

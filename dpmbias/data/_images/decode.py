@@ -33,11 +33,15 @@ def read_image(path: PathLike, *, upright: bool = True) -> Pixels:
 
     Parameters
     ----------
-    path, upright : a damaged or cut-off file raises `InputError`; apply the EXIF orientation.
+    path : path
+        A damaged or cut-off file raises `InputError`.
+    upright : bool, default True
+        Apply the EXIF orientation.
 
     Returns
     -------
-    uint8 (height, width, 3) RGB
+    ndarray of uint8, of shape (height, width, 3)
+        RGB.
     """
     return decode_image(header.read_content(path), path, upright=upright)
 

@@ -4,16 +4,21 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
+import numpy as np
+
 from dpmbias._errors import InputError
 from dpmbias._progress import progress
-from dpmbias.data._classes import normalize_label
+from dpmbias.data._annotations import Annotations
+from dpmbias.data._classes import is_dont_care, normalize_label
 from dpmbias.data._filenames import folder_splits, without_image_suffix
 from dpmbias.data._formats import Format
 from dpmbias.data._formats.record import DONT_CARE, Box, Record, Source
+from dpmbias.data._geometry import columns_of
+from dpmbias.data._image_info import ImageInfo
 from dpmbias.data._images.header import Header, read_header
-from dpmbias.data._reading.fit_boxes import fit_boxes, orientations
+from dpmbias.data._reading.fit_boxes import distinct_boxes, fit_boxes, orientations
 from dpmbias.data._repairs import Notes
-from dpmbias.data._sample import Sample
+from dpmbias.data._sample import Sample, samples_of
 
 Splits = set[str]
 
@@ -31,33 +36,35 @@ def make_samples(
     _note_spellings(records, notes)
     _ignore_nameless_boxes(records, notes)
     pairs = []
+    headers: dict[Header, Header] = {}  # Most images share theirs with many others.
     for image in progress(sorted(by_image), "Reading image headers", len(by_image)):
         record = _merged(by_image[image], notes)
         if record.lost and not record.boxes:
             notes.notice("images with no readable annotation, left out", image)
         elif header := _header(image, notes):
-            pairs.append((record, header))
+            pairs.append((record, headers.setdefault(header, header)))
     by_source = folder_splits([source.relative(record.source) for record, _ in pairs])
     by_folder = folder_splits([source.relative(str(record.image)) for record, _ in pairs])
-    samples = []
+    images, splits = [], []
     for (record, header), upright, its_source, its_folder in zip(
         pairs, orientations(pairs, exif, notes), by_source, by_folder, strict=True
     ):
         boxes = fit_boxes(
             record, header.size(upright=upright), notes, turned=header.orientation > 4
         )
-        sample = _sample(record, str(record.image), boxes, source, form)
-        sample._header, sample.upright = header, upright or header.orientation == 1
+        info = _image_info(record, str(record.image), source, form)
+        info.header, info.upright = header, upright or header.orientation == 1
+        images.append((info, boxes))
         stated = {other.split for other in by_image[str(record.image)] if other.split}
-        samples.append((sample, stated or set(filter(None, [its_folder or its_source]))))
-    return samples
+        splits.append(stated or set(filter(None, [its_folder or its_source])))
+    return list(zip(_samples(images), splits, strict=True))
 
 
 def samples_without_images(
     records: Iterable[Record], source: Source, form: Format
 ) -> list[tuple[Sample, Splits]]:
     """What an annotation file says, when none of its images is at hand."""
-    samples = []
+    images, splits = [], []
     for record in records:
         size = record.size if record.size and min(record.size) > 0 else None
         if record.relative and size is None:
@@ -70,27 +77,33 @@ def samples_without_images(
             image = os.path.join(source.root, name.replace("\\", "/"))
             record.size = size
             boxes = fit_boxes(record, size, source.notes, turned=False)
-            sample = _sample(record, image, boxes, source, form)
-            samples.append((sample, set(filter(None, [record.split]))))
-    return samples
+            images.append((_image_info(record, image, source, form), boxes))
+            splits.append(set(filter(None, [record.split])))
+    return list(zip(_samples(images), splits, strict=True))
 
 
-def _sample(record: Record, image: str, boxes: list[Box], source: Source, form: Format) -> Sample:
-    name = source.relative(image)
+def _image_info(record: Record, image: str, source: Source, form: Format) -> ImageInfo:
+    info = ImageInfo(source.relative(image), image, dialect=form.dialect, checked=record.checked)
+    info.id, info.licence, info.fields = record.id, record.licence, record.fields
     if record.image_label is not None:
-        return Sample(image, labels=record.image_label, name=name)
-    corners, labels = [box.corners for box in boxes], [box.label for box in boxes]
-    ignore = [box.ignore or box.crowd for box in boxes]
-    sample = Sample(image, corners, labels, ignore=ignore, name=name)
-    sample._crowds = frozenset(index for index, box in enumerate(boxes) if box.crowd)
-    sample.dialect = form.dialect
-    if record.coco_id is not None:
-        sample.id = record.coco_id
-    if record.checked:
-        sample._checked = record.checked
+        info.image_labels = ((record.image_label, is_dont_care(record.image_label)),)
     if record.lost or record.marked:
-        sample._unboxed = record.unboxed()
-    return sample
+        info.unboxed = record.unboxed()
+    return info
+
+
+def _samples(images: list[tuple[ImageInfo, list[Box]]]) -> list[Sample]:
+    """All boxes go into one set of columns, of which each sample is a view."""
+    boxes = [box for _, its_boxes in images for box in its_boxes]
+    shared_labels = {box.label: box.label for box in boxes}
+    columns = Annotations(
+        np.array([box.corners for box in boxes], np.float64),
+        [shared_labels[box.label] for box in boxes],
+        ignore=[box.ignore or is_dont_care(box.label) for box in boxes],
+        crowd=[box.crowd for box in boxes],
+        data=columns_of([box.data for box in boxes]),
+    )
+    return samples_of(columns, ((info, len(its_boxes)) for info, its_boxes in images))
 
 
 def _header(image: str, notes: Notes) -> Header | None:
@@ -138,10 +151,12 @@ def _merged(records: list[Record], notes: Notes) -> Record:
         first.lost = [label for record in records for label in record.lost]
         first.marked = [label for record in records for label in record.marked]
         alike = [record for record in records if record.relative == first.relative]
-        if any(record.boxes != first.boxes for record in records):
+        listed = [[box[:4] for box in record.boxes] for record in records]
+        if any(its != listed[0] for its in listed):
             where = f"{first.image}: {first.source} and {records[1].source}"
             notes.repair("images annotated twice with different boxes, merged", where)
-            first.boxes = list(dict.fromkeys(box for record in alike for box in record.boxes))
+        every = (box for record in alike for box in record.boxes)
+        first.boxes = distinct_boxes(every, decimals=12)
     return first
 
 
@@ -162,7 +177,7 @@ def _ignore_nameless_boxes(records: list[Record], notes: Notes) -> None:
         for index, box in enumerate(record.boxes):
             if box.label is None:
                 notes.repair("boxes with no label, ignored for every class", record.place)
-                record.boxes[index] = Box(box.corners, DONT_CARE, True)
+                record.boxes[index] = box._replace(label=DONT_CARE, ignore=True, crowd=False)
 
 
 def _note_spellings(records: list[Record], notes: Notes) -> None:

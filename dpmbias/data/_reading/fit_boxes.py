@@ -1,12 +1,16 @@
 """Bringing boxes into an image's pixels: their units, its orientation, size and edges."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import tee
+
+import numpy as np
 
 from dpmbias._errors import InputError, worded
 from dpmbias.data._classes import normalize_label
 from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record
+from dpmbias.data._geometry import MASK, have_same_shapes, transform_shapes
 from dpmbias.data._images.header import MAX_PIXELS, Header
 from dpmbias.data._repairs import Notes
 from dpmbias.data._sample import Sample
@@ -15,9 +19,10 @@ EXIF_SETTINGS = ("auto", "apply", "ignore")
 
 Size = tuple[int, int]
 
-_FIT_SLACK = 2.0
-_ROUNDING = 0.01
-_SAME_SHAPE = 0.02
+_FIT_SLACK = 2.0  # pixels by which a box may pass the edge of an image that it fits
+_ROUNDING = 0.01  # pixels
+_SAME_SHAPE = 0.02  # relative difference of two aspect ratios
+_SHAPES_COMPARED = 8  # of the objects that share one box
 _FEWEST_BOXES = 3
 
 
@@ -98,6 +103,8 @@ def fit_boxes(record: Record, size: Size | None, notes: Notes, *, turned: bool) 
     width, height = size or (MAX_PIXELS, MAX_PIXELS)
     kept = []
     for box in record.boxes:
+        if box.data and size and ((x_scale, y_scale) != (1, 1) or MASK in box.data):
+            box = _with_scaled_shapes(box, x_scale, y_scale, size)
         x0, y0, x1, y1 = box.corners
         if x_scale == y_scale == 1 and 0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height:
             kept.append(box)
@@ -118,21 +125,40 @@ def fit_boxes(record: Record, size: Size | None, notes: Notes, *, turned: bool) 
     return _without_repeats(kept, record, notes) if len(kept) > 1 else kept
 
 
+def _with_scaled_shapes(box: Box, x_scale: float, y_scale: float, size: Size) -> Box:
+    """A mask that covers only a part of the image is padded to all of it."""
+    assert box.data is not None
+    if x_scale == y_scale == 1 and box.data[MASK][1:] == size:
+        return box
+    return box._replace(data=transform_shapes(box.data, np.diag([x_scale, y_scale, 1.0]), size))
+
+
 def _without_repeats(boxes: list[Box], record: Record, notes: Notes) -> list[Box]:
-    """No detector could find the second of two boxes that agree to a hundredth of a pixel."""
+    """Boxes that agree to a hundredth of a pixel are one object, unless their shapes differ."""
     if len({round(box.corners[0], 2) for box in boxes}) == len(boxes):
         return boxes
-    firsts: dict[tuple, Box] = {}
+    kept = distinct_boxes(boxes)
+    for _ in range(len(boxes) - len(kept)):
+        notes.repair("repeated boxes, kept once", record.place)
+    return kept
+
+
+def distinct_boxes(boxes: Iterable[Box], *, decimals: int = 2) -> list[Box]:
+    """The first of each object's boxes, with whatever only its repeats say of it."""
+    kept: list[Box] = []
+    positions: dict[tuple, list[int]] = defaultdict(list)
     for box in boxes:
-        key = (
-            *(round(value, 2) for value in box.corners),
-            normalize_label(box.label or ""),
-            *box[2:],
-        )
-        if key in firsts:
-            notes.repair("repeated boxes, kept once", record.place)
-        firsts.setdefault(key, box)
-    return list(firsts.values())
+        corners = tuple(round(value, decimals) for value in box.corners)
+        alike = positions[corners, normalize_label(box.label or ""), box.ignore, box.crowd]
+        for at in alike[:_SHAPES_COMPARED]:
+            first = kept[at]
+            if have_same_shapes(first.data or {}, box.data or {}):
+                kept[at] = first._replace(data={**(box.data or {}), **(first.data or {})})
+                break
+        else:
+            alike.append(len(kept))
+            kept.append(box)
+    return kept
 
 
 def refuse_fractions(records: list[Record]) -> None:

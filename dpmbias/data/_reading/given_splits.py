@@ -1,11 +1,10 @@
 """A training and a test split that the user gives, in place of those that a dataset has."""
 
-import copy
-
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
-from dpmbias.data._dataset import TESTING_SPLITS, Dataset
+from dpmbias.data._dataset import Dataset
 from dpmbias.data._sample import Sample
+from dpmbias.data._splits import TESTING_SPLITS, TRAINING_SPLITS
 
 GIVEN_SPLITS = ("train", "test")
 
@@ -19,7 +18,7 @@ def with_splits(
     """
     if train is None and test is None:
         return dataset
-    whole = copy.copy(dataset)
+    whole = dataset.with_samples(dataset)
     whole.split = None
     trained, tested = (_members(whole, which) for which in (train, test))
     if both := [sample.name for sample in whole if sample in trained and sample in tested]:
@@ -27,16 +26,16 @@ def with_splits(
             f"{dataset.name}: {len(both)} image(s) are given both for training and for testing, "
             f"such as {both[0]}"
         )
-    trained = trained or _own(whole, ("trainval", "train", "training")) - tested
+    trained = trained or _own(whole, TRAINING_SPLITS) - tested
     tested = tested or _own(whole, TESTING_SPLITS) - trained
     if not (trained and tested):
         lacking = "test" if trained else "train"
         raise InputError(f"{dataset.name}: {train or test} leaves no image to {lacking} on")
-    whole._splits = {
+    splits = {
         name: [position for position, sample in enumerate(whole) if sample in members]
         for name, members in zip(GIVEN_SPLITS, (trained, tested), strict=True)
     }
-    return whole
+    return whole.with_samples(whole, splits)
 
 
 def _members(dataset: Dataset, which: PathLike | None) -> set[Sample]:

@@ -49,22 +49,33 @@ def load_dataset(
 
     Parameters
     ----------
-    path : `[NAME=]PATH[@SPLIT]`. A path that exists as typed is taken as it is.
-    name : by default, the folder's.
-    split : a split's name, a file that lists images, or a pattern over file names.
-    format : overrules detection; docs/formats.md has the names.
-    strict : raise `InputError` where a repair would be made.
-    exif : "apply" if boxes were drawn on the upright view, "ignore" if on the stored pixels;
-        "auto" decides from declared sizes and from whether the boxes fit.
-    background : a class that this dataset never labels is absent from it.
-    exhaustive : every object of a labelled class has a box. By default true, but for Caltech101.
-    train, test : the images to train and to test on, in any form that `split` takes. They replace
-        the dataset's splits.
-    label : the label of the boxes that have none.
+    path : str or path
+        `[NAME=]PATH[@SPLIT]`. A path that exists as typed is taken as it is.
+    name : str, optional
+        By default, the folder's.
+    split : str, optional
+        A split's name, a file that lists images, or a pattern over file names.
+    format : str, optional
+        Overrules detection; docs/formats.md has the names.
+    strict : bool, default False
+        Raise `InputError` where a repair would be made.
+    exif : {"auto", "apply", "ignore"}, default "auto"
+        "apply" if boxes were drawn on the upright view, "ignore" if on the stored pixels. "auto"
+        decides from declared sizes and from whether the boxes fit.
+    background : bool, default False
+        A class that this dataset never labels is absent from it.
+    exhaustive : bool, optional
+        Every object of a labelled class has a box. By default true, but for Caltech101.
+    train, test : str or path, optional
+        The images to train and to test on, in any form that `split` takes. They replace the
+        dataset's splits.
+    label : str, optional
+        The label of the boxes that have none.
 
     Returns
     -------
     Dataset
+        Only the headers of its images have been read.
 
     Examples
     --------
@@ -190,7 +201,7 @@ def _dataset(
     dataset.format = form.name
     left_out = []
     if source.whole and len(source.images) > len(samples):
-        left_out = sorted(set(source.images).difference(str(s.path) for s in samples))
+        left_out = sorted(set(source.images).difference(s._info.path for s in samples))
     dataset.load_report = LoadReport(
         path=location,
         default_name=name,
@@ -199,7 +210,10 @@ def _dataset(
         images_left_out=left_out,
         has_images=has_images,
         unread_file=next(iter(source.unread), None),
-        declared_classes=source.classes,
+        declared_classes=list(dict.fromkeys(source.classes)),
+        category_fields=source.category_fields,
+        licences=list(dict.fromkeys(source.licences)),
+        info=source.info,
         category_ids=ids if len(ids) == len(set(source.category_ids)) else {},
     )
     return dataset

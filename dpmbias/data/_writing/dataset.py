@@ -6,6 +6,7 @@ import shutil
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -19,7 +20,10 @@ from dpmbias.data._images.header import embeds_image
 from dpmbias.data._repairs import printable
 from dpmbias.data._sample import Sample
 from dpmbias.data._validation import as_datasets
-from dpmbias.data._writing.formats import WRITERS, Item
+from dpmbias.data._writing import coco, voc, yolo
+from dpmbias.data._writing.items import Category, Contents, Item, Losses
+
+WRITERS = {"coco": coco.write, "voc": voc.write, "yolo": yolo.write}
 
 # The extensions of each type of image that Ultralytics looks for; the first is the usual one.
 _YOLO_SUFFIXES = {
@@ -30,6 +34,14 @@ _YOLO_SUFFIXES = {
     "WEBP": (".webp",),
 }
 _log = logging.getLogger(__name__)
+
+
+class Written(NamedTuple):
+    """Where each sample's image went, each class's number, and what the format could not hold."""
+
+    paths: list[Path]
+    class_ids: dict[str, int]
+    losses: Losses
 
 
 def write_dataset(
@@ -43,16 +55,28 @@ def write_dataset(
 ) -> list[Path]:
     """Write a dataset, with copies of its images.
 
+    Outlines, keypoints, attributes, licences and ids are written as far as the format holds
+    them. A warning counts the rest.
+
     Parameters
     ----------
-    dataset, folder : the folder must be new or empty, and appears only once it is complete.
-    format, label : "coco", "voc" or "yolo"; the label for boxes that have none.
-    classes : labels in the order of their ids; any others follow. By default, the source's order.
-    link : make symbolic links in place of copies, but for images that must be encoded anew.
+    dataset : Dataset
+        It must have boxes.
+    folder : path
+        New or empty. It appears only once it is complete.
+    format : {"coco", "voc", "yolo"}
+        The layout to write.
+    label : str, default "object"
+        The label for boxes that have none.
+    classes : sequence of str, optional
+        Labels in the order of their ids; any others follow. By default, the source's order.
+    link : bool, default False
+        Make symbolic links in place of copies, but for images that must be encoded anew.
 
     Returns
     -------
-    list of Path : where each sample's image is, from `folder`.
+    list of Path
+        Where each sample's image is, from `folder`.
     """
     if format not in WRITERS:
         raise InputError(f"can't write the format {format!r}; choose from {', '.join(WRITERS)}")
@@ -63,44 +87,69 @@ def write_dataset(
     check_outside(folder, dataset)
     if any(None in sample.labels for sample in dataset):
         _log.info("%s: boxes with no label are written as %r", dataset.name, label)
-    if unboxed := [sample.name for sample in dataset if _is_incomplete(sample)]:
-        _log.warning(
-            "%s: %d images, such as %s, hold objects with no readable box, or may; "
-            "in the copy those objects are background",
-            *(dataset.name, len(unboxed), printable(unboxed[0])),
-        )
+    report, ids = dataset.load_report, {}
+    if classes is None:
+        classes = class_order(dataset)
+        ids = {name: id for id, name in report.category_ids.items()}
+    declared = [classes] if isinstance(classes, str) else classes
+    categories = [
+        Category(name, ids.get(name), report.category_fields.get(name, {}))
+        for name in dict.fromkeys(declared)
+    ]
+    with atomic_folder(folder) as draft:
+        return write_files(dataset, draft, format, categories, label=label, link=link).paths
+
+
+def write_files(
+    dataset: Dataset,
+    folder: Path,
+    format: str,
+    categories: Sequence[Category],
+    *,
+    label: str = "object",
+    link: bool = False,
+) -> Written:
+    """Fill an empty folder. Labels that are not among `categories` follow them."""
+    if format != "coco":
+        incomplete = [sample.name for sample in dataset if not sample.is_fully_labelled]
+    else:  # It can say which classes an image was searched for.
+        incomplete = [sample.name for sample in dataset if sample._info.unboxed]
+    if incomplete:
+        message = "%s: %d images, such as %s, hold objects with no readable box, or may; "
+        message += "in the copy those objects are background"
+        _log.warning(message, dataset.name, len(incomplete), printable(incomplete[0]))
     items = _items(dataset, label, format)
     if anew := [item for item in items if item.sample.path and not item.is_copy]:
-        _log.warning(
-            "%s: %d images, such as %s, are saved as 8-bit %s files, for the tools that read %s",
-            *(dataset.name, len(anew), printable(anew[0].sample.name), anew[0].suffix, format),
+        message = (
+            "%s: %d images, such as %s, are saved as 8-bit %s files, for the tools that read %s"
         )
-    first = (
-        class_order(dataset)
-        if classes is None
-        else [classes]
-        if isinstance(classes, str)
-        else classes
-    )
-    order = dict.fromkeys([*first, *sorted({name for item in items for name in item.labels})])
-    with atomic_folder(folder) as draft:
-        image_folders = WRITERS[format](items, sorted(order, key=is_dont_care), draft)
-        paths = [place / item.file_name for item, place in zip(items, image_folders, strict=True)]
-        for item, path in progress(zip(items, paths, strict=True), "Copying images", len(paths)):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _write_image(item, path, link)
-    return [path.relative_to(draft) for path in paths]
+        first = anew[0]
+        _log.warning(
+            message, dataset.name, len(anew), printable(first.sample.name), first.suffix, format
+        )
+    others = {name for item in items for name in item.labels} - {each.name for each in categories}
+    known = dataset.load_report.category_fields
+    categories = [
+        *categories,
+        *(Category(name, None, known.get(name, {})) for name in sorted(others)),
+    ]
+    categories = sorted(categories, key=lambda category: is_dont_care(category.name))
+    report, losses = dataset.load_report, Losses()
+    contents = Contents(items, categories, report.licences, report.info)
+    image_folders, class_ids = WRITERS[format](contents, folder, losses)
+    if losses:
+        _log.warning("the %s format can't hold, and so leaves out: %s", format, losses)
+    paths = [parent / item.file_name for item, parent in zip(items, image_folders, strict=True)]
+    for item, path in progress(zip(items, paths, strict=True), "Copying images", len(paths)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _write_image(item, path, link)
+    return Written([path.relative_to(folder) for path in paths], class_ids, losses)
 
 
 def check_outside(folder: PathLike, dataset: Dataset) -> None:
     root = dataset.load_report.root
     if root and Path(folder).resolve().is_relative_to(root.resolve()):
         raise InputError(f"{folder}: is inside the dataset, which would then hold its own copy")
-
-
-def _is_incomplete(sample: Sample) -> bool:
-    checked = sample._checked
-    return bool(sample._unboxed or (checked and checked.labels != checked.among))
 
 
 def _items(dataset: Dataset, label: str, format: str) -> list[Item]:

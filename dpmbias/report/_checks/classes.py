@@ -12,7 +12,7 @@ _NAMED = 3
 
 
 def class_options(classes: Iterable[ClassSpec]) -> list[str]:
-    return [part for words in classes for part in ("--class", str(words))]
+    return [part for spec in classes for part in ("--class", str(spec))]
 
 
 def class_names(record: Measurements) -> Content:
@@ -36,10 +36,10 @@ def class_names(record: Measurements) -> Content:
             "Probably one class", ["name", "used by", "other name", "other used by", "why"], rows
         ),
     )
-    wanted = [words for words in record.classes if words not in before.classes]
+    wanted = [spec for spec in record.classes if spec not in before.classes]
     if not wanted:
         return
-    pairs = [row for row in rows if any(words.matches(str(row[0])) for words in wanted)]
+    pairs = [row for row in rows if any(spec.matches(str(row[0])) for spec in wanted)]
     examples = some(f"“{one}” and “{other}” ({reason})" for one, _, other, _, reason in pairs)
     yield Finding(
         kind="class names",

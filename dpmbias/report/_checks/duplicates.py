@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias._table import Cell, Table
-from dpmbias.curation import Fix, Measurements, repeated, role
+from dpmbias.curation import Measurements, repeated
+from dpmbias.data import split_role
 from dpmbias.report._findings import Content, Evidence, Finding, Gallery, counted, listed, photo
 
 _GROUPS_SHOWN, _COPIES_SHOWN = 6, 3
@@ -24,14 +25,14 @@ class Copy(NamedTuple):
 
     @property
     def is_held_out(self) -> bool:
-        return self.split is not None and role(self.split) != "train"
+        return self.split is not None and split_role(self.split) != "train"
 
 
 Group = list[Copy]
 
 
 def duplicates(record: Measurements) -> Content:
-    every = [_copies_at(record, [position]) for position in range(len(record.places))]
+    every = [_copies_at(record, [position]) for position in range(len(record.samples))]
     copied = record.duplicates.members()
     alone = set(range(len(every))).difference(*(group.tolist() for group in copied))
     groups = [_copies_at(record, group.tolist()) for group in copied]
@@ -43,22 +44,22 @@ def duplicates(record: Measurements) -> Content:
     )
     yield _evidence(record, groups, [across, leaks, within])
     if not groups:
-        text = f"There are no duplicates among the {counted(len(record.places), 'image')}."
+        text = f"There are no duplicates among the {counted(len(record.samples), 'image')}."
         yield Finding("duplicates", "fine", text, 0, "0", "duplicates", summary=True)
     if across:
         yield _across_datasets(record, across)
     if leaks:
         yield _across_splits(leaks, Counter(copy[1:] for copies in every for copy in copies))
     if within:
-        yield from _within_splits(record, within)
+        yield from _within_splits(within)
     yield from _similar(record)
 
 
 def _copies_at(record: Measurements, positions: Iterable[int]) -> Group:
     return [
-        Copy(position, record.places[position].dataset, split)
+        Copy(position, record.samples[position].dataset, split)
         for position in positions
-        for split in record.places[position].splits or [None]
+        for split in record.samples[position].splits or [None]
     ]
 
 
@@ -126,9 +127,13 @@ def _across_splits(groups: list[Group], sizes: Counter) -> Finding:
     leaked: Counter[tuple[str, str | None, str | None]] = Counter()
     for group in groups:
         splits = {copy.split for copy in group if copy.split is not None}
-        first = min(splits, key=lambda name: (["train", "val", "test"].index(role(name)), name))
+        first = min(
+            splits, key=lambda name: (["train", "val", "test"].index(split_role(name)), name)
+        )
         leaked.update((c.dataset, c.split, first) for c in group if c.split in splits - {first})
-    worst = sorted(leaked, key=lambda k: (role(str(k[2])) != "train", -leaked[k] / sizes[k[:2]]))
+    worst = sorted(
+        leaked, key=lambda k: (split_role(str(k[2])) != "train", -leaked[k] / sizes[k[:2]])
+    )
     parts = [
         f"{key[0]}'s {key[2]} holds {leaked[key]:,} of its {sizes[key[:2]]:,} {key[1]} images"
         for key in worst[:3]
@@ -144,19 +149,11 @@ def _across_splits(groups: list[Group], sizes: Counter) -> Finding:
     return _finding("duplicates across splits", groups, text, headline, share)
 
 
-def _within_splits(record: Measurements, groups: list[Group]) -> Content:
+def _within_splits(groups: list[Group]) -> Content:
     counts = Counter(group[0].dataset for group in groups)
     where = listed(f"{count:,} in {dataset}" for dataset, count in counts.items())
     text = f"{_pictures_appear(groups)} more than once inside one split or dataset: {where}."
     yield _finding("duplicates", groups, text, "", 0)
-    for group in groups:
-        # `merge` drops unchanged copies by itself. The others may be meant as augmentation.
-        places = {copy.position: record.places[copy.position] for copy in group}
-        best = max(places, key=lambda position: len(places[position].sample.boxes))
-        for position, place in places.items():
-            if (relation := record.duplicates.relation(position, best)) not in ("exact", "near"):
-                reason = f"{relation} copy of {places[best].sample.name}"
-                yield Fix("drop", place.dataset, place.sample, reason, "copies")
 
 
 def _similar(record: Measurements) -> Content:
@@ -170,7 +167,7 @@ def _similar(record: Measurements) -> Content:
     if not scenes:
         return
     rows: list[list[Cell]] = [
-        [number, dataset, split, record.places[position].sample.name]
+        [number, dataset, split, record.samples[position].name]
         for number, scene in enumerate(scenes, 1)
         for position, dataset, split in scene
     ]
@@ -204,7 +201,7 @@ def _evidence(record: Measurements, groups: list[Group], kinds: list[list[Group]
         for position, dataset, split in group:
             match = "exact" if pixels[found.identical[position]] > 1 else "near"
             change = found.relation(position, group[0].position)
-            name = record.places[position].sample.name
+            name = record.samples[position].name
             rows.append([number, dataset, split, name, match, change])
     titles = "In two datasets", "In two splits", "In one split"
     each = _GROUPS_SHOWN // max(1, sum(map(bool, kinds)))
@@ -230,6 +227,6 @@ def _gallery(record: Measurements, title: str, group: Group) -> Gallery:
     shown = list(dict.fromkeys([*by_dataset.values(), *by_split.values(), *group]))[:_COPIES_SHOWN]
     pictures = []
     for position, dataset, split in sorted(shown, key=lambda copy: copy.position):
-        sample = record.places[position].sample
+        sample = record.samples[position]
         pictures.append(photo(sample, f"{dataset}{f' ({split})' if split else ''}: {sample.name}"))
     return Gallery(f"{title}: {len(group)} images", pictures)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from dpmbias._table import Cell, Table
-from dpmbias.curation import Difference, Fix, Label, LabelComparison, Measurements
+from dpmbias.curation import Difference, LabelComparison, Measurements
 from dpmbias.data import ClassSpec
 from dpmbias.plots import AMBER, SKY
 from dpmbias.report._findings import (
@@ -25,26 +25,27 @@ from dpmbias.report._findings import (
 )
 
 _NAME = "shared-labels"
-_LEAST_COUNT, _LEAST_SHARE = 5, 0.1
-_LEAST_BOXES, _LEAST_LOOSENESS = 8, 0.1
+_LEAST_RENAMED_COUNT = 5  # objects given another class, for a warning
+_LEAST_RENAMED_SHARE = 0.05
+_LEAST_BOXES = 8  # that both datasets have, to compare their sizes
+_LEAST_LOOSENESS = 0.1  # share by which one dataset's sides are longer
 _SHOWN = 4
 
 
 def shared_labels(record: Measurements) -> Content:
     order = {dataset.name: number for number, dataset in enumerate(record.datasets)}
-    every = [c for c in record.comparisons.values() if c.number in record.label_map.wanted]
-    every.sort(key=lambda c: (order[c.own], order[c.other], c.number))
+    every = record.wanted_comparisons()
     if not every:
         return
     # A class that a dataset never labels is reported with the classes.
     both = [c for c in every if record.label_map.images[c.other][c.number]]
     lacking = [comparison for comparison in both if comparison.unmatched]
-    many = sorted(filter(_lacks_many, lacking), key=lambda c: -len(c.unmatched))
+    many = record.label_gaps()
     one_way = [c for c in every if order[c.own] < order[c.other]]
     yield _evidence(record, one_way, many or lacking)
     findings = [
         *(_many_missing(record, comparison) for comparison in many),
-        *_few_missing(record, [c for c in lacking if not _lacks_many(c)]),
+        *_few_missing(record, [c for c in lacking if not c.lacks_many]),
         *_other_classes(record, one_way),
         *_looser(record, every),
     ]
@@ -53,18 +54,8 @@ def shared_labels(record: Measurements) -> Content:
         text = "Where two datasets hold the same picture, their labels agree."
         yield Finding("shared labels", "fine", text, 0, "0", _NAME)
     for comparison in many:
-        words, source = record.label_map.classes[comparison.number], comparison.own
-        yield LabelGap(comparison.other, words, len(comparison.unmatched) / comparison.boxes)
-        for own, other, index in comparison.unmatched:
-            new = Label(words.name, own.moved[index])
-            place = other.place
-            yield Fix(
-                "add", place.dataset, place.sample, "missing label", f"dataset {source}", new=new
-            )
-
-
-def _lacks_many(comparison: LabelComparison) -> bool:
-    return len(comparison.unmatched) >= max(_LEAST_COUNT, _LEAST_SHARE * comparison.boxes)
+        spec = record.label_map.classes[comparison.number]
+        yield LabelGap(comparison.other, spec, len(comparison.unmatched) / comparison.boxes)
 
 
 def _reverse(record: Measurements, comparison: LabelComparison) -> LabelComparison:
@@ -116,14 +107,15 @@ def _other_classes(record: Measurements, one_way: Sequence[LabelComparison]) -> 
     for comparison in one_way:
         totals[comparison.own, comparison.other] += comparison.boxes - len(comparison.unmatched)
         for own, opposite, index in comparison.renamed:
-            theirs = int(record.label_map.of(opposite.place.sample)[own.partners[index]])
+            theirs = int(record.label_map.of(opposite.sample)[own.partners[index]])
             changes[comparison.own, comparison.other][comparison.number, theirs] += 1
     findings = []
     for (name, other), counts in changes.items():
         count, ((numbers, most),) = counts.total(), counts.most_common(1)
         first, second = (quoted(record.label_map.classes[number]) for number in numbers)
         share = count / totals[name, other]
-        level: Level = "warning" if count >= _LEAST_COUNT and share >= _LEAST_SHARE / 2 else "note"
+        is_common = count >= _LEAST_RENAMED_COUNT and share >= _LEAST_RENAMED_SHARE
+        level: Level = "warning" if is_common else "note"
         text = (
             f"{name} and {other} give {count:,} of the {totals[name, other]:,} objects that both "
             f"box another class. For {most:,} it is {first} in {name} and {second} in {other}."
@@ -139,9 +131,9 @@ def _larger_by(comparison: LabelComparison) -> float | None:
     return math.expm1(float(np.median(sizes))) if len(sizes) >= _LEAST_BOXES else None
 
 
-def compared_directly(record: Measurements, words: ClassSpec) -> set[tuple[str, str]]:
+def compared_directly(record: Measurements, spec: ClassSpec) -> set[tuple[str, str]]:
     """The pairs of datasets whose boxes of a class were measured on the same objects."""
-    (number,) = record.label_map.named([words.name])
+    (number,) = record.label_map.named([spec.name])
     found = record.comparisons.values()
     return {(c.own, c.other) for c in found if c.number == number and _larger_by(c) is not None}
 
@@ -189,19 +181,19 @@ def _evidence(
 
 
 def _worst(differences: Sequence[Difference]) -> Difference:
-    counts = Counter(difference.own.place.sample for difference in differences)
-    return max(differences, key=lambda difference: counts[difference.own.place.sample])
+    counts = Counter(difference.own.sample for difference in differences)
+    return max(differences, key=lambda difference: counts[difference.own.sample])
 
 
 def _gallery(record: Measurements, difference: Difference) -> Gallery:
     own, other, index = difference
-    number, pictures = record.label_map.of(own.place.sample)[index], []
+    number, pictures = record.label_map.of(own.sample)[index], []
     for side, opposite in ((own, other), (other, own)):
-        sample = side.place.sample
-        theirs = np.append(record.label_map.of(opposite.place.sample), -1)[side.partners]
+        sample = side.sample
+        theirs = np.append(record.label_map.of(opposite.sample), -1)[side.partners]
         mine = record.label_map.of(sample) == number
         agreed = theirs == number
         boxes = [(sample.boxes[mine & agreed], SKY), (sample.boxes[mine & ~agreed], AMBER)]
-        caption = f"{side.place.dataset}, {counted(mine.sum(), 'box', 'boxes')}: {sample.name}"
+        caption = f"{side.sample.dataset}, {counted(mine.sum(), 'box', 'boxes')}: {sample.name}"
         pictures.append(photo(sample, caption, boxes=boxes, line=3))
     return Gallery(quoted(record.label_map.classes[number]), pictures)

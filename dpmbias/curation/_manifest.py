@@ -1,0 +1,57 @@
+"""manifest.csv: what became of every image that went into a merge."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dpmbias._table import Cell, Table
+from dpmbias.curation._merge_plan import Entry
+from dpmbias.data import Dataset, Sample
+
+FORMAT_VERSION = 1
+
+_SOURCE_COLUMNS = ("dataset", "path", "source_split")
+_FATE_COLUMNS = ("status", "split", "output", "reason", "boxes", "model_boxes")
+
+
+class KeptImage(NamedTuple):
+    """An image as it is written. `from_model` counts, from 1, the boxes that a model proposed."""
+
+    sample: Sample
+    changes: Mapping[str, int]
+    from_model: list[int]
+
+
+def manifest(
+    entries: Sequence[Entry],
+    kept: Mapping[Entry, KeptImage],
+    paths: Mapping[Entry, Path],
+    datasets: Sequence[Dataset],
+) -> Table:
+    rows: list[list[Cell]] = []
+    for entry in entries:
+        sample = entry.sample
+        source = os.path.abspath(sample.path) if sample.path else sample.name
+        fate = (
+            _dropped(entry.reasons[0])
+            if entry not in kept
+            else _kept(entry, kept[entry], paths[entry])
+        )
+        rows.append([sample.dataset, source, "+".join(sample.splits), *fate, FORMAT_VERSION])
+    unread = _dropped("unreadable, or has no usable annotation")
+    for dataset in datasets:
+        if dataset.split is None:
+            left_out = dataset.load_report.images_left_out
+            rows += [[dataset.name, path, "", *unread, FORMAT_VERSION] for path in left_out]
+    return Table("Every input image", (*_SOURCE_COLUMNS, *_FATE_COLUMNS, "format_version"), rows)
+
+
+def _kept(entry: Entry, image: KeptImage, path: Path) -> list[Cell]:
+    changes = [f"{n} {'box' if n == 1 else 'boxes'} {what}" for what, n in image.changes.items()]
+    reason, from_model = "; ".join([*entry.reasons, *changes]), " ".join(map(str, image.from_model))
+    return ["kept", entry.split, path.as_posix(), reason, len(image.sample.boxes), from_model]
+
+
+def _dropped(reason: str) -> list[Cell]:
+    return ["dropped", None, None, reason, None, None]
