@@ -44,7 +44,7 @@ def check_writable_folder(folder: PathLike) -> None:
 
 
 def _probe(folder: Path, wanted: Path) -> None:
-    existing = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not existing.is_dir():
         raise InputError(f"{wanted}: can't be written: {existing} is not a folder")
     probe = _temporary_name(existing)

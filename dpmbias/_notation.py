@@ -34,7 +34,8 @@ def column_phrase(name: str) -> Phrase:
     if own := re.fullmatch(r"(w|bias)\[(.*)\]", name, re.DOTALL):
         return [Symbol("w" if own[1] == "w" else "Δ", own[2])]
     if gain := re.fullmatch(f"(?:({_MODEL}) )?over ({_MODEL})", name):
-        return [*([*_COLUMNS[gain[1]], " "] if gain[1] else []), "over ", *_COLUMNS[gain[2]]]
+        subject = [*_COLUMNS[gain[1]], " "] if gain[1] else []
+        return [*subject, "over ", *_COLUMNS[gain[2]]]
     return _COLUMNS.get(name, [name])
 
 

@@ -21,7 +21,8 @@ from dpmbias._progress import progress
 T = TypeVar("T")
 R = TypeVar("R")
 
-_AHEAD_PER_WORKER, _MOST_AHEAD_PER_WORKER = 8, 128
+_AHEAD_PER_WORKER = 8  # items submitted before their results are taken
+_MOST_AHEAD_PER_WORKER = 128  # the same, while one slow item holds up the results
 _LONGEST_NAP = 0.1  # seconds
 _worker = threading.local()
 

@@ -20,8 +20,8 @@ class Parameters:
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments by name; with `deep`, an estimator's too, as NAME__ITS."""
         params = {name: getattr(self, name) for name in self._defaults()}
-        for name, value in list(params.items()) if deep else ():
-            if hasattr(value, "get_params") and not isinstance(value, type):
+        for name, value in list(params.items()):
+            if deep and hasattr(value, "get_params") and not isinstance(value, type):
                 params |= {f"{name}__{key}": its for key, its in value.get_params().items()}
         return params
 
@@ -37,7 +37,10 @@ class Parameters:
         for key, value in params.items():
             name, _, its = key.partition("__")
             check_choice("a setting", name, self._defaults())
-            (nested.setdefault(name, {}) if its else own)[its or name] = value
+            if its:
+                nested.setdefault(name, {})[its] = value
+            else:
+                own[name] = value
         for name, values in nested.items():
             from sklearn.base import clone
 

@@ -22,8 +22,8 @@ from dpmbias.metrics import Interval
 
 Cell = str | int | float | Interval | None
 
-_MEAN = "(mean)"
-_HTML_ROWS = 20
+MEAN = "(mean)"
+_HTML_ROWS = 20  # the most that a notebook shows
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"  # A notebook would read a name's $ as mathematics.
 
 
@@ -93,7 +93,7 @@ class Table:
         str
         """
         entries = self._entries()
-        blocks = [list(rows) for _, rows in groupby(entries, lambda row: TableEntry(_MEAN) in row)]
+        blocks = [list(rows) for _, rows in groupby(entries, lambda row: TableEntry(MEAN) in row)]
         caption, header = self._phrases()
         label = label or f"tab:{self.title.lower()}"
         return latex_table(caption, label, header, self._numeric(), blocks)
@@ -110,36 +110,32 @@ class Table:
         ]
         body = "".join(f"<tr>{row}</tr>" for row in rows)
         more = len(self.rows) - _HTML_ROWS
-        return f'<table class="{_NO_MATHS}"><caption>{_html(caption)}</caption>{body}</table>' + (
-            f"<p>and {more} more, which <code>records()</code> gives</p>" if more > 0 else ""
-        )
+        table = f'<table class="{_NO_MATHS}"><caption>{_html(caption)}</caption>{body}</table>'
+        if more > 0:
+            table += f"<p>and {more} more, which <code>records()</code> gives</p>"
+        return table
 
     def _phrases(self) -> tuple[Phrase, list[Phrase]]:
         return title_phrase(self.title, self.columns), list(map(column_phrase, self.columns))
 
     def _holds(self, *kinds: type) -> list[bool]:
         """For each column, whether it has such a cell."""
-        places = range(len(self.columns))
-        return [any(isinstance(row[place], kinds) for row in self.rows) for place in places]
+        columns = range(len(self.columns))
+        return [any(isinstance(row[c], kinds) for row in self.rows) for c in columns]
 
     def _numeric(self) -> list[bool]:
         return self._holds(Real, Interval)
 
     def _flat(self) -> list[Sequence[Any]]:
         """The header and the rows, with three cells wherever a column has intervals."""
-        wide = self._holds(Interval)
-        header = [
-            (name, f"{name} low", f"{name} high") if spread else name
-            for name, spread in zip(self.columns, wide, strict=True)
-        ]
-        return [
-            [
-                part
-                for cell, spread in zip(row, wide, strict=True)
-                for part in (cell if isinstance(cell, tuple) else (cell, *[None] * 2 * spread))
-            ]
-            for row in (header, *self.rows)
-        ]
+        header: list[Any] = []
+        rows: list[list[Any]] = [[] for _ in self.rows]
+        for c, (name, wide) in enumerate(zip(self.columns, self._holds(Interval), strict=True)):
+            header += [name, f"{name} low", f"{name} high"] if wide else [name]
+            padding = [None, None] if wide else []
+            for flat, row in zip(rows, self.rows, strict=True):
+                flat += cell if isinstance(cell := row[c], Interval) else [cell, *padding]
+        return [header, *rows]
 
     def _entries(self) -> list[list[TableEntry]]:
         best, symbols = self._best_cells(), [name == "gain" for name in self.columns]
@@ -152,7 +148,7 @@ class Table:
         ]
 
     def _best_cells(self) -> set[tuple[int, int]]:
-        """Scores that read the same are equal, and one with no worse rival is not the best."""
+        """The (row, column) of each best score. If all read the same, none is the best."""
         contests: dict[object, dict[tuple[int, int], float]] = {}
         for r, row in enumerate(self.rows if self.best else ()):
             group = tuple(cell for cell in row if isinstance(cell, str))[:-1]
@@ -162,9 +158,9 @@ class Table:
                     contest = r if self.best == "row" else (group, c)
                     contests.setdefault(contest, {})[r, c] = float(_text(score))
         return {
-            place
+            cell
             for scores in contests.values()
-            for place, score in scores.items()
+            for cell, score in scores.items()
             if min(scores.values()) < score == max(scores.values())
         }
 

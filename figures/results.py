@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import dpmbias as db
+from dpmbias._table import MEAN
 from dpmbias.metrics import Estimate
 from dpmbias.plots import save_figure
 from dpmbias.plots._studies.charts import plot_gains
@@ -68,7 +69,7 @@ def sampled(path: Path, words: str) -> db.Dataset:
 def with_class_means(grid: grids.Grid) -> grids.Grid:
     """Each class's mean, and theirs. A dataset gets none, as not all hold every class."""
     rows = grids.with_means(grid).items()
-    return {key: row for key, row in rows if key[0] != grids.MEAN or key[1] == grids.MEAN}
+    return {key: row for key, row in rows if key[0] != MEAN or key[1] == MEAN}
 
 
 def print_gains(title: str, kind: str, grid: grids.Grid) -> None:
@@ -126,7 +127,7 @@ def classification(data: Path, output: Path, features: str, n_jobs: int) -> None
     domains = [data / "office_caltech" / name for name in OFFICE]
     office = db.study("unseen", domains, out=output / f"office-{features}", **settings)
     means = grids.with_means(unseen_grid(office.outcomes))
-    by_domain = {("office_caltech", name): means[grids.MEAN, name] for name in OFFICE}
+    by_domain = {("office_caltech", name): means[MEAN, name] for name in OFFICE}
     print_gains(f"office_caltech, {features}", "unseen", by_domain)
 
 

@@ -2,6 +2,8 @@
 
 import lazy_loader
 
+from dpmbias.features import CacheUsage, cache_usage, clear_cache
+
 __all__ = [
     "CacheUsage",
     "ClassScores",

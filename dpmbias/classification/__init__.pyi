@@ -1,4 +1,3 @@
-from ._cache import CacheUsage as CacheUsage, cache_usage as cache_usage, clear_cache as clear_cache
 from ._classifier import ClassScores as ClassScores, Classifier as Classifier
 from ._classifier import INTERCEPT_FEATURE as INTERCEPT_FEATURE
 from ._classifier import check_classifier as check_classifier, class_scores as class_scores
@@ -8,6 +7,6 @@ from ._encoders import encode_datasets as encode_datasets, fit_encoder as fit_en
 from ._encoders.base import Encoder as Encoder
 from ._encoders.custom import is_transformer as is_transformer
 from ._encoders.sift import SiftFeatures as SiftFeatures
-from ._evaluation import class_ranking as class_ranking, right_answers as right_answers
+from ._evaluation import class_ranking as class_ranking, correct_predictions as correct_predictions
 from ._labels import all_classes as all_classes, single_labels as single_labels
 from ._transformers import SiftEncoder as SiftEncoder, TimmEncoder as TimmEncoder

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from dpmbias._modelfile import ModelFile, write_model
 from dpmbias._parallel import parallel_map
 from dpmbias._params import check_choice, check_seed
 from dpmbias.classification import _encoders
-from dpmbias.classification._encoders.base import Encoder, as_list
+from dpmbias.classification._encoders.base import Encoder
 from dpmbias.classification._encoders.custom import CustomFeatures
 from dpmbias.classification._evaluation import evaluations, note_unlabelled
 from dpmbias.classification._labels import all_classes, check_labels, require_labels
@@ -30,7 +31,7 @@ from dpmbias.features import vector_path
 from dpmbias.metrics import Evaluation
 from dpmbias.svm import SOLVERS, WORLD, Rows, Weights, check_setting, costs_of
 
-INTERCEPT_FEATURE = 1.0
+INTERCEPT_FEATURE = 1.0  # the constant feature, as long as a row
 _STORED_SETTINGS = ("features", "method", "C1", "C2", "lam", "solver", "seed")
 
 
@@ -112,20 +113,18 @@ class Classifier(Model):
         check_classifier(self)
         chosen = [dataset.for_training() for dataset in data.as_datasets(datasets, features=True)]
         require_labels(chosen)
-        classes = (
-            all_classes(chosen)
-            if self.classes is None
-            else data.parse_classes(self.classes, exclusive=True)
-        )
+        if self.classes is None:
+            classes = all_classes(chosen)
+        else:
+            classes = data.parse_classes(self.classes, exclusive=True)
         data.check_classes(chosen, classes)
         check_labels(np.vstack([dataset.presence(classes) for dataset in chosen]), classes)
         work: dict[str, Any] = {"n_jobs": self.n_jobs, "cache": self.cache}
         encoder = _encoders.fit_encoder(
             self.features, chosen, seed=self.seed, device=self.device, **work
         )
-        return self._fit_encoded(
-            classes, encoder, chosen, _encoders.encode_datasets(encoder, chosen, **work)
-        )
+        rows = _encoders.encode_datasets(encoder, chosen, **work)
+        return self._fit_encoded(classes, encoder, chosen, rows)
 
     def _check_settings(self, given: Collection[str] = ()) -> None:
         check_setting(self.C1, self.C2, self.lam, self.method)
@@ -194,14 +193,7 @@ class Classifier(Model):
             return _encoders.encode_datasets(
                 encoder, [_one_dataset(images)], n_jobs=self.n_jobs, cache=self.cache
             ).X
-        images = as_list(images)
-        vectors = parallel_map(
-            partial(encoder.vector, cache=self.cache),
-            images,
-            n_jobs=self.n_jobs,
-            description="encoding",
-        )
-        return np.fromiter(vectors, (np.float32, (encoder.dimensions,)), len(images))
+        return encoder.matrix(images, n_jobs=self.n_jobs, cache=self.cache)
 
     def predict(self, image: Any, *, weights: str = WORLD) -> ClassScores:
         """Score one image.
@@ -247,9 +239,7 @@ class Classifier(Model):
         solved = parallel_map(train, labels.T, n_jobs=self.n_jobs, description="training classes")
         world, *biases = np.stack(list(solved), axis=1)
         self.weights_ = Weights(world, {d.name: b for d, b in zip(datasets, biases, strict=True)})
-        self._training_images = np.unique(
-            data.image_ids(s for dataset in datasets for s in dataset)
-        )
+        self._training_images = np.unique(data.image_ids(chain(*datasets)))
         self.vector_path_ = vector_path()
         return self._hold(classes, encoder)
 
@@ -259,24 +249,23 @@ class Classifier(Model):
         stacked = np.concatenate(list(vectors.values()))
         test = _one_dataset(dataset).for_testing()
         require_labels([test])
-        words, reported = pair_classes(self.class_specs_, classes, test, exclusive=True)
-        note_unlabelled(test, words, reported)
+        specs, reported = pair_classes(self.class_specs_, classes, test, exclusive=True)
+        note_unlabelled(test, specs, reported)
         scores = np.full((len(test), len(stacked)), np.nan)
-        for row, x in enumerate(
-            self.encoder_.on(self.device).vectors(test, n_jobs=self.n_jobs, cache=self.cache)
-        ):
+        encoder = self.encoder_.on(self.device)
+        for row, x in enumerate(encoder.vectors(test, n_jobs=self.n_jobs, cache=self.cache)):
             if x is not None:
                 scores[row] = class_scores(x, stacked)
         self._warn_if_trained_on(test, test)
         by_weights = dict(zip(vectors, np.hsplit(scores, len(vectors)), strict=True))
-        return evaluations(test, words, reported, by_weights, metric)
+        return evaluations(test, specs, reported, by_weights, metric)
 
     def _write(self, path: PathLike, shared: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         encoder, its_arrays = self.encoder_.stored()
         custom = isinstance(self.encoder_, CustomFeatures)
         named = {"features": f"{encoder['kind']}:{encoder['name']}"} if custom else {}
         header = {
-            "classes": [str(words) for words in self.class_specs_],
+            "classes": [str(spec) for spec in self.class_specs_],
             "settings": self._settings | named,
             "encoder": encoder,
         }
@@ -293,7 +282,8 @@ class Classifier(Model):
         return self
 
 
-restore_classifier, fit_encoded = Classifier._restore, Classifier._fit_encoded  # noqa: SLF001
+restore_classifier = Classifier._restore  # noqa: SLF001
+fit_encoded = Classifier._fit_encoded  # noqa: SLF001
 check_classifier = Classifier._check_settings  # noqa: SLF001
 
 

@@ -13,8 +13,8 @@ from dpmbias.metrics import Evaluation, Ranking
 _log = logging.getLogger(__name__)
 
 
-def note_unlabelled(test: Dataset, words: Sequence[ClassSpec], reported: Sequence[int]) -> None:
-    if unknown := [str(words[i]) for i in reported if not test.labels_class(words[i])]:
+def note_unlabelled(test: Dataset, specs: Sequence[ClassSpec], reported: Sequence[int]) -> None:
+    if unknown := [str(specs[i]) for i in reported if not test.labels_class(specs[i])]:
         _log.warning(
             "%s never labels %s, so AP is undefined there; give its own words with %s",
             test.name,
@@ -25,7 +25,7 @@ def note_unlabelled(test: Dataset, words: Sequence[ClassSpec], reported: Sequenc
 
 def evaluations(
     test: Dataset,
-    words: Sequence[ClassSpec],
+    specs: Sequence[ClassSpec],
     reported: Sequence[int],
     scores: Mapping[str, np.ndarray],
     metric: str,
@@ -34,21 +34,21 @@ def evaluations(
     readable = ~np.isnan(next(iter(scores.values()))[:, 0])
     if not readable.any():
         raise InputError(f"{test.name}: there is no readable image to evaluate on")
-    labels = test.presence(words)[readable]
+    labels = test.presence(specs)[readable]
     results = []
     for name, table in scores.items():
-        right = right_answers(labels, table[readable])
+        correct = correct_predictions(labels, table[readable])
         results += [
             Evaluation(
                 dataset=test.name,
                 split=test.split,
-                class_name=words[index].name,
+                class_name=specs[index].name,
                 weights=name,
                 metric=metric,
                 ap=class_ranking(labels[:, index], table[readable, index]).ap(metric),
                 positives=int((labels[:, index] > 0).sum()),
                 images=int(np.count_nonzero(labels[:, index])),
-                accuracy=None if right is None else float(right.sum() / (labels > 0).sum()),
+                accuracy=None if correct is None else float(correct.sum() / (labels > 0).sum()),
             )
             for index in reported
         ]
@@ -60,7 +60,7 @@ def class_ranking(labels: np.ndarray, scores: np.ndarray) -> Ranking:
     return Ranking.of_labels(labels, scores, ignore=(labels == 0) | (labels >= 0).all())
 
 
-def right_answers(labels: np.ndarray, scores: np.ndarray) -> np.ndarray | None:
+def correct_predictions(labels: np.ndarray, scores: np.ndarray) -> np.ndarray | None:
     """Whether each image's best score is its class. None unless there are exclusive classes."""
     if labels.shape[1] < 2 or (labels > 0).sum(axis=1).max() != 1:
         return None

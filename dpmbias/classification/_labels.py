@@ -33,12 +33,12 @@ def all_classes(datasets: Sequence[Dataset]) -> list[ClassSpec]:
 
 def check_labels(labels: np.ndarray, classes: Sequence[ClassSpec]) -> None:
     """Refuse a class that the training images can't teach."""
-    for column, words in zip(labels.T, classes, strict=True):
+    for column, spec in zip(labels.T, classes, strict=True):
         if not (column > 0).any():
-            raise InputError(f"no positives of {words.name!r} among the readable training images")
+            raise InputError(f"no positives of {spec.name!r} among the readable training images")
         if not (column < 0).any():
             raise InputError(
-                f"no negatives of {words.name!r}: it is in every training image that can be used; "
+                f"no negatives of {spec.name!r}: it is in every training image that can be used; "
                 "add images without it"
             )
 

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dpmbias._errors import InputError
-from dpmbias._parallel import parallel_map
 from dpmbias._params import check_seed
 from dpmbias.classification._encoders.base import PixelEncoder, as_list
 from dpmbias.classification._encoders.network import NetworkFeatures
@@ -30,12 +29,7 @@ class _ImageTransformer(TransformerMixin, BaseEstimator):
         `X` is a `Dataset`, or a sequence of paths or arrays. An unreadable image is an error.
         """
         check_is_fitted(self)
-        images = as_list(X)
-        vectors = parallel_map(self._vector, images, n_jobs=self.n_jobs, description="encoding")
-        return np.fromiter(vectors, (np.float32, (self._encoder.dimensions,)), len(images))
-
-    def _vector(self, image: Any) -> np.ndarray:
-        return self._encoder.vector(image, cache=self.cache)
+        return self._encoder.matrix(X, n_jobs=self.n_jobs, cache=self.cache)
 
     def _hold(self, encoder: PixelEncoder) -> Self:
         self._encoder, self.dimensions_ = encoder, encoder.dimensions

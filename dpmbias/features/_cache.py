@@ -25,7 +25,8 @@ from dpmbias._files import atomic_write
 # The version changes with the layout of an entry, and with any change to what an encoder computes.
 _ENTRIES = "features-v1"
 _log = logging.getLogger(__name__)
-_LIMIT_VARIABLE, _USUAL_LIMIT_GB = "DPMBIAS_CACHE_GB", 20
+_LIMIT_VARIABLE = "DPMBIAS_CACHE_GB"
+_USUAL_LIMIT_GB = 20
 _KEPT_SHARE = 0.9  # Dropping a tenth at once makes the next look at every entry rare.
 _unwritable: set[Path] = set()
 _used: dict[Path, int] = {}  # bytes, as last counted plus what this process has added

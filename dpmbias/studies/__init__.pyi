@@ -1,6 +1,7 @@
 from ._comparison import DatasetComparison as DatasetComparison, USEFUL_AP as USEFUL_AP
 from ._comparison import clear as clear, is_clear as is_clear
-from ._dataset_classifier import Naming as Naming, Pool as Pool, Retrieval as Retrieval
+from ._dataset_classifier import DatasetClassification as DatasetClassification
+from ._dataset_classifier import Pool as Pool, Retrieval as Retrieval
 from ._dataset_classifier import crop as crop, describe as describe, name_datasets as name_datasets
 from ._dataset_classifier import squared as squared
 from ._domains import Adapted as Adapted, adapt as adapt

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +16,10 @@ from dpmbias.metrics import Estimate, Interval, Resampler
 from dpmbias.svm import Rows, solve, stratified_folds
 
 DESCRIPTIONS = ("hog", "colour")
-_SIDE = 80
-_COLOUR_LEVELS = 6
+_SIDE = 80  # pixels
+_COLOUR_LEVELS = 6  # bins of each channel
 _FOLDS = 5
-_C = 1.0
+_C = 1.0  # for rows whose mean squared length is 1
 
 
 class Crop(NamedTuple):
@@ -63,7 +64,7 @@ def describe(image: np.ndarray, kind: str) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Naming:
+class DatasetClassification:
     """Each example's scores (n, datasets), from a classifier that was not trained on it."""
 
     names: tuple[str, ...]
@@ -109,7 +110,7 @@ def name_datasets(
     *,
     groups: np.ndarray | None = None,
     seed: int = 0,
-) -> Naming:
+) -> DatasetClassification:
     """Cross-validate one-against-all linear SVMs that name the dataset `ids` (n,) of `X` (n, d).
 
     Examples that share a value in `groups` (n,), such as near duplicates, stay in one fold.
@@ -125,7 +126,7 @@ def name_datasets(
         if not tested.all():
             scores[tested] = _fit_and_score(X[~tested], ids[~tested], X[tested], len(names), seed)
     right = Resampler(len(ids), seed=seed).mean(scores.argmax(axis=1) == ids)
-    return Naming(tuple(names), ids, scores, right)
+    return DatasetClassification(tuple(names), ids, scores, right)
 
 
 def _fit_and_score(
@@ -135,6 +136,7 @@ def _fit_and_score(
     centre = train.mean(axis=0)
     scale = np.sqrt(train.var(axis=0).sum()) or 1.0
     rows = Rows.from_matrix((train - centre) / scale, intercept_feature=1.0)
+    svm = partial(solve, rows, n_datasets=1, C1=_C, C2=0.0, lam=1.0, tol=1e-2)
     scores = np.full((len(test), n_datasets), -1.0)
     for dataset in np.unique(ids):
         own = ids == dataset
@@ -142,18 +144,8 @@ def _fit_and_score(
             scores[:, dataset] = 1.0
             continue
         balance = 0.5 / np.where(own, own.mean(), 1 - own.mean())
-        weights = solve(
-            rows,
-            np.where(own, 1, -1),
-            np.zeros_like(ids),
-            n_datasets=1,
-            C1=_C,
-            C2=0.0,
-            lam=1.0,
-            sample_weight=balance,
-            tol=1e-2,
-            seed=seed,
-        ).world
+        y, one_source = np.where(own, 1, -1), np.zeros_like(ids)
+        weights = svm(y, one_source, sample_weight=balance, seed=seed).world
         scores[:, dataset] = (test - centre) / scale @ weights[:-1] + weights[-1]
     return scores
 
@@ -169,15 +161,15 @@ class Pool:
 
 @dataclass(frozen=True, eq=False)
 class Retrieval:
-    """`pools` by class, and the dataset classifier's `namings` of `pictures` by kind of feature."""
+    """`pools` by class, and the `classifications` of `pictures` by kind of feature."""
 
     pools: dict[str, Pool]
     pictures: list[Crop]
-    namings: dict[str, Naming]
+    classifications: dict[str, DatasetClassification]
 
     def misnamed(self, wrong: str, right: str) -> np.ndarray:
         """The pictures that features `wrong` misname and `right` don't, the clearest first."""
-        one, other = self.namings[wrong], self.namings[right]
+        one, other = self.classifications[wrong], self.classifications[right]
         found = np.flatnonzero((one.predicted != one.ids) & (other.predicted == other.ids))
         return found[np.argsort(one.margins[found] - other.margins[found], kind="stable")]
 
@@ -188,4 +180,4 @@ class Retrieval:
     @property
     def contrasts(self) -> list[tuple[str, str]]:
         """Both orders of the two kinds of feature, or nothing if there is one kind."""
-        return [(a, b) for a in self.namings for b in self.namings if a != b]
+        return [(a, b) for a in self.classifications for b in self.classifications if a != b]

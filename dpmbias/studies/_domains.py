@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,17 +53,17 @@ def label_rows(
         if not (dataset.classes or dataset.background):
             raise InputError(f"{dataset.name}: has no labels")
     if classes:
-        words = data.parse_classes(classes)
+        specs = data.parse_classes(classes)
         if not partial:
-            data.check_classes(datasets, words)
+            data.check_classes(datasets, specs)
     else:
-        words = classification.all_classes([*spelt_as, *datasets])
-    names = np.array([*(each.name for each in words), NO_CLASS])
+        specs = classification.all_classes([*spelt_as, *datasets])
+    names = np.array([*(each.name for each in specs), NO_CLASS])
     labelled = []
     for dataset in datasets:
-        matrix = dataset.presence(words)
+        matrix = dataset.presence(specs)
         labels = names[classification.single_labels(matrix)]
-        if len(words) == 1:
+        if len(specs) == 1:
             labels = np.where(matrix[:, 0] < 0, f"not {names[0]}", labels)
         if unused := np.count_nonzero(labels == NO_CLASS):
             _log.warning(
@@ -117,9 +118,7 @@ def encode_domains(
     for dataset, its_labels, (X, readable) in zip(datasets, labels, encoded, strict=True):
         if not readable.any():
             raise InputError(f"{dataset.name}: none of its images can be read")
-        images = [
-            str(dataset[row].path or dataset[row].name) for row in readable.nonzero()[0].tolist()
-        ]
+        images = [str(sample.path or sample.name) for sample in compress(dataset, readable)]
         domains.append(Domain(dataset.name, X[readable], its_labels[readable], images))
     groups = [*([domain] for domain in domains[:-joined]), domains[-joined:]]
     return [domain for group in groups for domain in _normalized(group, normalize)]

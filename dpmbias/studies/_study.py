@@ -97,7 +97,7 @@ def study(
     loaded, listed = _open(datasets)
     if len(loaded) < 2:
         raise InputError("a study needs two datasets or more")
-    named = _as_words(classes) or listed
+    named = _as_names(classes) or listed
     if kind == "adapt":
         foreign = {
             "task": task not in (None, "classify"),
@@ -111,8 +111,8 @@ def study(
             raise InputError(f"the study 'adapt' has no choice of {', '.join(wrong)}")
         return _adapt(loaded, named, out, seed=seed, seeds=seeds, n_jobs=n_jobs, **settings)
     task = data.choose_task(task, loaded, "study")
-    words = _choose_classes(named, loaded, task)
-    model = _check_settings(kind, task, words, settings, tuned=protocol is not None)
+    specs = _choose_classes(named, loaded, task)
+    model = _check_settings(kind, task, specs, settings, tuned=protocol is not None)
     features = _choose_features(compare, kind, model, loaded)
     _check_output(out)
     # A model's file can't hold a fitted transformer, so such work is not kept.
@@ -124,8 +124,8 @@ def study(
     with open_runner(scheduler, files) as runner:
         experiments = [
             Experiment(
-                split_datasets(loaded, words, seed=its_seed, **parts),
-                words,
+                split_datasets(loaded, specs, seed=its_seed, **parts),
+                specs,
                 task,
                 settings=settings,
                 metric=metric,
@@ -187,14 +187,14 @@ def _open(datasets: Any) -> tuple[list[data.Dataset], list[str]]:
     if isinstance(datasets, Mapping):
         return data.as_datasets([_named(*item) for item in datasets.items()]), []
     one = isinstance(datasets, str | data.Dataset) or not isinstance(datasets, Iterable)
-    specs = [datasets] if one else list(datasets)
-    if any(isinstance(spec, tuple) or hasattr(spec, "ndim") for spec in specs):
+    given = [datasets] if one else list(datasets)
+    if any(isinstance(each, tuple) or hasattr(each, "ndim") for each in given):
         raise InputError("give features by their dataset's name, as in {'voc': (X, y), ...}")
-    first = specs[0] if len(specs) == 1 else None
+    first = given[0] if len(given) == 1 else None
     if isinstance(first, str | os.PathLike) and os.fspath(first).endswith(".toml"):
         config = data.read_config(first)
         return data.as_datasets(config.load()), config.classes
-    return data.as_datasets(specs, features=True), []
+    return data.as_datasets(given, features=True), []
 
 
 def _named(name: Any, given: Any) -> data.Dataset:
@@ -212,7 +212,7 @@ def _named(name: Any, given: Any) -> data.Dataset:
     return dataset
 
 
-def _as_words(classes: Any) -> Any:
+def _as_names(classes: Any) -> Any:
     """The labels of features are often numbers, and a class may be named by one."""
     if isinstance(classes, Integral):
         return str(classes)

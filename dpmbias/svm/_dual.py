@@ -19,10 +19,10 @@ _MEAN_CURVATURE = 0.05
 _LEAST_UNDELAYED = 1e-4
 # The factor by which a check changes that share.
 _DELAY_STEP = 4
-# The first sweep's margin for shrinking, and how much wider it is when rows are taken back.
-_FIRST_SHRINK_MARGIN, _UNSHRINK_FACTOR = 0.5, 3.0
-# Check all rows when the sweeps' gap is this share of the tolerance, or of the last check's gap.
-_TOL_SHARE, _GAP_SHARE = 0.75, 0.07
+_FIRST_SHRINK_MARGIN = 0.5  # how far past its margin a row is left out of the first sweeps
+_UNSHRINK_FACTOR = 3.0  # how much wider that is when rows are taken back
+_TOL_SHARE = 0.75  # All rows are checked when the sweeps' gap is this share of the tolerance,
+_GAP_SHARE = 0.07  # or this share of the last check's gap.
 # Values read in one call of a kernel. Between calls, Python sees Ctrl-C.
 _VALUES_PER_CALL = 20_000_000
 # Below this tolerance the weights are float64 from the start.

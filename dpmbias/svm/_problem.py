@@ -14,7 +14,9 @@ from dpmbias.svm._rows import Rows
 from dpmbias.svm._weights import check_setting
 
 # The order of each slice's vectors.
-MEAN, WORLD, FIRST_BIAS = 0, 1, 2
+MEAN = 0  # the rows' mean direction
+WORLD = 1
+FIRST_BIAS = 2
 
 
 @dataclass(frozen=True, eq=False)

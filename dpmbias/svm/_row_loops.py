@@ -113,15 +113,15 @@ def row_dots(
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
         row = _RowCode(context, b, signature, arguments)
-        places = cgutils.unpack_tuple(b, arguments[5])
+        offsets = cgutils.unpack_tuple(b, arguments[5])
         results = [ir.DoubleType()(0)] * len(at)
         for lanes in row.widths:
             sums = [cgutils.alloca_once_value(b, row.vector(lanes)(None)) for _ in at]
             with row.loop(lanes) as (x, i):
                 if lanes > 1:
                     row.prefetch(b.add(arguments[6], i), lanes)
-                for kind, place, total in zip(at, places, sums, strict=True):
-                    w = x if kind == types.none else row.load_weights(b.add(place, i), lanes)
+                for kind, offset, total in zip(at, offsets, sums, strict=True):
+                    w = x if kind == types.none else row.load_weights(b.add(offset, i), lanes)
                     b.store(row.multiply_add(x, w, b.load(total)), total)
             results = [b.fadd(r, row.total(b.load(s))) for r, s in zip(results, sums, strict=True)]
         return context.make_tuple(b, signature.return_type, results)
@@ -140,13 +140,13 @@ def add_row(
         row = _RowCode(context, b, signature, arguments)
         targets = [cgutils.unpack_tuple(b, pair) for pair in cgutils.unpack_tuple(b, arguments[5])]
         for lanes in row.widths:
-            steps = [(place, row.spread(step, lanes)) for place, step in targets]
+            steps = [(offset, row.spread(step, lanes)) for offset, step in targets]
             with row.loop(lanes) as (x, i):
                 if lanes > 1:
                     row.prefetch(b.add(arguments[6], i), lanes)
-                for place, step in steps:
-                    w = row.load_weights(b.add(place, i), lanes)
-                    row.store_weights(row.multiply_add(x, step, w), b.add(place, i))
+                for offset, step in steps:
+                    w = row.load_weights(b.add(offset, i), lanes)
+                    row.store_weights(row.multiply_add(x, step, w), b.add(offset, i))
         return context.get_dummy_value()
 
     return types.none(values, columns, start, length, weights, to, ahead), emit

@@ -6,8 +6,8 @@ from dpmbias.svm import _kernels
 from dpmbias.svm._kernels import Vectors
 from dpmbias.svm._problem import FIRST_BIAS, WORLD, Problem, Solution, relative_gap
 
-_RATE = 0.2
-_SMALLEST_SHRINKAGE = 1e-100
+_RATE = 0.2  # of the first step
+_SMALLEST_SHRINKAGE = 1e-100  # of the weights in one run of steps, well short of underflow
 
 
 @np.errstate(over="ignore", invalid="ignore")

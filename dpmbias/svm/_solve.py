@@ -63,11 +63,10 @@ def solve(
     else:
         solution = minimise(problem, duals)
     if warn and solution.gap > tol:
+        advice = "the dual solver comes closer" if solver == "sgd" else "lower C1 and C2"
         logger.warning(
-            "the solver stopped after %d epochs with a duality gap of %.3g, above the tolerance "
-            "%.3g; %s",
-            *(solution.epochs, solution.gap, tol),
-            "the dual solver comes closer" if solver == "sgd" else "lower C1 and C2",
+            f"the solver stopped after {solution.epochs} epochs with a duality gap of "
+            f"{solution.gap:.3g}, above the tolerance {tol:.3g}; {advice}"
         )
     return solution
 

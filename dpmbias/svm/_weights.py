@@ -1,6 +1,7 @@
 """What the Unbias SVM is given and what it learns, apart from the solver: these need no Numba."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,20 @@ class Weights:
         if not isinstance(name, str) or name not in self.names:
             raise InputError(f"the model has no weights {name!r}; it has {', '.join(self.names)}")
         return self.world if name == WORLD else self.world + self.biases[name]
+
+
+class Costs(NamedTuple):
+    """C1, C2 and λ of the Unbias objective. With C2 = 0 it is the ordinary SVM."""
+
+    C1: float
+    C2: float = 0.0
+    lam: float = 1.0
+
+    def scaled(self, factor: float) -> "Costs":
+        return Costs(self.C1 * factor, self.C2 * factor, self.lam)
+
+    def for_method(self, method: str) -> "Costs":
+        return Costs(*costs_of(method, self.C1, self.C2), self.lam)
 
 
 def check_setting(C1: float, C2: float, lam: float, method: str = "unbias") -> None:

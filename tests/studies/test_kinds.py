@@ -115,7 +115,7 @@ def test_name_finds_the_planted_biases(scenes):
     sources = [picture.source for picture in result.retrieval.pools["car"].pictures]
     assert [sources.count(dataset.name) for dataset in scenes] == [6, 6, 6]
     assert result.tables["pools"].rows == [["car", 3, 6, 18]]
-    hog, colour = result.retrieval.namings.values()
+    hog, colour = result.retrieval.classifications.values()
     assert hog.accuracy.low > 0.7
     only_hog = ((hog.predicted == hog.ids) & (colour.predicted != colour.ids)).sum()
     listed = [r for r in result.tables["misnamed"].records() if r["misnamed by"] == "colour"]

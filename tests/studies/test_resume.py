@@ -99,7 +99,7 @@ def test_a_changed_file_of_features_is_noticed(scenes, tmp_path):
 def test_a_damaged_file_is_redone(feature_files, fitted, tmp_path, caplog):
     paths, out = feature_files(), tmp_path / "out"
     first = study("cross", paths, out=out).to_dict()
-    for kind in ("model", "answers"):
+    for kind in ("model", "predictions"):
         next((out / "work").glob(f"{kind}-*")).write_bytes(b"PK")
     fitted.clear()
     assert study("cross", paths, out=out).to_dict() == first

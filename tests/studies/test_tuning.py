@@ -4,11 +4,13 @@ from sklearn.svm import LinearSVC
 
 from dpmbias.metrics import ranking_ap
 from dpmbias.studies._engine import tuning
-from dpmbias.studies._engine.search import BUDGET, Setting, best, edges, search, search_published
+from dpmbias.studies._engine.search import best, edges, search, search_published
 from dpmbias.studies._engine.tuning import TuningSet, validate
+from dpmbias.svm import Costs
 from dpmbias.svm._rows import Rows
 
-GIVEN = Setting(0.1, 0.3, 0.5)
+BUDGET = 7 + 4  # the length of a search that was never widened
+GIVEN = Costs(0.1, 0.3, 0.5)
 METHODS = ["unbias", "pooled", "multitask"]
 FACTORS = 2.0 ** np.arange(-4, 3)
 
@@ -84,7 +86,7 @@ def test_leaving_one_source_out_equals_liblinear_trained_without_it(monkeypatch)
     monkeypatch.setattr(tuning, "_TOLERANCE", 1e-6)
     random, datasets, y = np.random.default_rng(0), np.arange(150) // 50, np.arange(150) % 2 * 2 - 1
     X = random.normal(size=(150, 20)) + y[:, None] * random.normal(0.1, 0.3, (3, 20))[datasets]
-    settings = [Setting(C, 0.0, 1.0) for C in (0.01, 1.0)]
+    settings = [Costs(C, 0.0, 1.0) for C in (0.01, 1.0)]
     found = validate([examples(X, y, datasets)], settings, protocol="unseen", seed=0, n_jobs=1)
 
     def held_out_ap(C, held):

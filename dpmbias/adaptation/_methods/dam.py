@@ -29,8 +29,8 @@ from dpmbias.adaptation._checks import (
 )
 from dpmbias.adaptation._svm.one_vs_all import C_GRID, Costs, Linear, best_index, train, validate_C
 
-MAX_TARGET_ROWS = 10_000
-_LONE_SOURCE_GAMMA = 0.5
+MAX_TARGET_ROWS = 10_000  # whose kernel takes 800 MB
+_LONE_SOURCE_GAMMA = 0.5  # the weight of a source that is the only one
 
 _log = logging.getLogger(__name__)
 

@@ -16,11 +16,11 @@ from dpmbias.adaptation._checks import require_kernel_size
 from dpmbias.adaptation._methods.subspace import flow_map, principal_directions, subspace_pair
 from dpmbias.adaptation._svm import one_vs_all
 
-MAX_ROWS = 6_000
-_LEAST_WEIGHT = 1e-8
-_TOLERANCE = 1e-10
+MAX_ROWS = 6_000  # source and target together
+_LEAST_WEIGHT = 1e-8  # of a landmark
+_TOLERANCE = 1e-10  # of the weights' optimality conditions
 _EFFORT = one_vs_all.Effort(1e-3, 1000)
-_MOST_STEPS = 15
+_MOST_STEPS = 15  # of the search for the kernels' weights
 _log = logging.getLogger(__name__)
 
 
@@ -103,9 +103,8 @@ class Landmarks(Adapter):
         costs = settings.costs if self.C is None else (self.C,)
         fits = [learn_kernel_weights(blocks, y[used], C, self.seed) for C in costs]
         held = X[~used] @ joined
-        best = one_vs_all.best_index(
-            np.array([one_vs_all.count_correct(fit, held, y[~used]) for _, fit in fits])
-        )
+        correct = [one_vs_all.count_correct(fit, held, y[~used]) for _, fit in fits]
+        best = one_vs_all.best_index(np.array(correct))
         if used.all() and len(costs) > 1:
             _log.warning("every source row is a landmark, so none can validate C = %g", costs[best])
         self.C_, (self.kernel_weights_, model) = costs[best], fits[best]
@@ -216,9 +215,8 @@ def learn_kernel_weights(
     centred = Z - Z.mean(axis=0)
     block_of = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     signs = np.where(y == np.arange(y.max() + 1)[:, None], 1.0, -1.0)
-    constant = one_vs_all.typical_length(centred) / np.sqrt(
-        len(blocks)
-    )  # Fixed, or it too would need a term.
+    # The constant feature is fixed, or the derivative would need a term for it.
+    constant = one_vs_all.typical_length(centred) / np.sqrt(len(blocks))
     svms = one_vs_all.OneVsAll(len(signs), seed, _EFFORT)
 
     def fit(weights: np.ndarray) -> one_vs_all.Linear:

@@ -32,10 +32,10 @@ from dpmbias.adaptation._methods.dam import AdaptationMachine
 from dpmbias.adaptation._methods.subspace import SubspaceAlignment
 from dpmbias.adaptation._svm.one_vs_all import typical_length
 
-_STARTS = 10
-_MOST_ROUNDS = 100
-_TOLERANCE = 1e-3
-_GAMMA_STEPS = 10
+_STARTS = 10  # random ones, of which the best descends
+_MOST_ROUNDS = 100  # of descent, and of k-means
+_TOLERANCE = 1e-3  # the relative gain below which descent stops
+_GAMMA_STEPS = 10  # The oracle tries γ in tenths.
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,9 +195,7 @@ class _WeightedScores:
     weights: np.ndarray | _DomainClassifier
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        weights = (
-            self.weights(X) if isinstance(self.weights, _DomainClassifier) else self.weights[None]
-        )
+        weights = self.weights(X) if callable(self.weights) else self.weights[None]
         return (np.stack([member(X) for member in self.members], axis=2) * weights[:, None]).sum(2)
 
 

@@ -22,13 +22,13 @@ from dpmbias.adaptation._svm import one_vs_one
 from dpmbias.adaptation._svm.one_vs_all import Costs, Linear, choose_C, train
 
 _DISAGREE = 0.995  # The paper asks for 1; its code rounds to two decimals.
-_SEARCH_STAGES = (64, 256)
-_LARGEST_GRAM = 2500
-_LANCZOS_SIZE_PER_VECTOR = 12
-_RANK_TOLERANCE = 1e-12
+_SEARCH_STAGES = (64, 256)  # dimensions searched at first, and at most
+_LARGEST_GRAM = 2500  # rows of a Gram matrix that is formed
+_LANCZOS_SIZE_PER_VECTOR = 12  # rows for each eigenvector, from which Lanczos is quicker
+_RANK_TOLERANCE = 1e-12  # the share of the largest eigenvalue that counts as zero
 CLASSIFIERS = ("svm", "1nn")
-_DISTANCES_AT_ONCE = 1 << 20
-_SMALLEST_SINE = 1e-10
+_DISTANCES_AT_ONCE = 1 << 20  # held in memory by the nearest neighbour
+_SMALLEST_SINE = 1e-10  # of a principal angle that is not zero
 _log = logging.getLogger(__name__)
 
 

@@ -1,7 +1,8 @@
 """The ordinary hinge-loss SVM on few features, by an interior-point method.
 
 Classes overlap in a small subspace, and there coordinate ascent needs passes in proportion to C.
-This takes some fifteen steps at any C, each with one d × d system per class.
+This takes some fifteen steps at any C, each with one d × d system per class. PIQP, which knows
+nothing of that structure, takes 2 to 8 times as long.
 
 With rows scaled by √C and signed into V, the optimum has w = Vᵀu and Vw − 1 = s − ξ, where
 0 ≤ u ≤ 1, the slacks s and ξ are not negative, and s·u = ξ·(1 − u) = 0. Mehrotra's
@@ -12,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-_TOLERANCE = 1e-6
+_TOLERANCE = 1e-6  # the relative duality gap
 _MOST_STEPS = 60
-_SHORT_OF_THE_BOUNDARY = 0.99
+_SHORT_OF_THE_BOUNDARY = 0.99  # the share of the longest feasible step that is taken
 
 
 class Optima(NamedTuple):

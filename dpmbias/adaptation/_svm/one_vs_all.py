@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.adaptation._svm.interior_point import solve_interior_point
-from dpmbias.svm import Rows, solve, stratified_folds
+from dpmbias.svm import Costs, Rows, solve, stratified_folds
 
 C_GRID = tuple(10.0**power for power in range(-6, 4))
-_USABLE_GAP = 0.05
-_FEW_FEATURES = 100  # Features up to which an interior point is quicker than coordinate ascent,
-_LARGEST_COST = 1e10  # and the C‖x‖² up to which its systems stay solvable.
+_USABLE_GAP = 0.05  # the largest relative duality gap that counts as converged
+_FEW_FEATURES = 100  # up to which an interior point is quicker than coordinate ascent
+_LARGEST_COST = 1e10  # C‖x‖² up to which the interior point's systems stay solvable
 
 _log = logging.getLogger(__name__)
 
@@ -28,15 +28,6 @@ class Linear:
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return X @ self.coef + self.intercept
-
-
-@dataclass(frozen=True)
-class Costs:
-    """The settings of the Unbias objective. With C2 = 0 it is the ordinary SVM."""
-
-    C1: float
-    C2: float = 0.0
-    lam: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -84,9 +75,8 @@ class OneVsAll:
             weights = self._interior_point(centred, constant, signs, costs.C1)
         else:
             rows = Rows.from_matrix(centred.astype(np.float32), intercept_feature=constant)
-            weights = self._ascend(
-                rows, signs, costs, np.zeros_like(y) if datasets is None else datasets
-            )
+            datasets = np.zeros_like(y) if datasets is None else datasets
+            weights = self._ascend(rows, signs, costs, datasets)
         coef = weights[:, :-1].T
         return Linear(coef, constant * weights[:, -1] - mean @ coef)
 
@@ -102,7 +92,7 @@ class OneVsAll:
         self, rows: Rows, signs: np.ndarray, costs: Costs, datasets: np.ndarray
     ) -> np.ndarray:
         starts = np.pad(self.duals, ((0, 0), (0, len(datasets) - self.duals.shape[1]), (0, 0)))
-        settings = {"n_datasets": int(datasets.max()) + 1, **vars(costs), **vars(self.effort)}
+        settings = {"n_datasets": int(datasets.max()) + 1, **costs._asdict(), **vars(self.effort)}
         solutions = [
             solve(rows, y, datasets, duals=start, seed=self.seed, warn=False, **settings)
             for y, start in zip(signs, starts, strict=True)

@@ -38,6 +38,12 @@ class Encoder(ABC):
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Its part of a model file: header fields, with a "kind", and arrays."""
 
+    def matrix(self, images: Any, *, n_jobs: int | None, cache: bool) -> np.ndarray:
+        """The vectors of a sequence of paths or arrays. An unreadable one is an error."""
+        images, encode = as_list(images), partial(self.vector, cache=cache)
+        vectors = parallel_map(encode, images, n_jobs=n_jobs, description="encoding")
+        return np.fromiter(vectors, (np.float32, (self.dimensions,)), len(images))
+
     def found_at(self, features: Any) -> "Encoder":
         """The same encoder, with the files that it reads in another place."""
         raise InputError(f"this model carries its own features, so it can't use {features!r}")
@@ -72,9 +78,8 @@ class PixelEncoder(Encoder):
             pixels = sample.read_or_skip() if skip else sample.read()
             return None if pixels is None else self.encode(pixels)
 
-        return cached_vector(
-            self.key, content_key(sample) if cache else None, self.dimensions, compute
-        )
+        key = content_key(sample) if cache else None
+        return cached_vector(self.key, key, self.dimensions, compute)
 
 
 def as_list(images: Any) -> list[Any]:

@@ -16,9 +16,9 @@ from dpmbias._parallel import parallel_map
 from dpmbias.classification._encoders.base import PixelEncoder, content_key, require_pixels
 from dpmbias.data import Dataset, Sample
 
-_SAMPLE_IMAGES = 400
-_SAMPLE_PER_WORD = 250
-_SAMPLE_DESCRIPTORS = 100_000
+_SAMPLE_IMAGES = 400  # that a vocabulary is learnt from
+_SAMPLE_PER_WORD = 250  # descriptors
+_SAMPLE_DESCRIPTORS = 100_000  # at most
 _log = logging.getLogger(__name__)
 
 
@@ -39,9 +39,8 @@ class SiftFeatures(features.BagOfWords, PixelEncoder):
         require_pixels(datasets)
         draws = _plan_draws(datasets, settings.words, seed, n_jobs)
         grid = settings.sizes, settings.step, settings.max_side
-        key = features.digest(
-            grid, settings.words, seed, [(draw.key, draw.patches) for draw in draws]
-        )
+        patches = [(draw.key, draw.patches) for draw in draws]
+        key = features.digest(grid, settings.words, seed, patches)
         vocabulary = features.cached_vector(
             "vocabularies",
             key if cache else None,
@@ -101,10 +100,8 @@ def _cluster(
         return features.sample_descriptors(pixels, settings, draw.patches, random)
 
     _log.debug("learning %d visual words from %d images", settings.words, len(draws))
-    descriptors, filled = (
-        np.empty((sum(d.patches for d in draws), features.DESCRIPTOR_LENGTH), np.float32),
-        0,
-    )
+    descriptors = np.empty((sum(d.patches for d in draws), features.DESCRIPTOR_LENGTH), np.float32)
+    filled = 0
     for found in parallel_map(describe, draws, n_jobs=n_jobs, description="sampling patches"):
         descriptors[filled : filled + len(found)] = found
         filled += len(found)

@@ -20,7 +20,7 @@ from dpmbias.data import feature_datasets, is_feature_file, parse_spec
 
 if TYPE_CHECKING:
     from dpmbias.data import Dataset
-    from dpmbias.studies import Adapted
+    from dpmbias.studies import Adapted, StudyResult
 
 METHOD = click.Choice(list(METHODS), case_sensitive=False)
 METHOD_LIST = "\b\nMethods:\n" + "\n".join(
@@ -49,6 +49,20 @@ _SHARED_OPTIONS = (
 )
 _log = logging.getLogger(__name__)
 _COLUMNS = ("image", "class", "score")
+
+
+def seeds_option(repeated: str) -> Callable[[Any], Any]:
+    text = f"Repeat {repeated} under N seeds; the intervals cover their spread."
+    kind = click.IntRange(1)
+    return click.option("--seeds", type=kind, default=1, show_default=True, metavar="N", help=text)
+
+
+def save_figures(result: "StudyResult", output: str | None) -> None:
+    if output is not None:
+        from dpmbias.plots import save_study_figures
+
+        figures = save_study_figures(result, output)
+        _log.info("wrote results.json, the tables and %d figures to %s", len(figures), output)
 
 
 def adapt_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -143,14 +157,7 @@ def command(
     metavar="N",
     help="Also train on N images of each class in each source; repeat for a curve.",
 )
-@click.option(
-    "--seeds",
-    type=click.IntRange(1),
-    default=1,
-    show_default=True,
-    metavar="N",
-    help="Repeat samples, noise and validation under N seeds; the intervals cover their spread.",
-)
+@seeds_option("samples, noise and validation")
 @click.option(
     "--label-noise",
     type=float,
@@ -192,11 +199,7 @@ def study_command(
         result.save(output)
     means = {name: table for name, table in result.tables.items() if name != EVERY_RUN}
     print_study(result if as_json else replace(result, tables=means), as_json)
-    if output is not None:
-        from dpmbias.plots import save_study_figures
-
-        save_study_figures(result, output)
-        _log.info("wrote results.json, the tables and the figures to %s", output)
+    save_figures(result, output)
 
 
 def _check_output(output: str, specs: list[str]) -> None:

@@ -1,17 +1,15 @@
 """`dpmbias study`: the experiments of the papers, one subcommand each."""
 
-import logging
 from typing import Any
 
 import click
 
 from dpmbias.cli import _options
-from dpmbias.cli._commands.adapt import study_command
+from dpmbias.cli._commands.adapt import save_figures, seeds_option, study_command
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._output import print_study
 from dpmbias.metrics import METRICS
 
-_log = logging.getLogger(__name__)
 _TUNE = click.Option(
     ["--tune/--no-tune"],
     default=True,
@@ -56,14 +54,7 @@ _KINDS = {
     metavar="N",
     help="Use a seeded sample of at most N images of each training and test split.",
 )
-@click.option(
-    "--seeds",
-    type=click.IntRange(1),
-    default=1,
-    show_default=True,
-    metavar="N",
-    help="Repeat splits, tuning and training under N seeds; the intervals cover their spread.",
-)
+@seeds_option("splits, tuning and training")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 @_options.model_options
 @dataset_options
@@ -87,11 +78,7 @@ def _run(
     _options.check_task(settings, options["task"])
     result = study(kind, datasets, reader.classes(classes), out=output, **options, **settings)
     print_study(result, as_json)
-    if output is not None:
-        from dpmbias.plots import save_study_figures
-
-        figures = save_study_figures(result, output)
-        _log.info("wrote results.json, the tables and %d figures to %s", len(figures), output)
+    save_figures(result, output)
 
 
 @click.group()

@@ -14,9 +14,9 @@ from dpmbias.features._sift.search import projected_search
 from dpmbias.features._sift.vocabulary import WORDS
 
 DESCRIPTOR_LENGTH = _sift.LENGTH
-_LARGEST_SIDE = 2000
+_LARGEST_SIDE = 2000  # pixels
 
-_MAX_PATCHES = 2_000_000
+_MAX_PATCHES = 2_000_000  # in one image
 
 
 @dataclass(frozen=True)

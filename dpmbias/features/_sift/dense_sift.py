@@ -13,13 +13,13 @@ from dpmbias.features._hog.planes import size_of, to_planes
 from dpmbias.features._sift import _sift
 from dpmbias.features._simd import path_index
 
-SIZES = (8, 12, 16, 24, 30)
-STEP = 4
-MAX_SIDE = 500
+SIZES = (8, 12, 16, 24, 30)  # the patches' sides, in pixels
+STEP = 4  # pixels
+MAX_SIDE = 500  # pixels
 
-_SMALLEST_PATCH = 4
+_SMALLEST_PATCH = 4  # pixels
 _MAX_SIZES = 32
-_PIXELS_PER_BAND = 1 << 20
+_PIXELS_PER_BAND = 1 << 20  # described at a time
 
 
 class DenseSift(NamedTuple):

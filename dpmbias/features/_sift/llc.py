@@ -11,8 +11,8 @@ from dpmbias.features._sift import _sift
 from dpmbias.features._sift.search import exact_search, pad_vectors
 from dpmbias.features._simd import path_index
 
-NEIGHBOURS = 3
-BETA = 0.03
+NEIGHBOURS = 3  # words that code one descriptor
+BETA = 0.03  # the weights' regularisation
 
 _LEAST_BETA = 1e-5
 _LARGEST_VALUE = 1e15  # Squared distances must fit a float32.

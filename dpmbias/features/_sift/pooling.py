@@ -8,7 +8,7 @@ from dpmbias._params import check_integer
 from dpmbias.features._sift import _sift
 from dpmbias.features._sift.llc import Codes
 
-LEVELS = 3
+LEVELS = 3  # grids of 1×1, 2×2 and 4×4 cells
 MAX_LEVELS = 5
 
 

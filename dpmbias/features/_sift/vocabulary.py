@@ -19,10 +19,10 @@ from dpmbias.features._simd import path_index
 
 WORDS = 256
 
-_MAX_ROUNDS = 100
-_LEAST_GAIN = 3e-4
-_SEEDING_SAMPLE = 4096
-_CHUNK = 4096
+_MAX_ROUNDS = 100  # of k-means
+_LEAST_GAIN = 3e-4  # the share of the error that a round must remove
+_SEEDING_SAMPLE = 4096  # descriptors that k-means++ chooses from
+_CHUNK = 4096  # descriptors in a thread's task
 
 
 def learn_vocabulary(

@@ -5,15 +5,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dpmbias._table import Table
 from dpmbias.adaptation import BASELINE
-from dpmbias.plots._style import GRID, INK, MUTED, colour, new_figure, plain_text, signed
+from dpmbias.plots._studies.charts import tidy
+from dpmbias.plots._style import INK, MUTED, colour, new_figure, plain_text, signed
 from dpmbias.studies import EVERY_RUN, StudyResult
 
 Row = dict[str, Any]
+FigureCalls = Iterator[tuple[tuple[str, ...], Callable[[], Figure]]]
+"""The words of each figure's name, and the call that draws it."""
 
 _GAIN = "gain over the SVM, points of accuracy"
 _GROUPS = {"pairs": "one source", "several_sources": "several sources"}
@@ -22,10 +24,7 @@ _MARKERS = "osD^v<>PX"
 _COLOURS = 6  # The palette's last two are the baseline's grey, and a yellow too faint for lines.
 
 
-def adaptation_figures(
-    result: StudyResult,
-) -> Iterator[tuple[tuple[str, ...], Callable[[], Figure]]]:
-    """The words of each figure's name, and the call that draws it."""
+def adaptation_figures(result: StudyResult) -> FigureCalls:
     means = {title: _rows(result.tables[n]) for n, title in _GROUPS.items() if n in result.tables}
     runs = [row for row in _rows(result.tables[EVERY_RUN]) if row.get("per class", "all") == "all"]
     if any(row["method"] != BASELINE for row in runs):
@@ -43,15 +42,16 @@ def plot_mean_gains(means: Mapping[str, Sequence[Row]]) -> Figure:
     panels = figure.subplots(1, len(means), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (title, rows) in zip(panels, means.items(), strict=True):
         for row in (row for row in rows if row["method"] != BASELINE):
-            place, (value, low, high) = methods.index(row["method"]), 100 * np.array(row["gain"])
+            y = methods.index(row["method"])
+            value, low, high = 100 * np.array(row["gain"])
             if np.isnan(value):
-                axes.text(0, place, " refused", va="center", color=MUTED, fontsize=8)
+                axes.text(0, y, " refused", va="center", color=MUTED, fontsize=8)
             face = "white" if "oracle" in row["method"] else colour(0)
-            axes.hlines(place, low, high, color=colour(0), linewidth=1.3)
-            axes.plot(value, place, "o", color=colour(0), markerfacecolor=face, markersize=5)
+            axes.hlines(y, low, high, color=colour(0), linewidth=1.3)
+            axes.plot(value, y, "o", color=colour(0), markerfacecolor=face, markersize=5)
         axes.axvline(0, color=INK, linewidth=0.8)
         axes.set_title(f"{title}; SVM {100 * rows[0]['svm']:.1f}%", fontsize=10)
-        _tidy(axes, grid="both")
+        tidy(axes, grid="both")
     panels[0].set_yticks(range(len(methods)), methods)
     panels[0].set_ylim(len(methods) - 0.5, -0.5)
     figure.suptitle("Mean gain, with paired 95% intervals", fontsize=11)
@@ -63,20 +63,20 @@ def plot_pairs(runs: Sequence[Row]) -> Figure:
     """Each method's gain on each pair. Bold type marks an interval that is clear of zero."""
     methods = _methods(runs)
     svm = {(row["source"], row["target"]): row["svm"] for row in runs}
-    places, gains = list(svm), np.full((len(svm), len(methods)), np.nan)
+    pairs, gains = list(svm), np.full((len(svm), len(methods)), np.nan)
     labels = [
         f"{plain_text(source, limit=32)} → {plain_text(target, limit=18)}  ({100 * accuracy:.1f})"
         for (source, target), accuracy in svm.items()
     ]
     width = 1.6 + 0.07 * max(map(len, labels)) + 0.5 * len(methods)
-    figure = new_figure(max(6.0, width), 2.1 + 0.27 * len(places))
+    figure = new_figure(max(6.0, width), 2.1 + 0.27 * len(pairs))
     axes = figure.subplots()
     known = [r for r in runs if r["method"] != BASELINE and not np.isnan(r["gain"].value)]
     # One method that fails everywhere must not wash out the rest.
     sizes = [abs(100 * row["gain"].value) for row in known]
     limit = max(1.0, float(np.quantile(sizes or [0], 0.9)))
     for row in known:
-        at = places.index((row["source"], row["target"])), methods.index(row["method"])
+        at = pairs.index((row["source"], row["target"])), methods.index(row["method"])
         gains[at] = value = 100 * row["gain"].value
         weight = "normal" if row["gain"].includes_zero else "bold"
         ink = "white" if abs(value) > 0.65 * limit else INK
@@ -85,7 +85,7 @@ def plot_pairs(runs: Sequence[Row]) -> Figure:
     edges = [np.arange(count + 1) - 0.5 for count in gains.shape[::-1]]
     shades = axes.pcolormesh(*edges, gains, cmap="RdBu", vmin=-limit, vmax=limit)
     axes.set_xticks(range(len(methods)), methods, rotation=35, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(places)), labels)
+    axes.set_yticks(range(len(pairs)), labels)
     axes.set_ylabel("source → target  (the SVM's accuracy, %)", fontsize=9)
     axes.invert_yaxis()
     axes.tick_params(length=0, labelsize=8.5)
@@ -124,7 +124,7 @@ def plot_source_size(rows: Sequence[Row]) -> Figure:
         for axes, text in ((left, title), (right, f"{title}, with paired 95% intervals")):
             axes.set_title(text, fontsize=10)
             axes.set_xticks(range(len(sizes)), list(map(str, sizes)))
-            _tidy(axes, grid="y")
+            tidy(axes, grid="y")
     for axes in panels[-1]:
         axes.set_xlabel("images of each class in a source, at most", fontsize=9)
     figure.legend(lines.values(), lines, loc="outside right center", frameon=False, fontsize=8.5)
@@ -145,10 +145,3 @@ def _rows(table: Table) -> list[Row]:
 
 def _methods(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(row["method"] for row in rows if row["method"] != BASELINE))
-
-
-def _tidy(axes: Axes, *, grid: Any) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis=grid, color=GRID, linewidth=0.6)
-    axes.set_axisbelow(True)
-    axes.tick_params(labelsize=8.5)

@@ -8,23 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
-from dpmbias._table import Table
+from dpmbias._table import MEAN, Table
 from dpmbias.metrics import Ranking
-from dpmbias.plots._style import (
-    GRID,
-    INK,
-    MUTED,
-    PALETTE,
-    colour,
-    column_label,
-    new_figure,
-    plain_text,
-    signed,
-)
+from dpmbias.plots import _style
+from dpmbias.plots._style import INK, colour, column_label, new_figure, plain_text, signed
 
-_MEAN = "(mean)"
-_NARROWEST_INCHES, _WIDEST_INCHES = 6.0, 13.0
-_GROUP_INCHES, _CURVES_INCHES = 0.5, 2.6
+_NARROWEST_INCHES = 6.0  # of a figure
+_WIDEST_INCHES = 13.0
+_GROUP_INCHES = 0.5  # the width of one dataset's bars
+_CURVES_INCHES = 2.6  # the width of a panel of curves
 _OWN_LEGEND = 6  # entries, at most
 _OUTLIER = 4  # times the size of most gains
 _DASHES = ("-", "--", ":", "-.")
@@ -48,7 +40,7 @@ def plot_gains(table: Table, *, pooled: str) -> Figure:
     figure, panels = _panels(widths, 2.9, 0.7)
     for axes, (class_name, rows) in zip(panels, by_class.items(), strict=True):
         _draw_bars(axes, rows, labels, limits)
-        axes.set_title("all classes" if class_name == _MEAN else plain_text(class_name), size=10)
+        axes.set_title("all classes" if class_name == MEAN else plain_text(class_name), size=10)
     figure.suptitle(f"Gain of {column_label('w_vw')} on held-out data, with 95% intervals", size=11)
     figure.supylabel("points of AP", size=10)
     _shared_legend(figure, dict(zip(labels, panels[0].containers, strict=True)), len(labels))
@@ -81,13 +73,13 @@ def _draw_bars(
                 x[cut], limits[int(up)], signed(f"{value[cut]:+.1f}"), size=7, ha="center"
             )
             text.set(va="top" if up else "bottom", bbox={"fc": "white", "ec": "none", "pad": 1})
-    names = ["mean" if name == _MEAN else plain_text(name, limit=18) for name in rows]
+    names = ["mean" if name == MEAN else plain_text(name, limit=18) for name in rows]
     axes.set_xticks(range(len(rows)), names, rotation=30, ha="right", rotation_mode="anchor")
     middle, half = (len(rows) - 1) / 2, max(len(rows), 2) / 2
     axes.set(xlim=(middle - half, middle + half), ylim=limits)
     axes.axhline(0, color=INK, linewidth=0.8)
     if len(rows) > 1:
-        axes.axvline(len(rows) - 1.5, color=MUTED, linewidth=0.6, linestyle=":")
+        axes.axvline(len(rows) - 1.5, color=_style.MUTED, linewidth=0.6, linestyle=":")
 
 
 def plot_precision_recall(
@@ -115,7 +107,7 @@ def plot_precision_recall(
                 np.r_[0, recall],
                 np.r_[precision[:1].sum(), precision],
                 color=colour(index),
-                linestyle=_DASHES[(index + index // len(PALETTE)) % len(_DASHES)],
+                linestyle=_DASHES[(index + index // len(_style.PALETTE)) % len(_DASHES)],
                 linewidth=1.3,
             )
         axes.set(xlim=(0, 1.01), ylim=(0, 1.02), xlabel="recall")
@@ -132,8 +124,8 @@ def plot_precision_recall(
 
 
 def _shared_legend(figure: Figure, handles: Mapping[str, Any], columns: int) -> None:
-    place: Any = {"loc": "outside lower center", "ncols": columns, "frameon": False}
-    figure.legend(list(handles.values()), list(handles), fontsize=9, **place)
+    layout: Any = {"loc": "outside lower center", "ncols": columns, "frameon": False}
+    figure.legend(list(handles.values()), list(handles), fontsize=9, **layout)
 
 
 def _column_widths(widths: Sequence[float]) -> list[float]:
@@ -152,10 +144,15 @@ def _panels(widths: Sequence[float], height: float, extra: float) -> tuple[Figur
     across, down = len(ratios), -(-len(widths) // len(ratios))
     figure = new_figure(_figure_width(widths), down * height + extra)
     grid = figure.add_gridspec(down, across, width_ratios=ratios)
-    panels = [figure.add_subplot(grid[place]) for place in range(len(widths))]
-    for place, axes in enumerate(panels):
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(axis="y", color=GRID, linewidth=0.6)
-        axes.set_axisbelow(True)
-        axes.tick_params(labelsize=8.5, labelleft=place % across == 0)
+    panels = [figure.add_subplot(grid[index]) for index in range(len(widths))]
+    for index, axes in enumerate(panels):
+        tidy(axes, grid="y")
+        axes.tick_params(labelleft=index % across == 0)
     return figure, panels
+
+
+def tidy(axes: Axes, *, grid: Any) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis=grid, color=_style.GRID, linewidth=0.6)
+    axes.set_axisbelow(True)
+    axes.tick_params(labelsize=8.5)

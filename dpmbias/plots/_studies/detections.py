@@ -15,23 +15,19 @@ from matplotlib.figure import Figure
 from dpmbias.detection import Explanation, class_models
 from dpmbias.plots._overlay import draw_boxes, draw_heatmaps, tinted
 from dpmbias.plots._sheet import Sheet
-from dpmbias.plots._studies.disagreement import (
-    Contrast,
-    Ranked,
-    allowance,
-    clear_wins,
-    differences,
-    ranked,
-)
+from dpmbias.plots._studies import disagreement
+from dpmbias.plots._studies.disagreement import Contrast, Ranked, allowance, clear_wins, ranked
 from dpmbias.plots._studies.tiles import Tile, plot_tiles, small
 from dpmbias.plots._style import column_label, plain_text, signed
 from dpmbias.studies import Outcome, crop
 
-GREEN, RED = "#009E73", "#D7191C"
-_ACROSS = 10
-_HEATMAPS = 7
+GREEN = "#009E73"
+RED = "#D7191C"
+_ACROSS = 10  # tiles in a row
+_HEATMAPS = 7  # cases shown
 _BORDERS = "Solid green ✓ is right; dashed red ✗ is wrong."
-_WORLD, _POOLED = column_label("w_vw"), column_label("pooled")
+W_VW = column_label("w_vw")
+POOLED = column_label("pooled")
 
 Pair = tuple[Outcome, Outcome]
 """w_vw's outcome and the pooled SVM's, on one test set."""
@@ -51,8 +47,8 @@ def plot_differences(pairs: Sequence[Pair], *, title: str) -> Figure:
     rows = []
     for pair in pairs:
         heading = f"{plain_text(pair[0].dataset.name, limit=18)}, top {allowance(pair[0])}"
-        for model, (outcome, other) in ((_WORLD, pair), (_POOLED, pair[::-1])):
-            found = differences(outcome, other)
+        for model, (outcome, other) in ((W_VW, pair), (POOLED, pair[::-1])):
+            found = disagreement.differences(outcome, other)
             right = sum(own.hit for own, _ in found)
             label = f"{heading}\nonly {model}: {right} ✓, {len(found) - right} ✗"
             tiles = [
@@ -87,7 +83,7 @@ def plot_unique_detections(pairs: Sequence[Pair], *, title: str) -> Figure:
     )
     if not in_turn:
         sheet = Sheet()
-        sheet.text(0, 0, f"No object is clearly found by {_WORLD} alone.", ha="left")
+        sheet.text(0, 0, f"No object is clearly found by {W_VW} alone.", ha="left")
         return sheet.finish(title=title, note=note)
     cases = [_explain(*win) for win in in_turn[:_HEATMAPS]]
     limit = max(np.abs(each.cells).max() for case in cases for each in case if each) or 1.0
@@ -95,7 +91,7 @@ def plot_unique_detections(pairs: Sequence[Pair], *, title: str) -> Figure:
         _heatmaps(pair[0], contrast, explanations, limit)
         for (pair, contrast), explanations in zip(in_turn, cases, strict=False)
     ]
-    rows = list(zip(("", _WORLD, _POOLED), zip(*columns, strict=True), strict=True))
+    rows = list(zip(("", W_VW, POOLED), zip(*columns, strict=True), strict=True))
     shades = tinted(np.full((255, 1), 150), np.linspace(-1, 1, 255)[:, None]) / 255
     bar = ScalarMappable(Normalize(-limit, limit), ListedColormap(shades))
     label = "what a cell adds to the score"
@@ -106,13 +102,13 @@ def _explain(pair: Pair, contrast: Contrast) -> list[Explanation | None]:
     """A baseline with no box near is shown on w_vw's window, unless their layouts differ."""
     (world, baseline), (own, other) = pair, contrast
     photo, found = world.dataset[own.image].read(), world.detections[own.image]
-    first = world.model.explain(photo, found, own.place)
+    first = world.model.explain(photo, found, own.row)
     if other:
-        return [first, baseline.model.explain(photo, baseline.detections[own.image], other.place)]
+        return [first, baseline.model.explain(photo, baseline.detections[own.image], other.row)]
     ours, theirs = (class_models(each.model)[0].mixture for each in pair)
     if ours.parts or not np.array_equal(ours.shapes, theirs.shapes):
         return [first, None]
-    return [first, baseline.model.explain(photo, found, own.place)]
+    return [first, baseline.model.explain(photo, found, own.row)]
 
 
 def _heatmaps(

@@ -6,19 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.detection import class_models
 from dpmbias.metrics import HIT, IGNORED, MIN_OVERLAP, iou, share_inside
 from dpmbias.studies import Outcome
 
-_NEAR = MIN_OVERLAP / 2
+_NEAR = MIN_OVERLAP / 2  # the IoU from which a box is near an object
 
 
 class Ranked(NamedTuple):
-    """Detection `place` of the test set's `image`, which is `rank`, from 1, in the whole set."""
+    """Detection `row` of the test set's `image`, which is `rank`, from 1, in the whole set."""
 
     rank: int
     image: int
-    place: int
+    row: int
     score: float
     box: np.ndarray
     hit: bool
@@ -34,15 +33,15 @@ class Contrast(NamedTuple):
 def ranked(outcome: Outcome, *, ignored: bool = False) -> list[Ranked]:
     """The detections that count, best first. `ignored` ones share the rank of the next."""
     found = sorted(
-        (-score, image, place, int(matches.outcomes[place]))
+        (-score, image, index, int(matches.outcomes[index]))
         for image, matches in enumerate(outcome.matches)
-        for place, score in enumerate(matches.scores.tolist())
+        for index, score in enumerate(matches.scores.tolist())
     )
     result, rank = [], 1
-    for score, image, place, verdict in found:
+    for score, image, index, verdict in found:
         if ignored or verdict != IGNORED:
-            box = outcome.detections[image].boxes[place]
-            result.append(Ranked(rank, image, place, -score, box, verdict == HIT))
+            box = outcome.detections[image].boxes[index]
+            result.append(Ranked(rank, image, index, -score, box, verdict == HIT))
         rank += verdict != IGNORED
     return result
 
@@ -78,11 +77,13 @@ def clear_wins(outcome: Outcome, other: Outcome) -> list[Contrast]:
     """
     top, theirs, result = allowance(outcome), _by_image(ranked(other, ignored=True)), []
     for own in filter(lambda found: found.hit, ranked(outcome)[:top]):
-        rivals = theirs.get(own.image, [])
-        near = _first_overlapping(rivals, _object(outcome, own), _NEAR)
+        others = theirs.get(own.image, [])
+        near = _first_overlapping(others, _object(outcome, own), _NEAR)
         # A larger box may have suppressed one on the object, and so stands in for it.
-        covers = share_inside([own.box], [rival.box for rival in rivals])[0] >= MIN_OVERLAP
-        contenders = [*compress(rivals, covers), *([near] if near else [])]
+        covers = share_inside([own.box], [each.box for each in others])[0] >= MIN_OVERLAP
+        contenders = list(compress(others, covers))
+        if near:
+            contenders.append(near)
         least = max(top + 1, 2 * own.rank)
         if all(each.rank >= least and each.score < own.score for each in contenders):
             result.append(Contrast(own, near))
@@ -98,7 +99,7 @@ def _by_image(detections: Iterable[Ranked]) -> dict[int, list[Ranked]]:
 
 def _object(outcome: Outcome, hit: Ranked) -> np.ndarray:
     """The true box that a hit overlaps most."""
-    boxes, ignore = outcome.dataset[hit.image].objects(class_models(outcome.model)[0].spec)
+    boxes, ignore = outcome.dataset[hit.image].objects(outcome.model.class_specs_[0])
     return boxes[~ignore][iou([hit.box], boxes[~ignore]).argmax()]
 
 

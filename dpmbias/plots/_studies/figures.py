@@ -1,7 +1,7 @@
 """Which figures each kind of study gets."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,19 +11,15 @@ from dpmbias._files import PathLike
 from dpmbias._progress import progress
 from dpmbias.data import unused_name
 from dpmbias.plots._studies import detections
-from dpmbias.plots._studies.adaptation import adaptation_figures
+from dpmbias.plots._studies.adaptation import FigureCalls, adaptation_figures
 from dpmbias.plots._studies.charts import plot_gains, plot_precision_recall
+from dpmbias.plots._studies.detections import POOLED, W_VW
 from dpmbias.plots._studies.matrices import plot_confusion, plot_table
 from dpmbias.plots._studies.retrieval import plot_misnamed, plot_retrieval
 from dpmbias.plots._style import column_label, plain_text, save_figure, symbol
 from dpmbias.plots._templates import plot_template_pairs, plot_templates
 from dpmbias.studies import Outcome, StudyResult, Trial
 from dpmbias.svm import WORLD
-
-FigureCalls = Iterator[tuple[tuple[str, ...], Callable[[], Figure]]]
-"""The words of each figure's name, and the call that draws it."""
-
-_W_VW, _POOLED = column_label("w_vw"), column_label("pooled")
 
 
 def study_figures(result: StudyResult) -> dict[str, Callable[[], Figure]]:
@@ -46,7 +42,7 @@ def study_figures(result: StudyResult) -> dict[str, Callable[[], Figure]]:
     }
     figures: dict[str, Callable[[], Figure]] = {}
     taken: dict[str, int] = {}
-    for words, draw in kinds[result.kind](result) if result.kind in kinds else ():
+    for words, draw in kinds[result.kind](result):
         name = "-".join(re.sub(r"\W+", "_", word.lower())[:24] for word in words)
         figures[unused_name(name, taken)] = draw
     return figures
@@ -76,20 +72,22 @@ def _unseen(result: StudyResult) -> FigureCalls:
     pooled = "tuned" if result.record["tuning"] else f"C = {symbol('C', '1')} + {symbol('C', '2')}"
     yield ("gains",), partial(plot_gains, result.tables["gain"], pooled=pooled)
     yield from _curves(result, "on held-out datasets", _method_label)
-    for class_name, outcomes in _by_class(result).items() if result.task == "detect" else ():
+    if result.task != "detect":
+        return
+    for class_name, outcomes in _by_class(result).items():
         subject = _subject(result, class_name)
         pairs = {
             trial.test: (outcome, outcomes[trial._replace(method="pooled")])
             for trial, outcome in outcomes.items()
             if trial.method == "unbias"
         }
-        title = f"{subject}: where {_W_VW} and {_POOLED} differ, on each held-out dataset"
+        title = f"{subject}: where {W_VW} and {POOLED} differ, on each held-out dataset"
         draw = partial(detections.plot_differences, [*pairs.values()], title=title)
         yield ("detections", class_name), draw
         models = {name: (world.model, other.model) for name, (world, other) in pairs.items()}
-        title = f"{subject}: templates learnt without each dataset{_likeness(result, class_name)}"
+        title = f"{subject}: templates learnt without each dataset{_similarity(result, class_name)}"
         yield ("template_pairs", class_name), partial(plot_template_pairs, models, title=title)
-        title = f"{subject}: found by {_W_VW} and overlooked by {_POOLED}, on held-out datasets"
+        title = f"{subject}: found by {W_VW} and overlooked by {POOLED}, on held-out datasets"
         draw = partial(detections.plot_unique_detections, [*pairs.values()], title=title)
         yield ("unique", class_name), draw
         for name, (world, _) in pairs.items():
@@ -105,7 +103,9 @@ def _seen(result: StudyResult) -> FigureCalls:
     draw = partial(plot_table, result.tables["ap"], title="AP of each weight vector")
     yield ("ap",), partial(draw, rows="tested on", within="row")
     yield from _curves(result, "on each test split", label)
-    for class_name, outcomes in _by_class(result).items() if result.task == "detect" else ():
+    if result.task != "detect":
+        return
+    for class_name, outcomes in _by_class(result).items():
         model = next(o.model for trial, o in outcomes.items() if trial.method == "unbias")
         yield ("templates", class_name), partial(plot_templates, model)
         yield from _by_weights(result, class_name)
@@ -135,7 +135,7 @@ def _name(result: StudyResult) -> FigureCalls:
     assert retrieval is not None
     draw = partial(plot_table, result.tables["bias"], title="AP of each bias at finding a dataset")
     yield ("bias",), partial(draw, rows="dataset to find", within="row")
-    yield ("confusion",), partial(plot_confusion, retrieval.namings)
+    yield ("confusion",), partial(plot_confusion, retrieval.classifications)
     if not retrieval.has_pixels:
         return
     for class_name, pool in retrieval.pools.items():
@@ -150,18 +150,21 @@ def _subject(result: StudyResult, class_name: str) -> str:
     return plain_text(class_name) + (f", seed {seeds[0]}" if len(seeds) > 1 else "")
 
 
-def _likeness(result: StudyResult, class_name: str) -> str:
+def _similarity(result: StudyResult, class_name: str) -> str:
     """A second line for the title of Fig. 4b, if the study measured how alike templates are."""
-    for row in result.tables["likeness"].records(flat=True) if "likeness" in result.tables else ():
+    if "likeness" not in result.tables:
+        return ""
+    for row in result.tables["likeness"].records(flat=True):
         if row["class"] == class_name and None not in (row["w_vw"], row["pooled"]):
-            cosines = f"{row['w_vw']:.2f} for {_W_VW}, {row['pooled']:.2f} for {_POOLED}"
+            cosines = f"{row['w_vw']:.2f} for {W_VW}, {row['pooled']:.2f} for {POOLED}"
             seeds = len(result.record.get("seeds", ()))
-            return f"\nMean cosine between rows{f', over {seeds} seeds' * (seeds > 1)}: {cosines}"
+            over = f", over {seeds} seeds" if seeds > 1 else ""
+            return f"\nMean cosine between rows{over}: {cosines}"
     return ""
 
 
 def _method_label(trial: Trial) -> str:
-    return _W_VW if trial.method == "unbias" else column_label(trial.method)
+    return W_VW if trial.method == "unbias" else column_label(trial.method)
 
 
 def _curves(result: StudyResult, where: str, label: Callable[[Trial], str | None]) -> FigureCalls:

@@ -11,12 +11,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from dpmbias._table import Table
+from dpmbias._table import MEAN, Table
 from dpmbias.plots._style import INK, MUTED, column_label, new_figure, plain_text
-from dpmbias.studies import Naming
+from dpmbias.studies import DatasetClassification
 
 _BLUES = ListedColormap(colormaps["Blues"](np.linspace(0.08, 0.9, 256)))
-_MEAN = "(mean)"
 _SMALLEST_RANGE = 0.05  # of AP, so that a tie is not shaded as a difference
 _OWN_COLUMNS = ("w[{}]", "bias[{}]", "on {}")
 
@@ -28,7 +27,7 @@ def plot_table(table: Table, *, title: str, rows: str, within: str) -> Figure:
     Means and baselines are left unshaded, as they would hide the diagonal.
     """
     names, columns, values = _mean_over_classes(table)
-    classes = list(dict.fromkeys(row[0] for row in table.rows if row[0] != _MEAN))
+    classes = list(dict.fromkeys(row[0] for row in table.rows if row[0] != MEAN))
     subject = plain_text(classes[0]) if len(classes) == 1 else f"mean of {len(classes)} classes"
     own = [
         (row, columns.index(column))
@@ -37,7 +36,7 @@ def plot_table(table: Table, *, title: str, rows: str, within: str) -> Figure:
         if column in columns
     ]
     of_datasets = [column.startswith(("w[", "bias[", "on ")) for column in columns]
-    block = np.where(np.outer([name != _MEAN for name in names], of_datasets), values, np.nan)
+    block = np.where(np.outer([name != MEAN for name in names], of_datasets), values, np.nan)
     shades = relative_shades(block) if within == "row" else relative_shades(block.T).T
     figure = new_figure(max(5.5, 2.6 + 0.62 * len(columns)), 1.9 + 0.38 * len(names))
     axes = figure.subplots()
@@ -46,7 +45,7 @@ def plot_table(table: Table, *, title: str, rows: str, within: str) -> Figure:
         for name in columns
     ]
     texts = [["–" if np.isnan(value) else f"{value:.3f}" for value in row] for row in values]
-    shown = ["mean" if name == _MEAN else plain_text(name, limit=22) for name in names]
+    shown = ["mean" if name == MEAN else plain_text(name, limit=22) for name in names]
     mesh = _draw_matrix(axes, shades, texts, shown, labels)
     for y, x in own:
         axes.add_artist(
@@ -73,7 +72,7 @@ def relative_shades(values: np.ndarray) -> np.ndarray:
 
 def _mean_over_classes(table: Table) -> tuple[list[str], list[str], np.ndarray]:
     """The datasets, the columns that hold scores, and those scores."""
-    rows = [row for row in table.rows if row[0] == _MEAN] or table.rows
+    rows = [row for row in table.rows if row[0] == MEAN] or table.rows
     kept = [c for c in range(2, len(table.columns)) if any(isinstance(r[c], float) for r in rows)]
     by_dataset: dict[str, list[list[float]]] = {}
     for row in rows:
@@ -83,17 +82,17 @@ def _mean_over_classes(table: Table) -> tuple[list[str], list[str], np.ndarray]:
     return list(by_dataset), [table.columns[c] for c in kept], np.array(means)
 
 
-def plot_confusion(namings: Mapping[str, Naming]) -> Figure:
+def plot_confusion(classifications: Mapping[str, DatasetClassification]) -> Figure:
     """Draw the dataset classifier's confusion matrix for each kind of features, in percent."""
-    side = 1.9 + 0.38 * max(len(naming.names) for naming in namings.values())
-    figure = new_figure(side * len(namings) + 0.8, side)
-    panels = figure.subplots(1, len(namings), squeeze=False)[0]
-    for axes, (kind, naming) in zip(panels, namings.items(), strict=True):
-        shares = naming.confusion / naming.confusion.sum(axis=1, keepdims=True)
+    side = 1.9 + 0.38 * max(len(classified.names) for classified in classifications.values())
+    figure = new_figure(side * len(classifications) + 0.8, side)
+    panels = figure.subplots(1, len(classifications), squeeze=False)[0]
+    for axes, (kind, classified) in zip(panels, classifications.items(), strict=True):
+        shares = classified.confusion / classified.confusion.sum(axis=1, keepdims=True)
         texts = [[f"{100 * share:.0f}" for share in row] for row in shares]
-        names = [plain_text(name, limit=22) for name in naming.names]
+        names = [plain_text(name, limit=22) for name in classified.names]
         mesh = _draw_matrix(axes, shares, texts, names, names)
-        accuracy = f"{naming.accuracy.value:.0%} right, chance {naming.chance:.0%}"
+        accuracy = f"{classified.accuracy.value:.0%} right, chance {classified.chance:.0%}"
         axes.set_title(f"{plain_text(kind, limit=24)}\n{accuracy}", size=10)
         axes.set(xlabel="named as", ylabel="true dataset")
     bar = figure.colorbar(mesh, ax=panels, fraction=0.04, label="% of a dataset's images")

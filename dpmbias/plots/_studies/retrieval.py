@@ -12,7 +12,7 @@ from dpmbias.plots._studies.tiles import Tile, plot_tiles, small
 from dpmbias.plots._style import colour, plain_text, symbol
 from dpmbias.studies import Pool, Retrieval
 
-_ACROSS = 8
+_ACROSS = 8  # tiles in a row
 
 
 def plot_retrieval(pool: Pool, class_name: str) -> Figure:
@@ -64,18 +64,19 @@ def plot_misnamed(retrieval: Retrieval) -> Figure:
     """Draw images that one kind of features misnames and the other gets right (Tommasi, Fig. 1)."""
     rows = []
     for wrong, right in retrieval.contrasts:
-        naming, misnamed = retrieval.namings[wrong], retrieval.misnamed(wrong, right)
-        for source, name in enumerate(naming.names):
+        classified, misnamed = retrieval.classifications[wrong], retrieval.misnamed(wrong, right)
+        for source, name in enumerate(classified.names):
             tiles = [
                 Tile(
                     small(retrieval.pictures[index].read()),
-                    plain_text(naming.names[naming.predicted[index]], limit=14),
-                    colour(naming.predicted[index]),
+                    plain_text(classified.names[classified.predicted[index]], limit=14),
+                    colour(classified.predicted[index]),
                 )
-                for index in misnamed[naming.ids[misnamed] == source][:_ACROSS]
+                for index in misnamed[classified.ids[misnamed] == source][:_ACROSS]
             ]
             label = f"{plain_text(name, limit=18)},\nby {plain_text(wrong, limit=16)}"
-            rows += [(label, tiles)] if tiles else []
+            if tiles:
+                rows.append((label, tiles))
     title = "Misnamed with one kind of features, named rightly with the other"
     note = "A row gives the true dataset and the features that erred; a caption, the wrong name."
     return plot_tiles(rows or [("", [])], title=title, note=note)

@@ -12,8 +12,8 @@ from dpmbias.plots._hog import SHADES, draw_strokes
 from dpmbias.plots._sheet import Sheet, Slot
 from dpmbias.plots._style import MUTED
 
-_PIXELS = 240
-_GAP = 0.1
+_PIXELS = 240  # a tile's longer side
+_GAP = 0.1  # inches between tiles
 
 
 class Tile(NamedTuple):

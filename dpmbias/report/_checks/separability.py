@@ -24,7 +24,7 @@ from dpmbias.report._findings import (
     span,
 )
 from dpmbias.report._plan import Plan
-from dpmbias.studies import Naming, crop, describe, name_datasets, squared
+from dpmbias.studies import DatasetClassification, crop, describe, name_datasets, squared
 
 _LEAST_IMAGES = 10
 # Resampling the answers leaves out the luck of training, so an interval must clear chance by this.
@@ -84,7 +84,7 @@ def separability(plan: Plan) -> Content:
     yield _typical(main, samples)
 
 
-def told_apart(naming: Naming) -> bool:
+def told_apart(naming: DatasetClassification) -> bool:
     return naming.accuracy.low > naming.chance + _LEAST_EXCESS
 
 
@@ -140,25 +140,31 @@ def _cues(plan: Plan, samples: Sequence[Sample], described: dict[Sample, Feature
 
 def _name(
     plan: Plan, X: np.ndarray, samples: Sequence[Sample], ids: np.ndarray, names: Sequence[str]
-) -> Naming:
+) -> DatasetClassification:
     groups = np.array([plan.groups[sample] for sample in samples])
     return name_datasets(X, ids, names, groups=groups, seed=plan.seed)
 
 
-def _against_chance(naming: Naming) -> str:
+def _against_chance(naming: DatasetClassification) -> str:
     accuracy, chance = naming.accuracy, points(naming.chance)
     interval = f" ({span(accuracy, '%')})" if accuracy.low < accuracy.high else ""
     return f"{points(accuracy.value)}% of the time{interval}, where guessing would get {chance}%"
 
 
 def _finding(
-    kind: str, level: Level, text: str, naming: Naming, evidence: str, *, summary: bool = False
+    kind: str,
+    level: Level,
+    text: str,
+    naming: DatasetClassification,
+    evidence: str,
+    *,
+    summary: bool = False,
 ) -> Finding:
     accuracy = naming.accuracy.value
     return Finding(kind, level, text, accuracy, f"{points(accuracy)}%", evidence, summary=summary)
 
 
-def _verdict(naming: Naming) -> Finding:
+def _verdict(naming: DatasetClassification) -> Finding:
     level: Level
     if told_apart(naming):
         level, lead = "warning", "The datasets look different."
@@ -172,7 +178,7 @@ def _verdict(naming: Naming) -> Finding:
 
 def _random_halves(
     plan: Plan, named: Sequence[Sample], described: dict[Sample, Features]
-) -> tuple[str, Naming]:
+) -> tuple[str, DatasetClassification]:
     """The same test on the largest dataset against itself, where nothing should be found.
 
     The accuracy and the ends of its interval are means over several random cuts.
@@ -190,7 +196,12 @@ def _random_halves(
     return dataset.name, replace(cuts[0], estimate=Estimate.mean(ordered))
 
 
-def _controls(main: Naming, files: Naming, name: str, halves: Naming) -> Content:
+def _controls(
+    main: DatasetClassification,
+    files: DatasetClassification,
+    name: str,
+    halves: DatasetClassification,
+) -> Content:
     tests = {
         "the datasets, by their images": main,
         f"two random halves of {name}": halves,
@@ -223,14 +234,19 @@ def _controls(main: Naming, files: Naming, name: str, halves: Naming) -> Content
 
 
 def _bars(
-    name: str, question: int, title: str, explanation: str, first: str, tests: Mapping[str, Naming]
+    name: str,
+    question: int,
+    title: str,
+    explanation: str,
+    first: str,
+    tests: Mapping[str, DatasetClassification],
 ) -> Evidence:
     rows: list[list[Cell]] = [[key, test.accuracy, test.chance] for key, test in tests.items()]
     table = Table("Share of images named rightly", [first, "accuracy", "chance"], rows)
     return Evidence(name, question, title, explanation, table, "bars")
 
 
-def _clues(namings: Mapping[str, Naming]) -> Content:
+def _clues(namings: Mapping[str, DatasetClassification]) -> Content:
     yield _bars(
         "cues",
         2,
@@ -256,7 +272,7 @@ def _clues(namings: Mapping[str, Naming]) -> Content:
     yield _finding("cue", "note", text, naming, "cues", summary=different)
 
 
-def _typical(naming: Naming, samples: Sequence[Sample]) -> Evidence:
+def _typical(naming: DatasetClassification, samples: Sequence[Sample]) -> Evidence:
     galleries = []
     rows: list[list[Cell]] = []
     order = np.argsort(-naming.margins, kind="stable")

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from dpmbias._modelfile import read_model, write_model
 from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
 
 T = TypeVar("T")
+Arrays = dict[str, np.ndarray]
 
 _log = logging.getLogger(__name__)
 
@@ -61,13 +62,13 @@ class Checkpoints:
         """The fitted model, or None."""
         return self._get(f"model-{key}.npz", load_model)
 
-    def arrays(self, kind: str, key: str) -> dict[str, np.ndarray] | None:
+    def arrays(self, kind: str, key: str) -> Arrays | None:
         return self._get(f"{kind}-{key}.npz", _read_arrays)
 
     def put_model(self, key: str, model: Any) -> None:
         self._put(f"model-{key}.npz", model, model.save)
 
-    def put_arrays(self, kind: str, key: str, arrays: Mapping[str, np.ndarray]) -> None:
+    def put_arrays(self, kind: str, key: str, arrays: Arrays) -> None:
         self._put(f"{kind}-{key}.npz", arrays, lambda path: write_model(path, kind, {}, arrays))
 
     def _put(self, name: str, value: Any, write: Callable[[Path], None]) -> None:
@@ -85,6 +86,6 @@ class Checkpoints:
         return self._memory.get(name)
 
 
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+def _read_arrays(path: Path) -> Arrays:
     with read_model(path) as stored:
         return stored.arrays

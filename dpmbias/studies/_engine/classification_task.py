@@ -6,24 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from dpmbias.classification import (
-    INTERCEPT_FEATURE,
-    Classifier,
-    Encoded,
-    Encoder,
-    check_classifier,
-    class_ranking,
-    class_scores,
-    encode_datasets,
-    fit_encoded,
-    fit_encoder,
-    is_transformer,
-    right_answers,
-)
+from dpmbias import classification
+from dpmbias.classification import Classifier, Encoded, Encoder, class_scores, encode_datasets
 from dpmbias.data import ClassSpec, Dataset, parse_classes
 from dpmbias.metrics import Resampler
 from dpmbias.studies._dataset_classifier import Crop
-from dpmbias.studies._engine.records import Answers, FitJob, Outcome
+from dpmbias.studies._engine.checkpoints import Arrays
+from dpmbias.studies._engine.records import FitJob, Outcome
 from dpmbias.studies._engine.tuning import TuningSet
 from dpmbias.svm import Rows
 
@@ -32,27 +21,28 @@ COST_FACTORS = 4.0 ** np.arange(-4, 3)  # Regularised classifiers transfer bette
 
 
 def new_model(classes: Sequence[ClassSpec], settings: Mapping[str, Any]) -> Classifier:
-    model = Classifier([str(words) for words in classes]).set_params(**settings)
-    check_classifier(model)
+    model = Classifier([str(spec) for spec in classes]).set_params(**settings)
+    classification.check_classifier(model)
     return model
 
 
 def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     features = settings.get("features", "sift")
-    learnt = is_transformer(features) or str(features).partition(":")[0] == "sift"
-    return dataset.fingerprint() + ("" if learnt else fit_encoder(features, [dataset]).key)
+    if classification.is_transformer(features) or str(features).partition(":")[0] == "sift":
+        return dataset.fingerprint()  # These are learnt from the data.
+    return dataset.fingerprint() + classification.fit_encoder(features, [dataset]).key
 
 
 def fit(jobs: Sequence[FitJob], n_jobs: int | None, ranking_only: bool) -> list[Classifier]:
     return [
-        fit_encoded(job.model, parse_classes(job.model.classes), encoder, job.datasets, encoded)
-        for job, encoder, encoded in _encoded(jobs, n_jobs)
+        classification.fit_encoded(model, parse_classes(model.classes), encoder, datasets, encoded)
+        for (model, datasets), encoder, encoded in _encoded(jobs, n_jobs)
     ]
 
 
 def examples(jobs: Sequence[FitJob], n_jobs: int | None) -> Iterator[tuple[list[TuningSet], None]]:
     for job, _, (X, readable) in _encoded(jobs, n_jobs):
-        rows = Rows.from_matrix(X, intercept_feature=INTERCEPT_FEATURE)
+        rows = Rows.from_matrix(X, intercept_feature=classification.INTERCEPT_FEATURE)
         classes = parse_classes(job.model.classes)
         labels = np.vstack([dataset.presence(classes) for dataset in job.datasets])
         ids = np.repeat(np.arange(len(job.datasets)), [len(d) for d in job.datasets])
@@ -67,18 +57,18 @@ def _encoded(
         sharing = list(run)
         model = sharing[0].model
         options = {"n_jobs": n_jobs, "cache": model.cache}
-        encoder = fit_encoder(
+        encoder = classification.fit_encoder(
             model.features, datasets, seed=model.seed, device=model.device, **options
         )
         encoded = encode_datasets(encoder, datasets, **options)
         yield from ((job, encoder, encoded) for job in sharing)
 
 
-def answer(
-    asked: Sequence[tuple[Classifier, str]], dataset: Dataset, n_jobs: int | None
-) -> list[Answers]:
-    answers = []
-    for _, run in groupby(asked, key=lambda pair: pair[0].encoder_.key):
+def predict(
+    models: Sequence[tuple[Classifier, str]], dataset: Dataset, n_jobs: int | None
+) -> list[Arrays]:
+    results = []
+    for _, run in groupby(models, key=lambda pair: pair[0].encoder_.key):
         sharing = list(run)
         first = sharing[0][0]
         X, readable = encode_datasets(
@@ -86,40 +76,41 @@ def answer(
         )
         for model, weights in sharing:
             labels = dataset.presence(model.class_specs_) * readable[:, None]
-            answers.append({"scores": class_scores(X, model.weights_[weights]), "labels": labels})
-    return answers
+            results.append({"scores": class_scores(X, model.weights_[weights]), "labels": labels})
+    return results
 
 
-def judge(
+def match(
     model: Classifier,
-    answers: Answers,
+    stored: Arrays,
     dataset: Dataset,
-    words: ClassSpec,
+    spec: ClassSpec,
     metric: str,
     resampler: Resampler,
 ) -> Outcome:
-    labels, scores, column = answers["labels"], answers["scores"], model.class_specs_.index(words)
-    ranking, accuracy = class_ranking(labels[:, column], scores[:, column]), None
-    if (right := right_answers(labels, scores)) is not None:
-        accuracy = resampler.mean(right) / resampler.mean((labels > 0).any(axis=1))
-    ap = resampler.ap(ranking, metric)
-    return Outcome(model=model, dataset=dataset, ranking=ranking, ap=ap, accuracy=accuracy)
+    labels, scores = stored["labels"], stored["scores"]
+    column = model.class_specs_.index(spec)
+    ranking = classification.class_ranking(labels[:, column], scores[:, column])
+    accuracy = None
+    if (correct := classification.correct_predictions(labels, scores)) is not None:
+        accuracy = resampler.mean(correct) / resampler.mean((labels > 0).any(axis=1))
+    return Outcome(model, dataset, ranking, resampler.ap(ranking, metric), accuracy=accuracy)
 
 
 def bias_scores(
-    model: Classifier, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassSpec
+    model: Classifier, pictures: Sequence[Crop], datasets: list[Dataset], spec: ClassSpec
 ) -> np.ndarray:
     X = encode_datasets(
         model.encoder_.on(model.device), datasets, n_jobs=model.n_jobs, cache=model.cache
     ).X
-    column = model.class_specs_.index(words)
+    column = model.class_specs_.index(spec)
     return class_scores(X, np.array([bias[column] for bias in model.weights_.biases.values()]))
 
 
-def likeness(one: Classifier, other: Classifier, words: ClassSpec) -> float:
-    """Features that were learnt from the sources, such as a vocabulary, differ between models."""
+def cosine_similarity(one: Classifier, other: Classifier, spec: ClassSpec) -> float:
+    """The cosine, or NaN if the models learnt different features, such as two vocabularies."""
     if one.encoder_.key != other.encoder_.key:
         return np.nan
-    ours, theirs = (m.weights_.world[m.class_specs_.index(words), :-1] for m in (one, other))
+    ours, theirs = (m.weights_.world[m.class_specs_.index(spec), :-1] for m in (one, other))
     norms = np.linalg.norm(ours) * np.linalg.norm(theirs)
     return float(ours @ theirs / norms) if norms else 0.0

@@ -7,6 +7,7 @@ import queue
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,7 +34,7 @@ class Runner:
         return [items[start : start + size] for start in range(0, len(items), size)]
 
     def run(self, jobs: Sequence[Callable[[], R]]) -> Iterator[tuple[int, R]]:
-        """Yield each job's place and result as it finishes."""
+        """Yield each job's index and result as it finishes."""
         return enumerate(job() for job in jobs)
 
     def _workers(self) -> int:
@@ -51,17 +52,17 @@ class _Cluster(Runner):
         from distributed import KilledWorker
 
         submit = self._client.submit
-        places = {
-            submit(_Checked(job, self._files, _release()), pure=False): place
-            for place, job in enumerate(jobs)
+        indices = {
+            submit(partial(_run_checked, job, self._files, _release()), pure=False): index
+            for index, job in enumerate(jobs)
         }
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for future in places:
+        for future in indices:
             future.add_done_callback(finished.put)
         try:
-            for _ in places:
+            for _ in indices:
                 future = self._next(finished)
-                yield places[future], future.result()
+                yield indices[future], future.result()
         except KilledWorker as error:
             raise InputError(f"one job killed several workers; out of memory? {error}") from error
         except CancelledError as error:
@@ -98,22 +99,15 @@ def _release() -> str:
     return f"dpmbias {__version__} with the recipes {RECIPE_REVISIONS}"
 
 
-class _Checked:
-    """A job that refuses a worker without the data, where every image would be skipped."""
-
-    def __init__(self, job: Callable[[], Any], files: list[str], release: str) -> None:
-        self._job = job
-        self._files = files
-        self._release = release
-
-    def __call__(self) -> Any:
-        if self._release != _release():
-            raise InputError(f"a worker has {_release()}, not {self._release}")
-        if missing := next((file for file in self._files if not os.path.exists(file)), None):
-            raise InputError(
-                f"{missing}: a worker can't see this file; give absolute paths on a shared disk"
-            )
-        return self._job()
+def _run_checked(job: Callable[[], R], files: list[str], release: str) -> R:
+    """Run a job, but not on a worker without the data, where every image would be skipped."""
+    if release != _release():
+        raise InputError(f"a worker has {_release()}, not {release}")
+    if missing := next((file for file in files if not os.path.exists(file)), None):
+        raise InputError(
+            f"{missing}: a worker can't see this file; give absolute paths on a shared disk"
+        )
+    return job()
 
 
 @contextmanager

@@ -8,19 +8,20 @@ import numpy as np
 from dpmbias import detection
 from dpmbias._match_sample import match_sample
 from dpmbias._parallel import parallel_map
-from dpmbias.data import ClassSpec, Dataset
-from dpmbias.detection import Detections, Detector
+from dpmbias.data import ClassSpec, Dataset, Detections
+from dpmbias.detection import Detector
 from dpmbias.features import Network, mirror_hog
 from dpmbias.metrics import Ranking, Resampler
 from dpmbias.studies._dataset_classifier import Crop
-from dpmbias.studies._engine.records import Answers, FitJob, Outcome
+from dpmbias.studies._engine.checkpoints import Arrays
+from dpmbias.studies._engine.records import FitJob, Outcome
 from dpmbias.studies._engine.tuning import TuningSet
 
 ONE_CLASS = True
 COST_FACTORS = 2.0 ** np.arange(-3, 4)  # A cache suits only models near the one that mined it.
 
-_FIELDS = ("boxes", "scores", "parts")
-_UNREADABLE = -1
+_COLUMNS = ("boxes", "scores", "parts")  # stored beside those of `Detections.data`
+_UNREADABLE = -1  # as an image's count of detections
 
 
 def new_model(classes: Sequence[ClassSpec], settings: Mapping[str, Any]) -> Detector:
@@ -49,57 +50,45 @@ def examples(
         yield [TuningSet(*columns)], job.model
 
 
-def answer(
-    asked: Sequence[tuple[Detector, str]], dataset: Dataset, n_jobs: int | None
-) -> list[Answers]:
-    images = list(detection.detect_together(asked, dataset, n_jobs=n_jobs))
-    return [
-        _flat([found[place] if found else None for found in images]) for place in range(len(asked))
-    ]
+def predict(
+    models: Sequence[tuple[Detector, str]], dataset: Dataset, n_jobs: int | None
+) -> list[Arrays]:
+    images = list(detection.detect_together(models, dataset, n_jobs=n_jobs))
+    return [_joined([each[k] if each else None for each in images]) for k in range(len(models))]
 
 
-def _flat(images: Sequence[Detections | None]) -> Answers:
-    read = [found for found in images if found is not None]
-    counts = np.array([_UNREADABLE if found is None else len(found) for found in images])
-    columns = {name: np.concatenate([getattr(f, name) for f in read] or [[]]) for name in _FIELDS}
-    locations = np.concatenate([found.data["locations"] for found in read] or [np.empty(0)])
-    return {"counts": counts, "_places": locations, **columns}
+def _joined(images: Sequence[Detections | None]) -> Arrays:
+    """The columns of all images' detections, and how many rows each image has."""
+    joined = Detections.concatenate([each for each in images if each] or [Detections([])])
+    counts = np.array([_UNREADABLE if each is None else len(each) for each in images])
+    return {"counts": counts, **{name: getattr(joined, name) for name in _COLUMNS}, **joined.data}
 
 
-def _by_image(answers: Answers) -> list[Detections | None]:
-    counts = answers["counts"]
-    ends = np.maximum(counts, 0).cumsum()
-    stored = [name for name in _FIELDS if name in answers]  # Format 1 has no parts.
-    columns: list[Any] = [
-        {name: answers[name][end - n : end] for name in stored}
-        | {"data": {"locations": answers["_places"][end - n : end]}}
-        for n, end in zip(counts.tolist(), ends.tolist(), strict=True)
-    ]
-    return [
-        None if n == _UNREADABLE else Detections(**its)
-        for n, its in zip(counts, columns, strict=True)
-    ]
+def _by_image(stored: Arrays) -> list[Detections | None]:
+    data = dict(stored)
+    counts, boxes, scores, parts = (data.pop(name) for name in ("counts", *_COLUMNS))
+    joined = Detections(boxes, scores, parts=parts, data=data)
+    spans = zip(counts, np.maximum(counts, 0).cumsum(), strict=True)
+    return [None if count == _UNREADABLE else joined[end - count : end] for count, end in spans]
 
 
-def judge(
+def match(
     model: Detector,
-    answers: Answers,
+    stored: Arrays,
     dataset: Dataset,
-    words: ClassSpec,
+    spec: ClassSpec,
     metric: str,
     resampler: Resampler,
 ) -> Outcome:
-    detections = _by_image(answers)
-    matches = [match_sample(*pair, words, metric) for pair in zip(dataset, detections, strict=True)]
+    detections = _by_image(stored)
+    matches = [match_sample(*pair, spec, metric) for pair in zip(dataset, detections, strict=True)]
     ranking = Ranking.of_matches(matches)
     ap = resampler.ap(ranking, metric)
-    return Outcome(
-        model=model, dataset=dataset, ranking=ranking, ap=ap, detections=detections, matches=matches
-    )
+    return Outcome(model, dataset, ranking, ap, detections, matches)
 
 
 def bias_scores(
-    model: Detector, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassSpec
+    model: Detector, pictures: Sequence[Crop], datasets: list[Dataset], spec: ClassSpec
 ) -> np.ndarray:
     def score(picture: Crop) -> list[float]:
         assert picture.box is not None
@@ -108,7 +97,7 @@ def bias_scores(
     return np.array(list(parallel_map(score, pictures, n_jobs=model.n_jobs)))
 
 
-def likeness(one: Detector, other: Detector, words: ClassSpec) -> float:
+def cosine_similarity(one: Detector, other: Detector, spec: ClassSpec) -> float:
     """The mean over both models' roots, each against the other's root of the nearest shape.
 
     A network's channels are projected for each model by itself, so only HOG can be compared.

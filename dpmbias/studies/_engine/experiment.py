@@ -8,15 +8,15 @@ from typing import Any
 
 from dpmbias.data import ClassSpec
 from dpmbias.metrics import Resampler
-from dpmbias.studies._engine.checkpoints import Checkpoints, digest
+from dpmbias.studies._engine.checkpoints import Arrays, Checkpoints, digest
 from dpmbias.studies._engine.cluster import Runner
-from dpmbias.studies._engine.records import Answers, Outcome, Trial
+from dpmbias.studies._engine.records import Outcome, Trial
 from dpmbias.studies._engine.seeds import shared_resamplers
 from dpmbias.studies._engine.splits import Split
 from dpmbias.studies._engine.task import task_named
 from dpmbias.studies._engine.training import ModelPool, Training
 
-_VECTORS_AT_ONCE = 32
+_VECTORS_AT_ONCE = 32  # weight vectors that share one pass over a test set
 _log = logging.getLogger(__name__)
 
 
@@ -42,31 +42,27 @@ class Experiment:
         runner: Runner | None = None,
         ranking_only: bool = False,
     ) -> None:
-        self.splits, self.classes = splits, {words.name: words for words in classes}
-        self.task, self.metric, self.seed, self.n_jobs, self.tune = task, metric, seed, n_jobs, tune
+        self.splits = splits
+        self.classes = {spec.name: spec for spec in classes}
+        self.task, self.metric, self.tune = task, metric, tune
+        self.seed, self.n_jobs = seed, n_jobs
         self.settings = {**(settings or {}), "seed": seed, "n_jobs": n_jobs}
         self.trained: dict[Training, str] = {}
         self._checkpoints, self._runner = checkpoints or Checkpoints(), runner or Runner()
         parts = {name: split.train for name, split in splits.items()}
         self.models = ModelPool(
-            task,
-            parts,
-            self.settings,
-            tune=tune,
-            checkpoints=self._checkpoints,
-            runner=self._runner,
-            ranking_only=ranking_only,
+            task, parts, self.settings, tune, self._checkpoints, self._runner, ranking_only
         )
         self._task = task_named(task)
         self._labelling = {
-            words.name: tuple(name for name, part in parts.items() if part.labels_class(words))
-            for words in classes
+            spec.name: tuple(name for name, part in parts.items() if part.labels_class(spec))
+            for spec in classes
         }
         self._holds = {
-            (name, words.name, role): set(column.tolist())
+            (name, spec.name, role): set(column.tolist())
             for name, split in splits.items()
             for role, part in (("train", split.train), ("test", split.test))
-            for words, column in zip(classes, part.presence(classes).T, strict=True)
+            for spec, column in zip(classes, part.presence(classes).T, strict=True)
         }
         self._resamplers: dict[str, Resampler] = {}
         self._outcomes: dict[Trial, Outcome] = {}
@@ -107,11 +103,11 @@ class Experiment:
         fresh = [trial for trial in dict.fromkeys(trials) if trial not in self._outcomes]
         trainings = {part: self.training(*part) for part in dict.fromkeys(t[:3] for t in fresh)}
         models = self.fit(trainings.values())
-        answers = self._answers({t: self.trained[trainings[t[:3]]] for t in fresh})
+        predictions = self._predictions({t: self.trained[trainings[t[:3]]] for t in fresh})
         for trial in fresh:
-            self._outcomes[trial] = self._task.judge(
+            self._outcomes[trial] = self._task.match(
                 models[trainings[trial[:3]]],
-                answers[trial],
+                predictions[trial],
                 self.splits[trial.test].test,
                 self.classes[trial.class_name],
                 self.metric,
@@ -119,26 +115,26 @@ class Experiment:
             )
         return {trial: self._outcomes[trial] for trial in trials}
 
-    def _answers(self, model_keys: Mapping[Trial, str]) -> dict[Trial, Any]:
+    def _predictions(self, model_keys: Mapping[Trial, str]) -> dict[Trial, Any]:
         tests = {trial.test: self.splits[trial.test].test for trial in model_keys}
         marks = {name: self._task.fingerprint(d, self.settings) for name, d in tests.items()}
         keys = {t: digest(key, t.weights, marks[t.test]) for t, key in model_keys.items()}
         missing: dict[str, dict[str, tuple[Any, str]]] = {name: {} for name in tests}
         for trial, key in keys.items():
-            if self._checkpoints.arrays("answers", key) is None:
+            if self._checkpoints.arrays("predictions", key) is None:
                 missing[trial.test][key] = self._checkpoints.model(model_keys[trial]), trial.weights
         batches, jobs = [], []
         for name, asked in missing.items():
             for start in range(0, len(asked), _VECTORS_AT_ONCE):
                 batches.append(list(asked)[start : start + _VECTORS_AT_ONCE])
                 vectors = [asked[key] for key in batches[-1]]
-                jobs.append(partial(self._task.answer, vectors, tests[name], self.n_jobs))
-        results: list[Answers]
-        for done, (place, results) in enumerate(self._runner.run(jobs), 1):
-            for key, answers in zip(batches[place], results, strict=True):
-                self._checkpoints.put_arrays("answers", key, answers)
+                jobs.append(partial(self._task.predict, vectors, tests[name], self.n_jobs))
+        results: list[Arrays]
+        for done, (index, results) in enumerate(self._runner.run(jobs), 1):
+            for key, arrays in zip(batches[index], results, strict=True):
+                self._checkpoints.put_arrays("predictions", key, arrays)
             _log.info("scored %d of %d test sets", done, len(jobs))
-        return {trial: self._checkpoints.arrays("answers", key) for trial, key in keys.items()}
+        return {trial: self._checkpoints.arrays("predictions", key) for trial, key in keys.items()}
 
     def _resampler(self, name: str) -> Resampler:
         if name not in self._resamplers:

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dpmbias.data import Dataset
 from dpmbias.metrics import Estimate, ImageMatches, Ranking
 
@@ -26,10 +24,10 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """The fitted model of a `Trial`, its test set and its answers.
+    """The fitted model of a `Trial`, its test set and its predictions.
 
-    A detector's `detections` and `matches` have an entry per image; an unreadable image has None
-    and no matches. `accuracy` is given by classifiers of several classes, one to an image.
+    A detector's `detections` has the `Detections` of each image, or None if it is unreadable, and
+    `matches` its matches. `accuracy` is given by classifiers of several classes, one to an image.
 
     In a study's result, `by_seed` has each seed's outcome. `ap` and `accuracy` are then means over
     them, and the rest is the first seed's.
@@ -54,7 +52,3 @@ class FitJob(NamedTuple):
 
     model: Any
     datasets: tuple[Dataset, ...]
-
-
-Answers = dict[str, np.ndarray]
-"""What one weight vector says of one test set, as arrays that can be stored."""

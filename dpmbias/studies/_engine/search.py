@@ -5,44 +5,35 @@ A search is an array (settings, 4) of C1, C2, λ and the score, in which the ear
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice, product
-from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.svm import SOURCES_GRID
+from dpmbias.svm import SOURCES_GRID, Costs
 
-_COSTS, _NEAR = 7, 4
-BUDGET = _COSTS + _NEAR
-"""The length of a search that was never widened."""
-_MORE_COSTS, _MORE_NEAR = 3, 2  # how often each stage may widen
-_SHAPE_STEP = 4.0
+_NEAR = 4  # settings tried at a time around the best
+_MORE_COSTS = 3  # times that the range of C1 + C2 may widen
+_MORE_NEAR = 2  # times that the search around the best may go on
+_SHAPE_STEP = 4.0  # the factor between neighbouring values of λ, and of C1 / C2
 _FLAT = 0.001  # A gain in AP below this is no reason to look further.
 
-
-class Setting(NamedTuple):
-    C1: float
-    C2: float
-    lam: float
-
-
-Score = Callable[[list[Setting]], np.ndarray]
+Score = Callable[[list[Costs]], np.ndarray]
 
 
 def search(
-    methods: Sequence[str], given: Setting, factors: np.ndarray, score: Score
+    methods: Sequence[str], given: Costs, factors: np.ndarray, score: Score
 ) -> dict[str, np.ndarray]:
     """Each method's search: C1 + C2 times the seven `factors`, then four settings near the best.
 
     `factors` rise geometrically. While one method ends a stage on an edge, all go on.
     """
-    starts = {method: _start(method, given) for method in methods}
+    starts = {method: given.for_method(method) for method in methods}
     step, nearest = factors[1] / factors[0], np.argsort(abs(np.log2(factors)), kind="stable")
     tried = {
-        method: _scored([_scaled(start, factor) for factor in factors], score)[nearest]
+        method: _scored([start.scaled(factor) for factor in factors], score)[nearest]
         for method, start in starts.items()
     }
 
-    def extend(method: str, settings: list[Setting]) -> None:
+    def extend(method: str, settings: list[Costs]) -> None:
         tried[method] = np.vstack([tried[method], _scored(settings, score)])
 
     def ends() -> set[str]:
@@ -52,7 +43,7 @@ def search(
     for _ in range(_MORE_COSTS):
         for edge in sorted(ends()):
             for method, start in starts.items():
-                extend(method, [_scaled(start, beyond[edge])])
+                extend(method, [start.scaled(beyond[edge])])
             beyond[edge] *= step if edge == "highest C" else 1 / step
     for _ in range(1 + _MORE_NEAR):
         for method, rows in tried.items():
@@ -69,19 +60,19 @@ def search_published(methods: Sequence[str], scale: float, score: Score) -> dict
     Multitask has each one's C1 + C2 and λ. Pooled has no λ, so it covers that range more finely.
     """
     axes = (SOURCES_GRID["C1"], SOURCES_GRID["C2"], SOURCES_GRID["lam"][::-1])
-    grid = [_scaled(Setting(*values), scale) for values in product(*axes)]
+    grid = [Costs(*values).scaled(scale) for values in product(*axes)]
     totals = np.geomspace(sum(grid[0][:2]), sum(grid[-1][:2]), len(grid))
     grids = {
         "unbias": grid,
-        "multitask": [_start("multitask", setting) for setting in grid],
-        "pooled": [Setting(total, 0.0, 1.0) for total in totals.tolist()],
+        "multitask": [setting.for_method("multitask") for setting in grid],
+        "pooled": [Costs(total) for total in totals.tolist()],
     }
     return {method: _scored(grids[method], score) for method in methods}
 
 
-def best(tried: np.ndarray) -> Setting:
+def best(tried: np.ndarray) -> Costs:
     """The first of the highest-scoring rows of a search."""
-    return Setting(*tried[np.argmax(np.nan_to_num(tried[:, 3])), :3].tolist())
+    return Costs(*tried[np.argmax(np.nan_to_num(tried[:, 3])), :3].tolist())
 
 
 def edges(tried: np.ndarray, *, published: bool = False) -> list[str]:
@@ -106,44 +97,29 @@ def _edge(name: str, values: np.ndarray, scores: np.ndarray) -> Iterator[str]:
             yield f"{side} {name}"
 
 
-def _near(setting: Setting, step: float) -> Iterator[Setting]:
+def _near(setting: Costs, step: float) -> Iterator[Costs]:
     """The nearest first. Pooled refines its C, multitask varies λ, and Unbias λ and C1 / C2."""
     C1, C2, lam = setting
     for ring in count(1):
         if C2 == 0:
-            yield from (_scaled(setting, step ** (power / 3**ring)) for power in (-2, -1, 1, 2))
+            yield from (setting.scaled(step ** (power / 3**ring)) for power in (-2, -1, 1, 2))
         elif C1 == 0:
-            outer, inner = 2 * ring, 2 * ring - 1
-            yield from (
-                Setting(C1, C2, lam * _SHAPE_STEP**p) for p in (-outer, -inner, inner, outer)
-            )
+            for power in (-2 * ring, 1 - 2 * ring, 2 * ring - 1, 2 * ring):
+                yield Costs(C1, C2, lam * _SHAPE_STEP**power)
         else:
             corners = product((-ring, ring), repeat=2)
             for powers in (*corners, (-ring, 0), (ring, 0), (0, -ring), (0, ring)):
                 odds, stiffness = (_SHAPE_STEP**power for power in powers)
-                yield _scaled(Setting(C1 * odds, C2, lam * stiffness), (C1 + C2) / (C1 * odds + C2))
+                yield Costs(C1 * odds, C2, lam * stiffness).scaled((C1 + C2) / (C1 * odds + C2))
 
 
-def _start(method: str, given: Setting) -> Setting:
-    total = given.C1 + given.C2
-    return {
-        "unbias": given,
-        "pooled": Setting(total, 0.0, given.lam),
-        "multitask": Setting(0.0, total, given.lam),
-    }[method]
-
-
-def _scaled(setting: Setting, factor: float) -> Setting:
-    return Setting(setting.C1 * factor, setting.C2 * factor, setting.lam)
-
-
-def _scored(settings: list[Setting], score: Score) -> np.ndarray:
+def _scored(settings: list[Costs], score: Score) -> np.ndarray:
     return np.column_stack([settings, score(settings)])
 
 
-def _among(setting: Setting, tried: np.ndarray) -> bool:
+def _among(setting: Costs, tried: np.ndarray) -> bool:
     return bool(_equal(tried[:, :3], setting).all(axis=1).any())
 
 
-def _equal(values: np.ndarray, other: Setting | float) -> np.ndarray:
+def _equal(values: np.ndarray, other: Costs | float) -> np.ndarray:
     return np.isclose(values, other, rtol=1e-9, atol=0)

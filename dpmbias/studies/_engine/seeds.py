@@ -27,11 +27,11 @@ def shared_resamplers(
     Drawn apart, the sets would pass for new images, and their mean would seem too sure.
     """
     images = dict.fromkeys(image for test_set in test_sets for image in test_set)
-    places = {image: place for place, image in enumerate(images)}
-    whole = Resampler(len(places), seed=seed)
+    indices = {image: index for index, image in enumerate(images)}
+    whole = Resampler(len(indices), seed=seed)
     parts = [copy.copy(whole) for _ in test_sets]
     for part, test_set in zip(parts, test_sets, strict=True):
-        part.counts = np.take(whole.counts, [places[image] for image in test_set], axis=1)
+        part.counts = np.take(whole.counts, [indices[image] for image in test_set], axis=1)
     return parts
 
 

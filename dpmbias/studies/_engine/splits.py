@@ -11,7 +11,7 @@ from dpmbias.curation import find_duplicates
 from dpmbias.data import TESTING_SPLITS, ClassSpec, Dataset, FeatureRow, Sample, first_classes
 from dpmbias.svm import stratified_folds
 
-_TEST_ONE_IN = 3
+_TEST_ONE_IN = 3  # images, in a seeded split
 _log = logging.getLogger(__name__)
 
 
@@ -58,8 +58,8 @@ def split_datasets(
     splits = _without_copies(splits, n_jobs)
     for name, split in splits.items():
         if split.rule == "seeded":
-            sizes = len(split.train), len(split.test)
-            _log.info("%s: split by seed into %d training and %d test images", name, *sizes)
+            text = "%s: split by seed into %d training and %d test images"
+            _log.info(text, name, len(split.train), len(split.test))
     return splits
 
 
@@ -82,11 +82,11 @@ def _sample(part: Dataset, most: int, classes: Sequence[ClassSpec], seed: int) -
     if len(part) <= most:
         return part
     strata, random = first_classes(part, classes), np.random.default_rng(seed)
-    turns = np.empty(len(part))
+    quantiles = np.empty(len(part))
     for stratum in np.unique(strata):
         ranks = random.permutation(np.count_nonzero(strata == stratum))
-        turns[strata == stratum] = np.where(ranks, ranks + 0.5, 0) / len(ranks)
-    return _renamed(part.select(np.sort(np.argsort(turns, kind="stable")[:most])), part.split)
+        quantiles[strata == stratum] = np.where(ranks, ranks + 0.5, 0) / len(ranks)
+    return _renamed(part.select(np.sort(np.argsort(quantiles, kind="stable")[:most])), part.split)
 
 
 def _whole(dataset: Dataset) -> Split:
@@ -110,10 +110,8 @@ def own_split(dataset: Dataset) -> Split | None:
 def _seeded_split(
     dataset: Dataset, classes: Sequence[ClassSpec], groups: np.ndarray, seed: int
 ) -> Split:
-    tested = (
-        stratified_folds(first_classes(dataset, classes), _TEST_ONE_IN, groups=groups, seed=seed)
-        == 0
-    )
+    strata = first_classes(dataset, classes)
+    tested = stratified_folds(strata, _TEST_ONE_IN, groups=groups, seed=seed) == 0
     if not tested.any():
         raise InputError(
             f"{dataset.name}: can't be split for training and testing: its {len(dataset)} images "

@@ -8,7 +8,8 @@ import numpy as np
 from dpmbias.data import ClassSpec, Dataset
 from dpmbias.metrics import Resampler
 from dpmbias.studies._dataset_classifier import Crop
-from dpmbias.studies._engine.records import Answers, FitJob, Outcome
+from dpmbias.studies._engine.checkpoints import Arrays
+from dpmbias.studies._engine.records import FitJob, Outcome
 from dpmbias.studies._engine.tuning import TuningSet
 
 
@@ -34,27 +35,28 @@ class Task(Protocol):
     ) -> Iterator[tuple[list[TuningSet], Any]]:
         """Per job: each class's examples, and the fitted model if they took fitting it."""
 
-    def answer(
-        self, asked: Sequence[tuple[Any, str]], dataset: Dataset, n_jobs: int | None
-    ) -> list[Answers]:
-        """The answers of each (model, name of its weights)."""
+    def predict(
+        self, models: Sequence[tuple[Any, str]], dataset: Dataset, n_jobs: int | None
+    ) -> list[Arrays]:
+        """The predictions of each (model, name of its weights), as arrays that can be stored."""
 
-    def judge(
+    def match(
         self,
         model: Any,
-        answers: Answers,
+        stored: Arrays,
         dataset: Dataset,
-        words: ClassSpec,
+        spec: ClassSpec,
         metric: str,
         resampler: Resampler,
-    ) -> Outcome: ...
+    ) -> Outcome:
+        """Compare stored predictions with the labels of one class."""
 
     def bias_scores(
-        self, model: Any, pictures: Sequence[Crop], datasets: list[Dataset], words: ClassSpec
+        self, model: Any, pictures: Sequence[Crop], datasets: list[Dataset], spec: ClassSpec
     ) -> np.ndarray:
         """Δ_i · x (pictures, datasets of the model). `datasets` hold the pictures' images."""
 
-    def likeness(self, one: Any, other: Any, words: ClassSpec) -> float:
+    def cosine_similarity(self, one: Any, other: Any, spec: ClassSpec) -> float:
         """The cosine between two models' w_vw; NaN if their features can't be compared."""
 
 

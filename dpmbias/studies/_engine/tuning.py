@@ -10,11 +10,10 @@ import numpy as np
 
 from dpmbias._parallel import parallel_map
 from dpmbias.metrics import ranking_ap
-from dpmbias.studies._engine.search import Setting
-from dpmbias.svm import Rows, solve, stratified_folds
+from dpmbias.svm import Costs, Rows, solve, stratified_folds
 
 _IMAGE_FOLDS = 3
-_TOLERANCE = 0.01
+_TOLERANCE = 0.01  # the solver's relative duality gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,7 @@ class TuningSet:
 
 def validate(
     classes: Sequence[TuningSet],
-    settings: Sequence[Setting],
+    settings: Sequence[Costs],
     *,
     protocol: str,
     seed: int,
@@ -77,7 +76,7 @@ def _usable(examples: TuningSet, held: np.ndarray) -> bool:
 
 
 def _path(
-    examples: TuningSet, held: np.ndarray, settings: Sequence[Setting], *, own: bool, seed: int
+    examples: TuningSet, held: np.ndarray, settings: Sequence[Costs], *, own: bool, seed: int
 ) -> np.ndarray:
     """AP (sources tested, settings). Held-out rows weigh nothing, yet get their margins."""
     y, tests, duals, scores = examples.y, _tests(examples, held), None, []

@@ -14,7 +14,7 @@ ORACLE = " (oracle)"
 EVERY_RUN = "runs"
 _UNDEFINED = Estimate(np.nan, np.full(DRAWS, np.nan))
 _SCORES = ("accuracy", "svm", "gain")
-_NAMED = 3  # pairs that go against a mean
+_MOST_NAMED = 3  # pairs that go against a mean
 
 
 class Transfer(NamedTuple):
@@ -83,9 +83,10 @@ def summarise(
                 for group in groups[several, size].values()
             ],
         )
+    size_column = ["per class"] if sized else []
     tables[EVERY_RUN] = Table(
         "Accuracy of every run, with 95% intervals",
-        ("source", "target", *["per class"] * sized, "method", *_SCORES, "note"),
+        ("source", "target", *size_column, "method", *_SCORES, "note"),
         [_run_row(row, sized) for row in scored],
     )
     if any(run.method.endswith(ORACLE) for run in runs):
@@ -96,7 +97,7 @@ def summarise(
 
 
 def _over(count: int, several: bool) -> str:
-    plural = "s" * (count > 1)
+    plural = "s" if count > 1 else ""
     if several:
         return f"over {count} target{plural} with several sources"
     return f"over {count} ordered pair{plural}"
@@ -141,13 +142,14 @@ def _gains(group: Sequence[_Scored]) -> np.ndarray:
 
 
 def _mean_row(group: Sequence[_Scored]) -> list[Cell]:
-    tally = [int(sum(sign * _gains(group) > 0)) for sign in (1, -1)]
-    return [*_figures(_mean(group)), *([None, None] if group[0].method == BASELINE else tally)]
+    if group[0].method == BASELINE:
+        return [*_figures(_mean(group)), None, None]
+    return [*_figures(_mean(group)), int(sum(_gains(group) > 0)), int(sum(_gains(group) < 0))]
 
 
 def _run_row(row: _Scored, sized: bool) -> list[Cell]:
     transfer = row.transfer
-    size: list[Cell] = [transfer.size or "all"] * sized
+    size: list[Cell] = [transfer.size or "all"] if sized else []
     return [transfer.source_names, transfer.target, *size, *_figures(row), row.note]
 
 
@@ -183,5 +185,5 @@ def _exceptions(group: Sequence[_Scored], sign: int) -> str:
     names = [str(group[k].transfer) for k in np.argsort(signed, kind="stable") if signed[k] < 0]
     if not names:
         return ""
-    more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
-    return f"; but {'loses' if sign > 0 else 'wins'} on {', '.join(names[:_NAMED])}{more}"
+    more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+    return f"; but {'loses' if sign > 0 else 'wins'} on {', '.join(names[:_MOST_NAMED])}{more}"

@@ -71,7 +71,7 @@ def finish(
         tuning = {"for": first.tune, "candidates": min(lengths), "most_candidates": max(lengths)}
         tables = {**tables, "tuning": _tuning_table(models, lengths, len(experiments) > 1)}
     record = {
-        "classes": [str(words) for words in first.classes.values()],
+        "classes": [str(spec) for spec in first.classes.values()],
         "seed": first.seed,
         "seeds": [experiment.seed for experiment in experiments],
         "metric": first.metric,
@@ -170,7 +170,7 @@ def _model_record(experiment: Experiment, training: Training) -> dict[str, Any]:
     searched = experiment.tune and training.method != "pooled-C1"
     tried = experiment.models.tried(training) if searched else np.empty((0, 4))
     return {
-        "classes": [words.name for words in training.classes],
+        "classes": [spec.name for spec in training.classes],
         "trained_on": training.sources,
         "method": training.method,
         "seed": experiment.seed,
@@ -192,13 +192,15 @@ def _tuning_table(models: Sequence[dict[str, Any]], lengths: list[int], seeds: b
             *(None if model[k] is None else f"{model[k]:.3g}" for k in ("C1", "C2", "lam")),
             len(model["search"]) or None,
             ", ".join(model["edges"]) or None,
-            *([model["seed"]] if seeds else []),
+            model["seed"],
         ]
         for model in models
     ]
     title = f"Settings chosen on the training data, from {_span(lengths)} candidates per method"
     columns = ["class", "trained on", "method", "C1", "C2", "lam", "tried", "on the edge"]
-    return Table(title, [*columns, "seed"] if seeds else columns, rows)
+    if not seeds:
+        return Table(title, columns, [row[:-1] for row in rows])
+    return Table(title, [*columns, "seed"], rows)
 
 
 def _result_record(experiment: Experiment, trial: Trial, outcome: Outcome) -> dict[str, Any]:
@@ -211,7 +213,9 @@ def _result_record(experiment: Experiment, trial: Trial, outcome: Outcome) -> di
         "method": trial.method,
         "weights": trial.weights,
         "metric": experiment.metric,
-        **{"ap": ap, "low": low, "high": high},
+        "ap": ap,
+        "low": low,
+        "high": high,
         "ap_by_seed": [each.ap.value for each in outcome.by_seed],
         "positives": outcome.ranking.positives.sum(),
         "accuracy": outcome.accuracy and share_interval(outcome.accuracy),

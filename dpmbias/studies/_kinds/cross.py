@@ -38,7 +38,7 @@ def cross(experiments: common.Experiments) -> StudyResult:
     drop_title = "The drop in AP from a model's own dataset to the others, with 95% intervals"
     tables = {
         "ap": grids.grid_table(
-            ap_title, "trained on", grids.with_means(grid), columns, intervals=False, best="column"
+            ap_title, "trained on", grids.with_means(grid), columns, best="column"
         ),
         "drop": grids.grid_table(
             drop_title, "trained on", drops, _DROP, intervals=True, shares=_DROP[:2]

@@ -5,11 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from dpmbias._table import Cell, Table
+from dpmbias._table import MEAN, Cell, Table
 from dpmbias.metrics import CONFIDENCE, Estimate, Interval
 
-_MOST_NAMED = 6
-MEAN = "(mean)"
+_MOST_NAMED = 6  # cases that go against a mean
 
 Grid = dict[tuple[str, str], dict[str, Estimate]]
 """Estimates by row, which is a class and a dataset, and by column."""
@@ -51,9 +50,9 @@ def grid_table(
     title: str,
     second: str,
     grid: Grid,
-    columns: Sequence[str],
+    columns: Collection[str],
     *,
-    intervals: bool,
+    intervals: bool = False,
     shares: Collection[str] = (),
     best: Literal["row", "column"] | None = None,
 ) -> Table:
@@ -91,7 +90,7 @@ def _signs(cases: Mapping[tuple[str, str], Estimate]) -> np.ndarray:
     return np.sign(np.round([case.value for case in cases.values()], 12))
 
 
-def cases_table(gains: Grid, columns: Sequence[str]) -> Table:
+def cases_table(gains: Grid, columns: Collection[str]) -> Table:
     """How often each gain is above zero, in a grid that has its means."""
     rows: list[list[Cell]] = []
     for column in columns:
@@ -124,9 +123,9 @@ def finding(subject: str, other: str, gains: Grid, column: str) -> str:
     ]
     if more := len(contrary) - len(named):
         named.append(f"and {more} more")
-    return sentence + (
-        f" Against the mean, it is {against} for {', '.join(named)}." if named else ""
-    )
+    if named:
+        sentence += f" Against the mean, it is {against} for {', '.join(named)}."
+    return sentence
 
 
 def _points(difference: float) -> str:
@@ -140,9 +139,9 @@ def compare(subject: str, other: str, difference: Estimate | None, *, unit: str 
         return f"{subject} can't be compared with {other}: {unit} is undefined."
     value, low, high = interval = difference.interval
     side = "above" if value >= 0 else "below"
-    doubt = (
-        ", which includes zero: the data can't tell them apart" if interval.includes_zero else ""
-    )
+    doubt = ""
+    if interval.includes_zero:
+        doubt = ", which includes zero: the data can't tell them apart"
     return (
         f"{subject} is {100 * abs(value):.1f} points of {unit} {side} {other} "
         f"({CONFIDENCE:.0%} interval {100 * low:+.1f} to {100 * high:+.1f}{doubt})."

@@ -1,6 +1,7 @@
 """Name that dataset, by the learnt biases (Table 2) and by a classifier trained for it."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +14,7 @@ from dpmbias.classification import Classifier, encode_datasets, fit_encoder
 from dpmbias.data import ClassSpec, Dataset, FeatureRow, Sample
 from dpmbias.metrics import DRAWS, Estimate, Ranking, Resampler, ranking_ap
 from dpmbias.studies import _dataset_classifier
+from dpmbias.studies._dataset_classifier import Crop, DatasetClassification, Pool, Retrieval
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.seeds import over_seeds, shared_resamplers
 from dpmbias.studies._engine.splits import duplicate_groups
@@ -22,8 +24,8 @@ from dpmbias.studies._kinds.grids import Grid
 from dpmbias.studies._results import StudyResult
 
 GIVEN_FEATURES = "the given features"
-_LARGEST_POOL = 400
-_SHUFFLES = 100
+_LARGEST_POOL = 400  # positives of each dataset
+_SHUFFLES = 100  # random rankings, whose mean AP is chance
 _OWN = ["own bias", "other biases", "difference"]
 
 
@@ -48,33 +50,32 @@ def name(experiments: common.Experiments, features: Sequence[str]) -> StudyResul
 
 def _retrieve(
     experiment: Experiment, holders: Mapping[str, tuple[str, ...]], features: Sequence[str]
-) -> _dataset_classifier.Retrieval:
+) -> Retrieval:
     """One seed's work. `holders` has, by class, the datasets whose test parts hold it."""
     pictures = _pictures_to_name(experiment, holders)
-    namings = _name_pictures(experiment, pictures, features)
+    classifications = _name_pictures(experiment, pictures, features)
     trainings = {c: experiment.training(c, experiment.sources(c), "unbias") for c in holders}
     models = experiment.fit(trainings.values())
     pools = {c: _pool(experiment, c, holders[c], models[trainings[c]]) for c in holders}
-    return _dataset_classifier.Retrieval(pools, pictures, namings)
+    return Retrieval(pools, pictures, classifications)
 
 
 def _equal_positives(
-    experiment: Experiment, parts: Mapping[str, Sequence[Sample]], words: ClassSpec, most: int
-) -> list[_dataset_classifier.Crop]:
+    experiment: Experiment, parts: Mapping[str, Sequence[Sample]], spec: ClassSpec, most: int
+) -> list[Crop]:
     """As many readable positives of each dataset as the smallest has; one object an image."""
     random, chosen = np.random.default_rng(experiment.seed), {}
     for source, samples in parts.items():
-        positives = [sample for sample in samples if sample.has(words)]
+        positives = [sample for sample in samples if sample.has(spec)]
         shuffled = [positives[index] for index in random.permutation(len(positives))[:most]]
         chosen[source] = list(filter(_usable, shuffled))
     count = min(map(len, chosen.values()))
     if count == 0:
         empty = ", ".join(source for source, samples in chosen.items() if not samples)
-        raise InputError(f"{empty}: no readable image holds {words.name}")
+        raise InputError(f"{empty}: no readable image holds {spec.name}")
+    cropped = experiment.task == "detect"
     return [
-        _dataset_classifier.Crop(
-            source, sample, _largest(sample, words) if experiment.task == "detect" else None
-        )
+        Crop(source, sample, _largest(sample, spec) if cropped else None)
         for source, samples in chosen.items()
         for sample in samples[:count]
     ]
@@ -84,32 +85,27 @@ def _usable(sample: Sample) -> bool:
     return isinstance(sample, FeatureRow) or sample.read_or_skip() is not None
 
 
-def _largest(sample: Sample, words: ClassSpec) -> np.ndarray:
-    boxes, ignore = sample.objects(words)
+def _largest(sample: Sample, spec: ClassSpec) -> np.ndarray:
+    boxes, ignore = sample.objects(spec)
     return max(boxes[~ignore], key=lambda box: np.prod(box[2:] - box[:2]))
 
 
-def _pool(
-    experiment: Experiment, class_name: str, sources: Sequence[str], model: Any
-) -> _dataset_classifier.Pool:
-    words = experiment.classes[class_name]
+def _pool(experiment: Experiment, class_name: str, sources: Sequence[str], model: Any) -> Pool:
+    spec = experiment.classes[class_name]
     parts = {source: experiment.splits[source].test for source in sources}
-    pictures = _equal_positives(experiment, parts, words, _LARGEST_POOL)
+    pictures = _equal_positives(experiment, parts, spec, _LARGEST_POOL)
     datasets = _datasets_of(experiment, pictures)
-    return _dataset_classifier.Pool(
-        model, pictures, task_named(experiment.task).bias_scores(model, pictures, datasets, words)
-    )
+    scores = task_named(experiment.task).bias_scores(model, pictures, datasets, spec)
+    return Pool(model, pictures, scores)
 
 
-def _datasets_of(
-    experiment: Experiment, pictures: Sequence[_dataset_classifier.Crop]
-) -> list[Dataset]:
+def _datasets_of(experiment: Experiment, pictures: Sequence[Crop]) -> list[Dataset]:
     """The pictures' images under their datasets' names, by which precomputed features are found."""
     groups = groupby(pictures, key=lambda picture: picture.source)
     return [experiment.splits[s].train.with_samples(p.sample for p in own) for s, own in groups]
 
 
-def _pools_table(by_seed: Sequence[_dataset_classifier.Retrieval]) -> Table:
+def _pools_table(by_seed: Sequence[Retrieval]) -> Table:
     """The least over the seeds, whose splits may differ by an image or two."""
     rows: list[list[Cell]] = []
     for class_name, pool in by_seed[0].pools.items():
@@ -122,12 +118,12 @@ def _pools_table(by_seed: Sequence[_dataset_classifier.Retrieval]) -> Table:
     return Table(title, ["class", "datasets", "images each", "images"], rows)
 
 
-def _resamplers(by_seed: Sequence[list[_dataset_classifier.Crop]], seed: int) -> list[Resampler]:
+def _resamplers(by_seed: Sequence[list[Crop]], seed: int) -> list[Resampler]:
     return shared_resamplers([[picture.sample for picture in own] for own in by_seed], seed)
 
 
 def _retrieval_aps(
-    experiments: common.Experiments, pools: Sequence[_dataset_classifier.Pool]
+    experiments: common.Experiments, pools: Sequence[Pool]
 ) -> dict[str, dict[str, Estimate]]:
     """By the dataset to find, and then by column, over the seeds' pools of one class."""
     found: dict[str, dict[str, list[Estimate]]] = {}
@@ -144,7 +140,7 @@ def _retrieval_aps(
 
 
 def _bias_tables(
-    experiments: common.Experiments, by_seed: Sequence[Mapping[str, _dataset_classifier.Pool]]
+    experiments: common.Experiments, by_seed: Sequence[Mapping[str, Pool]]
 ) -> tuple[dict[str, Table], str]:
     experiment = experiments[0]
     grid: Grid = {}
@@ -162,7 +158,7 @@ def _bias_tables(
     )
     own_title = "A dataset's own Δ_i against the mean of the others, with 95% intervals"
     tables = {
-        "bias": grids.grid_table(title, "dataset", grid, columns, intervals=False, best="row"),
+        "bias": grids.grid_table(title, "dataset", grid, columns, best="row"),
         "own-bias": grids.grid_table(
             own_title, "dataset", own, _OWN, intervals=True, shares=_OWN[:2]
         ),
@@ -178,9 +174,7 @@ def _chance(labels: np.ndarray, experiment: Experiment) -> Estimate:
     return Estimate(float(mean), np.full(DRAWS, mean))
 
 
-def _pictures_to_name(
-    experiment: Experiment, holders: Mapping[str, tuple[str, ...]]
-) -> list[_dataset_classifier.Crop]:
+def _pictures_to_name(experiment: Experiment, holders: Mapping[str, tuple[str, ...]]) -> list[Crop]:
     """Equal numbers per class from the datasets that have most of the classes in common.
 
     The dataset classifier is cross-validated, so it can use training and test images alike.
@@ -196,8 +190,8 @@ def _pictures_to_name(
 
 
 def _name_pictures(
-    experiment: Experiment, pictures: list[_dataset_classifier.Crop], features: Sequence[str]
-) -> dict[str, _dataset_classifier.Naming]:
+    experiment: Experiment, pictures: list[Crop], features: Sequence[str]
+) -> dict[str, DatasetClassification]:
     sources = list(dict.fromkeys(picture.source for picture in pictures))
     ids = np.array([sources.index(picture.source) for picture in pictures])
     groups = duplicate_groups([picture.sample for picture in pictures], experiment.n_jobs)
@@ -209,16 +203,12 @@ def _name_pictures(
     }
 
 
-def _features(
-    experiment: Experiment, pictures: list[_dataset_classifier.Crop], kind: str
-) -> np.ndarray:
+def _features(experiment: Experiment, pictures: list[Crop], kind: str) -> np.ndarray:
     """(pictures, d): one of the plain descriptions, or any features that a Classifier takes."""
     n_jobs, cache = experiment.n_jobs, experiment.settings.get("cache", True)
     if kind in _dataset_classifier.DESCRIPTIONS:
-        described = parallel_map(
-            lambda p: _dataset_classifier.describe(p.read(), kind), pictures, n_jobs=n_jobs
-        )
-        return np.array(list(described))
+        describe = partial(_dataset_classifier.describe, kind=kind)
+        return np.array(list(parallel_map(lambda p: describe(p.read()), pictures, n_jobs=n_jobs)))
     sources = dict.fromkeys(picture.source for picture in pictures)
     if experiment.task == "detect":
         crops = {s: [p.read().copy() for p in pictures if p.source == s] for s in sources}
@@ -234,51 +224,47 @@ def _features(
     return encode_datasets(encoder, encoded, n_jobs=n_jobs, cache=cache).X
 
 
-def _accuracies(by_seed: Sequence[_dataset_classifier.Retrieval], seed: int) -> dict[str, Estimate]:
+def _accuracies(by_seed: Sequence[Retrieval], seed: int) -> dict[str, Estimate]:
     """The dataset classifier's, by kind of feature."""
     found: dict[str, list[Estimate]] = {}
     resamplers = _resamplers([retrieval.pictures for retrieval in by_seed], seed)
     for retrieval, resampler in zip(by_seed, resamplers, strict=True):
         drawn = resampler.mean(np.ones(len(retrieval.pictures)))
-        for kind, naming in retrieval.namings.items():
-            found.setdefault(kind, []).append(
-                resampler.mean(naming.predicted == naming.ids) / drawn
-            )
+        for kind, classified in retrieval.classifications.items():
+            correct = resampler.mean(classified.predicted == classified.ids)
+            found.setdefault(kind, []).append(correct / drawn)
     return {kind: over_seeds(estimates) for kind, estimates in found.items()}
 
 
 def _classifier_tables(
-    retrieval: _dataset_classifier.Retrieval, accuracies: Mapping[str, Estimate]
+    retrieval: Retrieval, accuracies: Mapping[str, Estimate]
 ) -> dict[str, Table]:
-    namings = retrieval.namings
+    classifications = retrieval.classifications
     rows: list[list[Cell]] = [
-        [kind, grids.share_interval(accuracies[kind]), naming.chance, len(naming.ids)]
-        for kind, naming in namings.items()
+        [kind, grids.share_interval(accuracies[kind]), classified.chance, len(classified.ids)]
+        for kind, classified in classifications.items()
     ]
     title = "Cross-validated accuracy of a dataset classifier on equal samples, with 95% intervals"
     tables = {"classifier": Table(title, ["features", "accuracy", "chance", "images"], rows)}
-    for number, (kind, naming) in enumerate(namings.items(), 1):
-        tables[f"confusion-{number}"] = naming.confusion_table(f"Confusion matrix with {kind}")
+    for number, (kind, classified) in enumerate(classifications.items(), 1):
+        tables[f"confusion-{number}"] = classified.confusion_table(f"Confusion matrix with {kind}")
     if retrieval.contrasts:
-        misnamed: list[list[Cell]] = [
-            [picture.source, picture.sample.name, wrong, named, right]
-            for wrong, right in retrieval.contrasts
-            for index in retrieval.misnamed(wrong, right)
-            for picture in [retrieval.pictures[index]]
-            for named in [namings[wrong].names[namings[wrong].predicted[index]]]
-        ]
+        misnamed: list[list[Cell]] = []
+        for wrong, right in retrieval.contrasts:
+            names, predicted = classifications[wrong].names, classifications[wrong].predicted
+            for index in retrieval.misnamed(wrong, right):
+                source, sample, _ = retrieval.pictures[index]
+                misnamed.append([source, sample.name, wrong, names[predicted[index]], right])
         title = "Images that one kind of features misnames and the other gets right"
         columns = ["dataset", "image", "misnamed by", "as", "named rightly by"]
         tables["misnamed"] = Table(title, columns, misnamed)
     return tables
 
 
-def _classifier_findings(
-    retrieval: _dataset_classifier.Retrieval, accuracies: Mapping[str, Estimate]
-) -> list[str]:
+def _classifier_findings(retrieval: Retrieval, accuracies: Mapping[str, Estimate]) -> list[str]:
     findings = []
-    for kind, naming in retrieval.namings.items():
-        lead = accuracies[kind] - Estimate(naming.chance, np.array(naming.chance))
+    for kind, classified in retrieval.classifications.items():
+        lead = accuracies[kind] - Estimate(classified.chance, np.array(classified.chance))
         subject = f"A classifier on {kind} names {accuracies[kind].value:.0%} of the images, which"
         findings.append(grids.compare(subject, "chance", lead, unit="accuracy"))
     for one, other in retrieval.contrasts[:1]:

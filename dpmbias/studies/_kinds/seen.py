@@ -53,16 +53,13 @@ def seen(experiments: common.Experiments) -> StudyResult:
     experiment, grid = experiments[0], seen_grid(outcomes)
     gains = grids.with_means(grids.differences(grid, _GAINS))
     shown = [*(f"w[{name}]" for name in experiment.splits), "w_vw", "pooled", "pooled-C1", "single"]
-    ap_title = (
-        f"AP ({experiment.metric}) on each test split; single is trained on that dataset alone"
-    )
+    metric = experiment.metric
+    ap_title = f"AP ({metric}) on each test split; single is trained on that dataset alone"
     gain_title = "Gain in AP, with paired 95% intervals; w_i is the tested dataset's own"
     tables = {
-        "ap": grids.grid_table(
-            ap_title, "tested on", grids.with_means(grid), shown, intervals=False, best="row"
-        ),
-        "gain": grids.grid_table(gain_title, "tested on", gains, list(_GAINS), intervals=True),
-        "cases": grids.cases_table(gains, list(_GAINS)),
+        "ap": grids.grid_table(ap_title, "tested on", grids.with_means(grid), shown, best="row"),
+        "gain": grids.grid_table(gain_title, "tested on", gains, _GAINS, intervals=True),
+        "cases": grids.cases_table(gains, _GAINS),
     }
     pooled, own = common.pooled_name(experiment), "Each dataset's own w_i"
     findings = [

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from dpmbias._table import Cell, Table
+from dpmbias._table import MEAN, Cell, Table
 from dpmbias.metrics import CONFIDENCE, DRAWS, Estimate
 from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Outcome, Trial
@@ -15,7 +15,7 @@ from dpmbias.studies._engine.task import task_named
 _GAIN = "w_vw over pooled"
 
 
-def likeness(
+def similarity_table(
     experiment: Experiment, outcomes: Mapping[Trial, Outcome], columns: Mapping[str, str]
 ) -> tuple[Table, str] | None:
     """A table with each method's column, and a sentence; None if no two models can be compared."""
@@ -32,7 +32,7 @@ def likeness(
     overall = {name: Estimate.mean([row[name] for row in rows.values()]) for name in names}
     seeds = len(next(iter(outcomes.values())).by_seed)
     cells: list[list[Cell]] = []
-    for class_name, row in (rows | {"(mean)": overall} if len(rows) > 1 else rows).items():
+    for class_name, row in (rows | {MEAN: overall} if len(rows) > 1 else rows).items():
         gain = row["w_vw"] - row["pooled"]
         values = [row[name].value for name in names]
         cells.append([class_name, *values, gain.interval if seeds > 1 else gain.value])
@@ -41,10 +41,10 @@ def likeness(
 
 
 def _mean(experiment: Experiment, class_name: str, outcomes: Sequence[Outcome]) -> Estimate:
-    """Over the pairs of held-out datasets, within each seed. No test image has a part in it."""
-    task, words = task_named(experiment.task), experiment.classes[class_name]
+    """The mean cosine over the pairs of held-out datasets, within each seed."""
+    cosine, spec = task_named(experiment.task).cosine_similarity, experiment.classes[class_name]
     means = [
-        np.mean([task.likeness(a.model, b.model, words) for a, b in combinations(seed, 2)])
+        np.mean([cosine(a.model, b.model, spec) for a, b in combinations(seed, 2)])
         for seed in zip(*(outcome.by_seed for outcome in outcomes), strict=True)
     ]
     return over_seeds([Estimate(float(mean), np.full(DRAWS, mean)) for mean in means])
