@@ -3,18 +3,22 @@
 import logging
 import os
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from dpmbias._errors import InputError
+from dpmbias.cli._datasets import DatasetReader
+from dpmbias.cli._output import print_json
 from dpmbias.data import Dataset, printable
 
 if TYPE_CHECKING:
     from dpmbias.report import Audit, Check, Finding
 
-_WIDTH, _INDENT = 100, 9
+_WIDTH = 100  # columns
+_INDENT = 9  # columns, for a finding's level
+_Result = TypeVar("_Result", bound="Check")
 _log = logging.getLogger(__name__)
 
 predictions_option = click.option(
@@ -29,7 +33,7 @@ fixes_option = click.option(
 )
 
 
-def named_paths(values: Iterable[str], datasets: Sequence[Dataset]) -> dict[str, str]:
+def _named_paths(values: Iterable[str], datasets: Sequence[Dataset]) -> dict[str, str]:
     """Each NAME=PATH. A single dataset needs no name."""
     paths = {}
     for value in values:
@@ -45,9 +49,32 @@ def named_paths(values: Iterable[str], datasets: Sequence[Dataset]) -> dict[str,
     return paths
 
 
-def save_fixes(result: "Check", path: str | None) -> None:
-    if path:
-        _log.info("wrote %d proposed fixes to %s", result.save_fixes(path), path)
+def run_checks(
+    function: Callable[..., _Result],
+    print_text: Callable[[_Result], None],
+    reader: DatasetReader,
+    datasets: Sequence[str],
+    classes: Sequence[str],
+    predictions: Sequence[str],
+    fixes: str | None,
+    as_json: bool,
+    **options: Any,
+) -> _Result:
+    """Call `check` or `audit` on the command's arguments, print the result, and write its fixes."""
+    from dpmbias.curation import check_fixes_path
+
+    if fixes:
+        check_fixes_path(fixes)
+    loaded = reader.load(datasets)
+    given = _named_paths(predictions, loaded)
+    result = function(loaded, reader.classes(classes), predictions=given, **options)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_text(result)
+    if fixes:
+        _log.info("wrote %d proposed fixes to %s", result.save_fixes(fixes), fixes)
+    return result
 
 
 def print_findings(findings: Iterable["Finding"]) -> None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -18,12 +19,11 @@ from dpmbias.metrics import iou
 FORMAT_VERSION = 1
 MODEL = "model"
 
-_SIDES = ("x0", "y0", "x1", "y1")
-_NEW, _OLD = ("class", *_SIDES), tuple(f"old_{name}" for name in ("class", *_SIDES))
+_NEW = ("class", "x0", "y0", "x1", "y1")
+_OLD = tuple(f"old_{name}" for name in _NEW)
 _COLUMNS = ("action", "dataset", "image", "reason", "source", "score", *_NEW, *_OLD)
-_ACTIONS = {"add": (1, 0), "change": (1, 1), "remove": (0, 1), "drop": (0, 0)}
-"""Whether each has a new box, and an old one."""
-_SAME_BOX = 0.9
+_ACTIONS = ("add", "change", "remove", "drop")
+_SAME_BOX = 0.9  # IoU from which a label is the old box of a fix
 
 
 class Label(NamedTuple):
@@ -82,13 +82,14 @@ def _cells(label: Label | None) -> list[Cell]:
 def read_fixes(path: PathLike, datasets: Sequence[Dataset]) -> tuple[list[Fix], set[str]]:
     """The fixes of these datasets, and the names of the others that the file speaks of."""
     images = {d.name: _by_name(d.all_samples) for d in datasets}
-    fixes, others, folded = [], set(), {normalize_label(name): name for name in images}
+    spellings = {normalize_label(name): name for name in images}
+    fixes, others = [], set()
     for line, row in _rows(os.fspath(path)):
+        name = _unescaped(row["dataset"], images)
+        if name not in images:
+            name = spellings.get(normalize_label(name), name)
         try:
-            name = _unescaped(row["dataset"], images)
-            if (
-                name := name if name in images else folded.get(normalize_label(name), name)
-            ) in images:
+            if name in images:
                 fixes.append(_fix(row, name, images[name]))
             else:
                 others.add(name)
@@ -136,8 +137,7 @@ def _unescaped(cell: str, known: Iterable[str] = ()) -> str:
     """A cell as it was before the apostrophe that keeps a spreadsheet from running it."""
     if cell in known:
         return cell
-    is_escaped = cell[:1] == "'" and cell[1:].lstrip().startswith(("=", "+", "-", "@"))
-    return cell[is_escaped:].strip()
+    return re.sub(r"^'(?=\s*[=+@-])", "", cell).strip()
 
 
 def _fix(row: dict[str, str], dataset: str, images: dict[str, list[Sample]]) -> Fix:
@@ -148,10 +148,8 @@ def _fix(row: dict[str, str], dataset: str, images: dict[str, list[Sample]]) -> 
         raise ValueError(f"the action must be one of {', '.join(_ACTIONS)}, not {action!r:.40}")
     if len(samples := images.get(name, [])) != 1:
         raise ValueError(f"{dataset} has {len(samples) or 'no'} images named {name!r:.200}")
-    new, old = (
-        _label(row, columns) if wanted else None
-        for columns, wanted in zip((_NEW, _OLD), _ACTIONS[action], strict=True)
-    )
+    new = _label(row, _NEW) if action in ("add", "change") else None
+    old = _label(row, _OLD) if action in ("change", "remove") else None
     if new is not None:
         box = new.box.clip(0, np.tile(samples[0].size, 2))
         if (box[2:] - box[:2] < 0.5 * (new.box[2:] - new.box[:2])).any():

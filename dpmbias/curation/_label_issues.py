@@ -1,6 +1,8 @@
 """Confident detections that contradict the labels, and the fixes that they propose."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +10,16 @@ import numpy as np
 from dpmbias.curation._fixes import MODEL, Fix, Label
 from dpmbias.data import ClassSpec, Sample, original, original_box
 
-MISSING_LABEL = "missing label"
-WRONG_CLASS = "wrong class"
-MISPLACED_BOX = "misplaced box"
-
-GOOD_RECALL = 0.75  # from here, a model that finds no issue is evidence that there is none
+_GOOD_RECALL = 0.75  # from here, a model that finds no issue is evidence that there is none
 _LEAST_RECALL = 0.5  # below this, a model says nothing about the labels
 _LEAST_ISSUES = 5  # fewer are never clear
 _FALSE_PER_MISS = 0.5  # share of confident detections taken to be false, per share of misses
+
+
+class IssueKind(StrEnum):
+    MISSING = "missing label"
+    WRONG_CLASS = "wrong class"
+    MISPLACED = "misplaced box"
 
 
 class LabelIssue(NamedTuple):
@@ -39,7 +43,7 @@ class Confidence(NamedTuple):
 
     @property
     def is_good(self) -> bool:
-        return self.recall >= GOOD_RECALL
+        return self.recall >= _GOOD_RECALL
 
     def is_clear(self, issues: int, confident: int, least_share: float) -> bool:
         """Whether the issues exceed the model's own mistakes by a Poisson standard deviation."""
@@ -59,7 +63,7 @@ class LabelGap(NamedTuple):
 class LabelIssues:
     """The issues of one kind that a model's detections of one class raise in one dataset."""
 
-    kind: str  # MISSING_LABEL, WRONG_CLASS or MISPLACED_BOX
+    kind: IssueKind
     dataset: str
     spec: ClassSpec
     issues: list[LabelIssue]  # best score first
@@ -76,17 +80,11 @@ class LabelIssues:
     def share(self) -> float:
         return len(self.issues) / max(1, self.confident)
 
-    def gap(self) -> LabelGap:
-        return LabelGap(self.dataset, self.spec, self.share)
-
-    def fixes(self) -> list[Fix]:
-        fixes = []
+    def fixes(self) -> Iterator[Fix]:
         for score, sample, box, row in self.issues:
             new, old = Label(self.spec.name, original_box(sample, box)), None
             if row is not None:
                 old = Label(sample.labels[row] or self.spec.name, sample.boxes[row])
-                new = Label(new.name, old.box) if self.kind == WRONG_CLASS else new
+                new = Label(new.name, old.box) if self.kind is IssueKind.WRONG_CLASS else new
             action = "add" if old is None else "change"
-            image = original(sample)
-            fixes.append(Fix(action, self.dataset, image, self.kind, MODEL, score, new, old))
-        return fixes
+            yield Fix(action, self.dataset, original(sample), self.kind, MODEL, score, new, old)

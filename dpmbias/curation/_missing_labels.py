@@ -12,13 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from dpmbias.curation._label_issues import (
-    GOOD_RECALL,
-    MISSING_LABEL,
-    Confidence,
-    LabelIssue,
-    LabelIssues,
-)
+from dpmbias.curation._label_issues import Confidence, IssueKind, LabelIssue, LabelIssues
 from dpmbias.data import ClassSpec, Detections, Sample
 from dpmbias.metrics import (
     FALSE,
@@ -72,8 +66,10 @@ def _confidence(matches: list[ImageMatches]) -> Confidence:
     lower = false_above[last] - upper
     # A good model that is as precise on the lower half of its hits as on the upper, within two
     # standard deviations, is confident throughout.
-    if reached < GOOD_RECALL or lower > _STEADY_RATIO * upper + 2 * upper**0.5 + 1:
-        last = int(min(last * reached**2, labels / 2))
+    throughout = Confidence(reached, float(ranking.scores[hits[last]]))
+    if throughout.is_good and lower <= _STEADY_RATIO * upper + 2 * upper**0.5 + 1:
+        return throughout
+    last = int(min(last * reached**2, labels / 2))
     return Confidence(reached, float(ranking.scores[hits[last]]))
 
 
@@ -103,7 +99,9 @@ def find_missing_labels(
     issues.sort(key=lambda issue: -issue.score)
     labelled, issues = _like_labelled(sorted(hits, reverse=True), issues)
     is_clear = model.is_clear(len(issues), labelled + len(issues), least_share)
-    return LabelIssues(MISSING_LABEL, dataset, spec, issues, len(found), labelled, model, is_clear)
+    return LabelIssues(
+        IssueKind.MISSING, dataset, spec, issues, len(found), labelled, model, is_clear
+    )
 
 
 def second_model_agrees(
@@ -171,8 +169,8 @@ def loose_matches(sample: Sample, found: Detections, spec: ClassSpec) -> ImageMa
     outcomes = np.where(explained.any(axis=1), IGNORED, FALSE)
     outcomes[(iou(boxes, sample.boxes) > _OTHER_CLASS).any(axis=1)] = IGNORED
     if len(false := np.flatnonzero(outcomes == FALSE)) > 1:
-        repeats = np.tril(share_inside(boxes[false], boxes[false]) > _PART, -1).any(axis=1)
-        outcomes[false[repeats]] = IGNORED
+        repeats = (share_inside(boxes[false], boxes[false]) > _PART) & (false[:, None] > false)
+        outcomes[false[repeats.any(axis=1)]] = IGNORED
     # In a crowd, a detection belongs to the label that it fits best.
     overlaps = overlaps[:, ~ignore]
     close = overlaps >= overlaps.max(axis=1, keepdims=True, initial=SAME_OBJECT)

@@ -9,16 +9,10 @@ import numpy as np
 
 from dpmbias._match_sample import match_sample
 from dpmbias.curation._fixes import Fix
-from dpmbias.curation._label_issues import (
-    MISPLACED_BOX,
-    MISSING_LABEL,
-    WRONG_CLASS,
-    LabelIssue,
-    LabelIssues,
-)
+from dpmbias.curation._label_issues import IssueKind, LabelIssue, LabelIssues
 from dpmbias.curation._label_map import REGION, LabelMap
 from dpmbias.curation._missing_labels import find_missing_labels
-from dpmbias.data import Dataset, Detections, Sample
+from dpmbias.data import ClassSpec, Dataset, Detections, Sample
 from dpmbias.metrics import MIN_OVERLAP, Estimate, Ranking, Resampler, iou, lost_ap, mended_matches
 
 _LEAST_MISSING = 0.05  # share of the confident detections from which missing labels are clear
@@ -42,7 +36,8 @@ class PredictionReview:
     dataset: str
     images: int
     scores: dict[int, ClassScore]
-    issues: dict[str, list[LabelIssues]]
+    issues: dict[IssueKind, list[LabelIssues]]
+    weak: list[ClassSpec]  # the classes that the model finds too poorly to raise an issue
 
 
 def review_predictions(
@@ -77,13 +72,14 @@ def review_predictions(
             ap = Estimate(ranking.ap(), ranking.resampled_ap(counts))
             scores[number] = ClassScore(ap, positives, lost_ap(stages))
             missing[number] = find_missing_labels(dataset.name, of_class, spec, _LEAST_MISSING)
-    issues = {MISSING_LABEL: list(missing.values())} | _wrong_labels(numbered, labels, missing)
-    return PredictionReview(dataset.name, len(numbered), scores, issues)
+    issues = _by_kind(numbered, labels, missing)
+    weak = [search.spec for search in missing.values() if search.confidence.is_weak]
+    return PredictionReview(dataset.name, len(numbered), scores, issues, weak)
 
 
 def model_fixes(reviews: Sequence[PredictionReview]) -> Iterator[Fix]:
     """A fix for every issue: by kind, then by dataset, then best score first."""
-    for kind in (MISSING_LABEL, WRONG_CLASS, MISPLACED_BOX):
+    for kind in IssueKind:
         for review in reviews:
             fixes = [fix for of_class in review.issues[kind] for fix in of_class.fixes()]
             yield from sorted(fixes, key=lambda fix: -(fix.score or 0))
@@ -97,18 +93,19 @@ def _numbered(found: Detections, label_map: LabelMap) -> Detections:
     return found[order[found.data["class"][order] != REGION]]
 
 
-def _wrong_labels(
+def _by_kind(
     numbered: Mapping[Sample, Detections],
     labels: Mapping[Sample, np.ndarray],
     missing: Mapping[int, LabelIssues],
-) -> dict[str, list[LabelIssues]]:
-    """Wrong classes and misplaced boxes, each under the class that the model gives it."""
+) -> dict[IssueKind, list[LabelIssues]]:
+    """The missing labels, with wrong classes and misplaced boxes under the model's class."""
     thresholds = {n: m.confidence.threshold for n, m in missing.items() if not m.confidence.is_weak}
     gathered = defaultdict(list)
     for sample, found in numbered.items():
         for kind, number, issue in _contradictions(sample, labels[sample], found, thresholds):
             gathered[kind, number].append(issue)
-    by_kind: dict[str, list[LabelIssues]] = {WRONG_CLASS: [], MISPLACED_BOX: []}
+    by_kind: dict[IssueKind, list[LabelIssues]] = {kind: [] for kind in IssueKind}
+    by_kind[IssueKind.MISSING] += missing.values()
     for (kind, number), issues in gathered.items():
         issues.sort(key=lambda issue: -issue.score)
         search, count = missing[number], len(issues)
@@ -119,7 +116,7 @@ def _wrong_labels(
 
 def _contradictions(
     sample: Sample, labels: np.ndarray, found: Detections, thresholds: Mapping[int, float]
-) -> Iterator[tuple[str, int, LabelIssue]]:
+) -> Iterator[tuple[IssueKind, int, LabelIssue]]:
     """Labels that no confident detection supports, where one that fits no label lies on them."""
     boxes, scores, numbers = found.boxes, found.scores, found.data["class"]
     overlaps = iou(boxes, sample.boxes)
@@ -136,4 +133,5 @@ def _contradictions(
             label = int(np.argmax(overlaps[index] * candidates))
             doubted[label] = False
             issue = LabelIssue(float(scores[index]), sample, boxes[index], label)
-            yield MISPLACED_BOX if same[index, label] else WRONG_CLASS, int(numbers[index]), issue
+            kind = IssueKind.MISPLACED if same[index, label] else IssueKind.WRONG_CLASS
+            yield kind, int(numbers[index]), issue

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from dpmbias.metrics._precision import Ranking
 
 DRAWS = 1000
-_DRAWN_AT_ONCE = 30_000
+_DRAWN_AT_ONCE = 30_000  # images, so that a block of draws stays in the cache
 CONFIDENCE = 0.95
 
 
@@ -19,7 +19,8 @@ class Interval(NamedTuple):
 
     Attributes
     ----------
-    value, low, high : NaN where undefined.
+    value, low, high : float
+        NaN where undefined.
     """
 
     value: float

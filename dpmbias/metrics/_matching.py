@@ -9,9 +9,11 @@ from dpmbias._errors import InputError
 from dpmbias._params import check_choice
 
 METRICS = ("all-point", "11-point", "coco")
-HIT, FALSE, IGNORED = 1, 0, -1
-MIN_OVERLAP = 0.5
-_COCO_DETECTIONS = 100
+HIT = 1
+FALSE = 0
+IGNORED = -1
+MIN_OVERLAP = 0.5  # IoU
+_COCO_DETECTIONS = 100  # an image
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +22,10 @@ class ImageMatches:
 
     Attributes
     ----------
-    scores, outcomes : (n,) in the order given. An outcome is 1 (hit), 0 (false) or -1 (ignored).
-    positives : how many objects there were to find.
+    scores, outcomes : ndarray of shape (n,)
+        In the order given. An outcome is 1 (hit), 0 (false) or -1 (ignored).
+    positives : int
+        How many objects there were to find.
     """
 
     scores: np.ndarray
@@ -42,15 +46,20 @@ def match_detections(
 
     Parameters
     ----------
-    boxes, scores, truth : the detections (n, 4), their scores (n,), and the true boxes (m, 4).
-    ignore : (m,) true boxes that need not be found, and absorb the detections that match them.
-    regions : (k, 4) areas such as crowds, which absorb false detections at least half inside them.
-    metric : the VOC rules give a detection the true box that it overlaps most, even a taken one.
+    boxes, scores, truth : array_like of shape (n, 4), (n,) and (m, 4)
+        The detections, their scores, and the true boxes.
+    ignore : array_like of shape (m,), optional
+        True boxes that need not be found, and absorb the detections that match them.
+    regions : array_like of shape (k, 4), optional
+        Areas such as crowds, which absorb false detections at least half inside them.
+    metric : {"all-point", "11-point", "coco"}
+        The VOC rules give a detection the true box that it overlaps most, even a taken one.
         "coco" gives it the best box still free, and counts the image's 100 best detections.
 
     Returns
     -------
     ImageMatches
+        The outcome of each detection.
     """
     check_choice("metric", metric, METRICS)
     boxes, truth, scores = as_boxes(boxes), as_boxes(truth), np.asarray(scores, np.float64)
@@ -93,13 +102,17 @@ def iou(a: ArrayLike, b: ArrayLike) -> np.ndarray:
 
     Parameters
     ----------
-    a, b : boxes (n, 4) and (m, 4).
+    a, b : array_like of shape (n, 4) and (m, 4)
+        Boxes x0, y0, x1, y1.
 
     Returns
     -------
-    array (n, m)
+    ndarray of shape (n, m)
+        From 0 to 1, for each pair.
     """
     a, b = as_boxes(a), as_boxes(b)
+    if not len(a) or not len(b):
+        return np.zeros((len(a), len(b)))
     shared = _intersection(a, b)
     return _ratio(shared, _area(a)[:, None] + _area(b) - shared)
 
@@ -107,6 +120,8 @@ def iou(a: ArrayLike, b: ArrayLike) -> np.ndarray:
 def share_inside(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     """The share of each box of `a` (n, 4) that lies inside each box of `b` (m, 4), as (n, m)."""
     a, b = as_boxes(a), as_boxes(b)
+    if not len(a) or not len(b):
+        return np.zeros((len(a), len(b)))
     return _ratio(_intersection(a, b), _area(a)[:, None])
 
 
@@ -133,4 +148,4 @@ def _area(boxes: np.ndarray) -> np.ndarray:
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return np.divide(part, whole, out=np.zeros_like(part), where=whole > 0)
+    return np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0)

@@ -12,15 +12,15 @@ from dpmbias._params import check_choice
 from dpmbias.metrics._matching import HIT, IGNORED, METRICS, ImageMatches
 
 _RECALL_STEPS = {"11-point": np.arange(11) / 10, "coco": np.linspace(0, 1, 101)}
-_CELLS_AT_ONCE = 1 << 22
+_CELLS_AT_ONCE = 1 << 22  # draws × predictions, to bound memory
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """Every answer that counts on a test set, best first.
+    """Every prediction that counts on a test set, best first.
 
-    `scores`, `hits` (bool) and `images` (the index of each answer's image) have shape (n,).
-    `positives` holds the number of objects to find in each image. Answers with equal scores
+    `scores`, `hits` (bool) and `images` (the index of each one's image) have shape (n,).
+    `positives` holds the number of objects to find in each image. Predictions with equal scores
     count together, so the order of the images never changes a result.
     """
 
@@ -39,7 +39,7 @@ class Ranking:
 
     @classmethod
     def of_labels(cls, labels: ArrayLike, scores: ArrayLike, ignore: ArrayLike = False) -> Self:
-        """One answer per image. A label above zero is a positive."""
+        """One prediction per image. A label above zero is a positive."""
         labels, scores = np.asarray(labels), np.asarray(scores, np.float64)
         if labels.ndim != 1 or labels.shape != scores.shape:
             raise InputError(f"{labels.shape} labels don't go with {scores.shape} scores")
@@ -81,17 +81,17 @@ class Ranking:
         return np.ones((1, len(self.positives)), np.int32)
 
     def _curves(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Recall and precision (draws, hits). Answers below the last hit are never visited."""
+        """Recall and precision (draws, hits). Predictions below the last hit are never visited."""
         hits = np.flatnonzero(self.hits)
         ends = np.searchsorted(-self.scores, -self.scores[hits], side="right")
         if len(hits) == 0:
             return np.zeros((len(counts), 0)), np.zeros((len(counts), 0))
         starts, group = np.unique(np.r_[0, ends], return_inverse=True)
         drawn = np.take(counts, self.images[: ends[-1]], axis=1)
-        answers = np.add.reduceat(drawn, starts[:-1], axis=1, dtype=np.int32).cumsum(axis=1)
+        predicted = np.add.reduceat(drawn, starts[:-1], axis=1, dtype=np.int32).cumsum(axis=1)
         found = drawn[:, hits].cumsum(axis=1)[:, np.searchsorted(hits, ends) - 1]
         recall = found / np.maximum(counts @ self.positives, 1)[:, None]
-        return recall, found / np.maximum(answers[:, group[1:] - 1], 1)
+        return recall, found / np.maximum(predicted[:, group[1:] - 1], 1)
 
 
 def _area(recall: np.ndarray, precision: np.ndarray, metric: str) -> np.ndarray:
@@ -108,13 +108,16 @@ def average_precision(matches: Sequence[ImageMatches], *, metric: str = "all-poi
 
     Parameters
     ----------
-    matches : each image's `match_detections`.
-    metric : "all-point" is the area under the interpolated curve (VOC from 2010), "11-point" its
-        mean at recalls 0, 0.1, … 1 (VOC2007), and "coco" its mean at 101 recalls (COCO's AP50).
+    matches : sequence of ImageMatches
+        Each image's `match_detections`.
+    metric : {"all-point", "11-point", "coco"}
+        The area under the interpolated curve (VOC from 2010), its mean at recalls 0, 0.1, … 1
+        (VOC2007), or its mean at 101 recalls (COCO's AP50).
 
     Returns
     -------
-    float : from 0 to 1, or NaN without positives.
+    float
+        From 0 to 1, or NaN without positives.
     """
     return Ranking.of_matches(matches).ap(metric)
 
@@ -124,11 +127,15 @@ def ranking_ap(labels: ArrayLike, scores: ArrayLike, *, metric: str = "all-point
 
     Parameters
     ----------
-    labels, scores, metric : (n,), above zero for a positive; (n,); as in `average_precision`.
+    labels, scores : array_like of shape (n,)
+        A label above zero marks a positive.
+    metric : str
+        As in `average_precision`.
 
     Returns
     -------
     float
+        From 0 to 1, or NaN without positives.
     """
     return Ranking.of_labels(labels, scores).ap(metric)
 
@@ -139,10 +146,15 @@ class Evaluation:
 
     Attributes
     ----------
-    dataset, split, class_name, weights, metric : what was measured, and by which rule.
-    ap, positives, images : from 0 to 1, or NaN; how many objects to find; in how many images.
-    accuracy : given by classifiers of several classes.
-    precision, recall : given by detectors, at their default threshold; NaN where undefined.
+    dataset, split, class_name, weights, metric : str
+        What was measured, and by which rule.
+    ap : float
+        From 0 to 1, or NaN.
+    positives, images : int
+        How many objects there were to find, and in how many images.
+    accuracy, precision, recall : float or None
+        A classifier of several classes gives the first. A detector gives the other two, at its
+        default threshold; NaN where undefined.
     """
 
     dataset: str

@@ -3,12 +3,11 @@
 import io
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from dpmbias._files import PathLike
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_seed
-from dpmbias.curation import MISSING_LABEL, LabelGap, Measurements, measure, model_fixes
+from dpmbias.curation import IssueKind, LabelGap, Measurements, measure, model_fixes
 from dpmbias.data import (
     ClassSpec,
     Datasets,
@@ -20,17 +19,16 @@ from dpmbias.data import (
 from dpmbias.detection import Detector, checked_settings
 from dpmbias.plots import plot_templates, render_figure
 from dpmbias.report._check import describe, examine, sorted_content, wanted_classes
-from dpmbias.report._checks.boxes import box_statistics, tightness
+from dpmbias.report._checks.boxes import box_statistics, tightness, unreachable
+from dpmbias.report._checks.label_issues import missing_labels
 from dpmbias.report._checks.merging import merging
-from dpmbias.report._checks.missing_labels import missing_labels
-from dpmbias.report._checks.reach import unreachable
 from dpmbias.report._checks.recommendation import merge_command, recommendation
 from dpmbias.report._checks.separability import separability
 from dpmbias.report._checks.shared_labels import compared_directly
 from dpmbias.report._checks.transfer import left_out, transfer, weak_models
 from dpmbias.report._findings import Content, Evidence, Picture
 from dpmbias.report._models import Comparison, run_comparisons
-from dpmbias.report._plan import Plan, compared_datasets, describe_plan, make_plan
+from dpmbias.report._plan import Plan, compared_datasets, describe_plan
 from dpmbias.report._result import Audit, check_report_path
 from dpmbias.report._summary import headline
 from dpmbias.studies import LabelSearch, recommend, search_missing_labels, versions
@@ -67,19 +65,28 @@ def audit(
 
     Parameters
     ----------
-    datasets : two to eight datasets or their paths, or one with a training and a test split.
-    classes : "car,car_side", or a list of such. By default, those that two datasets share.
-    out : an HTML file to write, with the JSON beside it. It is checked before any work starts.
-    task : "detect" or "classify". By default "detect", if every dataset has boxes.
-    features, device : as for `Detector` or `Classifier`, such as "dinov2" on "cuda". By default
-        HOG to detect, and a coarse dense SIFT to classify.
-    predictions : your own model's detections, as for `check`.
-    full : use every image. Otherwise large datasets are sampled, as the report states.
-    seed, n_jobs : the same seed gives the same report on any number of threads.
+    datasets : list of Dataset or path
+        Two to eight, or one with a training and a test split.
+    classes : str or list of str, optional
+        Such as "car,car_side". By default, those that two datasets share.
+    out : path, optional
+        An HTML file to write, with the JSON beside it. It is checked before any work starts.
+    task : {"detect", "classify"}, optional
+        By default "detect", if every dataset has boxes.
+    features, device : str
+        As for `Detector` or `Classifier`, such as "dinov2" on "cuda". By default HOG to detect,
+        and a coarse dense SIFT to classify.
+    predictions : dict, optional
+        Your own model's detections, as for `check`.
+    full : bool, default False
+        Use every image. Otherwise large datasets are sampled, as the report states.
+    seed, n_jobs : int
+        The same seed gives the same report on any number of threads.
 
     Returns
     -------
     Audit
+        The findings, their tables, and the page.
 
     Examples
     --------
@@ -90,19 +97,17 @@ def audit(
     worker_count(n_jobs)
     if out is not None:
         check_report_path(out)
-    spec = wanted_classes(classes)
+    specs = wanted_classes(classes)
     loaded = as_datasets(datasets)
     given, task = compared_datasets(loaded), choose_task(task, loaded, "audit")
     features = None if (features, task) == ("hog", "detect") else features
-    settings: dict[str, Any] = {}
-    if features or task == "classify":
-        settings = {"features": features or _QUICK_SIFT}
+    settings = {"features": features or _QUICK_SIFT} if features or task == "classify" else {}
     if task == "detect":
         checked_settings(Detector("object", features=features or "hog", device=device))
-    predicted = predictions_by_dataset(predictions or {}, loaded, spec)
-    measured = measure(loaded, spec, predicted, seed=seed, n_jobs=n_jobs)
-    plan = make_plan(
-        measured, given, spec, task=task, full=full, features=features, seed=seed, n_jobs=n_jobs
+    predicted = predictions_by_dataset(predictions or {}, loaded, specs)
+    measured = measure(loaded, specs, predicted, seed=seed, n_jobs=n_jobs)
+    plan = Plan(
+        measured, given, specs, task=task, full=full, features=features, seed=seed, n_jobs=n_jobs
     )
     comparisons, failures = run_comparisons(plan, settings | {"device": device})
     searches = {}
@@ -114,22 +119,30 @@ def audit(
     findings, evidence, fixes = sorted_content(content)
     fixes += model_fixes(measured.reviews)
     fixes += [fix for found in doubted for fix in found.fixes()]
-    record: dict[str, Any] = {
-        "headline": headline(findings, plan.one_source),
-        "recommendation": None,
-    }
+    record: dict = {"headline": headline(findings, plan.one_source), "recommendation": None}
     if task == "detect":
         gaps = [item for item in content if isinstance(item, LabelGap)]
-        missing = [its for review in measured.reviews for its in review.issues[MISSING_LABEL]]
+        missing = [its for review in measured.reviews for its in review.issues[IssueKind.MISSING]]
         missing += [found for found in doubted if found.labelled]
-        gaps += [found.gap() for found in missing if found.is_clear]
+        gaps += [
+            LabelGap(found.dataset, found.spec, found.share) for found in missing if found.is_clear
+        ]
         choice = recommend(plan.sources, plan.wanted, comparisons, gaps)
         findings.append(recommendation(plan, choice))
         record["recommendation"] = {"keep": choice.keep, "command": merge_command(plan, choice)}
-    record |= describe(measured) | _record(plan) | {"full": full, "seed": seed}
-    result = Audit(
-        findings, record | {"settings": settings, "versions": versions()}, evidence, fixes
-    )
+    record |= describe(measured) | {
+        "task": task,
+        "datasets": plan.names,
+        "images": sum(map(len, given)),
+        "train_against_test": plan.one_source,
+        "classes": [str(spec) for spec in plan.classes],
+        "classes_left_out": [str(spec) for spec in plan.wanted[len(plan.classes) :]],
+        "classes_chosen": not specs,
+        "sampled": plan.sampled,
+        "metric": "all-point",
+    }
+    record |= {"full": full, "seed": seed, "settings": settings, "versions": versions()}
+    result = Audit(findings, record, evidence, fixes)
     if out is not None:
         result.save(out)
     return result
@@ -157,9 +170,8 @@ def _examine(
     yield from examine(measured)
     for comparison, search in searches.items():
         yield from missing_labels(plan, comparison, search)
-        yield from tightness(
-            comparison, plan.seed, compared_directly(measured, comparison.classes[0])
-        )
+        known = compared_directly(measured, comparison.classes[0])
+        yield from tightness(comparison, plan.seed, known)
         yield from unreachable(comparison)
     yield from describe_plan(plan)
 
@@ -175,17 +187,3 @@ def _templates(comparison: Comparison) -> Evidence:
         _EDGES if model.features == "hog" else _PATCHES,
         figure=Picture(file.getvalue(), f"Templates of {comparison.subject}", "png"),
     )
-
-
-def _record(plan: Plan) -> dict[str, Any]:
-    return {
-        "task": plan.task,
-        "datasets": plan.names,
-        "images": sum(map(len, plan.given)),
-        "train_against_test": plan.one_source,
-        "classes": [str(spec) for spec in plan.classes],
-        "classes_left_out": [str(spec) for spec in plan.wanted[len(plan.classes) :]],
-        "classes_chosen": plan.classes_chosen,
-        "sampled": plan.sampled,
-        "metric": "all-point",
-    }

@@ -17,7 +17,7 @@ from dpmbias.data import (
 )
 from dpmbias.report._checks.classes import class_coverage, class_names, class_options
 from dpmbias.report._checks.duplicates import duplicates
-from dpmbias.report._checks.predictions import predictions as model_findings
+from dpmbias.report._checks.predictions import own_model
 from dpmbias.report._checks.repairs import repairs
 from dpmbias.report._checks.shared_labels import shared_labels
 from dpmbias.report._findings import Content, Evidence, Finding, Item
@@ -37,15 +37,20 @@ def check(
 
     Parameters
     ----------
-    datasets : one or more datasets, or their paths.
-    classes : "car,car_side", or a list of such. By default, every class.
-    predictions : your model's detections, by the name of a dataset: a file or folder of results,
-        or for each of its images a tuple of boxes (n, 4), scores (n,) and labels (n,).
-    seed, n_jobs : the seed of the intervals; threads, which never change a result.
+    datasets : Dataset, path, or a list of them
+        What to check.
+    classes : str or list of str, optional
+        Such as "car,car_side". By default, every class.
+    predictions : dict, optional
+        Your model's detections, by the name of a dataset: a file or folder of results, or for
+        each of its images `Detections`, or a tuple of boxes (n, 4), scores (n,) and labels (n,).
+    seed, n_jobs : int
+        The seed of the intervals, and the number of threads, which never changes a result.
 
     Returns
     -------
     Check
+        The findings and their tables.
 
     Examples
     --------
@@ -54,10 +59,10 @@ def check(
     """
     check_seed(seed)
     worker_count(n_jobs)
-    spec = wanted_classes(classes)
+    specs = wanted_classes(classes)
     loaded = as_datasets(datasets)
-    predicted = predictions_by_dataset(predictions or {}, loaded, spec)
-    record = measure(loaded, spec, predicted, seed=seed, n_jobs=n_jobs)
+    predicted = predictions_by_dataset(predictions or {}, loaded, specs)
+    record = measure(loaded, specs, predicted, seed=seed, n_jobs=n_jobs)
     findings, evidence, fixes = sorted_content(examine(record))
     fixes += model_fixes(record.reviews)
     details = describe(record) | {"seed": seed, "versions": {"dpmbias": __version__}}
@@ -73,14 +78,7 @@ def wanted_classes(classes: str | Sequence[str] | None) -> list[ClassSpec]:
 
 
 def examine(record: Measurements) -> Content:
-    for question in (
-        duplicates,
-        shared_labels,
-        model_findings,
-        class_names,
-        class_coverage,
-        repairs,
-    ):
+    for question in (duplicates, shared_labels, own_model, class_names, class_coverage, repairs):
         yield from question(record)
     yield from proposed_fixes(record)
 

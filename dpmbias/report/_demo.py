@@ -23,7 +23,7 @@ OUTPUTS = {
     "datasets": "the synthetic images, as PASCAL VOC folders",
 }
 
-_PICTURES = 2
+_PICTURES = 2  # of each dataset
 _log = logging.getLogger(__name__)
 
 
@@ -54,9 +54,9 @@ def run_demo(folder: Path, *, seed: int = 0, n_jobs: int | None = -1) -> Demo:
 
 def _check_folder(folder: Path) -> None:
     check_writable_folder(folder)
-    earlier_demo = (folder / "datasets" / next(iter(PLANTED))).is_dir()
-    for name in () if earlier_demo else OUTPUTS:
-        if (folder / name).exists():
+    is_earlier_demo = (folder / "datasets" / next(iter(PLANTED))).is_dir()
+    for name in OUTPUTS:
+        if (folder / name).exists() and not is_earlier_demo:
             raise InputError(f"{folder / name}: is in the demo's way; choose another folder")
 
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,7 +19,7 @@ Style = Literal[
     "plain", "bars", "counts", "matrix", "scores", "changes", "shares", "ranges", "errors", "hidden"
 ]
 
-_THUMBNAIL = (320, 240)
+_THUMBNAIL = (320, 240)  # pixels
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,22 @@ class Finding:
 
     Attributes
     ----------
-    text, kind : the sentence, and what it is about, such as "duplicates" or "merging".
-    level : "warning", "unclear" (the data can't tell), "note" or "fine".
-    value : its number: a count, or a share or an AP from 0 to 1.
-    figure : that number as the page shows it.
-    evidence : the name of the table that supports it, and its anchor in the page.
-    datasets : the datasets that it singles out.
-    summary : whether it is among the sentences that open the report.
-    headline : for a warning, the report's title if this is the worst finding.
-    extent : the share of the data that it touches, by which like findings are ordered.
+    kind, text : str
+        What it is about, such as "duplicates" or "merging", and the sentence.
+    level : {"warning", "unclear", "note", "fine"}
+        "unclear" means that the data can't tell.
+    value : float or None
+        Its number: a count, or a share or an AP from 0 to 1.
+    figure, evidence : str
+        That number as the page shows it, and the name of the table that supports it.
+    datasets : tuple of str
+        The datasets that it singles out.
+    summary : bool
+        Whether it is among the sentences that open the report.
+    headline : str
+        For a warning, the report's title if this is the worst finding.
+    extent : float
+        The share of the data that it touches, by which like findings are ordered.
     """
 
     kind: str
@@ -51,8 +58,7 @@ class Finding:
     extent: float = 0.0
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     """An encoded image, and the words that stand for it."""
 
     content: bytes
@@ -60,8 +66,7 @@ class Picture:
     format: str = "jpeg"
 
 
-@dataclass(frozen=True)
-class Gallery:
+class Gallery(NamedTuple):
     title: str
     pictures: Sequence[Picture]
 

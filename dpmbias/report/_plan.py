@@ -2,8 +2,6 @@
 
 import logging
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,12 +14,10 @@ from dpmbias.report._sampling import NAMING_IMAGES, Sampler, shrunk, subset
 from dpmbias.studies import Split, own_split, split_dataset
 
 MOST_DATASETS = 8
-
 MOST_CLASSES = {"detect": 6, "classify": 20}
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
 class Plan:
     """The datasets of an audit, and the parts of them that are used.
 
@@ -30,32 +26,47 @@ class Plan:
     `classes` are audited; `wanted` are those and the shared ones beyond the limit. `groups` numbers
     the surveyed samples so that copies share a number.
     `leaks` counts the training images left out because a test part holds a copy.
+    `stronger` says what to try where the models are too weak.
     """
 
-    sources: list[Dataset]
-    given: list[Dataset]
-    datasets: list[Dataset]
-    task: str
-    classes: list[ClassSpec]
-    wanted: list[ClassSpec]
-    classes_chosen: bool
-    groups: dict[Sample, int]
-    splits: dict[str, Split]
-    leaks: dict[str, int]
-    sampled: bool
-    naming_limit: float
-    seed: int
-    n_jobs: int | None
-    stronger: str
-    """What to try where the models are too weak."""
+    def __init__(
+        self,
+        record: Measurements,
+        given: list[Dataset],
+        chosen: list[ClassSpec],
+        *,
+        task: str,
+        full: bool,
+        features: str | None,
+        seed: int,
+        n_jobs: int | None,
+    ) -> None:
+        self.sources, self.given = record.datasets, given
+        self.task, self.seed, self.n_jobs = task, seed, n_jobs
+        self.one_source = len(self.sources) == 1
+        self.names = [dataset.name for dataset in given]
+        self.wanted = chosen or shared_classes(given, record.classes)
+        self.classes = classes = chosen or self.wanted[: MOST_CLASSES[task]]
+        check_classes(given, classes)
+        if classes and not chosen:
+            names = some(map(str, classes), 9)
+            _log.info("%d of %d shared classes: %s", len(classes), len(self.wanted), names)
 
-    @property
-    def one_source(self) -> bool:
-        return len(self.sources) == 1
+        sampler = Sampler(len(given), classes, task, seed, full)
+        unreadable = record.unreadable
+        self.datasets = [sampler.for_survey(_readable(dataset, unreadable)) for dataset in given]
+        if not full and features is None:
+            self.datasets = [shrunk(dataset, classes, n_jobs) for dataset in self.datasets]
+        numbers = dict(zip(record.samples, record.duplicates.groups.tolist(), strict=True))
+        self.groups = {s: numbers[original(s)] for dataset in self.datasets for s in dataset}
+        self.splits, self.leaks = self._without_leaks(self._split_each(), sampler)
+        self.sampled = sampler.has_cut
+        self.naming_limit = math.inf if full else NAMING_IMAGES
 
-    @property
-    def names(self) -> list[str]:
-        return [dataset.name for dataset in self.datasets]
+        options = ["--features dinov2"] if features is None else []
+        if task == "detect":
+            options.append("your own model's --predictions")
+        self.stronger = f"Try {', or '.join(options) or 'more images'}."
 
     def holds_class(self, sample: Sample) -> bool:
         return any(sample.has(spec) for spec in self.classes)
@@ -64,84 +75,44 @@ class Plan:
         """The (n, 4) boxes of the audited classes that are not to be ignored."""
         return labelled_boxes([sample], self.classes)
 
+    def _split_each(self) -> dict[str, Split]:
+        """The splits by name. A dataset too small to split has none, and is not compared."""
+        splits = {}
+        for dataset in self.datasets:
+            try:
+                copies = np.array([self.groups[sample] for sample in dataset])
+                splits[dataset.name] = split_dataset(dataset, self.classes, copies, seed=self.seed)
+            except InputError as error:
+                _log.warning("%s", error)
+        return splits
+
+    def _without_leaks(self, splits: dict[str, Split], sampler: Sampler) -> tuple[dict, dict]:
+        """Sample the splits, leaving out and counting training images that any test part holds."""
+        tests = {name: sampler.for_models(split.test) for name, split in splits.items()}
+        tested = {self.groups[sample] for test in tests.values() for sample in test}
+        sampled, leaks = {}, {}
+        for name, split in splits.items():
+            is_clean = [self.groups[sample] not in tested for sample in split.train]
+            clean = subset(split.train, np.flatnonzero(is_clean))
+            leaks[name] = is_clean.count(False)
+            sampled[name] = Split(sampler.for_models(clean), tests[name], split.rule)
+        return sampled, leaks
+
 
 def compared_datasets(datasets: list[Dataset]) -> list[Dataset]:
     """The datasets themselves, or the training and test split of a single one."""
     if len(datasets) > MOST_DATASETS:
         raise InputError(f"an audit takes at most {MOST_DATASETS} datasets, not {len(datasets)}")
-    return _train_and_test(datasets[0]) if len(datasets) == 1 else datasets
-
-
-def make_plan(
-    record: Measurements,
-    given: list[Dataset],
-    classes: list[ClassSpec],
-    *,
-    task: str,
-    full: bool,
-    features: str | None,
-    seed: int,
-    n_jobs: int | None,
-) -> Plan:
-    chosen, wanted = not classes, classes or shared_classes(given, record.classes)
-    classes = classes or wanted[: MOST_CLASSES[task]]
-    check_classes(given, classes)
-    if chosen and classes:
-        _log.info(
-            "%d of %d shared classes: %s", len(classes), len(wanted), some(map(str, classes), 9)
-        )
-    sampler = Sampler(len(given), classes, task, seed, full)
-    unreadable = record.unreadable
-    surveyed = [sampler.for_survey(_readable(dataset, unreadable)) for dataset in given]
-    if not full and features is None:
-        surveyed = [shrunk(dataset, classes, n_jobs) for dataset in surveyed]
-    numbers = dict(zip(record.samples, record.duplicates.groups.tolist(), strict=True))
-    groups = {sample: numbers[original(sample)] for dataset in surveyed for sample in dataset}
-    splits, leaks = _without_leaks(_split_each(surveyed, classes, groups, seed), groups, sampler)
-    options = ["--features dinov2"] if features is None else []
-    options += ["your own model's --predictions"] if task == "detect" else []
-    return Plan(
-        sources=list(record.datasets),
-        given=given,
-        datasets=surveyed,
-        task=task,
-        classes=classes,
-        wanted=wanted,
-        classes_chosen=chosen,
-        groups=groups,
-        splits=splits,
-        leaks=leaks,
-        sampled=sampler.has_cut,
-        naming_limit=math.inf if full else NAMING_IMAGES,
-        seed=seed,
-        n_jobs=n_jobs,
-        stronger=f"Try {', or '.join(options) or 'more images'}.",
-    )
-
-
-def _without_leaks(
-    splits: dict[str, Split], groups: dict[Sample, int], sampler: Sampler
-) -> tuple[dict[str, Split], dict[str, int]]:
-    """Sample the splits, leaving out and counting training images that any test part holds."""
-    tests = {name: sampler.for_models(split.test) for name, split in splits.items()}
-    tested = {groups[sample] for test in tests.values() for sample in test}
-    sampled, leaks = {}, {}
-    for name, split in splits.items():
-        clean = subset(split.train, np.flatnonzero([groups[s] not in tested for s in split.train]))
-        leaks[name] = len(split.train) - len(clean)
-        sampled[name] = Split(sampler.for_models(clean), tests[name], split.rule)
-    return sampled, leaks
-
-
-def _train_and_test(dataset: Dataset) -> list[Dataset]:
-    split = own_split(dataset)
-    if split is None:
+    if len(datasets) > 1:
+        return datasets
+    name = datasets[0].name
+    if (split := own_split(datasets[0])) is None:
         raise InputError(
-            f"{dataset.name}: there is nothing to compare it with; "
+            f"{name}: there is nothing to compare it with; "
             "give two or more datasets, or one that has a training and a test split"
         )
     parts = (split.train, split.test)
-    return [part.select(range(len(part)), name=f"{dataset.name}@{part.split}") for part in parts]
+    return [part.select(range(len(part)), name=f"{name}@{part.split}") for part in parts]
 
 
 def _readable(dataset: Dataset, broken: set[Sample]) -> Dataset:
@@ -149,20 +120,6 @@ def _readable(dataset: Dataset, broken: set[Sample]) -> Dataset:
     if not readable:
         raise InputError(f"{dataset.name}: none of its images can be read")
     return readable
-
-
-def _split_each(
-    datasets: Sequence[Dataset], classes: Sequence[ClassSpec], groups: dict[Sample, int], seed: int
-) -> dict[str, Split]:
-    """The splits by name. A dataset too small to split has none, and is not compared."""
-    splits = {}
-    for dataset in datasets:
-        try:
-            copies = np.array([groups[sample] for sample in dataset])
-            splits[dataset.name] = split_dataset(dataset, classes, copies, seed=seed)
-        except InputError as error:
-            _log.warning("%s", error)
-    return splits
 
 
 def describe_plan(plan: Plan) -> Content:

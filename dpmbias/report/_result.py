@@ -15,9 +15,7 @@ from dpmbias.report._findings import Evidence, Finding
 from dpmbias.report._summary import KINDS, LEVELS
 
 FORMAT_VERSION = 1
-
-_KIND = "audit"
-_HEAD_BYTES = 200
+_HEAD_BYTES = 200  # of a JSON file, within which its kind is stated
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +24,13 @@ class Check:
 
     Attributes
     ----------
-    findings : every `Finding`, the worst first; `summary` has a few, and `tables` their evidence.
-    record : how it was run: datasets, classes, seed and versions.
+    findings : list of Finding
+        The worst first. `summary` has a few of them, and `tables` their evidence.
+    record : dict
+        How it was run: datasets, classes, seed and versions.
     """
+
+    _KIND = "check"
 
     findings: list[Finding]
     record: dict[str, Any]
@@ -58,11 +60,8 @@ class Check:
         """The content of the JSON file."""
         tables = table_records(self.tables)
         findings = [vars(finding) for finding in self.findings]
-        head = {"format_version": FORMAT_VERSION, "kind": self._kind()}
+        head = {"format_version": FORMAT_VERSION, "kind": self._KIND}
         return json_values({**head, "findings": findings, **self.record, "tables": tables})
-
-    def _kind(self) -> str:
-        return "check"
 
     def save_csv(self, folder: PathLike) -> None:
         """Write one NAME.csv per table."""
@@ -80,12 +79,13 @@ class Audit(Check):
 
     Attributes
     ----------
-    findings : every `Finding`, the worst first; `summary` has a few, and `tables` their evidence.
-    record : how it was run, its `headline`, and its `recommendation`.
+    findings : list of Finding
+        As in `Check`.
+    record : dict
+        How it was run, its "headline", and its "recommendation".
     """
 
-    def _kind(self) -> str:
-        return _KIND
+    _KIND = "audit"
 
     def to_html(self) -> str:
         """The report as one page, with its pictures inside it."""
@@ -134,4 +134,4 @@ def _is_audit(path: Path) -> bool:
             head = file.read(_HEAD_BYTES)
     except OSError:
         return False
-    return not head or f'"kind": "{_KIND}"'.encode() in head
+    return not head or b'"kind": "audit"' in head

@@ -10,18 +10,17 @@ from dpmbias._parallel import parallel_map
 from dpmbias.curation import labelled_boxes
 from dpmbias.data import ClassSpec, Dataset, ResizedSample, Sample, first_classes
 
-ORDINARY_PIXELS = 400_000
+ORDINARY_PIXELS = 400_000  # a larger photo counts for more than one image, and is shrunk to this
+NAMING_IMAGES = 150  # of each dataset, to tell the datasets apart
 
-_WORTH_SHRINKING = 0.6
-_SMALL_OBJECT_SIDE = 70
-_LOOKED_AT = 50
-NAMING_IMAGES = 150
-
-_SURVEYED_IMAGES = 12_000
-_TRAINING_BUDGET = 6000
-_TRAINING_RANGE = (80, 500)
-_FEWEST_LARGE_IMAGES = 40
-_NEGATIVE_SHARE = {"detect": 1 / 3, "classify": 1.0}
+_WORTH_SHRINKING = 0.6  # the largest scale that saves more time than it takes
+_SMALL_OBJECT_SIDE = 70  # pixels, which four boxes in five keep after shrinking
+_LOOKED_AT = 50  # images, for a dataset's mean area
+_SURVEYED_IMAGES = 12_000  # of all datasets together
+_TRAINING_BUDGET = 6000  # training images, summed over all models
+_TRAINING_RANGE = (80, 500)  # images of one dataset
+_FEWEST_LARGE_IMAGES = 40  # of one dataset, however large they are
+_NEGATIVE_SHARE = {"detect": 1 / 3, "classify": 1.0}  # images with no class, for one of each class
 
 
 def typical_pixels(dataset: Sequence[Sample]) -> float:
@@ -83,12 +82,12 @@ class Sampler:
     def _order(self, dataset: Dataset) -> np.ndarray:
         """A random order of positions in which the classes, and images with none, take turns."""
         kinds = first_classes(dataset, self.classes)
-        rng, turn = np.random.default_rng(self.seed), np.empty(len(dataset))
+        rng, rank = np.random.default_rng(self.seed), np.empty(len(dataset))
         for kind in np.unique(kinds):
             members = np.flatnonzero(kinds == kind)
             share = _NEGATIVE_SHARE[self.task] if kind < 0 else 1
-            turn[members] = rng.permutation(len(members)) / share
-        return np.argsort(turn, kind="stable")
+            rank[members] = rng.permutation(len(members)) / share
+        return np.argsort(rank, kind="stable")
 
 
 def subset(dataset: Dataset, positions: np.ndarray) -> Dataset:

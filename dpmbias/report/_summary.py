@@ -27,7 +27,7 @@ KINDS = {
 """What `check` can find, and how much each weighs before its extent is added."""
 
 _WEIGHTS = KINDS | {"merging": 0.25, "cost": 0.15, "naming": 0.1}
-_IN_SUMMARY = {"missing labels": 3, "predictions": 8, "classes": 2}
+_IN_SUMMARY = {"missing labels": 3, "predictions": 8, "classes": 2}  # findings; otherwise one
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
@@ -57,10 +57,8 @@ def headline(findings: Sequence[Finding], one_source: bool) -> str:
         return worst.headline if worst else "There is too little data to tell."
     if one_source:
         return f"The test split {'differs from' if differ else 'looks like'} the training split."
-    lead, merging = (
-        "These datasets differ" if differ else "These datasets look alike",
-        levels("merging"),
-    )
+    lead = "These datasets differ" if differ else "These datasets look alike"
+    merging = levels("merging")
     if "warning" in merging:
         mixed = " for some classes" if merging & {"fine", "note"} else ""
         return f"{lead}, {'and' if differ else 'but'} a plain merge has a cost{mixed}."

@@ -17,7 +17,7 @@ from dpmbias.report._checks.recommendation import merge_command, recommendation
 from dpmbias.report._checks.transfer import transfer, weak_models
 from dpmbias.report._findings import Finding
 from dpmbias.report._models import Comparison
-from dpmbias.report._plan import make_plan
+from dpmbias.report._plan import Plan
 from dpmbias.report._summary import headline, worst_first
 from dpmbias.studies import recommend
 
@@ -30,7 +30,7 @@ def noise_dataset(name, counts, seed=0):
 
 def plan_for(datasets, **options):
     options = {"task": "detect", "full": False, "features": None, "seed": 0, "n_jobs": 1} | options
-    return make_plan(measure(datasets), datasets, [ClassSpec.parse("car")], **options)
+    return Plan(measure(datasets), datasets, [ClassSpec.parse("car")], **options)
 
 
 def test_large_datasets_are_sampled_by_seed_and_keep_their_rare_class():

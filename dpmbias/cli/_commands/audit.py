@@ -7,15 +7,8 @@ import click
 
 from dpmbias._files import check_writable_folder
 from dpmbias.cli import _options
-from dpmbias.cli._datasets import DatasetReader, dataset_options
-from dpmbias.cli._findings import (
-    fixes_option,
-    named_paths,
-    predictions_option,
-    print_summary,
-    save_fixes,
-)
-from dpmbias.cli._output import print_json
+from dpmbias.cli._datasets import dataset_options
+from dpmbias.cli._findings import fixes_option, predictions_option, print_summary, run_checks
 
 _log = logging.getLogger(__name__)
 
@@ -41,38 +34,18 @@ _log = logging.getLogger(__name__)
 @_options.seed_option
 @_options.jobs_option
 @dataset_options
-def command(
-    datasets: tuple[str, ...],
-    classes: tuple[str, ...],
-    output: str,
-    predictions: tuple[str, ...],
-    fixes: str | None,
-    csv: str | None,
-    as_json: bool,
-    reader: DatasetReader,
-    **options: Any,
-) -> None:
+def command(output: str, csv: str | None, **options: Any) -> None:
     """Report what happens if you merge these datasets.
 
     Can they be told apart, and by what? What does it cost? Does merging help? Can the data be
     trusted? One dataset with splits is audited train against test.
     """
-    from dpmbias.curation import check_fixes_path
     from dpmbias.report import audit, check_report_path, json_path
 
     check_report_path(output)
     if csv:
         check_writable_folder(csv)
-    if fixes:
-        check_fixes_path(fixes)
-    loaded = reader.load(datasets)
-    given = named_paths(predictions, loaded)
-    result = audit(loaded, reader.classes(classes), out=output, predictions=given, **options)
+    result = run_checks(audit, print_summary, out=output, **options)
     if csv:
         result.save_csv(csv)
-    if as_json:
-        print_json(result.to_dict())
-    else:
-        print_summary(result)
-    save_fixes(result, fixes)
     _log.info("wrote %s and %s", output, json_path(output))

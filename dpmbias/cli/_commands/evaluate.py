@@ -21,7 +21,7 @@ _GROUP = ("dataset", "split", "weights", "metric")
 
 @click.command("evaluate")
 @click.argument("model_path", metavar="MODEL_OR_PREDICTIONS")
-@click.argument("specs", metavar="DATASET...", nargs=-1, required=True)
+@click.argument("paths", metavar="DATASET...", nargs=-1, required=True)
 @_options.class_option("[default: the model's own words]")
 @click.option(
     "--weights",
@@ -40,7 +40,7 @@ _GROUP = ("dataset", "split", "weights", "metric")
 @_options.jobs_option
 def command(
     model_path: str,
-    specs: tuple[str, ...],
+    paths: tuple[str, ...],
     classes: tuple[str, ...],
     weights: tuple[str, ...],
     metric: str,
@@ -58,19 +58,17 @@ def command(
 
         if weights != ("world",) or opening["features"]:
             raise InputError(f"{model_path}: --weights and --features are for a model")
-        datasets = reader.load(specs)
+        datasets = reader.load(paths)
         results = evaluate_predictions(model_path, datasets, reader.classes(classes), metric)
     else:
         model = _options.open_model(model_path, **opening)
-        datasets = reader.load(specs, features=True)
-        words = reader.classes(classes) if classes else None
-        for one in words or ():
+        datasets = reader.load(paths, features=True)
+        wanted = reader.classes(classes) if classes else None
+        for one in wanted or ():
             check_known(datasets, ClassSpec.parse(one))
-        results = [
-            result
-            for dataset in datasets
-            for result in model.evaluate(dataset, weights=weights, metric=metric, classes=words)
-        ]
+        results = []
+        for dataset in datasets:
+            results += model.evaluate(dataset, weights=weights, metric=metric, classes=wanted)
     records = list(map(_record, results))
     means = _means(records)
     if as_json:

@@ -83,14 +83,15 @@ def _labels_under(found: Mapping[Sample, Detections]) -> dict[int, Counter[str]]
     """For each number, the labels whose best detection has it."""
     lies_on: dict[int, Counter[str]] = defaultdict(Counter)
     for sample in list(found)[:: 1 + len(found) // _IMAGES_TRIED]:
-        one = found[sample]
-        boxes, scores, numbers = one.boxes, one.scores, one.data["class"]
-        for box, label in zip(sample.boxes, sample.labels, strict=False):
-            sides = np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])
-            around = np.maximum(boxes[:, 2:], box[2:]) - np.minimum(boxes[:, :2], box[:2])
-            close = np.flatnonzero((sides > _SAME_SIDE * around).all(axis=1))
-            if label is not None and len(close):
-                lies_on[numbers[close[scores[close].argmax()]]][label] += 1
+        one, labelled = found[sample], sample.boxes[:, None]
+        starts, ends = one.boxes[:, :2], one.boxes[:, 2:]
+        shared = np.minimum(ends, labelled[..., 2:]) - np.maximum(starts, labelled[..., :2])
+        around = np.maximum(ends, labelled[..., 2:]) - np.minimum(starts, labelled[..., :2])
+        close = (shared > _SAME_SIDE * around).all(axis=2)
+        for row in np.flatnonzero(close.any(axis=1)):
+            if (label := sample.labels[row]) is not None:
+                best = np.where(close[row], one.scores, -np.inf).argmax()
+                lies_on[one.data["class"][best]][label] += 1
     return lies_on
 
 

@@ -7,10 +7,10 @@ from statistics import NormalDist
 import numpy as np
 
 from dpmbias._table import Cell, Table
-from dpmbias.curation import SAME_OBJECT
+from dpmbias.curation import SAME_OBJECT, labelled_boxes
 from dpmbias.data import ClassSpec, Sample
 from dpmbias.metrics import Estimate, Interval, Resampler, iou
-from dpmbias.report._findings import Content, Evidence, Finding, points, span
+from dpmbias.report._findings import Content, Evidence, Finding, Level, points, span
 from dpmbias.report._models import Comparison
 from dpmbias.report._plan import Plan
 from dpmbias.studies import Outcome
@@ -18,9 +18,11 @@ from dpmbias.studies import Outcome
 BOX_MEASURES = ("size", "aspect", "across", "down", "count")
 
 _LEAST_IMAGES = 8
-_FALSE_ALARMS = 0.01
-_LEAST_SEPARATION, _LEAST_RATIO = 0.65, 1.1
-_LEAST_LOOSENESS = 0.1
+_FALSE_ALARMS = 0.01  # chance of reporting any gap between datasets that don't differ
+_LEAST_SEPARATION = 0.65  # share of pairs of images that a measure puts in the datasets' order
+_LEAST_RATIO = 1.1  # of the two datasets' typical values
+_LEAST_LOOSENESS = 0.1  # how much longer one dataset's sides must be for a warning
+_MANY_UNREACHABLE = 0.25  # share of the training boxes, for a note
 
 _COLUMNS = ("size", "width ÷ height", "from the left", "from the top", "per image")
 _SENTENCES = {
@@ -54,9 +56,8 @@ def box_statistics(plan: Plan) -> Content:
         "ranges",
     )
     for index, measure in enumerate(BOX_MEASURES):
-        yield from _widest_gap(
-            measure, {name: values[:, index] for name, values in measures.items()}
-        )
+        columns = {name: values[:, index] for name, values in measures.items()}
+        yield from _widest_gap(measure, columns)
 
 
 def _widest_gap(measure: str, values: dict[str, np.ndarray]) -> Content:
@@ -66,7 +67,8 @@ def _widest_gap(measure: str, values: dict[str, np.ndarray]) -> Content:
     low, *_, high = sorted(typical, key=typical.__getitem__)
     separation, p_value = _rank_test(values[high], values[low])
     comparisons = len(BOX_MEASURES) * len(values) * (len(values) - 1)
-    (claim, numbers), ratio = _SENTENCES[measure], typical[high] / typical[low]
+    claim, numbers = _SENTENCES[measure]
+    ratio = typical[high] / typical[low]
     sentence = numbers.format(typical[high], typical[low])
     # Thousands of boxes can confirm a gap that is too small to matter, or even to print.
     shows = ratio >= _LEAST_RATIO and sentence != numbers.format(typical[low], typical[high])
@@ -98,7 +100,8 @@ def tightness(comparison: Comparison, seed: int, known: set[tuple[str, str]]) ->
     for pair in combinations(comparison.strong, 2):
         log = _log_size_gap(comparison, pair, seed)
         if np.isfinite(log.value) and pair not in known:
-            side, (looser, tighter) = (1, pair) if log.value >= 0 else (-1, pair[::-1])
+            side = 1 if log.value >= 0 else -1
+            looser, tighter = pair[::side]
             larger = Estimate(np.expm1(side * log.value), np.expm1(side * log.draws))
             rows.append((looser, tighter, larger.interval))
     if not rows:
@@ -151,17 +154,46 @@ def _log_size(outcome: Outcome, spec: ClassSpec, seed: Sequence[int]) -> Estimat
     """Mean log of labelled over detected size, for images whose best detection is on an object."""
     ratios = []
     for sample, found in zip(outcome.dataset, outcome.detections, strict=True):
-        boxes, ignore = sample.objects(spec)
-        if found is None or not len(found.boxes) or ignore.all():
-            continue
-        overlaps = iou(found.boxes[:1], boxes[~ignore])[0]
-        if overlaps.max() >= SAME_OBJECT:
-            both = np.array([boxes[~ignore][overlaps.argmax()], found.boxes[0]])
+        boxes = labelled_boxes([sample], [spec])
+        if found and (overlaps := iou(found.boxes[:1], boxes)).max(initial=0) >= SAME_OBJECT:
+            both = np.array([boxes[overlaps.argmax()], found.boxes[0]])
             labelled, detected = np.log(both[:, 2:] - both[:, :2]).mean(axis=1)
             ratios.append(labelled - detected)
     if len(ratios) < _LEAST_IMAGES:
         return Estimate.mean([])
     return Resampler(len(ratios), seed=seed).mean(ratios)
+
+
+def unreachable(comparison: Comparison) -> Content:
+    name = f"reach{comparison.suffix}"
+    model = comparison.outcome(comparison.names, comparison.names[0]).model
+    (counts,) = model.unreachable_.values()
+    shares = {
+        dataset: (count["too small"] + count["wrong shape"]) / max(1, count["boxes"])
+        for dataset, count in counts.items()
+    }
+    kinds = ["boxes", "too small", "wrong shape"]
+    rows: list[list[Cell]] = [[dataset, *(counts[dataset][k] for k in kinds)] for dataset in counts]
+    yield Evidence(
+        name,
+        5,
+        f"Boxes that the detector can't reach: {comparison.subject}",
+        "Training boxes that are smaller than the merged model's window, or too unlike it in "
+        "shape. They are left out of training, and cap the score that it can get.",
+        Table("Training boxes out of reach", ["dataset", *kinds], rows),
+    )
+    worst = max(shares, key=shares.__getitem__)
+    share, count = shares[worst], counts[worst]
+    text = f"Every training box of {comparison.subject} is within the detector's reach."
+    if share:
+        text = (
+            f"{share:.0%} of the {comparison.subject} boxes in {worst} are out of the detector's "
+            f"reach: {count['too small']} too small and {count['wrong shape']} the wrong shape."
+        )
+    level: Level = "note" if share >= _MANY_UNREACHABLE else "fine"
+    if level != "fine" or comparison.strong:
+        where = (worst,) if share else ()
+        yield Finding("unreachable boxes", level, text, share, f"{share:.0%}", name, where)
 
 
 def box_measures(sample: Sample, boxes: np.ndarray) -> np.ndarray:

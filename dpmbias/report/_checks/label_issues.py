@@ -2,38 +2,48 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from operator import itemgetter
 
 from dpmbias._table import Cell, Table
-from dpmbias.curation import (
-    MISPLACED_BOX,
-    MISSING_LABEL,
-    WRONG_CLASS,
-    LabelIssues,
-    PredictionReview,
-)
+from dpmbias.curation import IssueKind, LabelIssues, PredictionReview
 from dpmbias.data import original_box
 from dpmbias.plots import AMBER, SKY
-from dpmbias.report._findings import Content, Evidence, Finding, Gallery, photo, quoted, some
+from dpmbias.report._findings import (
+    Content,
+    Evidence,
+    Finding,
+    Gallery,
+    Level,
+    counted,
+    listed,
+    photo,
+    quoted,
+    some,
+)
+from dpmbias.report._models import Comparison
+from dpmbias.report._plan import Plan
+from dpmbias.studies import LabelSearch
 
 _PICTURES = 6  # in a gallery
 _GALLERIES = 6
+_FEW = 100  # added to the confident detections, so that a handful of cases doesn't lead the report
 _WORDING = {
     # The kind of finding, its table, what the detections do, and what the pictures show.
-    MISSING_LABEL: (
+    IssueKind.MISSING: (
         "missing labels",
         "predicted-missing-labels",
         "have no box",
         "Amber marks a place where your model is as sure as it is of labelled objects, but "
         "nothing is annotated; blue boxes are existing labels.",
     ),
-    WRONG_CLASS: (
+    IssueKind.WRONG_CLASS: (
         "wrong classes",
         "wrong-classes",
         "lie on a box of another class",
         "Your model is sure of another class than the label's.",
     ),
-    MISPLACED_BOX: (
+    IssueKind.MISPLACED: (
         "misplaced boxes",
         "misplaced-boxes",
         "overlap their label by less than half",
@@ -45,28 +55,69 @@ _WORDING = {
 def label_issues(reviews: Sequence[PredictionReview]) -> Content:
     for reason, (kind, table, claim, explanation) in _WORDING.items():
         every = [of_class for review in reviews for of_class in review.issues[reason]]
-        yield issue_evidence(table, f"Likely {kind}, by your model", explanation, every)
+        yield _evidence(table, f"Likely {kind}, by your model", explanation, every)
         for review in reviews:
             dataset, found = review.dataset, [its for its in review.issues[reason] if its.issues]
-            if not found and not all(m.confidence.is_weak for m in review.issues[MISSING_LABEL]):
+            if not found and len(review.weak) < len(review.scores):
                 text = f"Your model finds no {kind} in {dataset}."
                 yield Finding(kind, "fine", text, 0, "0", table, (dataset,))
             found.sort(key=lambda its: -len(its.issues))
             for is_clear in (True, False):
                 if classes := [its for its in found if its.is_clear == is_clear]:
-                    yield _finding(kind, table, claim, classes)
+                    which = some(f"{len(its.issues):,} of {quoted(its.spec)}" for its in classes)
+                    text = f"{dataset} may have {kind}. Confident detections that {claim}: {which}."
+                    if not is_clear:
+                        text += " The model's own mistakes could explain that many."
+                    yield _finding(kind, text, classes, table, "note")
 
 
-def _finding(kind: str, table: str, claim: str, classes: Sequence[LabelIssues]) -> Finding:
+def missing_labels(plan: Plan, comparison: Comparison, search: LabelSearch) -> Content:
+    name, subject = f"missing-labels{comparison.suffix}", comparison.subject
+    searched, doubted, trusted = search
+    explanation = (
+        "Amber marks a place where a detector is as sure as it is of its better labelled "
+        "objects, but nothing is annotated; blue boxes are existing labels."
+    )
+    if unsearched := [dataset for dataset in plan.names if dataset not in searched]:
+        explanation += f" The detector is too weak to search {listed(unsearched)}."
+    yield _evidence(name, f"Likely missing labels: {subject}", explanation, searched.values())
+    for dataset, found in doubted.items():
+        count = len(found.issues)
+        text = (
+            f"{dataset} may be missing labels for {subject}: {count:,} of "
+            f"{counted(found.confident, 'confident detection')} in {found.images:,} of its "
+            "images have no box."
+        )
+        if not found.is_clear:
+            text += " The detector's own mistakes could explain that many, so look at the pictures."
+        extent = count / (found.confident + _FEW) if found.labelled else 0.0
+        alarm = _finding("missing labels", text, [found], name, "unclear")
+        yield replace(alarm, headline=f"{dataset} seems to be missing labels.", extent=extent)
+    if trusted and not doubted:
+        count = sum(len(found.issues) for found in trusted.values())
+        confident = sum(found.confident for found in trusted.values())
+        text = (
+            f"No sign of many missing labels for {subject} in {listed(trusted)}: {count} of "
+            f"{counted(confident, 'confident detection')} have no box. Hard objects may still "
+            "be unlabelled."
+        )
+        yield Finding("missing labels", "fine", text, count, str(count), name)
+    if weak := [n for n in comparison.strong if n not in trusted and n not in doubted]:
+        text = (
+            f"The detector of {subject} finds too few of the objects in {listed(weak)} "
+            f"to rule out missing labels. {plan.stronger}"
+        )
+        yield Finding("weak model", "unclear", text, len(weak), "?", name, tuple(weak))
+
+
+def _finding(
+    kind: str, text: str, classes: Sequence[LabelIssues], table: str, if_doubtful: Level
+) -> Finding:
     dataset, is_clear = classes[0].dataset, classes[0].is_clear
     count = sum(len(its.issues) for its in classes)
-    which = some(f"{len(its.issues):,} of {quoted(its.spec)}" for its in classes)
-    text = f"{dataset} may have {kind}. Confident detections that {claim}: {which}."
-    if not is_clear:
-        text += " The model's own mistakes could explain that many."
     return Finding(
         kind=kind,
-        level="warning" if is_clear else "note",
+        level="warning" if is_clear else if_doubtful,
         text=text,
         value=count,
         figure=f"{count:,}",
@@ -78,9 +129,7 @@ def _finding(kind: str, table: str, claim: str, classes: Sequence[LabelIssues]) 
     )
 
 
-def issue_evidence(
-    name: str, title: str, explanation: str, found: Collection[LabelIssues]
-) -> Evidence:
+def _evidence(name: str, title: str, explanation: str, found: Collection[LabelIssues]) -> Evidence:
     by_dataset: dict[str, list[list[Cell]]] = defaultdict(list)
     for its in found:
         for score, sample, box, row in its.issues:

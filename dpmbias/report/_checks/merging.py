@@ -1,7 +1,7 @@
 """Does merging help? Each dataset's own model against merged ones, and what each other adds."""
 
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
 
 from dpmbias._table import Cell, Table
 from dpmbias.metrics import Estimate
@@ -10,7 +10,10 @@ from dpmbias.report._models import Comparison
 from dpmbias.studies import clear, without
 from dpmbias.svm import WORLD
 
-OWN, MERGED, SHARED, TAILORED = "own data", "plain merge", "shared model", "tailored model"
+OWN = "own data"
+MERGED = "plain merge"
+SHARED = "shared model"
+TAILORED = "tailored model"
 UNDECIDED = "can't tell"
 
 _OTHERS = (MERGED, SHARED, TAILORED)
@@ -23,12 +26,8 @@ def advice(scores: Mapping[str, Estimate]) -> str:
     """
     if not any(clear(scores[other] - scores[OWN]) for other in _OTHERS):
         return UNDECIDED
-    unbeaten = (
-        model
-        for model in (OWN, *_OTHERS)
-        if all(clear(score - scores[model]) <= 0 for score in scores.values())
-    )
-    return next(unbeaten)
+    beaten = {model for model in scores for ap in scores.values() if clear(ap - scores[model]) > 0}
+    return next(model for model in (OWN, *_OTHERS) if model not in beaten)
 
 
 def merging(comparison: Comparison, *, summary: bool) -> Content:
@@ -42,14 +41,14 @@ def merging(comparison: Comparison, *, summary: bool) -> Content:
         }
         for test in names
     }
-    judged = {test: scores[test] for test in comparison.strong}
-    if judged:
-        among = "" if len(judged) == len(names) else f" in {listed(judged)}"
-        yield _overall(judged, comparison.subject + among, name, summary)
-    for test, row in judged.items():
+    useful = {test: scores[test] for test in comparison.strong}
+    if useful:
+        among = "" if len(useful) == len(names) else f" in {listed(useful)}"
+        yield _overall(useful, comparison.subject + among, name, summary)
+    for test, row in useful.items():
         yield _for_dataset(test, row, comparison.subject, name)
     rows: list[list[Cell]] = [
-        [test, *(s.interval for s in row.values()), advice(row) if test in judged else UNDECIDED]
+        [test, *(s.interval for s in row.values()), advice(row) if test in useful else UNDECIDED]
         for test, row in scores.items()
     ]
     yield Evidence(
@@ -101,7 +100,8 @@ def _overall(
             f"Merging everything moves the average score for {subject} by {signed(mean.value)} "
             f"points ({span(mean.interval)})."
         )
-        text += f" It {', and '.join(effects)}." if effects else ""
+    if effects:
+        text += f" It {', and '.join(effects)}."
     if hurt:
         back = Estimate.mean([scores[test][TAILORED] - scores[test][MERGED] for test in hurt])
         lost = -Estimate.mean([gains[test] for test in hurt]).value
@@ -111,8 +111,8 @@ def _overall(
                 f" Where it hurts, it costs {points(lost)} points on average, and tailoring the "
                 f"merged model to each dataset wins {share} back."
             )
-    finding = partial(Finding, "merging", level, text, mean.value, signed(mean.value), evidence)
-    return finding(tuple(hurt), summary, extent=abs(mean.value) / 2)
+    finding = Finding("merging", level, text, mean.value, signed(mean.value), evidence, tuple(hurt))
+    return replace(finding, summary=summary, extent=abs(mean.value) / 2)
 
 
 def _for_dataset(test: str, row: Mapping[str, Estimate], subject: str, evidence: str) -> Finding:
@@ -146,20 +146,17 @@ def _contributions(comparison: Comparison) -> Content:
         [test, *(None if added == test else gains[test, added].interval for added in names)]
         for test in names
     ]
+    columns = ["dataset", *(f"adding {name}" for name in names)]
     yield Evidence(
         name,
         4,
         "What each other dataset adds or takes away",
         "Start from the row's dataset, merge in the column's alone, and test on the row's.",
-        Table(
-            "Change in AP from adding one dataset",
-            ["dataset", *(f"adding {name}" for name in names)],
-            rows,
-        ),
+        Table("Change in AP from adding one dataset", columns, rows),
         "changes",
     )
-    judged = [pair for pair in gains if pair[0] in comparison.strong and len(names) > 2]
-    ordered = sorted(judged, key=lambda pair: gains[pair].value)
+    useful = [pair for pair in gains if pair[0] in comparison.strong and len(names) > 2]
+    ordered = sorted(useful, key=lambda pair: gains[pair].value)
     for side, effect in ((1, "helps most"), (-1, "hurts most")):
         if pairs := [pair for pair in ordered[::-side] if clear(gains[pair]) == side]:
             (test, added), gain = pairs[0], gains[pairs[0]]

@@ -1,9 +1,11 @@
 """What a user's own model says: its AP and errors on each dataset, and the labels' errors."""
 
+from functools import partial
+
 import numpy as np
 
 from dpmbias._table import Cell, Table
-from dpmbias.curation import MISSING_LABEL, Measurements, PredictionReview
+from dpmbias.curation import Measurements, PredictionReview
 from dpmbias.metrics import ERROR_TYPES, Estimate
 from dpmbias.report._checks.label_issues import label_issues
 from dpmbias.report._findings import (
@@ -21,7 +23,7 @@ from dpmbias.report._findings import (
 _LOSSES = "badly placed boxes", "wrong classes", "false alarms on background", "missed objects"
 
 
-def predictions(record: Measurements) -> Content:
+def own_model(record: Measurements) -> Content:
     if not record.reviews:
         return
     yield _scores(record)
@@ -67,10 +69,10 @@ def _scores(record: Measurements) -> Evidence:
 
 
 def _summary(record: Measurements, review: PredictionReview) -> Content:
-    name, classes = (review.dataset,), record.label_map.classes
+    finding = partial(Finding, evidence="predictions", datasets=(review.dataset,), summary=True)
     if not review.scores:
         text = f"Your model predicts none of the classes that {review.dataset} labels."
-        yield Finding("predictions", "unclear", text, None, "?", "predictions", name, True)
+        yield finding("predictions", "unclear", text, None, "?")
         return
     ap, lost = _mean(review)
     losses = [
@@ -78,19 +80,18 @@ def _summary(record: Measurements, review: PredictionReview) -> Content:
         for loss, cause in sorted(zip(lost, _LOSSES, strict=True), reverse=True)
         if loss >= 0.005
     ]
-    subject = some(quoted(classes[number]) for number in review.scores)
+    subject = some(quoted(record.label_map.classes[number]) for number in review.scores)
     text = (
         f"On {counted(review.images, 'image')} of {review.dataset}, your model scores "
         f"{points(ap.value)} ({span(ap.interval)}) for {subject}."
     )
-    text += f" It loses {listed(losses)}." if losses else ""
-    yield Finding(
-        "predictions", "note", text, ap.value, points(ap.value), "predictions", name, True
-    )
-    if weak := [its.spec for its in review.issues[MISSING_LABEL] if its.confidence.is_weak]:
+    if losses:
+        text += f" It loses {listed(losses)}."
+    yield finding("predictions", "note", text, ap.value, points(ap.value))
+    if weak := review.weak:
         text = (
             f"Your model can't judge the labels of {some(map(quoted, weak))} in "
             f"{review.dataset}: there are too few, or it finds under half of them with fair "
             "precision. That also happens where most labels are missing."
         )
-        yield Finding("weak model", "unclear", text, len(weak), "?", "predictions", name, True)
+        yield finding("weak model", "unclear", text, len(weak), "?")

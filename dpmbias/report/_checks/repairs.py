@@ -14,27 +14,18 @@ def repairs(record: Measurements) -> Content:
     for dataset in record.datasets:
         for note in dataset.load_report.notes:
             rows.append([dataset.name, note.kind, note.count, "; ".join(note.examples)])
-            repaired[dataset.name] += note.count * note.is_repair
+            repaired[dataset.name] += note.count if note.is_repair else 0
         if files := [sample.name for sample in dataset if sample in unreadable]:
-            rows.append(
-                [dataset.name, "images that can't be decoded", len(files), "; ".join(files[:3])]
-            )
+            examples = "; ".join(files[:3])
+            rows.append([dataset.name, "images that can't be decoded", len(files), examples])
             repaired[dataset.name] += len(files)
-    yield Evidence(
-        "repairs",
-        5,
-        "Repairs made while reading",
-        "What was mended, guessed or skipped. Your files were not changed."
-        if rows
-        else "Every file was read as it is.",
-        Table("Repairs and notices", ["dataset", "what", "times", "for example"], rows),
-    )
-    total, where = repaired.total(), tuple(+repaired)
-    text = (
-        f"Reading {listed(where)} took {counted(total, 'repair')}."
-        if total
-        else "Nothing needed repair."
-    )
-    yield Finding(
-        "repairs", "note" if total else "fine", text, total, f"{total:,}", "repairs", where
-    )
+    explanation = "Every file was read as it is."
+    if rows:
+        explanation = "What was mended, guessed or skipped. Your files were not changed."
+    table = Table("Repairs and notices", ["dataset", "what", "times", "for example"], rows)
+    yield Evidence("repairs", 5, "Repairs made while reading", explanation, table)
+    if total := repaired.total():
+        text = f"Reading {listed(+repaired)} took {counted(total, 'repair')}."
+        yield Finding("repairs", "note", text, total, f"{total:,}", "repairs", tuple(+repaired))
+    else:
+        yield Finding("repairs", "fine", "Nothing needed repair.", 0, "0", "repairs")

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -27,18 +28,16 @@ from dpmbias.report._plan import Plan
 from dpmbias.studies import DatasetClassification, crop, describe, name_datasets, squared
 
 _LEAST_IMAGES = 10
-# Resampling the answers leaves out the luck of training, so an interval must clear chance by this.
-_LEAST_EXCESS = 0.03
-_CUTS = 4
-_MOST_EXCESS_IF_ALIKE = 0.2
-_TYPICAL = 3
+_LEAST_EXCESS = 0.03  # of accuracy over chance, since an interval leaves out the luck of training
+_MOST_EXCESS_IF_ALIKE = 0.2  # of the interval's upper end over chance
+_CUTS = 4  # of one dataset into random halves
+_TYPICAL = 3  # pictures in a gallery
+_BINS = 6  # of a measure, by its quantiles
+_LEAST_REPEATS = 3  # of a file property's value, for it to be a feature
+_MOST_VALUES = 50  # of one file property
 
-_BOTH, _IMAGE, _OBJECT, _FILES = (
-    "image and object",
-    "whole image",
-    "object only",
-    "file properties only",
-)
+_OBJECT = "object only"
+_FILES = "file properties only"
 _CLUES = {
     "whole image: colour": "the colour of the whole picture",
     "whole image: shape": "the layout of the whole picture",
@@ -48,9 +47,7 @@ _CLUES = {
 }
 
 Features = dict[str, np.ndarray]
-
-_BINS = 6
-_LEAST_REPEATS = 3
+Describe = Callable[[Sample], Features]
 
 
 def separability(plan: Plan) -> Content:
@@ -65,8 +62,8 @@ def separability(plan: Plan) -> Content:
         return
     samples = [sample for pool in pools for sample in pool]
     ids = np.repeat(np.arange(len(pools)), each)
-    described: dict[Sample, Features] = {}
-    cues = _cues(plan, samples, described)
+    features_of = cache(lambda sample: appearance(sample, plan.boxes(sample)))
+    cues = _cues(plan, samples, features_of)
     namings = {cue: _name(plan, X, samples, ids, plan.names) for cue, X in cues.items()}
     main = next(iter(namings.values()))
     yield _verdict(main)
@@ -79,7 +76,7 @@ def separability(plan: Plan) -> Content:
         main.confusion_table("Images by true and guessed dataset"),
         "counts",
     )
-    yield from _controls(main, namings.pop(_FILES), *_random_halves(plan, samples, described))
+    yield from _controls(main, namings.pop(_FILES), *_random_halves(plan, samples, features_of))
     yield from _clues(namings)
     yield _typical(main, samples)
 
@@ -94,9 +91,7 @@ def _pools(plan: Plan) -> tuple[list[list[Sample]], str]:
     distinct = [list({plan.groups[s]: s for s in dataset}.values()) for dataset in plan.datasets]
     shuffled = [[samples[i] for i in rng.permutation(len(samples))] for samples in distinct]
     kinds = [first_classes(samples, plan.classes) for samples in shuffled]
-    shares = np.min(
-        [np.bincount(k + 1, minlength=len(plan.classes) + 1)[1:] for k in kinds], axis=0
-    )
+    shares = np.min([np.bincount(k[k >= 0], minlength=len(plan.classes)) for k in kinds], axis=0)
     if shares.sum() < _LEAST_IMAGES:
         each = int(min(plan.naming_limit, *map(len, shuffled)))
         return [samples[:each] for samples in shuffled], "all of its images"
@@ -108,27 +103,18 @@ def _pools(plan: Plan) -> tuple[list[list[Sample]], str]:
     return pools, "those that hold the class" if len(shares) == 1 else "each class alike"
 
 
-def _appearances(
-    plan: Plan, samples: Sequence[Sample], described: dict[Sample, Features]
-) -> Features:
-    """A matrix for each kind of features that all the samples have. `described` is a memo."""
-    new = [sample for sample in samples if sample not in described]
-    found = parallel_map(
-        lambda sample: appearance(sample, plan.boxes(sample)),
-        new,
-        n_jobs=plan.n_jobs,
-        description="describing images",
-    )
-    described.update(zip(new, found, strict=True))
-    each = [described[sample] for sample in samples]
+def _appearances(plan: Plan, samples: Sequence[Sample], features_of: Describe) -> Features:
+    """A matrix for each kind of features that all the samples have."""
+    found = parallel_map(features_of, samples, n_jobs=plan.n_jobs, description="describing images")
+    each = list(found)
     return {key: np.array([one[key] for one in each]) for key in min(each, key=len)}
 
 
-def _cues(plan: Plan, samples: Sequence[Sample], described: dict[Sample, Features]) -> Features:
+def _cues(plan: Plan, samples: Sequence[Sample], features_of: Describe) -> Features:
     """A matrix for each clue, starting with the one that holds all the appearance features."""
-    seen = _appearances(plan, samples, described)
-    cues = {_BOTH: side_by_side(*seen.values())} if "object shape" in seen else {}
-    for part, title in (("image", _IMAGE), ("object", _OBJECT)):
+    seen = _appearances(plan, samples, features_of)
+    cues = {"image and object": side_by_side(*seen.values())} if "object shape" in seen else {}
+    for part, title in (("image", "whole image"), ("object", _OBJECT)):
         if f"{part} colour" in seen:
             colour, shape = seen[f"{part} colour"], seen[f"{part} shape"]
             cues[title] = side_by_side(colour, shape)
@@ -177,7 +163,7 @@ def _verdict(naming: DatasetClassification) -> Finding:
 
 
 def _random_halves(
-    plan: Plan, named: Sequence[Sample], described: dict[Sample, Features]
+    plan: Plan, named: Sequence[Sample], features_of: Describe
 ) -> tuple[str, DatasetClassification]:
     """The same test on the largest dataset against itself, where nothing should be found.
 
@@ -187,7 +173,7 @@ def _random_halves(
     pool = list(dataset.select(plan.holds_class) if all(map(plan.holds_class, named)) else dataset)
     each = min(len(named) // len(plan.datasets), len(pool) // 2)
     samples = [pool[i] for i in rng.permutation(len(pool))[: 2 * each]]
-    X = side_by_side(*_appearances(plan, samples, described).values())
+    X = side_by_side(*_appearances(plan, samples, features_of).values())
     cuts = [
         _name(plan, X, samples, rng.permutation(len(samples)) % 2, ["first", "second"])
         for _ in range(_CUTS)
@@ -336,7 +322,6 @@ def file_properties(samples: Sequence[Sample]) -> np.ndarray:
 
 def _one_hot(values: np.ndarray) -> np.ndarray:
     distinct, counts = np.unique(values, return_counts=True)
-    common = distinct[np.argsort(-counts, kind="stable")][
-        : min(50, (counts >= _LEAST_REPEATS).sum())
-    ]
+    order = np.argsort(-counts, kind="stable")[:_MOST_VALUES]
+    common = distinct[order[counts[order] >= _LEAST_REPEATS]]
     return (values[:, None] == common).astype(np.float32)

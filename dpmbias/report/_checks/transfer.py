@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from dpmbias._table import Cell, Table
+from dpmbias._table import Table
 from dpmbias.data import ClassSpec
 from dpmbias.metrics import Estimate
 from dpmbias.report._findings import Content, Evidence, Finding, listed, points, signed, span
@@ -15,7 +15,7 @@ from dpmbias.studies import USEFUL_AP, clear, without
 def transfer(comparison: Comparison) -> Content:
     names, name = comparison.names, f"cost{comparison.suffix}"
     ap = {(source, test): comparison.ap([source], test) for source in names for test in names}
-    rows: list[list[Cell]] = [
+    rows: list[list] = [
         [source, *(ap[source, test].interval for test in names)] for source in names
     ]
     yield Evidence(
@@ -28,11 +28,11 @@ def transfer(comparison: Comparison) -> Content:
         Table(f"AP for {comparison.subject}", ["trained on", *(f"on {n}" for n in names)], rows),
         "matrix",
     )
-    judged = [test for test in names if ap[test, test].value >= USEFUL_AP]
-    if len(judged) > 1:
-        among = "" if len(judged) == len(names) else f" in {listed(judged)}"
-        pairs = {pair: score for pair, score in ap.items() if set(pair) <= set(judged)}
-        yield from _cost(pairs, judged, comparison.subject + among, name)
+    useful = [test for test in names if ap[test, test].value >= USEFUL_AP]
+    if len(useful) > 1:
+        among = "" if len(useful) == len(names) else f" in {listed(useful)}"
+        pairs = {pair: score for pair, score in ap.items() if set(pair) <= set(useful)}
+        yield from _cost(pairs, useful, comparison.subject + among, name)
 
 
 def _cost(
@@ -57,18 +57,12 @@ def _cost(
 
 
 def weak_models(plan: Plan, comparisons: Sequence[Comparison]) -> Content:
-    """One finding for every class and dataset whose own model is too weak to judge by."""
-    weak = {
-        comparison: scores
-        for comparison in comparisons
-        if (
-            scores := {
-                name: ap
-                for name in comparison.names
-                if (ap := comparison.ap([name], name).value) < USEFUL_AP
-            }
-        )
-    }
+    """One finding for every class and dataset whose own model is too weak to conclude from."""
+    weak = {}
+    for comparison in comparisons:
+        own = {name: comparison.ap([name], name).value for name in comparison.names}
+        if scores := {name: ap for name, ap in own.items() if ap < USEFUL_AP}:
+            weak[comparison] = scores
     if not weak:
         return
     where = "; ".join(
@@ -80,18 +74,11 @@ def weak_models(plan: Plan, comparisons: Sequence[Comparison]) -> Content:
         f"{points(USEFUL_AP)}. No cost is drawn from them. {plan.stronger}"
     )
     lowest = min(ap for scores in weak.values() for ap in scores.values())
-    first, names = next(iter(weak)), {name: None for scores in weak.values() for name in scores}
-    evidence = f"cost{first.suffix}" if len(first.names) > 1 else "datasets"
+    names = tuple(dict.fromkeys(name for scores in weak.values() for name in scores))
+    first = next(iter(weak))
+    table = f"cost{first.suffix}" if len(first.names) > 1 else "datasets"
     yield Finding(
-        "weak model",
-        "unclear",
-        text,
-        lowest,
-        points(lowest),
-        evidence,
-        tuple(names),
-        True,
-        extent=1,
+        "weak model", "unclear", text, lowest, points(lowest), table, names, summary=True, extent=1
     )
 
 
@@ -117,28 +104,20 @@ def left_out(
         f"It takes {LEAST_TRAINING} training and {LEAST_TESTING} test images with the class"
         f"{', and as many without it' if plan.task == 'classify' else ''}, copies counted once."
     )
+    finding = partial(Finding, "not compared", "unclear")
     if not plan.classes:
         text = (
             "No class is well represented in two datasets, so no model was trained. If they use "
             "different words for one class, join them: --class car,automobile."
         )
-        yield Finding("not compared", "unclear", text, 0, "0", "classes", summary=True)
+        yield finding(text, 0, "0", "classes", summary=True)
     for spec in plan.classes:
         # That a dataset never labels a class is said with the classes.
         holders = [d.name for d in plan.datasets if spec not in compared or d.labels_class(spec)]
-        if absent := [name for name in holders if name not in compared.get(spec, ())]:
-            who = (
-                f"{listed(absent)} could not be" if spec in compared else "No two datasets could be"
-            )
+        absent = tuple(name for name in holders if name not in compared.get(spec, ()))
+        if count := len(absent):
+            who = f"{listed(absent)} could not" if spec in compared else "No two datasets could"
             reason = f"Training failed: {failures[spec]}." if spec in failures else needs
-            text = f"{who} compared on “{spec.name}”. {reason}"
-            yield Finding(
-                "not compared",
-                "unclear",
-                text,
-                len(absent),
-                str(len(absent)),
-                "datasets",
-                tuple(absent),
-                summary=not compared or plan.task == "detect",
-            )
+            text = f"{who} be compared on “{spec.name}”. {reason}"
+            leads = not compared or plan.task == "detect"
+            yield finding(text, count, str(count), "datasets", absent, summary=leads)
