@@ -6,7 +6,7 @@ from ._fixes import Fix as Fix, Label as Label
 from ._fixes import check_fixes_path as check_fixes_path, write_fixes as write_fixes
 from ._measure import Measurements as Measurements, measure as measure
 from ._merge import Merged as Merged, merge as merge
-from ._label_issues import IssueKind as IssueKind, LabelGap as LabelGap, LabelIssues as LabelIssues
+from ._label_issues import IssueKind as IssueKind, LabelIssues as LabelIssues
 from ._missing_labels import SAME_OBJECT as SAME_OBJECT, confidence as confidence
 from ._missing_labels import find_missing_labels as find_missing_labels
 from ._missing_labels import labelled_boxes as labelled_boxes

@@ -51,14 +51,6 @@ class Confidence(NamedTuple):
         return issues >= _LEAST_ISSUES and issues - issues**0.5 >= share * confident
 
 
-class LabelGap(NamedTuple):
-    """The share of a class's objects that a dataset clearly leaves unlabelled."""
-
-    dataset: str
-    spec: ClassSpec
-    share: float
-
-
 @dataclass(frozen=True, eq=False)
 class LabelIssues:
     """The issues of one kind that a model's detections of one class raise in one dataset."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dpmbias._files import PathLike
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_seed
-from dpmbias.curation import IssueKind, LabelGap, Measurements, measure, model_fixes
+from dpmbias.curation import Measurements, measure, model_fixes, proposed_fixes
 from dpmbias.data import (
     ClassSpec,
     Datasets,
@@ -31,7 +31,7 @@ from dpmbias.report._models import Comparison, run_comparisons
 from dpmbias.report._plan import Plan, compared_datasets, describe_plan
 from dpmbias.report._result import Audit, check_report_path
 from dpmbias.report._summary import headline
-from dpmbias.studies import LabelSearch, recommend, search_missing_labels, versions
+from dpmbias.studies import LabelSearch, label_gaps, recommend, search_missing_labels, versions
 from dpmbias.svm import WORLD
 
 _QUICK_SIFT = "sift:step=8,sizes=16+24,words=128,max_side=300"
@@ -115,19 +115,12 @@ def audit(
         _log.info("checking the labels")
         searches = {c: search_missing_labels(c, plan.splits, n_jobs) for c in comparisons}
     doubted = [found for search in searches.values() for found in search.doubted.values()]
-    content = list(_examine(measured, plan, comparisons, failures, searches))
-    findings, evidence, fixes = sorted_content(content)
-    fixes += model_fixes(measured.reviews)
+    findings, evidence = sorted_content(_examine(measured, plan, comparisons, failures, searches))
+    fixes = [*proposed_fixes(measured), *model_fixes(measured.reviews)]
     fixes += [fix for found in doubted for fix in found.fixes()]
     record: dict = {"headline": headline(findings, plan.one_source), "recommendation": None}
     if task == "detect":
-        gaps = [item for item in content if isinstance(item, LabelGap)]
-        missing = [its for review in measured.reviews for its in review.issues[IssueKind.MISSING]]
-        missing += [found for found in doubted if found.labelled]
-        gaps += [
-            LabelGap(found.dataset, found.spec, found.share) for found in missing if found.is_clear
-        ]
-        choice = recommend(plan.sources, plan.wanted, comparisons, gaps)
+        choice = recommend(plan.sources, plan.wanted, comparisons, label_gaps(measured, doubted))
         findings.append(recommendation(plan, choice))
         record["recommendation"] = {"keep": choice.keep, "command": merge_command(plan, choice)}
     record |= describe(measured) | {

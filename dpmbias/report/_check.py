@@ -6,7 +6,7 @@ from typing import Any
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_seed
 from dpmbias._version import __version__
-from dpmbias.curation import Fix, Measurements, measure, model_fixes, proposed_fixes
+from dpmbias.curation import Measurements, measure, model_fixes, proposed_fixes
 from dpmbias.data import (
     ClassSpec,
     Datasets,
@@ -20,7 +20,7 @@ from dpmbias.report._checks.duplicates import duplicates
 from dpmbias.report._checks.predictions import own_model
 from dpmbias.report._checks.repairs import repairs
 from dpmbias.report._checks.shared_labels import shared_labels
-from dpmbias.report._findings import Content, Evidence, Finding, Item
+from dpmbias.report._findings import Content, Evidence, Finding
 from dpmbias.report._result import Check
 from dpmbias.report._summary import worst_first
 
@@ -63,8 +63,8 @@ def check(
     loaded = as_datasets(datasets)
     predicted = predictions_by_dataset(predictions or {}, loaded, specs)
     record = measure(loaded, specs, predicted, seed=seed, n_jobs=n_jobs)
-    findings, evidence, fixes = sorted_content(examine(record))
-    fixes += model_fixes(record.reviews)
+    findings, evidence = sorted_content(examine(record))
+    fixes = [*proposed_fixes(record), *model_fixes(record.reviews)]
     details = describe(record) | {"seed": seed, "versions": {"dpmbias": __version__}}
     return Check(findings, details, evidence, fixes)
 
@@ -80,7 +80,6 @@ def wanted_classes(classes: str | Sequence[str] | None) -> list[ClassSpec]:
 def examine(record: Measurements) -> Content:
     for question in (duplicates, shared_labels, own_model, class_names, class_coverage, repairs):
         yield from question(record)
-    yield from proposed_fixes(record)
 
 
 def describe(record: Measurements) -> dict[str, Any]:
@@ -92,10 +91,7 @@ def describe(record: Measurements) -> dict[str, Any]:
     }
 
 
-def sorted_content(content: Iterable[Item]) -> tuple[list[Finding], list[Evidence], list[Fix]]:
+def sorted_content(content: Content) -> tuple[list[Finding], list[Evidence]]:
     items = list(content)
-    return (
-        worst_first(item for item in items if isinstance(item, Finding)),
-        [item for item in items if isinstance(item, Evidence)],
-        [item for item in items if isinstance(item, Fix)],
-    )
+    findings = worst_first(item for item in items if isinstance(item, Finding))
+    return findings, [item for item in items if isinstance(item, Evidence)]

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image
 
 from dpmbias._table import Table
-from dpmbias.curation import Fix, LabelGap
 from dpmbias.data import ClassSpec, Sample
 from dpmbias.metrics import Interval
 from dpmbias.plots import Colour, draw_boxes
@@ -89,8 +88,7 @@ class Evidence:
     figure: Picture | None = None
 
 
-Item = Finding | Evidence | Fix | LabelGap
-Content = Iterator[Item]
+Content = Iterator[Finding | Evidence]
 
 
 def photo(

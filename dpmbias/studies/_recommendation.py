@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from dpmbias.curation import LabelGap, labelled_boxes
+from dpmbias.curation import IssueKind, LabelIssues, Measurements, labelled_boxes
 from dpmbias.data import ClassSpec, Dataset
 from dpmbias.metrics import Estimate
 from dpmbias.studies._comparison import DatasetComparison, clear
@@ -14,6 +14,14 @@ _MOST_MISSING = 0.95  # a cap on that share in one class, so that the objects ca
 _LEAST_GAIN = 0.02  # of AP, for which datasets are left out
 
 
+class LabelGap(NamedTuple):
+    """The share of a class's objects that a dataset clearly leaves unlabelled."""
+
+    dataset: str
+    spec: ClassSpec
+    share: float
+
+
 class Recommendation(NamedTuple):
     """The datasets to `keep`, of those that are `labelled` well enough to be candidates."""
 
@@ -21,6 +29,17 @@ class Recommendation(NamedTuple):
     labelled: list[str]
     merged_ap: Estimate | None = None  # of all the candidates; None if nothing was compared
     kept_ap: Estimate | None = None  # on the same test images, if fewer are kept
+
+
+def label_gaps(record: Measurements, doubted: Sequence[LabelIssues]) -> list[LabelGap]:
+    """By shared pictures, by a user's model, and by what the audit's detectors have `doubted`."""
+    gaps = [
+        LabelGap(c.other, record.label_map.classes[c.number], len(c.unmatched) / c.boxes)
+        for c in record.label_gaps()
+    ]
+    missing = [found for review in record.reviews for found in review.issues[IssueKind.MISSING]]
+    missing += [found for found in doubted if found.labelled]
+    return gaps + [LabelGap(m.dataset, m.spec, m.share) for m in missing if m.is_clear]
 
 
 def recommend(

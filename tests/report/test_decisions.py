@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 import dpmbias as db
-from dpmbias.curation import LabelGap, measure, shared_classes
+from dpmbias.curation import measure, shared_classes
 from dpmbias.data import original_box
 from dpmbias.data._classes import ClassSpec
 from dpmbias.metrics._bootstrap import Estimate
@@ -19,7 +19,7 @@ from dpmbias.report._findings import Finding
 from dpmbias.report._models import Comparison
 from dpmbias.report._plan import Plan
 from dpmbias.report._summary import headline, worst_first
-from dpmbias.studies import recommend
+from dpmbias.studies._recommendation import LabelGap, recommend
 
 
 def noise_dataset(name, counts, seed=0):

@@ -16,7 +16,6 @@ from dpmbias.report._findings import (
     Evidence,
     Finding,
     Gallery,
-    LabelGap,
     Level,
     counted,
     photo,
@@ -53,9 +52,6 @@ def shared_labels(record: Measurements) -> Content:
     if not findings and both:
         text = "Where two datasets hold the same picture, their labels agree."
         yield Finding("shared labels", "fine", text, 0, "0", _NAME)
-    for comparison in many:
-        spec = record.label_map.classes[comparison.number]
-        yield LabelGap(comparison.other, spec, len(comparison.unmatched) / comparison.boxes)
 
 
 def _reverse(record: Measurements, comparison: LabelComparison) -> LabelComparison:
