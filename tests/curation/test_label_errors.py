@@ -80,6 +80,19 @@ def test_right_labels_raise_nothing_but_the_caveat(images, grid):
     assert [f.kind for f in result.findings if f.level != "fine"] == ["predictions", "trained on"]
 
 
+def test_detections_tuples_and_class_numbers_say_the_same(images, grid):
+    dataset, _ = labelled(images, grid, "wrong classes")
+    tuples = simulated(grid)
+    records = [db.data.Detections(boxes, scores, labels=names) for boxes, scores, names in tuples]
+    numbered = [(b, s, [["car", "bus"].index(name) for name in names]) for b, s, names in tuples]
+    first, *others = (
+        db.check(dataset, ["car", "bus"], predictions={"d": given}).to_dict()
+        for given in (tuples, records, numbered)
+    )
+    assert first["tables"]["wrong-classes"]["rows"]
+    assert others == [first, first]
+
+
 def test_a_weak_model_gives_no_warning_and_no_fine(images, grid):
     dataset, _ = labelled(images, grid, "missing labels")
     result = db.check(dataset, predictions={"d": simulated(grid, recall=0.3, false_score=1)})
@@ -118,6 +131,7 @@ def test_lost_ap_is_put_down_to_its_cause(images, grid, error):
         ({"e": []}, "the datasets are named d"),
         ({"d": [None]}, "there are 1, for 2 images"),
         ({"d": [([[0, 0, 9, 9]], [1, 2], "car"), None]}, "image 0: give boxes"),
+        ({"d": [db.data.Annotations([[0, 0, 9, 9]], "car"), None]}, "no attribute 'scores'"),
         ({"d": [([[0, 0, 9, 9]], [np.nan], "car"), None]}, "must be finite"),
         ({"d": [([[0, 0, 0.5, 0.5]], [1], "car"), None]}, "give pixels"),
     ],

@@ -144,6 +144,7 @@ def test_check_takes_the_splits_that_the_predictions_cover(cli, case, tmp_path):
         ("det_val_bus.txt", "0030 nan 1 1 9 9", "line 1: 'nan' is not a finite number"),
         ("r.json", '[{"image_id": 30, "category_id": 1, "bbox": [1, 1, 9, 9]}]', "has no 'score'"),
         ("r.json", '{"images": [], "annotations": []}', "is neither COCO's list of results"),
+        ("0030.txt", "", "holds no detections"),
         ("r.json", "[]", "holds no detections"),
     ],
 )
