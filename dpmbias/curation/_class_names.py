@@ -19,7 +19,8 @@ licenseplate licenceplate numberplate, helmet hardhat, cow cattle, drone uav,
 rbc redbloodcell erythrocyte, wbc whitebloodcell leukocyte, platelet thrombocyte
 """
 _MEANINGS = {word: group.split()[0] for group in _SYNONYMS.split(",") for word in group.split()}
-_LEAST_COINCIDING, _LEAST_SHARE = 3, 0.8
+_LEAST_COINCIDING = 3  # boxes on shared pictures, for two names to be one class
+_LEAST_SHARE = 0.8  # of either name's boxes there
 _LEAST_LETTERS_FOR_A_TYPO = 7
 
 

@@ -95,13 +95,13 @@ class CheckedClasses(NamedTuple):
     labels: frozenset[str]
     among: frozenset[str]
 
-    def covers(self, words: ClassSpec) -> bool:
-        return _matching(words, self.among) <= self.labels
+    def covers(self, spec: ClassSpec) -> bool:
+        return _matching(spec, self.among) <= self.labels
 
 
 @lru_cache(maxsize=4096)
-def _matching(words: ClassSpec, labels: frozenset[str]) -> frozenset[str]:
-    return frozenset(filter(words.matches, labels))
+def _matching(spec: ClassSpec, labels: frozenset[str]) -> frozenset[str]:
+    return frozenset(filter(spec.matches, labels))
 
 
 def parse_classes(classes: Any, *, exclusive: bool = False) -> list[ClassSpec]:

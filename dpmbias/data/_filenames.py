@@ -136,8 +136,8 @@ def sibling_splits(names: Collection[str]) -> dict[str, str]:
         if len(set(group.values())) > 1:  # cars_train beside cars_test
             found |= group
     kinds = set(map(split_kind, found.values()))
-    for name in sorted(names) if "train" in kinds else ():
-        if name.lower() in _HELD_OUT:
+    for name in sorted(names):
+        if "train" in kinds and name.lower() in _HELD_OUT:
             found[name] = name.lower() if "val" in kinds else "val"
             kinds.add("val")
     # Beside car/ and dog/, and no other split, train/ holds trains.

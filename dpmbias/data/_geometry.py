@@ -3,12 +3,13 @@
 Each is a column of `Annotations.data`, in the pixels of the image.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from dpmbias.data._annotations import Annotations, object_column
+from dpmbias.data._masks import Mask
 
 POLYGONS = "polygons"
 """A tuple of arrays (k, 2), one for each piece of the object."""
@@ -31,6 +32,28 @@ SHAPES = (*OUTLINES, KEYPOINTS, PARTS)
 _VISIBLE = 2
 
 Size = tuple[int, int]
+
+
+def with_array_shapes(data: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A user's columns, whose points may be lists. A malformed shape raises `ValueError`."""
+
+    def as_points(value: Any, widths: tuple[int, ...] = (2,)) -> np.ndarray:
+        points = np.asarray(value, np.float64)
+        if points.ndim != 2 or points.shape[1] not in widths or not np.isfinite(points).all():
+            raise ValueError(f"an outline or keypoints must be rows of x, y, not {value!r:.40}")
+        return points
+
+    converters: dict[str, Callable[[Any], Any]] = {
+        POLYGONS: lambda pieces: tuple(map(as_points, pieces)) or None,
+        MASK: lambda mask: mask if isinstance(mask, Mask) else Mask.from_pixels(np.asarray(mask)),
+        ROTATED_BOX: as_points,
+        KEYPOINTS: lambda points: as_points(points, (2, 3)),
+    }
+    return dict(data) | {
+        name: object_column([None if value is None else convert(value) for value in data[name]])
+        for name, convert in converters.items()
+        if name in data
+    }
 
 
 def transform_points(points: np.ndarray, affine: np.ndarray) -> np.ndarray:

@@ -37,6 +37,8 @@ class Mask(NamedTuple):
     @classmethod
     def from_pixels(cls, pixels: np.ndarray, left: int = 0, top: int = 0) -> Self:
         """From a boolean array, whose first pixel is at `left`, `top` of the image."""
+        if pixels.ndim != 2:
+            raise ValueError(f"a mask must have the shape (height, width), not {pixels.shape}")
         width, height = left + pixels.shape[1], top + pixels.shape[0]
         if width * height > MAX_PIXELS:
             raise ValueError(f"a mask of {width}x{height} pixels")

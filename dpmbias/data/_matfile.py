@@ -18,8 +18,15 @@ from dpmbias.data._parsers import MAX_MAT_BYTES, MAX_NESTING, read_bytes
 
 _NUMBER_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8"}
 _NUMBER_TYPES |= {12: "i8", 13: "u8"}
-_MATRIX, _COMPRESSED, _UTF8 = 14, 15, 16
-_CELL, _STRUCT, _CHAR, _NUMERIC = 1, 2, 4, range(6, 16)
+# Types of data elements.
+_MATRIX = 14
+_COMPRESSED = 15
+_UTF8 = 16
+# Classes of arrays.
+_CELL = 1
+_STRUCT = 2
+_CHAR = 4
+_NUMERIC = range(6, 16)
 _HEADER_BYTES = 128
 _OVER_LIMIT = f"it unpacks to more than the limit of {MAX_MAT_BYTES >> 20} MB"
 

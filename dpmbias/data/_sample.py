@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from dpmbias._errors import InputError
 from dpmbias.data._annotations import Annotations, box_column
 from dpmbias.data._classes import CheckedClasses, ClassSpec, is_dont_care
+from dpmbias.data._geometry import with_array_shapes
 from dpmbias.data._image_info import ImageInfo, Licence
 from dpmbias.data._images.decode import Pixels, as_rgb, decode_image
 from dpmbias.data._images.header import Header, read_content, read_header
@@ -393,7 +394,7 @@ def _checked_annotations(boxes: Any, labels: Any, ignore: ArrayLike | None) -> A
         names,
         ignore=_ignore_flags(ignore, names),
         crowd=False if given is None else given.crowd,
-        data=None if given is None else given.data,
+        data=None if given is None else with_array_shapes(given.data),
     )
 
 

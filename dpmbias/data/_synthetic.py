@@ -14,17 +14,20 @@ from dpmbias._files import PathLike, atomic_write, write_text
 from dpmbias._params import check_integer
 from dpmbias.data._dataset import Dataset
 
-WIDTH, HEIGHT = 256, 160
+WIDTH = 256
+HEIGHT = 160
 BIASES = ("viewpoint", "mark", "background")
 
 _HIDDEN_WHEELS = 0.6
-_SKY, _GROUND = np.array([(176, 208, 232), (178, 184, 160)])
+_SKY = np.array((176, 208, 232))
+_GROUND = np.array((178, 184, 160))
 _PAINTS = np.array(
     [(196, 62, 58), (52, 106, 176), (226, 168, 48), (58, 138, 104), (132, 88, 160), (96, 104, 116)]
 )
-_DARK, _GLASS, _WHITE, _WOOD = np.array(
-    [(38, 42, 50), (204, 226, 238), (248, 246, 240), (128, 96, 70)]
-)
+_DARK = np.array((38, 42, 50))
+_GLASS = np.array((204, 226, 238))
+_WHITE = np.array((248, 246, 240))
+_WOOD = np.array((128, 96, 70))
 
 Shape = tuple[np.ndarray, np.ndarray]  # (corners (n, 2), colour (3,))
 CLASS = "car"

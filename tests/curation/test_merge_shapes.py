@@ -35,7 +35,9 @@ def dataset_with(picture):
 
 
 def test_a_fix_that_moves_a_box_drops_its_outline_and_says_so(dataset_with, tmp_path):
-    dataset = dataset_with("a", range(3), polygons=(TRIANGLE,), attributes={"colour": "red"})
+    dataset = dataset_with(
+        "a", range(3), polygons=[TRIANGLE.tolist()], attributes={"colour": "red"}
+    )
     (tmp_path / "fixes.csv").write_text(
         "action,dataset,image,class,x0,y0,x1,y1,old_class,old_x0,old_y0,old_x1,old_y1\n"
         "change,a,0,car,60,20,90,60,car,10,20,50,60\n"

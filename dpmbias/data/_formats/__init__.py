@@ -21,6 +21,7 @@ from dpmbias.data._formats import (
     voc,
     yolo,
 )
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Record, Source, read_each
 from dpmbias.data._repairs import Notes
 
@@ -31,12 +32,14 @@ Reader = Callable[[Source, list[str]], Iterable[Record]]
 class Format:
     """A reader and its format's conventions.
 
+    `sniff`: whether a file with one of the `suffixes` is in this format.
     `has_sidecars`: each image has an annotation file of its name. `background_notice`: an image
     that no annotation mentions, among images that are annotated, holds no object.
     """
 
     name: str
     read: Reader
+    sniff: Callable[[Head], bool] = lambda _: False
     suffixes: tuple[str, ...] = ()
     has_sidecars: bool = False
     background_notice: str | None = None
@@ -56,32 +59,58 @@ def _per_file(read: Callable[[str, Notes], Record]) -> Reader:
 FORMATS = {
     form.name: form
     for form in (
-        Format("voc", _per_file(voc.read_file), (".xml",), has_sidecars=True),
-        Format("sun09", sun09.read, (".mat",), dialect="labelme"),
+        Format("voc", _per_file(voc.read_file), voc.sniff, (".xml",), has_sidecars=True),
+        Format("sun09", sun09.read, sun09.sniff, (".mat",), dialect="labelme"),
         Format(
-            "labelme-xml", _per_file(voc.read_file), (".xml",), has_sidecars=True, dialect="labelme"
+            "labelme-xml",
+            _per_file(voc.read_file),
+            voc.sniff_labelme,
+            (".xml",),
+            has_sidecars=True,
+            dialect="labelme",
         ),
-        Format("coco", coco.read, (".json",)),
-        Format("cvat", cvat.read, (".xml",)),
-        Format("imglab", imglab.read, (".xml",)),
-        Format("label-studio", label_studio.read, (".json", ".csv", ".tsv")),
-        Format("createml", createml.read, (".json",)),
-        Format("huggingface", huggingface.read, (".jsonl",)),
-        Format("labelme-json", _per_file(labelme_json.read_file), (".json",), has_sidecars=True),
-        Format("pascal-text", _per_file(pascal_text.read_file), (".txt",), has_sidecars=True),
-        Format("caltech101", caltech.read, (".mat",), exhaustive=False),
-        Format("kitti", _per_file(kitti.read_file), (".txt",), has_sidecars=True, dialect="kitti"),
+        Format("coco", coco.read, coco.sniff, (".json",)),
+        Format("cvat", cvat.read, cvat.sniff, (".xml",)),
+        Format("imglab", imglab.read, imglab.sniff, (".xml",)),
+        Format("label-studio", label_studio.read, label_studio.sniff, (".json", ".csv", ".tsv")),
+        Format("createml", createml.read, createml.sniff, (".json",)),
+        Format("huggingface", huggingface.read, huggingface.sniff, (".jsonl",)),
+        Format(
+            "labelme-json",
+            _per_file(labelme_json.read_file),
+            labelme_json.sniff,
+            (".json",),
+            has_sidecars=True,
+        ),
+        Format(
+            "pascal-text",
+            _per_file(pascal_text.read_file),
+            pascal_text.sniff,
+            (".txt",),
+            has_sidecars=True,
+        ),
+        Format("caltech101", caltech.read, caltech.sniff, (".mat",), exhaustive=False),
+        Format(
+            "kitti",
+            _per_file(kitti.read_file),
+            kitti.sniff,
+            (".txt",),
+            has_sidecars=True,
+            dialect="kitti",
+        ),
         Format(
             "yolo",
             yolo.read,
+            yolo.sniff,
             (".txt",),
             has_sidecars=True,
             background_notice="images with a missing label file, taken as background",
         ),
-        Format("box-list", box_list.read, (".txt",)),
+        Format("box-list", box_list.read, box_list.sniff, (".txt",)),
         Format(
             "csv",
             csv.read,
+            csv.sniff,
             (".csv", ".tsv"),
             background_notice="images with no row, taken as background",
         ),

@@ -6,13 +6,18 @@ from collections.abc import Iterator
 
 from dpmbias.data._filenames import IMAGE_SUFFIXES, split_word
 from dpmbias.data._formats.coordinates import corners
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Box, Record, Source
 from dpmbias.data._formats.yolo_settings import settings_by_folder
 from dpmbias.data._parsers import read_text
 
 _SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
 _LINE = re.compile(rf"(.*(?:{_SUFFIX}))(?:\s+(.*))?", re.I)
-FIRST_BOX = re.compile(rf"(?:{_SUFFIX})[ \t]+(?:-?[\d.]+,){{4}}[^\s,]+(?!\S)", re.I)
+_FIRST_BOX = re.compile(rf"(?:{_SUFFIX})[ \t]+(?:-?[\d.]+,){{4}}[^\s,]+(?!\S)", re.I)
+
+
+def sniff(head: Head) -> bool:
+    return bool(_FIRST_BOX.search(head.text))
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:

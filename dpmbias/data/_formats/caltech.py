@@ -8,6 +8,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.data._formats.coordinates import BAD_VALUES, from_inclusive
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Box, Record, Source, read_each
 from dpmbias.data._matfile import read_mat
 from dpmbias.data._repairs import Notes
@@ -19,6 +20,13 @@ _IMAGE_FOLDERS = {
     "Motorbikes_16": "Motorbikes",
 }
 _FILE_NAME = re.compile(r"(?:(.+)_)?annotation_(\d+)\.mat", re.I)
+
+
+def sniff(head: Head) -> bool:
+    return (
+        bool(re.search(r"annotation_\d+\.mat$", head.path, re.I))
+        or b"box_coord" in head.mat_names()
+    )
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:

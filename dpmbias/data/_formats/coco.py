@@ -1,6 +1,7 @@
 """COCO JSON, with the fields that LVIS, CVAT and Detectron2 add."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,7 @@ from dpmbias.data._formats.coordinates import (
     rotated_box,
 )
 from dpmbias.data._formats.csv_header import box_columns, plain_name
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import BAD_SHAPE, DONT_CARE, Box, Record, Source
 from dpmbias.data._geometry import (
     AREA,
@@ -52,6 +54,16 @@ _OBJECT_KEYS = _FLAGS | {"id", "image_id", "category_id", "bbox", "bbox_mode", "
 _OBJECT_KEYS |= {"segmentation", "rotated_box", "keypoints", "num_keypoints"}
 _IMAGE_KEYS = frozenset({"id", "file_name", "filename", "width", "height", "license"})
 _IMAGE_KEYS |= {"neg_category_ids", "not_exhaustive_category_ids"}
+_KEY = re.compile(r'"(images|annotations|categories|file_name|category_id)"\s*:')
+
+
+def sniff(head: Head) -> bool:
+    keys = set(_KEY.findall(head.text)) if head.text.startswith("{") else set()
+    if head.is_whole:
+        return keys > {"images"}
+    if keys == {"categories"}:  # Label Studio writes such a list beside its YOLO files.
+        return head.file_contains(b'"images"')
+    return bool(keys)
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:
@@ -178,19 +190,19 @@ def _records(path: str, document: dict, source: Source) -> list[Record]:
         record = records.get(plain_id(item.get("image_id")))
         if record is None:
             notes.repair(
-                "annotations of an image id that is not listed, skipped", _place(path, item)
+                "annotations of an image id that is not listed, skipped", _where(path, item)
             )
             continue
         category = plain_id(item.get("category_id"))
         label = labels.get(category) if labels else label_or_none(item.get("category_id"))
         if labels and label is None:
             kind = "a category with no name" if category in labels else "an unknown category"
-            notes.repair(f"boxes of {kind}, ignored for every class", _place(path, item))
+            notes.repair(f"boxes of {kind}, ignored for every class", _where(path, item))
             label = DONT_CARE
         try:
             record.boxes.append(read_box(item, label, record, notes))
         except ValueError as error:
-            record.lose_box(notes, _place("", item), error, label)
+            record.lose_box(notes, _where("", item), error, label)
     if any("neg_category_ids" in item for item in images.values()):
         notes.notice("LVIS files, whose images count only for the classes checked in them", path)
         every = frozenset(filter(None, labels.values()))
@@ -225,7 +237,7 @@ def read_box(item: dict, label: str | None, record: Record, notes: Notes) -> Box
             try:
                 data |= read_shape(item[key])
             except BAD_VALUES as error:
-                notes.notice(BAD_SHAPE, f"{_place(record.source, item)}: {error}")
+                notes.notice(BAD_SHAPE, f"{_where(record.source, item)}: {error}")
     if ROTATED_BOX in data and np.array_equal(data.get(POLYGONS, [[]])[0], data[ROTATED_BOX]):
         del data[POLYGONS]  # It only repeats the box, for tools that don't know the key.
     if item.get("bbox") or not data.keys() & {POLYGONS, MASK}:
@@ -267,5 +279,5 @@ def bbox_corners(bbox: object, *, as_corners: bool = False) -> Corners:
     return convert(list(bbox.values())[at] for at in positions)
 
 
-def _place(path: str, item: dict) -> str:
+def _where(path: str, item: dict) -> str:
     return f"{path}, annotation {plain_id(item.get('id')):.40}"

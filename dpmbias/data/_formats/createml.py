@@ -1,13 +1,23 @@
 """CreateML JSON: a list of images, with each box's centre and size in pixels."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import split_word
 from dpmbias.data._formats.coordinates import BAD_VALUES, from_centre
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Box, Record, Source
 from dpmbias.data._parsers import is_list_of_objects, label_or_none, read_json
+
+_OBJECT_KEY = re.compile(r'"coordinates"\s*:\s*{|"annotations"\s*:\s*\[\s*]')
+_IMAGE_KEY = re.compile(r'"image(filename)?"\s*:', re.I)
+
+
+def sniff(head: Head) -> bool:
+    is_list = head.text.startswith("[") and '"data"' not in head.text
+    return bool(is_list and _OBJECT_KEY.search(head.text) and _IMAGE_KEY.search(head.text))
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:

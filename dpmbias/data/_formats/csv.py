@@ -17,7 +17,8 @@ from dpmbias.data._formats.coordinates import (
     from_size,
     points,
 )
-from dpmbias.data._formats.csv_header import Columns, read_table
+from dpmbias.data._formats.csv_header import Columns, find_table, read_table
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record, Source, with_data
 from dpmbias.data._geometry import ATTRIBUTES, ROTATED_BOX
 from dpmbias.data._parsers import flag, label_or_none, read_head, read_text, size_or_none
@@ -32,6 +33,10 @@ _NO_VALUE = frozenset({"", "na", "n/a", "null", "none", "-", "[]"})
 _GROUPED = {mark: re.compile(rf"[1-9]\d?\{mark}\d{{3}}") for mark in ",."}
 _LIST_OF_ONE = re.compile(r"""\[['"]([^'"]*)['"]\]""")
 _BOTH_MARKS = re.compile(r"(\d{1,2})([,.])(\d{3}(?!\2)[,.]\d+)")
+
+
+def sniff(head: Head) -> bool:
+    return bool(find_table(head.text))
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:
@@ -51,11 +56,17 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
     _reserve_images_of_other_tables(source, files)
 
 
+def _other_columns(table: Columns) -> dict[int, str]:
+    used = {*table.box, *table.columns.values()}
+    return {at: name for at, name in enumerate(table.names) if at not in used}
+
+
 def _note_unused_text(path: str, table: Columns, rows: NumberedRows, notes: Notes) -> None:
     """With no class column every box takes the requested class, which is wrong if we missed it."""
-    used = {*table.box, *table.columns.values()}
-    for at, name in enumerate(table.names if "label" not in table.columns else ()):
-        if at not in used and any(row[at][:1].isalpha() for _, row in rows if at < len(row)):
+    if "label" in table.columns:
+        return
+    for at, name in _other_columns(table).items():
+        if any(row[at][:1].isalpha() for _, row in rows if at < len(row)):
             notes.repair(
                 "text columns left unread in a table with no class column (name that one 'class')",
                 f"{path}: {name}",
@@ -111,8 +122,7 @@ def _records(
     file_split = split_word(os.path.basename(path))
     records: dict[tuple[str, str], Record] = {}
     record, blank = None, []
-    used = {*table.box, *table.columns.values()}
-    others = {at: name for at, name in enumerate(table.names) if name and at not in used}
+    others = {at: name for at, name in _other_columns(table).items() if name}
     for line, row in rows:
         name, split = _image_name(table, row), _cell(table, row, "split").lower()
         cells, label = _box_cells(table, row), _label(table, row)

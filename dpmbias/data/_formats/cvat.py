@@ -17,6 +17,7 @@ from dpmbias.data._formats.coordinates import (
     points,
     rotated_box,
 )
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import (
     BAD_SHAPE,
     NOT_AN_AREA,
@@ -34,6 +35,10 @@ from dpmbias.data._repairs import Notes
 
 _AREAS = ("box", "polygon", "ellipse", "mask")
 _IGNORE_FLAGS = ("difficult", "iscrowd", "is_crowd", "ignore")
+
+
+def sniff(head: Head) -> bool:
+    return head.xml_root() == "annotations"
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:
@@ -81,7 +86,7 @@ def _add(
     if shape.tag not in _AREAS:
         record.marked += filter(None, [label])
         if shape.tag != "tag":
-            notes.notice(NOT_AN_AREA, record.place)
+            notes.notice(NOT_AN_AREA, record.where)
         return
     attributes: dict[str, object] = {
         it.get("name", ""): it.text for it in shape.findall("attribute")
@@ -100,7 +105,7 @@ def _add(
         try:
             box = with_data(box, MASK, _mask(shape))
         except BAD_VALUES as error:
-            notes.notice(BAD_SHAPE, f"{record.place}: {error}")
+            notes.notice(BAD_SHAPE, f"{record.where}: {error}")
     record.boxes.append(with_data(box, ATTRIBUTES, attributes))
 
 

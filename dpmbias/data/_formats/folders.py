@@ -17,7 +17,7 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
 
 
 def read_unlabelled(source: Source, files: list[str]) -> Iterator[Record]:
-    kind = f"images with no annotations{' that were read' * bool(source.unread)}"
+    kind = "images with no annotations" + (" that were read" if source.unread else "")
     for image in source.images:
         source.notes.notice(kind, image)
         yield Record(image, image=image)

@@ -1,11 +1,13 @@
 """A Hugging Face image folder's metadata.jsonl: a line an image, with boxes as COCO has them."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from dpmbias._errors import InputError
 from dpmbias.data._formats.coco import read_box
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Record, Source
 from dpmbias.data._formats.yolo_settings import YoloSettings, settings_by_folder
 from dpmbias.data._parsers import is_list_of_objects, label_or_none, parse_json, read_text
@@ -14,6 +16,10 @@ _BOX_KEYS = ("bbox", "bboxes", "boxes")
 _LABEL_KEYS = ("category_name", "category", "categories", "label", "labels", "category_id")
 _COCO_KEYS = ("iscrowd", "segmentation", "keypoints")
 _FEWEST_BOXES = 5
+
+
+def sniff(head: Head) -> bool:
+    return '"file_name"' in head.text and bool(re.search(r'"(bbox|bboxes|boxes)"\s*:', head.text))
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:
@@ -65,7 +71,7 @@ def _record(
         label = label_or_none(stated)
         try:
             if isinstance(stated, int | float):
-                label = names.label(str(stated), source.notes, record.place)
+                label = names.label(str(stated), source.notes, record.where)
             as_coco = {key: item.get(key) for key in _COCO_KEYS} | {"bbox": _first(item, _BOX_KEYS)}
             record.boxes.append(read_box(as_coco, label, record, source.notes))
         except ValueError as error:

@@ -7,9 +7,15 @@ from xml.etree.ElementTree import Element
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import split_word
 from dpmbias.data._formats.coordinates import BAD_VALUES, from_size, points
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Box, Record, Source, with_data
 from dpmbias.data._geometry import ATTRIBUTES, KEYPOINTS
 from dpmbias.data._parsers import flag, label_or_none, read_xml, size_or_none
+
+
+def sniff(head: Head) -> bool:
+    may_list_images = "<images" in head.text or "</dataset>" not in head.text
+    return head.xml_root() == "dataset" and may_list_images
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 
 from dpmbias.data._formats.coordinates import BAD_VALUES, corners
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Box, Record
 from dpmbias.data._geometry import ATTRIBUTES
 from dpmbias.data._parsers import number, read_text
@@ -21,6 +22,12 @@ _ATTRIBUTES: tuple[str, ...] = (
     "length_3d",
 )
 _ATTRIBUTES += ("x_3d", "y_3d", "z_3d", "rotation_y")
+NUMBER = r"[-+]?[\d.,]{1,40}(?:[eE][-+]?\d+)?"
+_ROW = re.compile(rf"^[ \t]*[^\W\d][\w .-]{{0,40}}?(?:[ \t]+{NUMBER}){{7}}", re.M)
+
+
+def sniff(head: Head) -> bool:
+    return bool(_ROW.search(head.text))
 
 
 def read_file(path: str, notes: Notes) -> Record:

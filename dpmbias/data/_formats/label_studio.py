@@ -21,6 +21,7 @@ from dpmbias.data._formats.coordinates import (
     rotated_box,
 )
 from dpmbias.data._formats.csv_header import read_records
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import NOT_AN_AREA, Box, Record, Source, outlined_box, with_data
 from dpmbias.data._geometry import ATTRIBUTES, POLYGONS, ROTATED_BOX
 from dpmbias.data._parsers import (
@@ -36,6 +37,14 @@ from dpmbias.data._repairs import Notes
 _SERVED = re.compile(r"^.*/data/(?:upload/(?:\d+/)?|local-files/\?d=)|^(?:/data/)?upload/(?:\d+/)?")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _GEOMETRY = ("x", "y", "width", "height", "radiusX", "radiusY", "points")
+_TASK_KEY = re.compile(r'"(data|annotations|completions)"\s*:|annotation_id|original_width')
+
+
+def sniff(head: Head) -> bool:
+    """Its first tasks may have no region yet, and a project with none at all is no detection."""
+    if head.suffix == ".json" and not head.text.startswith("["):
+        return False
+    return bool(_TASK_KEY.search(head.text)) and head.file_contains(b'original_width"')
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:
@@ -51,11 +60,11 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
             record = Record(path, _names(address), relative=True)
             record.split = split_word(os.path.basename(path))
             if not annotations:
-                source.notes.notice("tasks that nobody has annotated, left out", record.place)
+                source.notes.notice("tasks that nobody has annotated, left out", record.where)
                 continue
             if len(annotations) > 1:
                 kind = "tasks with several annotations, of which the latest is read"
-                source.notes.notice(kind, record.place)
+                source.notes.notice(kind, record.where)
             latest = max(reversed(annotations), key=lambda it: str(it.get("updated_at") or ""))
             _add_regions(record, latest["regions"], source.notes)
             yield record
@@ -131,7 +140,7 @@ def _add_regions(record: Record, results: list[dict], notes: Notes) -> None:
         for label in dict.fromkeys(map(label_or_none, labels[key] or [None])):
             if "x" in region and "height" not in region and "radiusX" not in region:
                 record.marked += filter(None, [label])
-                notes.notice(NOT_AN_AREA, record.place)
+                notes.notice(NOT_AN_AREA, record.where)
                 continue
             try:
                 record.boxes.append(

@@ -2,12 +2,14 @@
 
 import base64
 import math
+import re
 from collections import defaultdict
 
 import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.data._formats.coordinates import BAD_VALUES, ellipse, extent, points
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import NOT_AN_AREA, Box, Record, outlined_box, with_data
 from dpmbias.data._geometry import ATTRIBUTES, MASK, POLYGONS, ROTATED_BOX
 from dpmbias.data._images.decode import decode_image
@@ -18,6 +20,11 @@ from dpmbias.data._repairs import Notes
 _NO_AREA = ("point", "points", "line", "linestrip")
 _ROTATED = ("rotation", "oriented_rectangle")
 _IGNORE_FLAGS = ("difficult", "iscrowd")
+_KEY = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
+
+
+def sniff(head: Head) -> bool:
+    return head.text.startswith("{") and bool(_KEY.search(head.text))
 
 
 def read_file(path: str, notes: Notes) -> Record:

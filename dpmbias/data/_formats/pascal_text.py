@@ -4,6 +4,7 @@ import re
 
 from dpmbias._errors import InputError
 from dpmbias.data._formats.coordinates import BAD_VALUES, from_inclusive
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Box, Record
 from dpmbias.data._parsers import label_or_none, read_text, size_or_none
 from dpmbias.data._repairs import Notes
@@ -13,6 +14,10 @@ _SIZE = re.compile(r"Image size[^:\n]{0,40}:\s*(\d+)\s*x\s*(\d+)", re.I)
 _ZERO_BASED = re.compile(r"Top left pixel co-?ordinates\s*:\s*\(\s*0", re.I)
 _COUNT = re.compile(r"Objects with ground truth\s*:\s*(\d{1,9})", re.I)
 _NUMBER = re.compile(r"(?<![\d.)])-?[\d.]+|[a-z]+", re.I)
+
+
+def sniff(head: Head) -> bool:
+    return "PASCAL Annotation Version" in head.text or "Bounding box for object" in head.text
 
 
 def read_file(path: str, notes: Notes) -> Record:

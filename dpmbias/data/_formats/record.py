@@ -112,7 +112,7 @@ class Record:
     fields: Mapping[str, Any] | None = None
 
     @property
-    def place(self) -> str:
+    def where(self) -> str:
         """Where to tell the user to look."""
         if self.sidecar or not self.image_names:
             return self.source

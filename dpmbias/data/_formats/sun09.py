@@ -1,5 +1,6 @@
 """SUN09: the LabelMe toolbox's struct arrays, one per split, in one MATLAB file."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.data._formats.coordinates import BAD_VALUES, points
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Record, Source, outlined_box
 from dpmbias.data._matfile import read_mat
 from dpmbias.data._parsers import flag, label_or_none
@@ -14,6 +16,11 @@ from dpmbias.data._repairs import Notes
 
 # The file also has DtrainingObjects and Doutofcontext, which are not part of the benchmark.
 _SPLITS = {"Dtraining": "train", "Dtest": "test"}
+
+
+def sniff(head: Head) -> bool:
+    is_named = os.path.basename(head.path).lower() == "sun09_groundtruth.mat"
+    return is_named or b"annotation\0" in head.mat_names()
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:

@@ -1,5 +1,6 @@
 """PASCAL VOC XML, and the MIT LabelMe XML that it shares its outline with."""
 
+import re
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
@@ -17,6 +18,7 @@ from dpmbias.data._formats.coordinates import (
     points,
     rotated_box,
 )
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import BAD_SHAPE, Box, Record, with_data
 from dpmbias.data._geometry import ATTRIBUTES, FIELDS, PARTS, POLYGONS, ROTATED_BOX
 from dpmbias.data._image_info import Licence
@@ -31,6 +33,16 @@ _USUAL_TAGS = frozenset({"name", "difficult", "iscrowd", "deleted", "bndbox", *A
 UNDERSTOOD_TAGS = _USUAL_TAGS | {"attributes", "part", "polygon", "segm", "object", "parts"}
 CREDIT_TAGS = ("source", "owner")
 _UNKNOWN = ("", "Unknown", "Unspecified")
+_LABELME_TAG = re.compile(r"<(pt|imagesize|deleted|segm)>")
+
+
+def sniff(head: Head) -> bool:
+    return head.xml_root().lower() == "annotation" and not sniff_labelme(head)
+
+
+def sniff_labelme(head: Head) -> bool:
+    has_polygons = "<bndbox" not in head.text and _LABELME_TAG.search(head.text)
+    return bool(has_polygons) and head.xml_root().lower() == "annotation"
 
 
 def read_file(path: str, notes: Notes) -> Record:

@@ -3,12 +3,19 @@
 import os
 import re
 
+from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Record, Source, read_each
 from dpmbias.data._formats.yolo_paths import declare_splits, locate_splits
 from dpmbias.data._formats.yolo_rows import Shapes
 from dpmbias.data._formats.yolo_settings import YoloSettings, settings_by_folder
 from dpmbias.data._parsers import number, read_text
 from dpmbias.data._repairs import Notes
+
+_ROW = re.compile(r"\d[\w.+-]{0,40}(?:[ \t,;]{1,9}[-+]?[\d.][\d.,eE+-]{0,40}){4}")
+
+
+def sniff(head: Head) -> bool:
+    return bool(_ROW.match(head.text.lstrip())) and ".jp" not in head.text
 
 
 def read(source: Source, files: list[str]) -> list[Record]:

@@ -115,8 +115,9 @@ def declare_splits(settings: YoloSettings, paths: SplitPaths, source: Source) ->
         images = source.declared_splits.setdefault(split, set())
         for path in its_paths:
             images.update(_images_of(path, paths.base, source))
-    for entry in paths.missing if source.whole else ():
-        source.notes.notice("splits whose images were not found", f"{settings.path}, {entry}")
+    if source.whole:
+        for entry in paths.missing:
+            source.notes.notice("splits whose images were not found", f"{settings.path}, {entry}")
 
 
 def _images_of(path: str, base: str, source: Source) -> Iterator[str]:

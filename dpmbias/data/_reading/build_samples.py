@@ -176,7 +176,7 @@ def _ignore_nameless_boxes(records: list[Record], notes: Notes) -> None:
     for record in records:
         for index, box in enumerate(record.boxes):
             if box.label is None:
-                notes.repair("boxes with no label, ignored for every class", record.place)
+                notes.repair("boxes with no label, ignored for every class", record.where)
                 record.boxes[index] = box._replace(label=DONT_CARE, ignore=True, crowd=False)
 
 

@@ -83,10 +83,10 @@ def _scale(record: Record, size: Size, notes: Notes, *, turned: bool) -> tuple[f
         return 1, 1
     if min(declared) <= 0:
         notes.repair(
-            "declared sizes that are zero or no number, taken from the image", record.place
+            "declared sizes that are zero or no number, taken from the image", record.where
         )
         return 1, 1
-    where = "{}: {}x{}, not {}x{}".format(record.place, *size, *declared)
+    where = "{}: {}x{}, not {}x{}".format(record.where, *size, *declared)
     x, y = size[0] / declared[0], size[1] / declared[1]
     same_shape = math.isclose(x, y, rel_tol=_SAME_SHAPE)
     resized = _fit(record, declared) and (same_shape or not _fit(record, size))
@@ -111,16 +111,16 @@ def fit_boxes(record: Record, size: Size | None, notes: Notes, *, turned: bool) 
             continue
         x0, y0, x1, y1 = x0 * x_scale, y0 * y_scale, x1 * x_scale, y1 * y_scale
         if x0 > x1 or y0 > y1:
-            notes.repair("boxes with their corners swapped, put in order", record.place)
+            notes.repair("boxes with their corners swapped, put in order", record.where)
             x0, y0, x1, y1 = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
         inside = max(x0, 0.0), max(y0, 0.0), min(x1, width), min(y1, height)
         if x0 == x1 or y0 == y1:
-            notes.repair("boxes with no area, dropped", record.place)
+            notes.repair("boxes with no area, dropped", record.where)
         elif not (inside[0] < inside[2] and inside[1] < inside[3]):
-            notes.repair("boxes outside the image, dropped", record.place)
+            notes.repair("boxes outside the image, dropped", record.where)
         else:
             if max(-x0, -y0, x1 - width, y1 - height) > _ROUNDING:
-                notes.repair("boxes past the image's edge, clipped", record.place)
+                notes.repair("boxes past the image's edge, clipped", record.where)
             kept.append(box._replace(corners=inside))
     return _without_repeats(kept, record, notes) if len(kept) > 1 else kept
 
@@ -139,7 +139,7 @@ def _without_repeats(boxes: list[Box], record: Record, notes: Notes) -> list[Box
         return boxes
     kept = distinct_boxes(boxes)
     for _ in range(len(boxes) - len(kept)):
-        notes.repair("repeated boxes, kept once", record.place)
+        notes.repair("repeated boxes, kept once", record.where)
     return kept
 
 

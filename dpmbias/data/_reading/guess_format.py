@@ -75,9 +75,10 @@ def _note_unread(
         elif may_hold_annotations(file):
             source.unread.append(file)
             source.notes.notice("files in no known annotation format, skipped", file)
-    for path in _annotations_around(source.root) if form.name == "images" else ():
-        source.unread.append(path)
-        source.notes.notice("possible annotations outside the folder, not read", path)
+    if form.name == "images":
+        for path in _annotations_around(source.root):
+            source.unread.append(path)
+            source.notes.notice("possible annotations outside the folder, not read", path)
 
 
 def _annotations_around(root: str) -> list[str]:

@@ -157,7 +157,7 @@ def _read(
     orphans = pair_with_images(records, source)
     alone = source.is_one_file and len(orphans) == len(records) > 0
     for record in orphans:
-        source.notes.repair("annotations whose image is missing", record.place)
+        source.notes.repair("annotations whose image is missing", record.where)
     if alone:
         made = samples_without_images(records, source, form)
     else:

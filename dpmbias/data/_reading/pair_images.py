@@ -12,8 +12,8 @@ from dpmbias._errors import InputError
 from dpmbias.data import _filenames
 from dpmbias.data._formats.record import Record, Source
 from dpmbias.data._images.header import read_header
-from dpmbias.data._reading.places import (
-    Place,
+from dpmbias.data._reading.folder_keys import (
+    FolderKey,
     StatedFolders,
     split_of,
     telling_names,
@@ -42,14 +42,14 @@ def pair_with_images(records: list[Record], source: Source) -> list[Record]:
             source.never_background.update(found)
             found = []
         if len(found) > 1:
-            where = f"{record.place}: {found[0]} or {found[1]}"
+            where = f"{record.where}: {found[0]} or {found[1]}"
             source.notes.repair("annotations that fit several images, left out", where)
             source.never_background.update(found)
         elif found and (found[0] not in owned or _is_named_after(record, found[0])):
             record.image = found[0]
             _note_other_name(record, source.notes)
             if index.is_in_another_folder(record, found[0]):
-                where = f"{record.place}: {found[0]}"
+                where = f"{record.where}: {found[0]}"
                 source.notes.notice("images found in another folder than the stated one", where)
         elif not _take_embedded(record, source.notes):
             orphans.append(record)
@@ -132,34 +132,38 @@ def _note_other_name(record: Record, notes: Notes) -> None:
 
 
 class ImageIndex:
-    """Images by name and by place."""
+    """Images by name and by folder key."""
 
     def __init__(self, source: Source, records: list[Record]) -> None:
         self._source = source
-        self._places: dict[str, Place] = {}
+        self._folder_keys: dict[str, FolderKey] = {}
         self._paths = set(source.images)
-        # Under each ending of its place, so that a name common to many folders is found at once.
-        self._by_ending: dict[tuple[str, Place], list[str]] = defaultdict(list)
-        self._by_place: dict[tuple[str, Place], list[str]] = defaultdict(list)
+        # Under each ending of its key, so that a name common to many folders is found at once.
+        self._by_ending: dict[tuple[str, FolderKey], list[str]] = defaultdict(list)
+        self._by_folder_key: dict[tuple[str, FolderKey], list[str]] = defaultdict(list)
         for path in source.images:
             folder, _, name = path.rpartition(os.sep)
-            stem, place = _filenames.image_stem(name), self._place(folder)
-            self._by_place[stem, place].append(path)
-            for start in range(len(place) + 1):
-                self._by_ending[stem, place[start:]].append(path)
-        self._pictured = {place for _, place in self._by_place}
-        stated = {(self._place_of(record.source), _stated_folder(record)) for record in records}
+            stem, folder_key = _filenames.image_stem(name), self._folder_key(folder)
+            self._by_folder_key[stem, folder_key].append(path)
+            for start in range(len(folder_key) + 1):
+                self._by_ending[stem, folder_key[start:]].append(path)
+        self._pictured = {folder_key for _, folder_key in self._by_folder_key}
+        stated = {
+            (self._folder_key_of(record.source), _stated_folder(record)) for record in records
+        }
         self._annotated = {home for home, _ in stated}
-        self._mirrored = {place[:-1] for place in self._annotated & self._pictured if place}
+        self._mirrored = {
+            folder_key[:-1] for folder_key in self._annotated & self._pictured if folder_key
+        }
         self._stated = StatedFolders(self._pictured, stated)
 
-    def _place(self, folder: str) -> Place:
-        if folder not in self._places:
-            self._places[folder] = without_roles(self._source.relative(folder + os.sep))
-        return self._places[folder]
+    def _folder_key(self, folder: str) -> FolderKey:
+        if folder not in self._folder_keys:
+            self._folder_keys[folder] = without_roles(self._source.relative(folder + os.sep))
+        return self._folder_keys[folder]
 
-    def _place_of(self, path: str) -> Place:
-        return self._place(path.rpartition(os.sep)[0])
+    def _folder_key_of(self, path: str) -> FolderKey:
+        return self._folder_key(path.rpartition(os.sep)[0])
 
     def find(self, record: Record) -> list[str]:
         """The images that fit `record` best: none, one, or several that can't be told apart."""
@@ -182,8 +186,8 @@ class ImageIndex:
         """Whether the image is in a folder of one name, and the annotation says another."""
         if record.sidecar or not (folders := _stated_folder(record)):
             return False
-        places = self._place_of(image), self._place_of(record.source)
-        missing, extra = self._stated.differences(folders, *places)
+        folder_keys = self._folder_key_of(image), self._folder_key_of(record.source)
+        missing, extra = self._stated.differences(folders, *folder_keys)
         return bool(missing and extra and not split_of(tuple(extra)))
 
     def _by_path(self, record: Record, name: str) -> list[str]:
@@ -195,11 +199,11 @@ class ImageIndex:
         return [path for path in paths if path in self._paths][:1]
 
     def _by_name(self, record: Record, name: str, folders: str, spelt: Sequence[str]) -> list[str]:
-        stem, home = _filenames.image_stem(name), self._place_of(record.source)
+        stem, home = _filenames.image_stem(name), self._folder_key_of(record.source)
         stated = without_roles(folders) if folders else ()
-        beside = self._by_place.get((stem, home), [])
+        beside = self._by_folder_key.get((stem, home), [])
         found = beside if record.sidecar else []
-        found = found or self._by_place.get((stem, home + stated), [])
+        found = found or self._by_folder_key.get((stem, home + stated), [])
         if record.sidecar or not stated:
             # train.json, beside a.jpg and train/a.jpg, means the second.
             settled = bool(found) and (record.sidecar or not record.split)
@@ -215,10 +219,12 @@ class ImageIndex:
             found = [path for path in found if path.split(os.sep)[-2] == folder] or found
         return found
 
-    def _elsewhere(self, record: Record, stem: str, home: Place, folders: str) -> list[str]:
+    def _elsewhere(self, record: Record, stem: str, home: FolderKey, folders: str) -> list[str]:
         """The closest of the images with this stem, unless they belong to other annotations."""
         stated = without_roles(folders)
-        endings = [place[start:] for place in (stated, home) for start in range(len(place))] + [()]
+        endings = [
+            folder_key[start:] for folder_key in (stated, home) for start in range(len(folder_key))
+        ] + [()]
         candidates = next(filter(None, (self._by_ending.get((stem, end)) for end in endings)), [])
         split = _filenames.split_kind(record.split) if record.split else split_of(home)
         own_words = {
@@ -227,30 +233,36 @@ class ImageIndex:
         }
         ranked: dict[tuple[int, ...], list[str]] = defaultdict(list)
         for path in candidates:
-            place = self._place_of(path)
-            its_split = split_of(place)
-            if self._belongs_to_others(place, home, sidecar=record.sidecar):
+            folder_key = self._folder_key_of(path)
+            its_split = split_of(folder_key)
+            if self._belongs_to_others(folder_key, home, sidecar=record.sidecar):
                 continue
-            if folders and self._stated.rule_out(folders, place, home, may_be_stale=record.sidecar):
+            if folders and self._stated.rule_out(
+                folders, folder_key, home, may_be_stale=record.sidecar
+            ):
                 continue
             if record.sidecar and split and its_split and its_split != split:
                 continue
-            shared = sum(home[:depth] == place[:depth] for depth in range(1, len(place) + 1))
-            named = len(own_words.intersection(place))
-            ranked[shared, bool(split) and its_split == split, named, place == home].append(path)
+            shared = sum(
+                home[:depth] == folder_key[:depth] for depth in range(1, len(folder_key) + 1)
+            )
+            named = len(own_words.intersection(folder_key))
+            ranked[shared, bool(split) and its_split == split, named, folder_key == home].append(
+                path
+            )
         return ranked[max(ranked)] if ranked else []
 
-    def _belongs_to_others(self, place: Place, home: Place, *, sidecar: bool) -> bool:
-        """Whether images at `place` are out of reach for an annotation at `home`."""
-        if home[: len(place)] == place:
+    def _belongs_to_others(self, folder_key: FolderKey, home: FolderKey, *, sidecar: bool) -> bool:
+        """Whether images at `folder_key` are out of reach for an annotation at `home`."""
+        if home[: len(folder_key)] == folder_key:
             return False
         # Where labels/day goes with images/day, labels/dusk does not go with images/night.
-        own, its = telling_names(home), telling_names(place)
+        own, its = telling_names(home), telling_names(folder_key)
         has_own_images = sidecar and (
-            (home in self._pictured and place[: len(home)] != home)
+            (home in self._pictured and folder_key[: len(home)] != home)
             or (home[:-1] in self._mirrored and own[: len(its)] != its and its[: len(own)] != own)
         )
-        return has_own_images or place in self._annotated
+        return has_own_images or folder_key in self._annotated
 
 
 def _joined(folder: str, name: str) -> str:

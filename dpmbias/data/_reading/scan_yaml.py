@@ -21,7 +21,7 @@ from dpmbias.data._formats.yolo_paths import (
     locate_splits,
 )
 from dpmbias.data._formats.yolo_settings import YAML, YoloSettings, holds_names, read_settings
-from dpmbias.data._reading.places import Place, without_roles
+from dpmbias.data._reading.folder_keys import FolderKey, without_roles
 from dpmbias.data._reading.scan import gather, note_passed_over
 from dpmbias.data._repairs import Notes
 
@@ -103,7 +103,7 @@ def _keep_declared(source: Source) -> None:
     """Other images, and their labels, may be another dataset's."""
     declared = set().union(*source.declared_splits.values())
 
-    def key(path: str) -> tuple[Place, str]:
+    def key(path: str) -> tuple[FolderKey, str]:
         folder, _, name = source.relative(path).rpartition("/")
         return without_roles(folder), image_stem(name.removesuffix(".txt"))
 

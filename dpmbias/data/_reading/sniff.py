@@ -2,19 +2,18 @@
 
 import os
 import re
-import zlib
 from collections.abc import Callable
-from contextlib import suppress
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import folder_split, is_image, suffix_of
 from dpmbias.data._formats import FORMATS
-from dpmbias.data._formats.box_list import FIRST_BOX
 from dpmbias.data._formats.csv import OPEN_IMAGES_NAME
-from dpmbias.data._formats.csv_header import find_table, read_table
+from dpmbias.data._formats.csv_header import read_table
+from dpmbias.data._formats.head import Head
+from dpmbias.data._formats.kitti import NUMBER
 from dpmbias.data._formats.yolo_settings import YAML
 from dpmbias.data._matfile import read_mat
-from dpmbias.data._parsers import HEAD_BYTES, decode, read_bytes, read_head, read_json, read_xml
+from dpmbias.data._parsers import read_head, read_json, read_xml
 
 STRUCTURED = (".xml", ".json", ".csv", ".tsv", ".mat")
 SPREADSHEETS = (".xlsx", ".xls", ".ods")
@@ -31,113 +30,34 @@ _NO_DATA = re.compile(
     r"|.*\.(md|rst|pdf|html?|svg|py|ipynb|sh|m|cfg|ini|toml|log|cache|pt|bin|mp4|avi|mov)",
     re.I,
 )
-_FIRST_MAT_VARIABLE = 136
-_XML_TAG = re.compile(r"<!--.*?(?:-->|$)|<(\w[\w.:-]*)", re.S)
-_LABELME_XML = re.compile(r"<(pt|imagesize|deleted|segm)>")
-_LABELME_JSON = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
-_COCO = re.compile(r'"(images|annotations|categories|file_name|category_id)"\s*:')
-_NUMBER = r"[-+]?[\d.,]{1,40}(?:[eE][-+]?\d+)?"
-_KITTI_ROW = re.compile(rf"^[ \t]*[^\W\d][\w .-]{{0,40}}?(?:[ \t]+{_NUMBER}){{7}}", re.M)
-_TRACKING_ROW = re.compile(rf"\s*\d{{1,9}} -?\d{{1,9}} [^\W\d]\w{{0,40}}(?: {_NUMBER}){{14}}")
-_YOLO_ROW = re.compile(r"^[ \t]*\w[\w.+-]{0,40}(?:[ \t,;]{1,9}[-+]?[\d.][\d.,eE+-]{0,40}){4}", re.M)
-_CREATEML = re.compile(r'"coordinates"\s*:\s*{|"annotations"\s*:\s*\[\s*]')
-_CREATEML_IMAGE = re.compile(r'"image(filename)?"\s*:', re.I)
-_LABEL_STUDIO = re.compile(r'"(data|annotations|completions)"\s*:|annotation_id|original_width')
-_HUGGING_FACE = re.compile(r'"(bbox|bboxes|boxes)"\s*:')
+_TRACKING_ROW = re.compile(rf"\s*\d{{1,9}} -?\d{{1,9}} [^\W\d]\w{{0,40}}(?: {NUMBER}){{14}}")
 _VISDRONE_ROW = re.compile(r"\s*(-?\d+,){4}[01],\d\d?,[0-2],[0-2],?\s*?$", re.M)
 _MOT_ROW = re.compile(r"\s*\d+, ?-?\d+(, ?-?[\d.]+){2}(, ?[1-9][\d.]*){2}((, ?-?[\d.]+)*)")
 _FOUR_NUMBERS = re.compile(r"\d(?:[ \t,;|()\[\]]{1,9}-?[\d.]{1,40}){3}")
 _BOX_FIELD = re.compile(r"(?<![a-z])(bbox|boxes|x_?min)[^\w\n]{0,2}[:=]", re.I)
+# The formats to try for each suffix. Those that take more files for their own come later.
+_CANDIDATES = {
+    ".xml": ("voc", "labelme-xml", "imglab", "cvat"),
+    ".json": ("createml", "label-studio", "labelme-json", "coco"),
+    ".jsonl": ("huggingface",),
+    ".txt": ("pascal-text", "box-list", "yolo", "kitti", "csv"),
+    ".csv": ("csv", "label-studio"),
+    ".tsv": ("csv", "label-studio"),
+    ".mat": ("caltech101", "sun09"),
+}
 
 
 def sniff_format(path: str) -> str | None:
     """The format that a file's beginning and end suggest."""
-    suffix = suffix_of(path)
-    if suffix not in (*STRUCTURED, ".jsonl", ".txt", ""):
+    if suffix_of(path) not in ("", *_CANDIDATES):
         return None
     try:
-        with open(path, "rb", buffering=0) as file:
-            head = file.read(HEAD_BYTES)
-            if suffix == ".json" and len(head) == HEAD_BYTES:
-                file.seek(-HEAD_BYTES, os.SEEK_END)
-                head += file.read()
+        head = Head(path)
     except OSError:
         return None
-    if suffix == ".mat":
-        return _mat_format(path, head)
-    text = decode(head)
-    if not suffix:  # Stanford Dogs names its VOC files so.
-        return _xml_format(text) if text.lstrip().startswith("<") else None
-    if suffix == ".xml":
-        return _xml_format(text)
-    if suffix == ".json":
-        return _json_format(path, text, is_whole=len(head) < HEAD_BYTES)
-    if suffix == ".jsonl":
-        return "huggingface" if '"file_name"' in text and _HUGGING_FACE.search(text) else None
-    if suffix == ".txt" and _unsupported(path, text):
+    if head.suffix == ".txt" and _unsupported(path, head.text):
         return None
-    if suffix == ".txt" and (found := _text_format(text)):
-        return found
-    if find_table(text):
-        return "csv"
-    return "label-studio" if suffix != ".txt" and _is_label_studio(path, text) else None
-
-
-def _is_label_studio(path: str, text: str) -> bool:
-    """Its first tasks may have no region yet, and a project with none at all is no detection."""
-    return bool(_LABEL_STUDIO.search(text)) and _contains(path, b'original_width"')
-
-
-def _contains(path: str, word: bytes) -> bool:
-    with suppress(InputError):
-        return word in read_bytes(path).replace(b"\0", b"")
-    return False
-
-
-def _xml_format(text: str) -> str | None:
-    root = next((match[1] for match in _XML_TAG.finditer(text) if match[1]), "")
-    if root.lower() == "annotation":
-        return "labelme-xml" if "<bndbox" not in text and _LABELME_XML.search(text) else "voc"
-    if root == "dataset" and ("<images" in text or "</dataset>" not in text):
-        return "imglab"
-    return "cvat" if root == "annotations" else None
-
-
-def _json_format(path: str, text: str, *, is_whole: bool) -> str | None:
-    if text.lstrip().startswith("["):
-        if '"data"' not in text and _CREATEML.search(text) and _CREATEML_IMAGE.search(text):
-            return "createml"
-        return "label-studio" if _is_label_studio(path, text) else None
-    if not text.lstrip().startswith("{"):
-        return None
-    if _LABELME_JSON.search(text):
-        return "labelme-json"
-    keys = set(_COCO.findall(text))
-    if is_whole:
-        return "coco" if keys > {"images"} else None
-    if keys == {"categories"}:  # Label Studio writes such a list beside its YOLO files.
-        return "coco" if _contains(path, b'"images"') else None
-    return "coco" if keys else None
-
-
-def _text_format(text: str) -> str | None:
-    if "PASCAL Annotation Version" in text or "Bounding box for object" in text:
-        return "pascal-text"
-    if FIRST_BOX.search(text):
-        return "box-list"
-    if _YOLO_ROW.match(text.lstrip()) and text.lstrip()[0].isdigit() and ".jp" not in text:
-        return "yolo"
-    return "kitti" if _KITTI_ROW.search(text) else None
-
-
-def _mat_format(path: str, head: bytes) -> str | None:
-    """By the file's name, else by the names at the start of its first variable."""
-    name = os.path.basename(path).lower()
-    with suppress(zlib.error):
-        head = zlib.decompressobj().decompress(head[_FIRST_MAT_VARIABLE:], HEAD_BYTES)
-    if re.search(r"annotation_\d+\.mat$", name) or b"box_coord" in head:
-        return "caltech101"
-    return "sun09" if name == "sun09_groundtruth.mat" or b"annotation\0" in head else None
+    return next((n for n in _CANDIDATES.get(head.suffix, ()) if FORMATS[n].sniff(head)), None)
 
 
 def unsupported_format(path: str) -> str | None:
