@@ -1,8 +1,11 @@
 """From a reader's records to samples: the checks and repairs that all formats share."""
 
 import os
+import sys
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +48,7 @@ def make_samples(
             pairs.append((record, headers.setdefault(header, header)))
     by_source = folder_splits([source.relative(record.source) for record, _ in pairs])
     by_folder = folder_splits([source.relative(str(record.image)) for record, _ in pairs])
-    images, splits = [], []
+    columns, splits = _Columns(), []
     for (record, header), upright, its_source, its_folder in zip(
         pairs, orientations(pairs, exif, notes), by_source, by_folder, strict=True
     ):
@@ -54,17 +57,17 @@ def make_samples(
         )
         info = _image_info(record, str(record.image), source, form)
         info.header, info.upright = header, upright or header.orientation == 1
-        images.append((info, boxes))
+        columns.add(info, boxes)
         stated = {other.split for other in by_image[str(record.image)] if other.split}
         splits.append(stated or set(filter(None, [its_folder or its_source])))
-    return list(zip(_samples(images), splits, strict=True))
+    return list(zip(columns.samples(), splits, strict=True))
 
 
 def samples_without_images(
     records: Iterable[Record], source: Source, form: Format
 ) -> list[tuple[Sample, Splits]]:
     """What an annotation file says, when none of its images is at hand."""
-    images, splits = [], []
+    columns, splits = _Columns(), []
     for record in records:
         size = record.size if record.size and min(record.size) > 0 else None
         if record.relative and size is None:
@@ -77,9 +80,9 @@ def samples_without_images(
             image = os.path.join(source.root, name.replace("\\", "/"))
             record.size = size
             boxes = fit_boxes(record, size, source.notes, turned=False)
-            images.append((_image_info(record, image, source, form), boxes))
+            columns.add(_image_info(record, image, source, form), boxes)
             splits.append(set(filter(None, [record.split])))
-    return list(zip(_samples(images), splits, strict=True))
+    return list(zip(columns.samples(), splits, strict=True))
 
 
 def _image_info(record: Record, image: str, source: Source, form: Format) -> ImageInfo:
@@ -92,18 +95,33 @@ def _image_info(record: Record, image: str, source: Source, form: Format) -> Ima
     return info
 
 
-def _samples(images: list[tuple[ImageInfo, list[Box]]]) -> list[Sample]:
-    """All boxes go into one set of columns, of which each sample is a view."""
-    boxes = [box for _, its_boxes in images for box in its_boxes]
-    shared_labels = {box.label: box.label for box in boxes}
-    columns = Annotations(
-        np.array([box.corners for box in boxes], np.float64),
-        [shared_labels[box.label] for box in boxes],
-        ignore=[box.ignore or is_dont_care(box.label) for box in boxes],
-        crowd=[box.crowd for box in boxes],
-        data=columns_of([box.data for box in boxes]),
-    )
-    return samples_of(columns, ((info, len(its_boxes)) for info, its_boxes in images))
+class _Columns:
+    """Gathers all images' boxes into one set of columns, of which each sample is a view."""
+
+    def __init__(self) -> None:
+        self._images: list[tuple[ImageInfo, int]] = []
+        self._corners, self._ignore, self._crowd = array("d"), array("B"), array("B")
+        self._labels: list[str | None] = []
+        self._data: list[Mapping[str, Any] | None] = []
+
+    def add(self, info: ImageInfo, boxes: list[Box]) -> None:
+        self._images.append((info, len(boxes)))
+        for corners, label, ignore, crowd, data in boxes:
+            self._corners.extend(corners)
+            self._labels.append(label and sys.intern(label))
+            self._ignore.append(ignore or is_dont_care(label))
+            self._crowd.append(crowd)
+            self._data.append(data)
+
+    def samples(self) -> list[Sample]:
+        columns = Annotations(
+            np.array(self._corners).reshape(-1, 4),
+            self._labels,
+            ignore=self._ignore,
+            crowd=self._crowd,
+            data=columns_of(self._data),
+        )
+        return samples_of(columns, self._images)
 
 
 def _header(image: str, notes: Notes) -> Header | None:
