@@ -18,7 +18,13 @@ class Parameters:
         return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments by name; with `deep`, an estimator's too, as NAME__ITS."""
+        """The constructor's arguments, by name.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            Include those of an estimator among them, as NAME__ITS.
+        """
         params = {name: getattr(self, name) for name in self._defaults()}
         for name, value in list(params.items()):
             if deep and hasattr(value, "get_params") and not isinstance(value, type):

@@ -18,7 +18,8 @@ def show_progress(enabled: bool = True) -> None:
 
     Parameters
     ----------
-    enabled : True to show them.
+    enabled : bool, default True
+        Whether to show them.
     """
     global _enabled
     _enabled = enabled

@@ -33,10 +33,15 @@ class Table:
 
     Parameters
     ----------
-    title, columns : its caption, and the name of each column.
-    rows : cells of text, numbers and `Interval`s. None is an empty cell.
-    best : where the highest score is set in bold: in each "row", or in each "column" among
-        the rows that differ only in their last text cell. Counts are not scores.
+    title : str
+        The caption.
+    columns : sequence of str
+        The name of each column.
+    rows : sequence of sequences
+        Cells of text, numbers and `Interval`s. None is an empty cell.
+    best : {"row", "column"}, optional
+        Set the highest score in bold: in each row, or in each column among the rows that differ
+        only in their last text cell. Counts are not scores.
     """
 
     title: str
@@ -45,16 +50,12 @@ class Table:
     best: Literal["row", "column"] | None = field(default=None, kw_only=True)
 
     def records(self, *, flat: bool = False) -> list[dict[str, Any]]:
-        """One dict per row. An interval has "value", "low" and "high"; NaN becomes None.
+        """The rows as a list of dicts. An interval has "value", "low" and "high"; NaN is None.
 
         Parameters
         ----------
-        flat : give an interval the three columns that it has in `to_csv`, as
-            `pandas.DataFrame` needs.
-
-        Returns
-        -------
-        list of dict
+        flat : bool, default False
+            Give an interval the three columns of `to_csv`, as `pandas.DataFrame` needs.
         """
         header, *rows = self._flat() if flat else (self.columns, *self.rows)
         return [json_values(dict(zip(header, row, strict=True))) for row in rows]
@@ -70,6 +71,7 @@ class Table:
         return text.getvalue()
 
     def to_markdown(self) -> str:
+        """The title and the table as Markdown, to three decimals."""
         rows = [
             [escape_markdown(cell) if isinstance(cell, str) else _text(cell) for cell in row]
             for row in (self.columns, *self.rows)
@@ -86,22 +88,20 @@ class Table:
 
         Parameters
         ----------
-        label : for `\\ref`; by default "tab:" and the words of the title.
-
-        Returns
-        -------
-        str
+        label : str, optional
+            For `\\ref`. The default is "tab:" and the words of the title.
         """
         entries = self._entries()
         blocks = [list(rows) for _, rows in groupby(entries, lambda row: TableEntry(MEAN) in row)]
         caption, header = self._phrases()
         label = label or f"tab:{self.title.lower()}"
-        return latex_table(caption, label, header, self._numeric(), blocks)
+        return latex_table(caption, label, header, self._holds(Real, Interval), blocks)
 
     def _repr_html_(self) -> str:
         """What a notebook shows: the first rows."""
         caption, header = self._phrases()
-        sides = [f' style="text-align: {"right" if n else "left"}"' for n in self._numeric()]
+        numeric = self._holds(Real, Interval)
+        sides = [f' style="text-align: {"right" if n else "left"}"' for n in numeric]
         lines = [("th", [_html(phrase) for phrase in header])]
         lines += [("td", list(map(_html_entry, row))) for row in self._entries()[:_HTML_ROWS]]
         rows = [
@@ -122,9 +122,6 @@ class Table:
         """For each column, whether it has such a cell."""
         columns = range(len(self.columns))
         return [any(isinstance(row[c], kinds) for row in self.rows) for c in columns]
-
-    def _numeric(self) -> list[bool]:
-        return self._holds(Real, Interval)
 
     def _flat(self) -> list[Sequence[Any]]:
         """The header and the rows, with three cells wherever a column has intervals."""

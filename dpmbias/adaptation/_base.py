@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from inspect import cleandoc
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,29 +35,34 @@ class AdaptationProblem:
 class Adapter(ClassifierMixin, BaseEstimator, ABC):
     """A classifier for the target domain, learnt from a labelled source.
 
-    Parameters
-    ----------
+    Other Parameters
+    ----------------
     C : float, optional
-        The SVM's cost. By default it is validated on the source.
-    seed : int
+        The SVM's cost. Unless said above, two-fold validation on the source picks it in 10⁻⁶ … 10³.
+    seed : int, default 0
         Seeds the validation folds and the solver.
     """
 
     C: float | None = None
     seed: int = 0
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _, gap, shared_parameters = cleandoc(Adapter.__doc__ or "").partition("\n\n")
+        cls.__doc__ = cleandoc(cls.__doc__ or "") + gap + shared_parameters
+
     def fit(
         self, X: ArrayLike, y: ArrayLike, *, X_target: ArrayLike, datasets: ArrayLike | None = None
     ) -> Self:
-        """Learn from source rows `X` (M, D), their labels `y` (M,) and target rows (N, D).
+        """Learn a classifier for the target, and return it. Methods for one source pool them.
 
-        `datasets` (M,) names each source row's dataset. Methods made for one source pool them.
+        Parameters
+        ----------
+        X, X_target : array_like of shape (M, D) and (N, D)
+            The source's rows, and the target's unlabelled ones.
+        y, datasets : array_like of shape (M,)
+            Each source row's label and, optionally, its dataset.
         """
-        return self._learn(self._problem(X, y, X_target, datasets))
-
-    def _problem(
-        self, X: ArrayLike, y: ArrayLike, X_target: ArrayLike, datasets: ArrayLike | None
-    ) -> AdaptationProblem:
         if self.C is not None:
             check_number("C", self.C, 0, above=True)
         check_seed(self.seed)
@@ -68,23 +74,32 @@ class Adapter(ClassifierMixin, BaseEstimator, ABC):
         if datasets is None:
             datasets = np.zeros(len(X), dtype=int)
         names, membership = encode("datasets", datasets, len(X))
-        return AdaptationProblem(X, labels, membership, target, classes, names)
-
-    def _learn(self, problem: AdaptationProblem) -> Self:
-        self._scorer = self._fit(problem)
-        self.classes_, self.n_features_in_ = problem.classes, problem.X.shape[1]
+        self._scorer = self._fit(AdaptationProblem(X, labels, membership, target, classes, names))
+        self.classes_, self.n_features_in_ = classes, X.shape[1]
         return self
 
     @abstractmethod
     def _fit(self, problem: AdaptationProblem) -> Scorer: ...
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Scores (n, K) of target-domain rows; for two classes (n,), positive for the second."""
+        """Scores (n, classes); for two classes (n,), positive for the second.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, D)
+            Rows of the target domain, whether or not `fit` saw them.
+        """
         scores = self._scores(X)
         return (scores[:, 1] - scores[:, 0]) / 2 if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The class (n,) of target-domain rows, whether or not `fit` saw them."""
+        """The class (n,) of each row.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, D)
+            Rows of the target domain, whether or not `fit` saw them.
+        """
         best = self._scores(X).argmax(axis=1)
         return self.classes_[best]
 

@@ -12,11 +12,15 @@ def standardize(X: ArrayLike, *, histograms: bool = False) -> np.ndarray:
 
     Parameters
     ----------
-    X, histograms : rows (n, D), and whether to divide each by its sum first.
+    X : array_like of shape (n, D)
+        The domain's rows.
+    histograms : bool, default False
+        First divide each row by its sum.
 
     Returns
     -------
-    float64 (n, D)
+    float64 ndarray of shape (n, D)
+        The standardised rows.
     """
     X = as_features("X", X)
     if len(X) < 2:

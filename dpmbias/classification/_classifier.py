@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from dpmbias import data
+from dpmbias._errors import InputError
 from dpmbias._files import PathLike
 from dpmbias._model import (
     Model,
@@ -29,7 +30,7 @@ from dpmbias.classification._evaluation import evaluations, note_unlabelled
 from dpmbias.classification._labels import all_classes, check_labels, require_labels
 from dpmbias.features import vector_path
 from dpmbias.metrics import Evaluation
-from dpmbias.svm import SOLVERS, WORLD, Rows, Weights, check_setting, costs_of
+from dpmbias.svm import SOLVERS, WORLD, Costs, Rows, Weights, check_setting
 
 INTERCEPT_FEATURE = 1.0  # the constant feature, as long as a row
 _STORED_SETTINGS = ("features", "method", "C1", "C2", "lam", "solver", "seed")
@@ -40,7 +41,10 @@ class ClassScores(NamedTuple):
 
     Attributes
     ----------
-    classes, scores : every class and its score, best first. Above zero means present.
+    classes : tuple of str
+        Every class, best first.
+    scores : ndarray of shape (classes,)
+        Their scores. Above zero means present.
     """
 
     classes: tuple[str, ...]
@@ -49,30 +53,45 @@ class ClassScores(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Classifier(Model):
-    """Says which classes are in an image, one against all.
+    """A classifier of whole images, which scores each class against all the others.
 
     Parameters
     ----------
-    classes : one class such as "car,car_side", a list of them, or None for all that are labelled.
-    features : "sift", "sift:step=8,sizes=16+24", a network ("dinov2", "hf:NAME_OR_FOLDER" or
-        "timm:NAME_OR_FOLDER"), or a .npy, .npz or .mat file of precomputed features. Or your own:
-        a function from a uint8 RGB array to a vector, or a scikit-learn transformer of a list of
-        such arrays. On datasets of precomputed features, they get vectors and a matrix.
-    method : "unbias", or a baseline with C = C1 + C2: "pooled", the ordinary SVM on all the data,
-        or "multitask", which has no loss under w_vw.
-    C1, C2 : the cost of an error of the visual-world weights, and of a dataset's own.
-    lam : the cost of the biases. With 0, w_vw and each w_i are independent SVMs.
-    solver : "dual", or "sgd" for the paper's subgradient descent, which is far slower.
-    seed, n_jobs : the same seed gives the same model on any number of threads; -1 is all cores.
-    cache : keep features on disk, so that an image is encoded once.
-    device : where PyTorch runs a network, such as "cuda".
+    classes : str or list of str, optional
+        One class such as "car,car_side", or a list. The default is all that are labelled.
+    features : str, path, callable or transformer, default "sift"
+        "sift", "sift:step=8,sizes=16+24", a network ("dinov2", "hf:NAME_OR_FOLDER" or
+        "timm:NAME_OR_FOLDER"), or a .npy, .npz or .mat file of precomputed features. Or your own: a
+        function from a uint8 RGB array to a vector, or a scikit-learn transformer of a list of such
+        arrays. On datasets of precomputed features, they get vectors and a matrix.
+    method : {"unbias", "pooled", "multitask"}, default "unbias"
+        The last two are baselines with C = C1 + C2: the ordinary SVM on all the data, and the SVM
+        that has no loss under w_vw.
+    C1, C2 : float, default 5
+        The cost of an error of the visual-world weights, and of a dataset's own.
+    lam : float, default 1
+        The cost of the biases. With 0, w_vw and each w_i are independent SVMs.
+    solver : {"dual", "sgd"}, default "dual"
+        Dual coordinate ascent, or the paper's far slower subgradient descent.
+    seed : int, default 0
+        Seeds the vocabulary and the solver.
+    n_jobs : int or None, default -1
+        The number of threads; -1 is all cores. It never changes a result.
+    cache : bool, default True
+        Keep features on disk, so that an image is encoded once.
+    device : str, default "cpu"
+        Where PyTorch runs a network, such as "cuda".
 
     Attributes
     ----------
-    classes_, datasets_ : the names of the classes, and of the training datasets.
-    transformer_ : the fitted copy of a transformer given as `features`, which `save` leaves out.
-    vector_path_ : the instruction set that training ran on; None in a file of format 1.
-    weights_ : `Weights` of shape (classes, dimensions + 1); the last column is the intercept.
+    classes_, datasets_ : list of str
+        The names of the classes, and of the training datasets.
+    transformer_ : transformer
+        The fitted copy of one given as `features`, which `save` leaves out.
+    vector_path_ : str or None
+        The instruction set that training ran on; None in a file of format 1.
+    weights_ : Weights
+        Each of shape (classes, dimensions + 1); the last column is the intercept.
 
     Examples
     --------
@@ -97,17 +116,15 @@ class Classifier(Model):
     device: str = "cpu"
 
     def fit(self, datasets: data.Datasets, y: Any = None) -> Self:
-        """Learn w_vw, and a bias for each dataset.
+        """Learn w_vw and a bias for each dataset, and return this classifier.
 
         Parameters
         ----------
-        datasets : one or several, their paths, or labelled files of features. Each gives its
-            training split, unless one was chosen.
-        y : not used, as datasets hold their labels. scikit-learn stratifies its folds by it.
-
-        Returns
-        -------
-        Classifier : this one.
+        datasets : Dataset, path, or a list of them
+            Images or labelled files of features. Each gives its training split, unless one was
+            chosen.
+        y : ignored
+            Datasets hold their labels. scikit-learn stratifies its folds by it.
         """
         check_unused_y(y)
         check_classifier(self)
@@ -155,22 +172,22 @@ class Classifier(Model):
         return tags
 
     def relocate_features(self, features: _encoders.Features) -> Self:
-        """Say where the model's features are now.
+        """Say where the model's features are now, and return this classifier.
 
         Parameters
         ----------
-        features : another file of precomputed features; its network in another place; or the
-            function or fitted transformer that it was trained with.
-
-        Returns
-        -------
-        Classifier : this one.
+        features : str, path, callable or transformer
+            Another file of precomputed features; its network in another place; or the function or
+            fitted transformer that it was trained with.
         """
         check_fitted(self)
         _encoders.check_features(features)
-        self.encoder_ = self.encoder_.found_at(
-            features if isinstance(self.encoder_, CustomFeatures) else _encoders.name_of(features)
-        )
+        found: Any = features
+        if isinstance(features, str | os.PathLike):
+            found = os.fspath(features)
+        elif not isinstance(self.encoder_, CustomFeatures):
+            raise InputError("this model was not trained on a function or a transformer")
+        self.encoder_ = self.encoder_.found_at(found)
         self.features = self._settings["features"] = features
         return self
 
@@ -179,12 +196,13 @@ class Classifier(Model):
 
         Parameters
         ----------
-        images : a `Dataset` or its path, whole; or a list of what `predict` takes.
+        images : Dataset, path or list
+            A whole dataset or its path, or a list of what `predict` takes.
 
         Returns
         -------
-        float32 (images, dimensions) : rows of unit length. An unreadable image of a dataset gets a
-            warning and zeros.
+        float32 ndarray of shape (images, dimensions)
+            Rows of unit length. An unreadable image of a dataset gets a warning and zeros.
         """
         check_fitted(self)
         encoder = self.encoder_.on(self.device)
@@ -200,12 +218,15 @@ class Classifier(Model):
 
         Parameters
         ----------
-        image : a path or an array, or its vector if features are precomputed.
-        weights : "world" for w_vw, or a training dataset's name for its w_i.
+        image : path or ndarray
+            The image, or its vector if features are precomputed.
+        weights : str, default "world"
+            "world" for w_vw, or a training dataset's name for its w_i.
 
         Returns
         -------
         ClassScores
+            Every class and its score, best first.
         """
         check_fitted(self)
         check_one_image(image, "evaluate or transform")
@@ -228,8 +249,8 @@ class Classifier(Model):
         check_labels(labels, classes)
         ids = np.repeat(np.arange(len(datasets)), [len(dataset) for dataset in datasets])
         matrix = Rows.from_matrix(rows.X, intercept_feature=INTERCEPT_FEATURE)
-        C1, C2 = costs_of(self.method, self.C1, self.C2)
-        svm = partial(solve, n_datasets=len(datasets), C1=C1, C2=C2, lam=self.lam, seed=self.seed)
+        costs = Costs(self.C1, self.C2, self.lam).for_method(self.method)
+        svm = partial(solve, n_datasets=len(datasets), seed=self.seed, **costs._asdict())
 
         def train(y: np.ndarray) -> np.ndarray:
             used = np.flatnonzero(y)

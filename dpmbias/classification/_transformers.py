@@ -24,9 +24,12 @@ class _ImageTransformer(TransformerMixin, BaseEstimator):
     _encoder: PixelEncoder
 
     def transform(self, X: Any) -> np.ndarray:
-        """float32 (images, dimensions_), each row of unit length.
+        """Encode images as the unit rows of a float32 matrix (images, `dimensions_`).
 
-        `X` is a `Dataset`, or a sequence of paths or arrays. An unreadable image is an error.
+        Parameters
+        ----------
+        X : Dataset, or sequence of paths or arrays
+            The images. An unreadable one is an error.
         """
         check_is_fitted(self)
         return self._encoder.matrix(X, n_jobs=self.n_jobs, cache=self.cache)
@@ -36,7 +39,13 @@ class _ImageTransformer(TransformerMixin, BaseEstimator):
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The class's name followed by each column's index."""
+        """The class's name followed by each column's index.
+
+        Parameters
+        ----------
+        input_features : ignored
+            Images have no columns.
+        """
         check_is_fitted(self)
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{index}" for index in range(self.dimensions_)], object)
@@ -55,16 +64,27 @@ class SiftEncoder(_ImageTransformer):
 
     Parameters
     ----------
-    sizes, step, max_side : as in `features.dense_sift`.
-    words : the size of the vocabulary.
-    neighbours, beta : as in `features.llc_codes`.
-    levels : as in `features.pool_pyramid`.
-    random_state, n_jobs, cache : the seed; threads; keep the vocabulary and vectors on disk.
+    sizes, step, max_side : sequence of int, int, int
+        The grid of patches, as in `features.dense_sift`.
+    words : int, default 256
+        The size of the vocabulary.
+    neighbours, beta : int, float
+        The coding, as in `features.llc_codes`.
+    levels : int, default 3
+        The grids of `features.pool_pyramid`.
+    random_state : int, default 0
+        Seeds the vocabulary.
+    n_jobs : int or None, default -1
+        The number of threads; -1 is all cores. It never changes a result.
+    cache : bool, default True
+        Keep features on disk, so that an image is encoded once.
 
     Attributes
     ----------
-    vocabulary_ : float32 (words, 128).
-    dimensions_ : the length of a vector.
+    vocabulary_ : float32 ndarray of shape (words, 128)
+        The visual words.
+    dimensions_ : int
+        The length of a vector.
     """
 
     sizes: Sequence[int] = SiftSettings.sizes
@@ -79,7 +99,17 @@ class SiftEncoder(_ImageTransformer):
     cache: bool = True
 
     def fit(self, X: Any, y: Any = None, datasets: Any = None) -> Self:
-        """Learn the vocabulary. Given each image's dataset id, sample the datasets evenly."""
+        """Learn the vocabulary, and return this encoder.
+
+        Parameters
+        ----------
+        X : Dataset, or sequence of paths or arrays
+            The images.
+        y : ignored
+            The vocabulary needs no labels.
+        datasets : sequence, optional
+            Each image's dataset id. The datasets are then sampled evenly.
+        """
         given = self.get_params()
         seed, n_jobs, cache = (given.pop(name) for name in ("random_state", "n_jobs", "cache"))
         check_seed(seed, "random_state")
@@ -95,8 +125,12 @@ class TimmEncoder(_ImageTransformer):
 
     Parameters
     ----------
-    model : a timm name, or a folder with `config.json` and `model.safetensors`.
-    n_jobs, cache : threads, and whether to keep the vectors on disk.
+    model : str or Path, default "resnet18.a1_in1k"
+        A timm name, or a folder with `config.json` and `model.safetensors`.
+    n_jobs : int or None, default -1
+        The number of threads; -1 is all cores. It never changes a result.
+    cache : bool, default True
+        Keep features on disk, so that an image is encoded once.
     """
 
     model: str = "resnet18.a1_in1k"
@@ -105,7 +139,13 @@ class TimmEncoder(_ImageTransformer):
     cache: bool = True
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Load the network; nothing is learnt."""
+        """Load the network, and return this encoder.
+
+        Parameters
+        ----------
+        X, y : ignored
+            Nothing is learnt.
+        """
         return self._hold(NetworkFeatures.open(f"timm:{os.fspath(self.model)}"))
 
 

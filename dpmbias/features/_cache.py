@@ -38,7 +38,10 @@ class CacheUsage(NamedTuple):
 
     Attributes
     ----------
-    folder, entries, bytes : where it is, and how many files and bytes it holds.
+    folder : Path
+        Where it is.
+    entries, bytes : int
+        How many files and bytes it holds.
     """
 
     folder: Path
@@ -59,6 +62,7 @@ def cache_usage() -> CacheUsage:
     Returns
     -------
     CacheUsage
+        Its folder and size.
     """
     entries = _entries()
     return CacheUsage(cache_folder(), len(entries), sum(size for _, size, _ in entries))
@@ -89,7 +93,8 @@ def clear_cache() -> CacheUsage:
 
     Returns
     -------
-    CacheUsage : what there was.
+    CacheUsage
+        What there was.
     """
     usage = cache_usage()
     for subfolder in usage.folder.glob("*/"):

@@ -94,7 +94,7 @@ class DatasetClassification:
     @property
     def confusion(self) -> np.ndarray:
         """Counts (true dataset, named dataset)."""
-        counts = np.zeros((len(self.names),) * 2, np.int64)
+        counts = np.zeros((len(self.names), len(self.names)), np.int64)
         np.add.at(counts, (self.ids, self.predicted), 1)
         return counts
 

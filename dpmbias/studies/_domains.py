@@ -11,6 +11,7 @@ import numpy as np
 from dpmbias import adaptation, classification, data
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice
+from dpmbias.classification import Encoded, encode_datasets
 
 NO_CLASS = ""
 _log = logging.getLogger(__name__)
@@ -67,21 +68,23 @@ def label_rows(
             labels = np.where(matrix[:, 0] < 0, f"not {names[0]}", labels)
         if unused := np.count_nonzero(labels == NO_CLASS):
             _log.warning(
-                "%s: %d of %d images have none or several of the classes, and count as unlabelled",
-                dataset.name,
-                unused,
-                len(labels),
+                f"{dataset.name}: {unused} of {len(labels)} images have none or several of the "
+                "classes, and count as unlabelled"
             )
         labelled.append(labels)
     return labelled
+
+
+def require_labelled(name: str, labels: np.ndarray) -> None:
+    if not (labels != NO_CLASS).any():
+        raise InputError(f"{name}: no image has exactly one of the classes")
 
 
 def check_labels(name: str, labels: np.ndarray, sources: Sequence[tuple[str, np.ndarray]]) -> None:
     """Refuse a dataset with a class that none of the (name, labels) `sources` has."""
     present = np.concatenate([rows[rows != NO_CLASS] for _, rows in sources])
     together = " + ".join(source for source, _ in sources)
-    if not present.size:
-        raise InputError(f"{together}: no image has exactly one of the classes")
+    require_labelled(together, present)
     adaptation.require_classes(f"the source {together}", present, name, labels[labels != NO_CLASS])
 
 
@@ -105,10 +108,7 @@ def encode_domains(
         encoder = classification.fit_encoder(
             features, vocabulary_from, seed=seed, n_jobs=n_jobs, cache=cache
         )
-        encoded = [
-            classification.encode_datasets(encoder, [each], n_jobs=n_jobs, cache=cache)
-            for each in datasets
-        ]
+        encoded = [encode_datasets(encoder, [d], n_jobs=n_jobs, cache=cache) for d in datasets]
     if normalize == "auto":
         counts = all(X.min() >= 0 and np.array_equal(X, X.round()) for X, _ in encoded)
         normalize = "histogram" if counts else "none"
@@ -124,9 +124,7 @@ def encode_domains(
     return [domain for group in groups for domain in _normalized(group, normalize)]
 
 
-def _stored_features(
-    datasets: Sequence[data.Dataset], features: str
-) -> list[classification.Encoded]:
+def _stored_features(datasets: Sequence[data.Dataset], features: str) -> list[Encoded]:
     """Rows as their files hold them: counts must stay counts."""
     if features != classification.DEFAULT_FEATURES:
         raise InputError(f"feature files already hold features, so {features} can't be used")
@@ -137,7 +135,7 @@ def _stored_features(
             raise InputError(
                 f"{dataset.name}: holds images; give only images or only feature files"
             )
-        encoded.append(classification.Encoded(X, np.ones(len(X), dtype=bool)))
+        encoded.append(Encoded(X, np.ones(len(X), dtype=bool)))
         if X.shape[1] != (width := encoded[0].X.shape[1]):
             raise InputError(
                 f"{dataset.name} has {X.shape[1]} features, but {datasets[0].name} has {width}"
@@ -182,8 +180,8 @@ class Adapted:
 
     predictions: list[Prediction]
     chosen: dict[str, float]
-    accuracy: float | None
-    baseline_accuracy: float | None
+    accuracy: float | None = None
+    baseline_accuracy: float | None = None
 
 
 def adapt(
@@ -206,10 +204,22 @@ def adapt(
         raise InputError("only dam and reshape-dam learn from labelled target images")
     sources = [source.for_training() for source in sources]
     few = [] if labelled is None else data.as_datasets(labelled.for_training())
-    *_, target = datasets = data.as_datasets([*sources, target.for_testing()])
-    *labels, truth = _labels(datasets, classes, score and bool(target.classes))
+    *sources, target = data.as_datasets([*sources, target.for_testing()])
+    labels = label_rows(sources, classes)  # They never depend on the target's.
+    named = [(source.name, rows) for source, rows in zip(sources, labels, strict=True)]
+    truth = np.full(len(target), NO_CLASS)
+    check_labels(target.name, truth, named)
+    if score and target.classes:
+        try:
+            truth = label_rows([target], classes, spelt_as=sources)[0]
+            check_labels(target.name, truth, named)
+        except InputError as error:
+            advice = "To ignore the target's labels, add --unlabelled."
+            raise InputError(f"{error}\n{advice}") from error
     for dataset in few:
-        labels.append(_labels_as_sources(dataset, sources, labels, classes))
+        labels += label_rows([dataset], classes, spelt_as=sources, partial=True)
+        require_labelled(dataset.name, labels[-1])
+        check_labels(dataset.name, labels[-1], named)
         truth = _without_labelled(truth, target, dataset)
     *known, unseen = encode_domains(
         [*sources, *few, target],
@@ -225,25 +235,14 @@ def adapt(
     scores = adaptation.scores_by_class(method, unseen.X)
     predicted = method.classes_[scores.argmax(axis=1)]
     predictions = map(Prediction, unseen.images, predicted.tolist(), scores.max(axis=1).tolist())
-    return Adapted(
-        list(predictions), adaptation.chosen_settings(method), *_accuracies(method, known, unseen)
-    )
-
-
-def _labels_as_sources(
-    dataset: data.Dataset,
-    sources: Sequence[data.Dataset],
-    labels: Sequence[np.ndarray],
-    classes: Sequence[str],
-) -> np.ndarray:
-    """The labels of a few target images, which need not hold every class."""
-    rows = label_rows([dataset], classes, spelt_as=sources, partial=True)[0]
-    if not (rows != NO_CLASS).any():
-        raise InputError(f"{dataset.name}: no image has exactly one of the classes")
-    check_labels(
-        dataset.name, rows, [(s.name, its) for s, its in zip(sources, labels, strict=True)]
-    )
-    return rows
+    result = Adapted(list(predictions), adaptation.chosen_settings(method))
+    if not unseen.labelled.any():
+        return result
+    baseline = adaptation.make_method(adaptation.BASELINE, seed=method.seed)
+    is_baseline = type(method) is type(baseline) and method.get_params() == baseline.get_params()
+    baseline = method if is_baseline else fit_method(baseline, known, unseen.X)
+    ours, theirs = (unseen.correct(fit.predict(unseen.X)).mean() for fit in (method, baseline))
+    return replace(result, accuracy=float(ours), baseline_accuracy=float(theirs))
 
 
 def _without_labelled(truth: np.ndarray, target: data.Dataset, few: data.Dataset) -> np.ndarray:
@@ -253,35 +252,3 @@ def _without_labelled(truth: np.ndarray, target: data.Dataset, few: data.Dataset
             "%s: %d images are also in %s, so are not scored", target.name, told.sum(), few.name
         )
     return np.where(told, NO_CLASS, truth)
-
-
-def _labels(
-    datasets: Sequence[data.Dataset], classes: Sequence[str], score: bool
-) -> list[np.ndarray]:
-    """The sources' labels never depend on the target's."""
-    *sources, target = datasets
-    labels = label_rows(sources, classes)
-    named = [(source.name, rows) for source, rows in zip(sources, labels, strict=True)]
-    truth = np.full(len(target), NO_CLASS)
-    check_labels(target.name, truth, named)
-    if score:
-        try:
-            truth = label_rows([target], classes, spelt_as=sources)[0]
-            check_labels(target.name, truth, named)
-        except InputError as error:
-            raise InputError(
-                f"{error}\nTo ignore the target's labels, add --unlabelled."
-            ) from error
-    return [*labels, truth]
-
-
-def _accuracies(
-    method: adaptation.Adapter, sources: Sequence[Domain], target: Domain
-) -> tuple[float, float] | tuple[None, None]:
-    if not target.labelled.any():
-        return None, None
-    baseline = adaptation.make_method(adaptation.BASELINE, seed=method.seed)
-    is_baseline = type(method) is type(baseline) and method.get_params() == baseline.get_params()
-    baseline = method if is_baseline else fit_method(baseline, sources, target.X)
-    first, second = (target.correct(fit.predict(target.X)).mean() for fit in (method, baseline))
-    return float(first), float(second)

@@ -6,6 +6,7 @@ import logging
 import os
 import platform
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -37,9 +38,18 @@ class StudyResult:
 
     Attributes
     ----------
-    kind, task, tables, findings : which study; each `Table` by name; the result in sentences.
-    record : the settings, seed, versions, datasets and models.
-    outcomes, retrieval : each model's answers on each test set; the images of a "name" study.
+    kind, task : str
+        Which study it was, and "detect" or "classify".
+    tables : dict of str to Table
+        The results, by name.
+    findings : list of str
+        The results in sentences.
+    record : dict
+        The settings, seed, versions, datasets and models.
+    outcomes : dict
+        By (class, sources, method, weights, test), its `model`, test `dataset` and `ap`.
+    retrieval : Retrieval or None
+        The images and scores of the study "name".
     """
 
     kind: str
@@ -57,6 +67,7 @@ class StudyResult:
         return json_values({**head, "findings": self.findings, "tables": tables, **self.record})
 
     def to_markdown(self) -> str:
+        """The content of results.md."""
         findings = "".join(f"- {escape_markdown(finding)}\n" for finding in self.findings)
         tables = (table.to_markdown() for table in self.tables.values())
         return "\n".join([f"# Study: {self.kind}\n", findings, *tables])
@@ -73,7 +84,10 @@ class StudyResult:
     def save(self, folder: PathLike) -> None:
         """Write results.json, results.md, results.tex and one NAME.csv per table.
 
-        The tables and figures of another result in `folder` are first moved to `earlier/`.
+        Parameters
+        ----------
+        folder : str or Path
+            The tables and figures of another result there are first moved to `earlier/`.
         """
         check_path("folder", folder)
         document = json.dumps(self.to_dict(), indent=2) + "\n"
@@ -112,13 +126,9 @@ def _move_earlier_result(folder: Path, document: str) -> None:
 
 def versions() -> dict[str, str | None]:
     """The versions that a result can depend on, and the kernels' vector path."""
-    libraries = {name: _installed(name) for name in _LIBRARIES}
-    own = {"dpmbias": __version__, "vector_path": vector_path()}
-    return {**own, "python": platform.python_version(), **libraries}
-
-
-def _installed(library: str) -> str | None:
-    try:
-        return metadata.version(library)
-    except metadata.PackageNotFoundError:
-        return None
+    found: dict[str, str | None] = {"dpmbias": __version__, "vector_path": vector_path()}
+    found |= {"python": platform.python_version(), **dict.fromkeys(_LIBRARIES)}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[library] = metadata.version(library)
+    return found

@@ -57,29 +57,45 @@ def study(
 
     Parameters
     ----------
-    kind : "seen", "unseen", "cross", "name" or "adapt".
-    datasets : two or more datasets or their paths, or one .toml file that names them; or a
-        dict from a name to a dataset, its path, or features and their labels as `(X, y)`.
-    classes : the words of a class, such as "car,car_side", or a list of classes. The default
-        is the .toml file's, or else, for classification, every class that two datasets share.
-    task : "detect" or "classify". The default is "detect" if every dataset that has labels has
-        boxes.
-    out : a folder for the tables and for finished work, from which a second call resumes.
-    tune : in "seen", "unseen" and "name", let each method choose its C1, C2 and λ.
-    tuning : "auto" searches around those given. "sources" is Tommasi et al.'s protocol and grid.
-    compare : for "name", one or two kinds of features for the dataset classifier: "hog",
-        "colour", or any that `Classifier` takes.
-    max_images : use a seeded sample of at most so many images of each training and test split.
-    metric, seed, n_jobs : the rule of AP; the seed of splits and training; threads.
-    seeds : repeat splits, tuning and training under so many seeds, from `seed` up. Figures are
-        their means, and the intervals cover their spread.
-    scheduler : the address of a Dask scheduler whose workers see the images at the same paths.
-    settings : arguments of `Detector` or `Classifier`. Every model gets them, baselines too.
-        For "adapt", those of `compare_adaptation`.
+    kind : {"seen", "unseen", "cross", "name", "adapt"}
+        The experiment.
+    datasets : list, path or dict
+        Two or more datasets or their paths, or one .toml file that names them; or a dict from a
+        name to a dataset, its path, or features and their labels as `(X, y)`.
+    classes : str or list of str, optional
+        The words of a class, such as "car,car_side", or a list of classes. The default is the .toml
+        file's, or else, for classification, every class that two datasets share.
+    task : {"detect", "classify"}, optional
+        The default is "detect" if every dataset that has labels has boxes.
+    out : str or Path, optional
+        A folder for the tables and for finished work, from which a second call resumes.
+    tune : bool, default True
+        In "seen", "unseen" and "name", let each method choose its C1, C2 and λ.
+    tuning : {"auto", "sources"}, default "auto"
+        Search around the values given, or use Tommasi et al.'s protocol and grid.
+    compare : str or list of str, optional
+        In "name", one or two kinds of features: "hog", "colour", or any that `Classifier` takes.
+    metric : {"all-point", "11-point", "coco"}, default "all-point"
+        The rule of average precision.
+    max_images : int, optional
+        Use a seeded sample of at most so many images of each training and test split.
+    seed : int, default 0
+        Seeds the splits, tuning and training.
+    seeds : int, default 1
+        Repeat the study under so many seeds, from `seed` up. Figures are their means, and the
+        intervals cover their spread.
+    n_jobs : int or None, default -1
+        The number of threads; -1 is all cores. It never changes a result.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers see the images at the same paths.
+    **settings : dict
+        Arguments of `Detector` or `Classifier`, which every model gets, baselines too. For "adapt",
+        those of `compare_adaptation`.
 
     Returns
     -------
     StudyResult
+        The tables and findings.
 
     Examples
     --------
@@ -94,6 +110,10 @@ def study(
         check_integer("max_images", max_images, 2)
     worker_count(n_jobs)
     protocol = _choose_protocol(kind, tune, tuning)
+    if out is not None:
+        check_path("out", out)
+        check_writable_folder(Path(out, "work"))
+        check_writable(Path(out, "results.json"))
     loaded, listed = _open(datasets)
     if len(loaded) < 2:
         raise InputError("a study needs two datasets or more")
@@ -109,12 +129,18 @@ def study(
         }
         if wrong := [argument for argument, is_given in foreign.items() if is_given]:
             raise InputError(f"the study 'adapt' has no choice of {', '.join(wrong)}")
-        return _adapt(loaded, named, out, seed=seed, seeds=seeds, n_jobs=n_jobs, **settings)
+        from dpmbias.studies._kinds.adaptation import compare_adaptation  # It loads scikit-learn.
+
+        settings |= {"seed": seed, "seeds": seeds, "n_jobs": n_jobs}
+        check_keywords(compare_adaptation, settings)
+        result = compare_adaptation(loaded, named or None, **settings)
+        if out is not None:
+            result.save(out)
+        return result
     task = data.choose_task(task, loaded, "study")
     specs = _choose_classes(named, loaded, task)
     model = _check_settings(kind, task, specs, settings, tuned=protocol is not None)
     features = _choose_features(compare, kind, model, loaded)
-    _check_output(out)
     # A model's file can't hold a fitted transformer, so such work is not kept.
     keeps_work = out is not None and not is_transformer(model.features)
     checkpoints = Checkpoints(Path(out or "", "work") if keeps_work else None)
@@ -146,26 +172,6 @@ def study(
     if out is not None:
         result.save(out)
     return result
-
-
-def _adapt(
-    datasets: list[data.Dataset], classes: Any, out: PathLike | None, **settings: Any
-) -> StudyResult:
-    from dpmbias.studies._kinds.adaptation import compare_adaptation  # It loads scikit-learn.
-
-    check_keywords(compare_adaptation, settings)
-    _check_output(out)
-    result = compare_adaptation(datasets, classes or None, **settings)
-    if out is not None:
-        result.save(out)
-    return result
-
-
-def _check_output(out: PathLike | None) -> None:
-    if out is not None:
-        check_path("out", out)
-        check_writable_folder(Path(out, "work"))
-        check_writable(Path(out, "results.json"))
 
 
 def _choose_protocol(kind: str, tune: bool, tuning: str) -> str | None:

@@ -5,5 +5,4 @@ from ._problem import Solution as Solution
 from ._rows import Rows as Rows
 from ._solve import solve as solve
 from ._weights import METHODS as METHODS, SOLVERS as SOLVERS, WORLD as WORLD, Weights as Weights
-from ._weights import check_setting as check_setting, costs_of as costs_of
-from ._weights import SOURCES_GRID as SOURCES_GRID, Costs as Costs
+from ._weights import check_setting as check_setting, Costs as Costs, SOURCES_GRID as SOURCES_GRID

@@ -1,8 +1,10 @@
 """What UnbiasSVM and UnbiasSVMCV share: checking the data, fitting one setting, predicting."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -29,13 +31,20 @@ class TrainingData(NamedTuple):
     weights: np.ndarray
 
     def take(self, subset: np.ndarray) -> "TrainingData":
-        return TrainingData(
-            self.rows.take(subset), self.labels[subset], self.sources[subset], self.weights[subset]
-        )
+        return TrainingData(self.rows.take(subset), *(column[subset] for column in self[1:]))
 
 
-class LinearUnbias(ClassifierMixin, BaseEstimator):
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearUnbias(ClassifierMixin, BaseEstimator, ABC):
     """A one-against-all linear classifier with visual-world and per-dataset weights."""
+
+    fit_intercept: bool = True
+    intercept_scaling: float = 1.0
+    class_weight: dict[Any, float] | str | None = None
+    tol: float = 1e-4
+    max_iter: int = 1000
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     # With metadata routing on, `datasets` arrives without a call to set_fit_request and its kind.
     __metadata_request__fit: ClassVar = {"datasets": True}
@@ -43,11 +52,33 @@ class LinearUnbias(ClassifierMixin, BaseEstimator):
     __metadata_request__predict: ClassVar = {"datasets": True}
     __metadata_request__score: ClassVar = {"datasets": True}
 
-    def decision_function(self, X: Any, *, datasets: Any = None) -> np.ndarray:
-        """Scores: (n,) for two classes, where positive means `classes_[1]`, else (n, classes).
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, datasets: Any = None) -> Self:
+        """Learn w_vw and a bias for each dataset, and return this estimator.
 
-        `datasets` gives each sample's id, or one id for all. A sample is scored with its
-        dataset's w_i, or with w_vw if it has no id or one that was not seen in training.
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n, n_features)
+            The samples.
+        y, sample_weight : array_like of shape (n,)
+            Their labels and, optionally, their weights.
+        datasets : array_like of shape (n,), optional
+            Each sample's dataset id, of any hashable type. By default all have the id 0.
+        """
+        self._fit(X, y, sample_weight, datasets)
+        return self
+
+    @abstractmethod
+    def _fit(self, X: Any, y: Any, sample_weight: Any, datasets: Any) -> None: ...
+
+    def decision_function(self, X: Any, *, datasets: Any = None) -> np.ndarray:
+        """Scores (n, classes); for two classes (n,), where positive means `classes_[1]`.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n, n_features)
+            The samples.
+        datasets : array_like of shape (n,) or one id, optional
+            A sample is scored with its dataset's w_i; with w_vw if it has no id, or a new one.
         """
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, accept_sparse="csr", reset=False)
@@ -61,12 +92,26 @@ class LinearUnbias(ClassifierMixin, BaseEstimator):
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any, *, datasets: Any = None) -> np.ndarray:
-        """The best-scoring class of each sample. `datasets` is as in `decision_function`."""
+        """The best-scoring class (n,) of each sample.
+
+        Parameters
+        ----------
+        X, datasets : array_like
+            As in `decision_function`.
+        """
         scores = self.decision_function(X, datasets=datasets)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, datasets: Any = None) -> float:
-        """Accuracy. `datasets` is as in `decision_function`."""
+        """The accuracy of `predict`.
+
+        Parameters
+        ----------
+        X, datasets : array_like
+            As in `decision_function`.
+        y, sample_weight : array_like of shape (n,)
+            The true labels and, optionally, their weights.
+        """
         return accuracy_score(y, self.predict(X, datasets=datasets), sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
@@ -125,8 +170,7 @@ class LinearUnbias(ClassifierMixin, BaseEstimator):
     ) -> list[np.ndarray]:
         """Fit each class with the C1, C2 and lam of `setting`. Returns each one's duals."""
         # Imported here so that a fitted estimator predicts without Numba.
-        from dpmbias.svm._problem import Solution
-        from dpmbias.svm._solve import solve
+        from dpmbias.svm._solve import Solution, solve
 
         positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
 
@@ -164,7 +208,7 @@ class LinearUnbias(ClassifierMixin, BaseEstimator):
                 f"{max(gaps):.3g}, above tol={self.tol:.3g}. Scale the features, lower C1 and C2, "
                 "or raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
 

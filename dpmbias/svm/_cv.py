@@ -4,7 +4,7 @@ import copy
 import logging
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import average_precision_score, check_scoring
@@ -29,12 +29,12 @@ _GRIDS = {
     "sources": SOURCES_GRID,
 }
 
-Fold = tuple[np.ndarray, np.ndarray]
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class UnbiasSVMCV(LinearUnbias):
     """`UnbiasSVM` with C1, C2 and λ chosen by how well w_vw scores on held-out samples.
+
+    It also has the attributes of `UnbiasSVM`, fitted to all samples with the chosen setting.
 
     Parameters
     ----------
@@ -51,7 +51,7 @@ class UnbiasSVMCV(LinearUnbias):
     scoring : str, callable or None
         A scikit-learn scorer. None is accuracy. "average_precision", the papers' measure, is a
         mean over the classes that have held-out positives and negatives.
-    fit_intercept, intercept_scaling, class_weight, tol, max_iter, random_state, n_jobs
+    fit_intercept, intercept_scaling, class_weight, tol, max_iter, random_state, n_jobs : optional
         As in `UnbiasSVM`.
 
     Attributes
@@ -59,28 +59,21 @@ class UnbiasSVMCV(LinearUnbias):
     best_params_ : dict
         The chosen "C1", "C2" and "lam". A tie goes to the smallest C1, then the smallest C2.
     best_score_ : float
+        Its mean score on the held-out samples.
     cv_results_ : dict
         "params", "mean_test_score" and "split0_test_score", "split1_test_score" and so on, with
         one entry for each setting. A split that can't be trained or scored is NaN, and is left
         out of the mean.
-
-    The other attributes are those of `UnbiasSVM`, fitted to all samples with the chosen setting.
     """
 
     grid: Any = None
     selection: str = "leave-one-source-out"
     cv: Any = 3
     scoring: Any = None
-    fit_intercept: bool = True
-    intercept_scaling: float = 1.0
-    class_weight: dict[Any, float] | str | None = None
     tol: float = 1e-3
-    max_iter: int = 1000
-    random_state: Any = 0
-    n_jobs: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, datasets: Any = None) -> Self:
-        """Search the grid, then fit the best setting. The arguments are `UnbiasSVM.fit`'s."""
+    def _fit(self, X: Any, y: Any, sample_weight: Any, datasets: Any) -> None:
+        """Search the grid, then fit the best setting."""
         check_choice("selection", self.selection, _GRIDS)
         settings, seed = self._settings(), self._seed()
         X, weights, training = self._prepare(X, y, sample_weight, datasets)
@@ -101,7 +94,6 @@ class UnbiasSVMCV(LinearUnbias):
         self._choose(settings, scores)
         self._fit_setting(training, self.best_params_, seed=seed)
         self._warn_if_unconverged([*gaps, self.duality_gap_])
-        return self
 
     def _settings(self) -> list[dict[str, float]]:
         """The grid's distinct settings, from the most regularised up, as warm starts like."""
@@ -112,14 +104,13 @@ class UnbiasSVMCV(LinearUnbias):
             setting = {name: given.get(name, defaults[name]) for name in _NAMES}
             check_setting(**setting)
             # Without C2 there are no biases, and λ has no effect.
-            settings[setting["C1"], setting["C2"], -setting["lam"] if setting["C2"] else 0] = (
-                setting
-            )
+            lam = setting["lam"] if setting["C2"] else 0
+            settings[setting["C1"], setting["C2"], -lam] = setting
         if not settings:
             raise InputError("the grid is empty")
         return [settings[key] for key in sorted(settings)]
 
-    def _folds(self, X: Any, training: TrainingData, seed: int) -> list[Fold]:
+    def _folds(self, X: Any, training: TrainingData, seed: int) -> list[tuple[Any, Any]]:
         if self.selection == "leave-one-source-out":
             if len(self.datasets_) > 1:
                 return list(LeaveOneGroupOut().split(X, groups=training.sources))

@@ -1,11 +1,11 @@
 """The Unbias SVM as a scikit-learn classifier."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from dpmbias._params import check_choice
 from dpmbias.svm._base import LinearUnbias
-from dpmbias.svm._weights import SOLVERS, check_setting
+from dpmbias.svm._weights import SOLVERS, Costs, check_setting
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -42,13 +42,14 @@ class UnbiasSVM(LinearUnbias):
 
     Attributes
     ----------
-    coef_, intercept_ : (k, n_features) and (k,)
+    coef_, intercept_ : ndarray of shape (k, n_features) and (k,)
         w_vw. k is 1 for two classes, else the number of classes.
-    datasets_ : (n_datasets,)
+    datasets_ : ndarray of shape (n_datasets,)
         The dataset ids seen in training.
-    dataset_coef_, dataset_intercept_ : (n_datasets, k, n_features) and (n_datasets, k)
+    dataset_coef_, dataset_intercept_ : ndarray (n_datasets, k, n_features) and (n_datasets, k)
         Each w_i.
-    classes_ : (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+        The labels seen in training.
     duality_gap_ : float
         (primal - dual) / primal, the largest over the classes.
     n_iter_ : int
@@ -64,31 +65,12 @@ class UnbiasSVM(LinearUnbias):
     C1: float = 1.0
     C2: float = 0.5
     lam: float = 1.0
-    fit_intercept: bool = True
-    intercept_scaling: float = 1.0
-    class_weight: dict[Any, float] | str | None = None
     solver: str = "dual"
-    tol: float = 1e-4
-    max_iter: int = 1000
-    random_state: Any = 0
-    n_jobs: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, datasets: Any = None) -> Self:
-        """Learn w_vw, and a bias for each dataset.
-
-        Parameters
-        ----------
-        X, y, sample_weight : dense or sparse (n, n_features), labels (n,), and weights (n,).
-        datasets : each sample's dataset id (n,), of any hashable type. By default all have id 0.
-
-        Returns
-        -------
-        UnbiasSVM : this one.
-        """
+    def _fit(self, X: Any, y: Any, sample_weight: Any, datasets: Any) -> None:
         check_choice("solver", self.solver, SOLVERS)
-        setting = {"C1": self.C1, "C2": self.C2, "lam": self.lam}
-        check_setting(self.C1, self.C2, self.lam)
+        costs = Costs(self.C1, self.C2, self.lam)
+        check_setting(*costs)
         _, _, training = self._prepare(X, y, sample_weight, datasets)
-        self._fit_setting(training, setting, seed=self._seed(), solver=self.solver)
+        self._fit_setting(training, costs._asdict(), seed=self._seed(), solver=self.solver)
         self._warn_if_unconverged([self.duality_gap_])
-        return self

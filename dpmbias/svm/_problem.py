@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._params import check_integer, check_number
+from dpmbias._params import check_integer
 from dpmbias.svm import _kernels
 from dpmbias.svm._kernels import LabelledRows, Vectors
 from dpmbias.svm._row_loops import CACHE_LINE
 from dpmbias.svm._rows import Rows
-from dpmbias.svm._weights import check_setting
 
 # The order of each slice's vectors.
 MEAN = 0  # the rows' mean direction
@@ -49,17 +48,11 @@ class Problem:
         n_datasets: int,
         C1: float,
         C2: float,
-        lam: Any,
+        lam: float,
         sample_weight: Any,
     ) -> None:
         check_integer("n_datasets", n_datasets, 1)
-        lams = [lam] * n_datasets if np.ndim(lam) == 0 else list(lam)
-        if len(lams) != n_datasets:
-            raise InputError(f"lam has {len(lams)} values for {n_datasets} datasets")
-        for value in lams:
-            check_setting(C1, C2, value)
-            check_number("each dataset's lam", value, 0, above=True)
-        self.lam = np.array(lams, dtype=np.float64)
+        self.lam = float(lam)
         y, datasets, sample_weight = _checked_labels(len(rows), y, datasets, sample_weight)
         if np.any((datasets < 0) | (datasets >= n_datasets)):
             raise InputError(f"datasets must be numbers from 0 to {n_datasets - 1}")
@@ -76,12 +69,14 @@ class Problem:
             y,
             self.slice_of * self.per_slice + WORLD,
             self.slice_of * self.per_slice + FIRST_BIAS + datasets,
-            1 / self.lam[datasets],
+            np.full(len(y), 1 / self.lam),
             np.outer(sample_weight, [float(C1), float(C2)]),
             bool(C2 > 0),
         )
         self._stride = -(-int(self.widths.max(initial=1)) // CACHE_LINE) * CACHE_LINE
-        self._penalties = np.tile(np.concatenate([[0, 1], self.lam]), len(self.offsets))
+        self._penalties = np.tile(
+            np.append([0, 1], np.full(n_datasets, self.lam)), len(self.offsets)
+        )
 
     def zeros(self, dtype: Any) -> Vectors:
         """Zero vectors, each starting on a cache line."""
@@ -115,7 +110,7 @@ class Problem:
         e, present = self.examples, np.zeros(len(self._penalties))
         present[e.bias[e.caps[:, 1] > 0]] = 1
         present = present.reshape(-1, self.per_slice, 1)[:, FIRST_BIAS:]
-        lams = present * self.lam[:, None]
+        lams = present * self.lam
         for part in (self.table(vectors), vectors.intercepts.reshape(-1, self.per_slice, 1)):
             pull = (lams * part[:, FIRST_BIAS:]).sum(axis=1)
             shift = (pull - part[:, WORLD]) / (1 + lams.sum(axis=1))

@@ -12,7 +12,7 @@ _SMALLEST_SHRINKAGE = 1e-100  # of the weights in one run of steps, well short o
 
 @np.errstate(over="ignore", invalid="ignore")
 def descend(problem: Problem, *, tol: float, max_epochs: int, seed: int) -> Solution:
-    """Minimise a problem whose datasets share one λ.
+    """Minimise a `Problem`.
 
     The method has no dual variables of its own. C times the share of recent visits on which a
     hinge was active is a feasible one, so the gap is a true bound, if a loose one. It is checked
@@ -39,7 +39,7 @@ def _take_steps(
     problem: Problem, vectors: Vectors, order: np.ndarray, rates: np.ndarray, violations: np.ndarray
 ) -> None:
     # Dividing by 1 + rate·λ, where the paper multiplies by 1 - rate·λ, is stable for every λ.
-    factors = 1 / (1 + np.outer(rates, [1, problem.lam[0]]))
+    factors = 1 / (1 + np.outer(rates, [1, problem.lam]))
     shrinkage = np.cumprod(np.vstack([[1, 1], factors]), axis=0)
     if shrinkage[-1, 1] < _SMALLEST_SHRINKAGE and len(order) > 1:
         for half in (slice(len(order) // 2), slice(len(order) // 2, None)):

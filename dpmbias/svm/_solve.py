@@ -26,7 +26,7 @@ def solve(
     n_datasets: int,
     C1: float,
     C2: float,
-    lam: Any,
+    lam: float,
     sample_weight: Any = None,
     duals: np.ndarray | None = None,
     solver: str = "dual",
@@ -37,18 +37,16 @@ def solve(
 ) -> Solution:
     """Minimise ½‖w‖² + (λ/2) Σ ‖Δ_i‖² + C1 Σ hinge(y w·x) + C2 Σ hinge(y (w + Δ_i)·x).
 
-    `y` (n,) holds ±1, `datasets` (n,) numbers below `n_datasets`, and `lam` is one number or one
-    for each dataset. With `lam=0`, w and each w + Δ_i are independent SVMs. `sample_weight` (n,)
-    multiplies an example's C1 and C2. `duals` (n, 2), from an earlier solution and zero for new
-    rows, is a warm start. Stops when the relative duality gap is at most `tol`, or after the work
-    of `max_epochs` passes over all rows; with `warn`, the latter is logged.
+    `y` (n,) holds ±1, and `datasets` (n,) numbers below `n_datasets`. With `lam=0`, w and each
+    w + Δ_i are independent SVMs. `sample_weight` (n,) multiplies an example's C1 and C2. `duals`
+    (n, 2), from an earlier solution and zero for new rows, is a warm start. Stops when the relative
+    duality gap is at most `tol`, or after the work of `max_epochs` passes, which `warn` logs.
     """
     check_choice("solver", solver, SOLVERS)
     check_number("tol", tol, 0, above=True)
     check_integer("max_epochs", max_epochs, 1)
-    if independent := np.ndim(lam) == 0 and lam == 0:
-        check_setting(C1, C2, lam)
-    setting = {"C1": C1, "C2": C2, "lam": 1.0 if independent else lam}
+    check_setting(C1, C2, lam)
+    setting = {"C1": C1, "C2": C2, "lam": lam or 1.0}
     problem = Problem(
         rows, y, datasets, n_datasets=n_datasets, sample_weight=sample_weight, **setting
     )
@@ -58,7 +56,7 @@ def solve(
             return descend(problem, tol=tol, max_epochs=max_epochs, seed=seed)
         return ascend(problem, duals=duals, tol=tol, max_epochs=max_epochs, seed=seed)
 
-    if independent and C2:
+    if lam == 0 and C2:
         solution = _independent(problem, np.asarray(datasets), clipped(duals, problem), minimise)
     else:
         solution = minimise(problem, duals)

@@ -25,7 +25,10 @@ class Weights:
 
     Attributes
     ----------
-    world, biases : w_vw, and each Δ_i by its dataset's name. A pooled model's biases are zero.
+    world : ndarray
+        w_vw.
+    biases : dict of str to ndarray
+        Each Δ_i, by its dataset's name. A pooled model's are zero.
     """
 
     world: np.ndarray
@@ -53,7 +56,10 @@ class Costs(NamedTuple):
         return Costs(self.C1 * factor, self.C2 * factor, self.lam)
 
     def for_method(self, method: str) -> "Costs":
-        return Costs(*costs_of(method, self.C1, self.C2), self.lam)
+        """The costs that one of `METHODS` trains with. The baselines have C = C1 + C2."""
+        total = self.C1 + self.C2
+        C1, C2 = {"unbias": self[:2], "pooled": (total, 0.0), "multitask": (0.0, total)}[method]
+        return Costs(C1, C2, self.lam)
 
 
 def check_setting(C1: float, C2: float, lam: float, method: str = "unbias") -> None:
@@ -63,10 +69,5 @@ def check_setting(C1: float, C2: float, lam: float, method: str = "unbias") -> N
     check_number("lam", lam, 0)
     if C1 + C2 == 0:
         raise InputError("C1 and C2 can't both be 0")
-    if lam == 0 and costs_of(method, C1, C2)[0] == 0:
+    if lam == 0 and Costs(C1, C2).for_method(method).C1 == 0:
         raise InputError("with lam = 0, the multitask SVM (C1 = 0) would learn no shared weights")
-
-
-def costs_of(method: str, C1: float, C2: float) -> tuple[float, float]:
-    """The weights of the losses under w_vw and under w_i that one of `METHODS` trains with."""
-    return {"unbias": (C1, C2), "pooled": (C1 + C2, 0.0), "multitask": (0.0, C1 + C2)}[method]

@@ -21,7 +21,7 @@ class Biased(NamedTuple):
     def liblinear(self, C1, C2, lam, weight=1.0):
         """w and the Δ_i, from an ordinary SVM on stacked rows."""
         (n, width), count = self.X.shape, self.datasets.max() + 1
-        root = np.sqrt(np.broadcast_to(lam, count))
+        root = np.sqrt(np.full(count, lam))
         stacked = np.zeros((2, n, 1 + count, width))
         stacked[:, :, 0] = self.X
         stacked[1, np.arange(n), 1 + self.datasets] = self.X / root[self.datasets, None]

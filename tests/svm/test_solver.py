@@ -33,14 +33,7 @@ def true_gap(problem, solution, C1, C2, lam):
 
 @pytest.mark.parametrize(
     ("C1", "C2", "lam"),
-    [
-        (1, 1, 1),
-        (0.01, 0.04, 0.5),
-        (10, 0.5, 10),
-        (1, 0, 1),
-        (0, 1, 0.1),
-        (0.3, 1, np.array([0.2, 1, 30])),
-    ],
+    [(1, 1, 1), (0.01, 0.04, 0.5), (10, 0.5, 10), (1, 0, 1), (0, 1, 0.1), (0.3, 1, 30)],
 )
 def test_agrees_with_liblinear_on_stacked_rows(biased, C1, C2, lam):
     rows, full = Rows.from_matrix(biased.X, intercept_feature=2), biased.with_constant(2)
@@ -176,9 +169,8 @@ def test_features_that_are_not_finite_are_refused(biased, value):
         ({"C1": 0, "C2": 0}, "both be 0"),
         ({"C2": -1}, "C2"),
         ({"lam": -1}, "lam"),
-        ({"lam": [1, 0, 1]}, "each dataset's lam"),
+        ({"lam": [1, 1, 1]}, "lam must be a finite number"),
         ({"lam": 0, "C1": 0}, "no shared weights"),
-        ({"lam": [1, 2]}, "2 values for 3 datasets"),
         ({"tol": 0}, "tol"),
         ({"sample_weight": -np.ones(150)}, "negative"),
         ({"duals": np.zeros((3, 2))}, "duals"),

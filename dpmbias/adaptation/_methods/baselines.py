@@ -20,16 +20,13 @@ class NoAdaptation(Adapter):
 
     Parameters
     ----------
-    classifier : "svm" or "1nn"
+    classifier : {"svm", "1nn"}, default "svm"
         One-vs-all linear SVMs with the hinge loss, or the Euclidean nearest neighbour.
-    C : float, optional
-        The SVM's cost. By default two-fold validation on the source picks it in 10⁻⁶ … 10³.
-    seed : int
-        Seeds the folds and the solver.
 
     Attributes
     ----------
-    C_ : the value that the SVM used
+    C_ : float
+        The cost that the SVM used.
     """
 
     classifier: str = "svm"
@@ -49,14 +46,10 @@ class Unbias(Adapter):
     they are regularised. Validation on the sources then picks λ in 0.5, 1, 5, 10 and C2/C1 in
     0.01, 0.1, 1.
 
-    Parameters
-    ----------
-    C, seed
-        As in `NoAdaptation`.
-
     Attributes
     ----------
-    C_, C1_, C2_, lam_ : the values used
+    C_, C1_, C2_, lam_ : float
+        The values used.
     """
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:

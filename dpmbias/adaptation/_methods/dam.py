@@ -19,14 +19,8 @@ from sklearn.svm import SVR
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_number
+from dpmbias.adaptation import _checks
 from dpmbias.adaptation._base import AdaptationProblem, Adapter, Scorer
-from dpmbias.adaptation._checks import (
-    as_features,
-    encode,
-    listed,
-    require_classes,
-    require_kernel_size,
-)
 from dpmbias.adaptation._svm.one_vs_all import C_GRID, Costs, Linear, best_index, train, validate_C
 
 MAX_TARGET_ROWS = 10_000  # whose kernel takes 800 MB
@@ -91,24 +85,23 @@ def _is_one_class(scores: np.ndarray) -> bool:
 class AdaptationMachine(Adapter):
     """Fit the target to the weighted scores of one linear SVM per source dataset.
 
-    It builds an N × N kernel, and takes at most 10,000 target rows.
+    It builds an N × N kernel, and takes at most 10,000 target rows. By default each source
+    validates its own C, and the machine takes the best on average.
 
     Parameters
     ----------
     gamma : sequence of float, optional
-        Each source's weight, in the sorted order of `datasets`. By default a lone source has
-        0.5, and several share 1 equally.
-    theta : float
+        Each source's weight, in the sorted order of `datasets`. By default a lone source has 0.5,
+        and several share 1 equally.
+    theta : float, default 1
         How closely the machine must follow the sources.
-    epsilon : float
+    epsilon : float, default 0.1
         The half-width of the regression's tube.
-    C : float, optional
-        By default each source validates its own, and the machine takes the best on average.
-    seed : int
 
     Attributes
     ----------
-    gamma_, C_ : the values used
+    gamma_, C_ : ndarray, float
+        The values used.
     """
 
     gamma: ArrayLike | None = None
@@ -128,22 +121,22 @@ class AdaptationMachine(Adapter):
 
         Parameters
         ----------
-        X, y, datasets : source rows (M, D), their labels, and the dataset of each.
-        X_target : unlabelled target rows (N, D).
-        labelled_target : further target rows (L, D) and their labels (L,), of any of the classes.
-            The machine follows these labels there, in place of the sources' scores.
-
-        Returns
-        -------
-        AdaptationMachine : this one.
+        X, X_target : array_like of shape (M, D) and (N, D)
+            The source's rows, and the target's unlabelled ones.
+        y, datasets : array_like of shape (M,)
+            Each source row's label and, optionally, its dataset.
+        labelled_target : tuple of array_like, optional
+            Further target rows (L, D) and their labels (L,), of any of the classes. The machine
+            follows these labels there, in place of the sources' scores.
         """
-        problem = self._problem(X, y, X_target, datasets)
-        self._labelled = None if labelled_target is None else _checked(labelled_target, problem)
-        return self._learn(problem)
+        self._labelled_target = labelled_target
+        return super().fit(X, y, X_target=X_target, datasets=datasets)
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
+        given = self._labelled_target
+        self._labelled = None if given is None else _checked(given, problem)
         rows = len(problem.target) + (0 if self._labelled is None else len(self._labelled.X))
-        require_kernel_size("the adaptation machine", "target rows", rows, MAX_TARGET_ROWS)
+        _checks.require_kernel_size("the adaptation machine", "target rows", rows, MAX_TARGET_ROWS)
         check_number("theta", self.theta, 0, above=True)
         check_number("epsilon", self.epsilon, 0)
         members = self._members(problem)
@@ -165,7 +158,9 @@ class AdaptationMachine(Adapter):
         members = [problem.datasets == index for index in range(len(problem.dataset_names))]
         for name, rows in zip(problem.dataset_names, members, strict=True):
             present = problem.classes[problem.y[rows]]
-            require_classes(f"the source {name}", present, "another source", problem.classes)
+            _checks.require_classes(
+                f"the source {name}", present, "another source", problem.classes
+            )
         return members
 
     def _source_weights(self, count: int) -> np.ndarray:
@@ -186,11 +181,10 @@ class AdaptationMachine(Adapter):
 def _checked(given: tuple[ArrayLike, ArrayLike], problem: AdaptationProblem) -> Labelled:
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise InputError("labelled_target must be a pair (X, y)")
-    X = as_features("labelled_target's X", given[0], columns=problem.X.shape[1])
-    names, codes = encode("labelled_target's y", given[1], len(X))
+    X = _checks.as_features("labelled_target's X", given[0], columns=problem.X.shape[1])
+    names, codes = _checks.encode("labelled_target's y", given[1], len(X))
     known = problem.classes.tolist()
     if unknown := [name for name in names.tolist() if name not in known]:
-        raise InputError(
-            f"labelled_target has the class {unknown[0]!r}; the source's are {listed(known)}"
-        )
+        own = _checks.listed(known)
+        raise InputError(f"labelled_target has the class {unknown[0]!r}; the source's are {own}")
     return Labelled(X, np.where(names[codes, None] == problem.classes, 1.0, -1.0))

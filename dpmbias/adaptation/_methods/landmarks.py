@@ -64,22 +64,20 @@ class Landmarks(Adapter):
 
     Parameters
     ----------
-    settings : "supplement" or "gong"
-        The scales, class constraint, threshold and C of Tommasi et al., or of Gong's code.
+    settings : {"supplement", "gong"}, default "supplement"
+        The scales, class constraint, threshold and default C of Tommasi et al., or of Gong's code.
+        The first validates C in 10⁻¹ … 10⁴ on the rows that are no landmarks; Gong's is 1024.
     n_components : int, optional
-        The subspaces' dimension. By default the disagreement measure picks it.
-    C : float, optional
-        By default the supplement's settings validate it in 10⁻¹ … 10⁴ on the source rows that
-        are not landmarks, and Gong's take 1024.
-    seed : int
+        The subspaces' dimension d. By default the disagreement measure picks it.
 
     Attributes
     ----------
-    scales_, kernel_weights_ : (Q,) arrays
+    scales_, kernel_weights_ : ndarray of shape (Q,)
         The scales that were kept, and the weight of each one's kernel.
-    landmarks_ : (Q, M) boolean array
+    landmarks_ : bool ndarray of shape (Q, M)
         The source rows that each of those scales selected.
-    n_components_, C_ : the values used
+    n_components_, C_ : int, float
+        The values used.
     """
 
     settings: str = "supplement"

@@ -44,8 +44,12 @@ class Discovery:
 
     Attributes
     ----------
-    domains, means : each row's domain (n,), and the domains' means (S, D).
-    objectives : the objective after each round.
+    domains : ndarray of shape (n,)
+        Each row's domain.
+    means : ndarray of shape (n_domains, D)
+        The domains' means.
+    objectives : ndarray
+        The objective after each round.
     """
 
     domains: np.ndarray
@@ -58,11 +62,17 @@ def discover_domains(X: ArrayLike, y: ArrayLike, *, n_domains: int = 2, seed: in
 
     Parameters
     ----------
-    X, y, n_domains, seed : rows (n, D); their labels; how many domains; the seed of k-means.
+    X, y : array_like of shape (n, D) and (n,)
+        The rows and their labels.
+    n_domains : int, default 2
+        The number of domains to discover.
+    seed : int, default 0
+        Seeds k-means.
 
     Returns
     -------
-    Discovery : its `domains` are numbered arbitrarily, and can be `UnbiasSVM.fit`'s `datasets`.
+    Discovery
+        Its `domains` are numbered arbitrarily, and can be `UnbiasSVM.fit`'s `datasets`.
     """
     check_integer("n_domains", n_domains, 2)
     check_seed(seed)
@@ -77,9 +87,8 @@ def discover_domains(X: ArrayLike, y: ArrayLike, *, n_domains: int = 2, seed: in
     centre = X.mean(axis=0)
     groups = [X[labels == label] - centre for label in range(len(classes))]
     rng = np.random.default_rng(seed)
-    state = min(
-        (_Clustering(groups, n_domains, rng) for _ in range(_STARTS)), key=_Clustering.spread
-    )
+    starts = (_Clustering(groups, n_domains, rng) for _ in range(_STARTS))
+    state = min(starts, key=_Clustering.spread)
     objectives = [state.objective()]
     for _ in range(_MOST_ROUNDS):
         state.descend()
@@ -167,12 +176,10 @@ def _discover(problem: AdaptationProblem, n_domains: int, seed: int) -> np.ndarr
 
 def _fit_each(method: Adapter, problem: AdaptationProblem, domains: np.ndarray) -> list[Scorer]:
     """The method's scorer with each domain in turn as the only source."""
-    return [
-        method._fit(  # noqa: SLF001
-            replace(problem, X=problem.X[rows], y=problem.y[rows], datasets=problem.datasets[rows])
-        )
-        for rows in domains == np.unique(domains)[:, None]
-    ]
+    members = domains == np.unique(domains)[:, None]
+    X, y, datasets = problem.X, problem.y, problem.datasets
+    parts = (replace(problem, X=X[rows], y=y[rows], datasets=datasets[rows]) for rows in members)
+    return [method._fit(part) for part in parts]  # noqa: SLF001
 
 
 class _DomainClassifier:
@@ -205,13 +212,12 @@ class Reshape(Adapter):
 
     Parameters
     ----------
-    n_domains : int
-    C, seed
-        As in `NoAdaptation`.
+    n_domains : int, default 2
+        The number of domains to discover.
 
     Attributes
     ----------
-    domains_ : (M,) array
+    domains_ : ndarray of shape (M,)
         Each source row's domain.
     """
 
@@ -235,12 +241,15 @@ class ReshapeAlignment(Adapter):
 
     Parameters
     ----------
-    n_domains : how many to discover.
-    n_components, C, seed : as in `SubspaceAlignment`. The SVMs are one-vs-all.
+    n_domains : int, default 2
+        The number of domains to discover.
+    n_components : int, optional
+        As in `SubspaceAlignment`, but the SVMs are one-vs-all.
 
     Attributes
     ----------
-    domains_ : each source row's domain (M,).
+    domains_ : ndarray of shape (M,)
+        Each source row's domain.
     """
 
     n_domains: int = 2
@@ -264,12 +273,15 @@ class ReshapeMachine(AdaptationMachine):
 
     Parameters
     ----------
-    n_domains : how many to discover.
-    gamma, theta, epsilon, C, seed : as in `AdaptationMachine`; γ defaults to the domains' sizes.
+    n_domains : int, default 2
+        The number of domains to discover.
+    gamma, theta, epsilon : optional
+        As in `AdaptationMachine`, but γ defaults to the domains' sizes.
 
     Attributes
     ----------
-    domains_ : each source row's domain (M,).
+    domains_ : ndarray of shape (M,)
+        Each source row's domain.
     """
 
     n_domains: int = 2
@@ -301,11 +313,13 @@ class ReshapeUnbias(Unbias):
 
     Parameters
     ----------
-    n_domains, C, seed : how many to discover; and as in `Unbias`.
+    n_domains : int, default 2
+        The number of domains to discover.
 
     Attributes
     ----------
-    domains_ : each source row's domain (M,).
+    domains_ : ndarray of shape (M,)
+        Each source row's domain.
     """
 
     n_domains: int = 2

@@ -33,17 +33,17 @@ class SelfLabelling(Adapter):
 
     Parameters
     ----------
-    rounds : int
-    per_class : int
+    rounds : int, default 10
+        How often rows are added.
+    per_class : int, default 2
         The most rows that a class gains in one round.
-    C, seed
-        As in `NoAdaptation`.
 
     Attributes
     ----------
-    picked_, picked_labels_ : arrays
+    picked_, picked_labels_ : ndarray
         The target rows that were added, in order, and the class that each was given.
-    C_ : the value used
+    C_ : float
+        The cost that the SVM used.
     """
 
     rounds: int = 10

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import eigh, svdvals
 from scipy.linalg.blas import dsymv
 from scipy.sparse.linalg import LinearOperator, eigsh
+from sklearn.metrics import pairwise_distances_argmin_min
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice, check_integer
@@ -27,7 +28,6 @@ _LARGEST_GRAM = 2500  # rows of a Gram matrix that is formed
 _LANCZOS_SIZE_PER_VECTOR = 12  # rows for each eigenvector, from which Lanczos is quicker
 _RANK_TOLERANCE = 1e-12  # the share of the largest eigenvalue that counts as zero
 CLASSIFIERS = ("svm", "1nn")
-_DISTANCES_AT_ONCE = 1 << 20  # held in memory by the nearest neighbour
 _SMALLEST_SINE = 1e-10  # of a principal angle that is not zero
 _log = logging.getLogger(__name__)
 
@@ -71,11 +71,13 @@ def disagreement_dimension(X: ArrayLike, X_target: ArrayLike) -> int:
 
     Parameters
     ----------
-    X, X_target : the domains' rows (M, D) and (N, D).
+    X, X_target : array_like of shape (M, D) and (N, D)
+        The two domains' rows.
 
     Returns
     -------
     int
+        The dimension d.
     """
     X = as_features("X", X)
     source, _ = subspace_pair(X, as_features("X_target", X_target, columns=X.shape[1]), None)
@@ -130,20 +132,12 @@ class NearestNeighbour:
     """Scores a row, for each class, by minus its distance to the nearest example of the class."""
 
     def __init__(self, X: np.ndarray, y: np.ndarray) -> None:
-        order = np.argsort(y, kind="stable")
-        self.mean = X.mean(axis=0)
-        self.examples = X[order] - self.mean
-        self.starts = np.unique(y[order], return_index=True)[1]
+        self.mean = X.mean(axis=0)  # Centring keeps the distances precise.
+        self.examples = [X[y == label] - self.mean for label in np.unique(y)]
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        lengths = np.square(self.examples).sum(axis=1)
-        step = max(1, _DISTANCES_AT_ONCE // len(lengths))
-        squares = []
-        for start in range(0, len(X), step):
-            rows = X[start : start + step] - self.mean
-            nearest = np.minimum.reduceat(lengths - 2 * rows @ self.examples.T, self.starts, axis=1)
-            squares.append(nearest + np.square(rows).sum(axis=1, keepdims=True))
-        return -np.sqrt(np.vstack(squares).clip(min=0))
+        rows = X - self.mean
+        return -np.transpose([pairwise_distances_argmin_min(rows, own)[1] for own in self.examples])
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,25 +192,23 @@ class SubspaceAlignment(SubspaceMethod):
     ----------
     n_components : int, optional
         The subspaces' dimension d. By default the disagreement measure picks it.
-    classifier : "svm" or "1nn"
+    classifier : {"svm", "1nn"}, default "svm"
         The SVMs are one-vs-one, so with three or more classes a score counts votes.
-    C, seed
-        As in `NoAdaptation`.
 
     Attributes
     ----------
-    source_map_, target_map_ : (D, d) arrays
-    n_components_, C_ : the values used
+    source_map_, target_map_ : ndarray of shape (D, d)
+        Ps M and Pt.
+    n_components_, C_ : int, float
+        The values used.
     """
 
     def _maps(
         self, problem: AdaptationProblem, Ps: np.ndarray, Pt: np.ndarray
     ) -> tuple[Linear, Linear]:
         aligned = Ps @ (Ps.T @ Pt)
-        return (
-            Linear(aligned, -problem.X.mean(axis=0) @ aligned),
-            Linear(Pt, -problem.target.mean(axis=0) @ Pt),
-        )
+        source_map = Linear(aligned, -problem.X.mean(axis=0) @ aligned)
+        return source_map, Linear(Pt, -problem.target.mean(axis=0) @ Pt)
 
 
 def flow_map(Ps: np.ndarray, Pt: np.ndarray) -> np.ndarray:
@@ -254,16 +246,15 @@ class GeodesicFlow(SubspaceMethod):
     ----------
     n_components : int, optional
         The subspaces' dimension d, at most D/2. By default the disagreement measure picks it.
-    classifier : "svm" or "1nn"
+    classifier : {"svm", "1nn"}, default "svm"
         The SVMs are one-vs-one, as in `SubspaceAlignment`. The published figures use "1nn".
-    C, seed
-        As in `NoAdaptation`.
 
     Attributes
     ----------
-    source_map_, target_map_ : (D, 2d) arrays
+    source_map_, target_map_ : ndarray of shape (D, 2d)
         Both are L, where the kernel is xᵀLLᵀx′.
-    n_components_, C_ : the values used
+    n_components_, C_ : int, float
+        The values used.
     """
 
     def _maps(

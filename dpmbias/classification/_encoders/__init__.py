@@ -68,12 +68,6 @@ def check_features(features: object) -> None:
         raise _unknown(features)
 
 
-def name_of(features: Features) -> str:
-    if not isinstance(features, str | os.PathLike):
-        raise InputError("this model was not trained on a function or a transformer")
-    return os.fspath(features)
-
-
 def _unknown(features: object) -> InputError:
     own = worded("; or a function, or a scikit-learn transformer", "")
     return InputError(f"features must be {_KINDS}{own}, not {features!r}")

@@ -52,9 +52,8 @@ class SiftFeatures(features.BagOfWords, PixelEncoder):
 
     @classmethod
     def restore(cls, header: dict[str, Any], stored: ModelFile) -> Self:
-        settings = features.SiftSettings.checked(
-            **{f.name: header[f.name] for f in fields(features.SiftSettings)}
-        )
+        given = {field.name: header[field.name] for field in fields(features.SiftSettings)}
+        settings = features.SiftSettings.checked(**given)
         vocabulary = stored.array("vocabulary", (settings.words, features.DESCRIPTOR_LENGTH))
         return cls(settings, vocabulary)
 

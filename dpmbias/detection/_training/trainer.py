@@ -48,7 +48,7 @@ from dpmbias.detection._training.positives import (
 )
 from dpmbias.detection._training.shapes import MIN_BOXES_PER_COMPONENT, choose_mixture
 from dpmbias.features import LEVEL
-from dpmbias.svm import WORLD, Weights, costs_of
+from dpmbias.svm import WORLD, Costs, Weights
 
 if TYPE_CHECKING:
     from dpmbias.svm import Solution
@@ -124,7 +124,8 @@ class Trainer:
             )
         # One dataset's bias can't be told from the visual world, so alone it is a plain SVM.
         several = len({image.dataset for image in self.images}) > 1
-        self._costs = costs_of(settings.method if several else "pooled", settings.C1, settings.C2)
+        method = settings.method if several else "pooled"
+        self._costs = Costs(settings.C1, settings.C2).for_method(method)[:2]
         self._cutouts: list[CandidateWindows] = []
         self._batches = [self._plan(round_) for round_ in range(1, settings.rounds + 1)]
         self._unmined = deque(chain(*self._batches * (2 if settings.parts else 1)))

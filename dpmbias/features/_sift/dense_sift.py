@@ -27,9 +27,12 @@ class DenseSift(NamedTuple):
 
     Attributes
     ----------
-    descriptors : float32 (n, 128). Orientation varies fastest, then cell row, then cell column.
-    centres : (n, 2) x and y of each patch's centre, in the pixels of the image as given.
-    sizes : (n,) each patch's side, in the pixels of the shrunk image.
+    descriptors : float32 ndarray of shape (n, 128)
+        Orientation varies fastest, then cell row, then cell column.
+    centres : ndarray of shape (n, 2)
+        x and y of each patch's centre, in the pixels of the image as given.
+    sizes : ndarray of shape (n,)
+        Each patch's side, in the pixels of the shrunk image.
     """
 
     descriptors: np.ndarray
@@ -48,13 +51,19 @@ def dense_sift(
 
     Parameters
     ----------
-    image : grey or RGB, from 0 to 255 or, as floats, from 0 to 1.
-    sizes, step : the patches' sides, and their distance. A size that does not fit gives none.
-    max_side : the image is first shrunk so that no side is longer.
+    image : array_like
+        Grey or RGB, from 0 to 255 or, as floats, from 0 to 1.
+    sizes : sequence of int, default (8, 12, 16, 24, 30)
+        The patches' sides, in pixels. A size that does not fit gives no patch.
+    step : int, default 4
+        The pixels from one patch to the next.
+    max_side : int or None, default 500
+        The image is first shrunk so that no side is longer.
 
     Returns
     -------
     DenseSift
+        The descriptors, and where their patches lie.
     """
     check_grid(sizes, step, max_side)
     pixels = _as_pixels(image)

@@ -23,9 +23,12 @@ class Codes(NamedTuple):
 
     Attributes
     ----------
-    words : int32 (n, k) the nearest words, nearest first.
-    weights : float32 (n, k). Each row sums to 1; a weight may be negative.
-    n_words : the size of the vocabulary.
+    words : int32 ndarray of shape (n, k)
+        The nearest words, nearest first.
+    weights : float32 ndarray of shape (n, k)
+        Each row sums to 1; a weight may be negative.
+    n_words : int
+        The size of the vocabulary.
     """
 
     words: np.ndarray
@@ -44,13 +47,17 @@ def llc_codes(
 
     Parameters
     ----------
-    descriptors, vocabulary : (n, d) and (words, d). Fastest where none is negative or over 1 long.
-    neighbours, beta : with Z the rows `word - descriptor` of so many words, the weights minimise
-        |Z'w|² + beta tr(ZZ') |w|² and sum to 1.
+    descriptors, vocabulary : array_like of shape (n, d) and (words, d)
+        The search is fastest where no vector has a negative value or is longer than 1.
+    neighbours : int, default 3
+        How many words code a descriptor.
+    beta : float, default 0.03
+        With Z the rows `word - descriptor`, weights of sum 1 minimise |Z'w|² + beta tr(ZZ') |w|².
 
     Returns
     -------
     Codes
+        Each descriptor's words and weights.
     """
     words, vectors = as_vectors(vocabulary, "vocabulary"), as_vectors(descriptors, "descriptors")
     check_coding(len(words), neighbours, beta)
@@ -72,11 +79,7 @@ def as_vectors(values: ArrayLike, name: str) -> np.ndarray:
     if array.ndim != 2 or array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be a matrix of numbers, not {array.dtype} {array.shape}")
     check_integer(f"the number of columns of {name}", array.shape[1], 1, _sift.MAX_LENGTH)
-    if (
-        not -_LARGEST_VALUE
-        < float(array.min(initial=0))
-        <= float(array.max(initial=0))
-        < _LARGEST_VALUE
-    ):
+    low, high = float(array.min(initial=0)), float(array.max(initial=0))
+    if not -_LARGEST_VALUE < low <= high < _LARGEST_VALUE:
         raise InputError(f"{name} must be finite, and within ±{_LARGEST_VALUE:g}")
     return np.require(array, np.float32, ["C", "A"])

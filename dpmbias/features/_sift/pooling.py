@@ -19,12 +19,19 @@ def pool_pyramid(
 
     Parameters
     ----------
-    codes, centres : from `llc_codes`, and their x and y (n, 2).
-    shape, levels : the image's (height, width), and how many grids. An empty cell is zero.
+    codes : Codes
+        From `llc_codes`.
+    centres : array_like of shape (n, 2)
+        The x and y of each code.
+    shape : tuple of int
+        The image's height and width.
+    levels : int, default 3
+        The number of grids. An empty cell is zero.
 
     Returns
     -------
-    float32 unit vector : the finest level first; in a level the word varies fastest, then x.
+    float32 ndarray
+        A unit vector, the finest level first. In a level the word varies fastest, then x.
     """
     check_integer("levels", levels, 1, MAX_LEVELS)
     words, weights = _checked(codes)

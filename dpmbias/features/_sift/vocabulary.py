@@ -32,11 +32,19 @@ def learn_vocabulary(
 
     Parameters
     ----------
-    descriptors, words, seed, n_jobs : (n, d); how many clusters; the seed; threads.
+    descriptors : array_like of shape (n, d)
+        At least as many as `words`.
+    words : int, default 256
+        The number of clusters.
+    seed : int, default 0
+        Seeds k-means++.
+    n_jobs : int or None, default -1
+        The number of threads; -1 is all cores. It never changes a result.
 
     Returns
     -------
-    float32 (words, d)
+    float32 ndarray of shape (words, d)
+        The clusters' centres.
     """
     check_integer("the number of words", words, 1, _sift.MAX_WORDS)
     check_integer("seed", seed, 0)

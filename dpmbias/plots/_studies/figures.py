@@ -27,11 +27,13 @@ def study_figures(result: StudyResult) -> dict[str, Callable[[], Figure]]:
 
     Parameters
     ----------
-    result : what `study` returned.
+    result : StudyResult
+        What `study` returned.
 
     Returns
     -------
-    dict : by name, a function that draws and returns the figure.
+    dict of str to callable
+        By name, a function that draws and returns the figure.
     """
     kinds = {
         "unseen": _unseen,
@@ -53,11 +55,15 @@ def save_study_figures(result: StudyResult, folder: PathLike) -> list[Path]:
 
     Parameters
     ----------
-    result, folder : what `study` returned, and where to write.
+    result : StudyResult
+        What `study` returned.
+    folder : str or Path
+        Where to write.
 
     Returns
     -------
-    list of Path : the PNG files.
+    list of Path
+        The PNG files.
     """
     figures = {Path(folder, f"{name}.png"): draw for name, draw in study_figures(result).items()}
     for path, draw in progress(figures.items(), "drawing", len(figures)):

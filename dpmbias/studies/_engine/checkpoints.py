@@ -1,6 +1,5 @@
 """Finished work of a study, kept under a digest of everything that it depends on."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from dpmbias import features
 from dpmbias._errors import InputError
 from dpmbias._files import strict_json, write_text
 from dpmbias._load_model import load_model
@@ -22,8 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 def digest(*parts: Any) -> str:
-    text = strict_json(parts, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+    return features.digest(strict_json(parts, sort_keys=True))
 
 
 class Checkpoints:

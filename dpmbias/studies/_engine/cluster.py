@@ -21,6 +21,8 @@ R = TypeVar("R")
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 300
 _SECONDS_BETWEEN_CHECKS = 2.0
+# Two checkouts of one version may still train differently.
+_RELEASE = f"dpmbias {__version__} with the recipes {RECIPE_REVISIONS}"
 _log = logging.getLogger(__name__)
 
 
@@ -53,7 +55,7 @@ class _Cluster(Runner):
 
         submit = self._client.submit
         indices = {
-            submit(partial(_run_checked, job, self._files, _release()), pure=False): index
+            submit(partial(_run_checked, job, self._files, _RELEASE), pure=False): index
             for index, job in enumerate(jobs)
         }
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -94,15 +96,10 @@ def _await_a_worker(client: Any, state: str) -> None:
         raise InputError(f"the scheduler no longer answers; {resume}") from error
 
 
-def _release() -> str:
-    """Two checkouts of one version may still train differently."""
-    return f"dpmbias {__version__} with the recipes {RECIPE_REVISIONS}"
-
-
 def _run_checked(job: Callable[[], R], files: list[str], release: str) -> R:
     """Run a job, but not on a worker without the data, where every image would be skipped."""
-    if release != _release():
-        raise InputError(f"a worker has {_release()}, not {release}")
+    if release != _RELEASE:
+        raise InputError(f"a worker has {_RELEASE}, not {release}")
     if missing := next((file for file in files if not os.path.exists(file)), None):
         raise InputError(
             f"{missing}: a worker can't see this file; give absolute paths on a shared disk"

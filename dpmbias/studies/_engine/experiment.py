@@ -105,13 +105,15 @@ class Experiment:
         models = self.fit(trainings.values())
         predictions = self._predictions({t: self.trained[trainings[t[:3]]] for t in fresh})
         for trial in fresh:
+            if trial.test not in self._resamplers:
+                self.share_draws(trial.test, [self])
             self._outcomes[trial] = self._task.match(
                 models[trainings[trial[:3]]],
                 predictions[trial],
                 self.splits[trial.test].test,
                 self.classes[trial.class_name],
                 self.metric,
-                self._resampler(trial.test),
+                self._resamplers[trial.test],
             )
         return {trial: self._outcomes[trial] for trial in trials}
 
@@ -135,11 +137,6 @@ class Experiment:
                 self._checkpoints.put_arrays("predictions", key, arrays)
             _log.info("scored %d of %d test sets", done, len(jobs))
         return {trial: self._checkpoints.arrays("predictions", key) for trial, key in keys.items()}
-
-    def _resampler(self, name: str) -> Resampler:
-        if name not in self._resamplers:
-            self.share_draws(name, [self])
-        return self._resamplers[name]
 
     def share_draws(self, name: str, experiments: Sequence["Experiment"]) -> None:
         """Give all `experiments` this one's bootstrap draws of the images of that dataset."""

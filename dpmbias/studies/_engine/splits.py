@@ -48,8 +48,11 @@ def split_datasets(
     splits = {}
     for dataset in datasets:
         most = max_images or len(dataset)
-        split = own_split(dataset) or (_whole(dataset) if whole else None)
-        if split is None:
+        split = own_split(dataset)
+        if split is None and whole:
+            everything = _renamed(dataset[:], dataset.split or "all")
+            split = Split(everything, everything, "whole")
+        elif split is None:
             enough = _sample(dataset, _TEST_ONE_IN * most, classes, seed)
             split = _seeded_split(enough, classes, duplicate_groups(enough, n_jobs), seed)
         train, test = (_sample(part, most, classes, seed) for part in (split.train, split.test))
@@ -87,11 +90,6 @@ def _sample(part: Dataset, most: int, classes: Sequence[ClassSpec], seed: int) -
         ranks = random.permutation(np.count_nonzero(strata == stratum))
         quantiles[strata == stratum] = np.where(ranks, ranks + 0.5, 0) / len(ranks)
     return _renamed(part.select(np.sort(np.argsort(quantiles, kind="stable")[:most])), part.split)
-
-
-def _whole(dataset: Dataset) -> Split:
-    everything = _renamed(dataset[:], dataset.split or "all")
-    return Split(everything, everything, "whole")
 
 
 def own_split(dataset: Dataset) -> Split | None:

@@ -7,6 +7,7 @@ choice of the rows that are labelled oracle.
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import permutations, product
 from typing import Any
 
@@ -20,14 +21,8 @@ from dpmbias._params import check_choice, check_integer, check_number
 from dpmbias.adaptation import BASELINE, METHODS, chosen_settings, make_method, oracle_candidates
 from dpmbias.data import Dataset, as_datasets
 from dpmbias.metrics import Resampler
-from dpmbias.studies._domains import (
-    NO_CLASS,
-    Domain,
-    check_labels,
-    encode_domains,
-    fit_method,
-    label_rows,
-)
+from dpmbias.studies import _domains
+from dpmbias.studies._domains import NO_CLASS, Domain
 from dpmbias.studies._engine.seeds import consecutive_seeds
 from dpmbias.studies._kinds.adaptation_tables import ORACLE, Run, Transfer, summarise
 from dpmbias.studies._results import StudyResult, versions
@@ -55,20 +50,35 @@ def compare_adaptation(
 
     Parameters
     ----------
-    datasets : two or more labelled image datasets or feature files.
-    classes, methods : by default every label, and every method. "svm" is always included.
-    pairs : the (source, target) to run, by name; a source may be a list, which Unbias needs. By
-        default every ordered pair and, with three datasets or more, all the others to each.
-    source_sizes : also train on a seeded sample of so many images of each class in each source.
-    features, normalize : as for `Classifier`; "auto", "histogram", "standardize" or "none".
-    label_noise : the share of each source's labels to replace with another class.
-    seed, n_jobs, cache : as for `Classifier`.
-    seeds : repeat samples, noise and validation under so many seeds, from `seed` up. Figures are
-        their means, and the intervals cover their spread.
+    datasets : list of Dataset or path
+        Two or more labelled image datasets or feature files.
+    classes, methods : list of str, optional
+        By default every label, and every method. "svm" is always included.
+    pairs : list of (source, target), optional
+        By name; a source may be a list, which Unbias needs. By default every ordered pair and, with
+        three datasets or more, all the others to each.
+    source_sizes : list of int, optional
+        Also train on a seeded sample of so many images of each class in each source.
+    features : str, default "sift"
+        As for `Classifier`.
+    normalize : {"auto", "histogram", "standardize", "none"}, default "auto"
+        Applied to each dataset by itself. "auto" is "histogram" for counts, and else "none".
+    label_noise : float, default 0
+        The share of each source's labels to replace with another class.
+    seed : int, default 0
+        Seeds the samples, noise and validation.
+    seeds : int, default 1
+        Repeat the study under so many seeds, from `seed` up. Figures are their means, and the
+        intervals cover their spread.
+    n_jobs : int or None, default -1
+        The number of threads; -1 is all cores. It never changes a result.
+    cache : bool, default True
+        Keep features on disk, so that an image is encoded once.
 
     Returns
     -------
     StudyResult
+        The tables and findings.
     """
     check_number("label_noise", label_noise, 0, 1)
     every_seed = consecutive_seeds(seed, seeds)
@@ -81,13 +91,14 @@ def compare_adaptation(
         raise InputError("the adaptation study needs two or more datasets")
     transfers = _transfers([dataset.name for dataset in opened], pairs)
     names = _method_names(methods, any(len(each.sources) > 1 for each in transfers))
-    labels = label_rows(opened, classes)
+    labels = _domains.label_rows(opened, classes)
     named = {dataset.name: rows for dataset, rows in zip(opened, labels, strict=True)}
     for sources, target, _ in transfers:
-        if not (named[target] != NO_CLASS).any():
-            raise InputError(f"{target}: no image has exactly one of the classes")
-        check_labels(target, named[target], [(source, named[source]) for source in sources])
-    domains = encode_domains(
+        _domains.require_labelled(target, named[target])
+        _domains.check_labels(
+            target, named[target], [(source, named[source]) for source in sources]
+        )
+    domains = _domains.encode_domains(
         opened,
         labels,
         vocabulary_from=opened,
@@ -103,13 +114,9 @@ def compare_adaptation(
         for size, transfer, name, its_seed in product([None, *sizes], transfers, names, every_seed)
         if name != "unbias" or len(transfer.sources) > 1
     ]
+    work = partial(_run, domains=by_name, label_noise=label_noise)
     with threadpool_limits(1):
-        done = parallel_map(
-            lambda job: _run(*job, domains=by_name, label_noise=label_noise),
-            jobs,
-            n_jobs=n_jobs,
-            description="adapting",
-        )
+        done = parallel_map(lambda job: work(*job), jobs, n_jobs=n_jobs, description="adapting")
         runs = [run for group in done for run in group]
     targets = dict.fromkeys(transfer.target for transfer in transfers)
     resamplers = {
@@ -211,7 +218,7 @@ def _run(
     target, oracle = domains[transfer.target], [name + ORACLE] if name in _WITH_ORACLE else []
     sources = [_source(domains, n, transfer.size, label_noise, seed) for n in transfer.sources]
     try:
-        method = fit_method(make_method(name, seed=seed), sources, target.X)
+        method = _domains.fit_method(make_method(name, seed=seed), sources, target.X)
     except InputError as error:
         if name == BASELINE:
             raise InputError(f"{transfer}: {error}") from error
