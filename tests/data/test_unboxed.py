@@ -20,7 +20,7 @@ def judge(sample, words, found):
     matches = match_detections(
         found, np.ones(len(found)), truth, ignore, regions=sample.regions(words)
     )
-    negatives = clear_of(found, truth, ignore.view(np.uint8), HogMap.rules.negative_overlap)
+    negatives = clear_of(found, truth, ignore.view(np.uint8), HogMap(8).rules.negative_overlap)
     return negatives.tolist(), matches.outcomes.tolist()
 
 
