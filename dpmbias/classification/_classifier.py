@@ -249,8 +249,8 @@ class Classifier(Model):
         check_labels(labels, classes)
         ids = np.repeat(np.arange(len(datasets)), [len(dataset) for dataset in datasets])
         matrix = Rows.from_matrix(rows.X, intercept_feature=INTERCEPT_FEATURE)
-        costs = Costs(self.C1, self.C2, self.lam).for_method(self.method)
-        svm = partial(solve, n_datasets=len(datasets), seed=self.seed, **costs._asdict())
+        C1, C2, lam = Costs(self.C1, self.C2, self.lam).for_method(self.method)
+        svm = partial(solve, n_datasets=len(datasets), C1=C1, C2=C2, lam=lam, seed=self.seed)
 
         def train(y: np.ndarray) -> np.ndarray:
             used = np.flatnonzero(y)

@@ -12,7 +12,7 @@ from dpmbias.svm._row_loops import add_row, row_dots
 _OVER_RELAXATION = 1.3
 # The rate at which a lag is let in, for each step that ends inside the box.
 _LEAK = 0.03
-_TINY = 1e-150
+_TINY = 1e-150  # keeps a divisor above zero
 
 
 helper = numba.njit(error_model="numpy", forceinline=True)

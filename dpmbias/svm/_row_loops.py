@@ -14,8 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-CACHE_LINE = 64
-_BYTE, _INT32 = ir.IntType(8), ir.IntType(32)
+CACHE_LINE = 64  # bytes
+_BYTE = ir.IntType(8)
+_INT32 = ir.IntType(32)
 
 
 class _RowCode:

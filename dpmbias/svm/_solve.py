@@ -15,7 +15,7 @@ from dpmbias.svm._weights import SOLVERS, check_setting
 
 logger = logging.getLogger(__name__)
 
-MAX_EPOCHS = 1000
+MAX_EPOCHS = 1000  # passes over all rows
 
 
 def solve(
