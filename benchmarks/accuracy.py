@@ -1,7 +1,7 @@
 """Average precision of HOG, parts and DINOv2, and what they cost. Needs `dpmbias[deep]`.
 
     python benchmarks/accuracy.py DATA [classes|transfer|sizes|thresholds|merging|cost|parts]...
-    python benchmarks/accuracy.py VOC2007 voc voc_parts voc_cascade voc_mining
+    python benchmarks/accuracy.py VOC2007 voc voc_parts voc_cascade
 
 The first run spends about half a CPU-second an image on the network; later ones use the cache.
 """
@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,6 @@ from PIL import Image
 import dpmbias as db
 from dpmbias.detection._feature_maps.first_pass import store_maps
 from dpmbias.detection._feature_maps.network import NetworkInput
-from dpmbias.detection._training.negatives import NegativeSearch
 from dpmbias.features import Network
 from dpmbias.metrics import Ranking, match_detections
 
@@ -206,18 +204,6 @@ def voc_cascade(folder: Path) -> Rows:
         yield [str(count), str(seed), mean_ap(model, False), mean_ap(model, True)]
 
 
-def voc_mining(folder: Path) -> Rows:
-    """The same with parts, whose hard negatives come from the cascade or from exact scores."""
-    dataset = db.load_dataset(folder)
-    exactly = mock.patch.object(NegativeSearch, "_shortlist", return_value=None)
-    yield ["mining", *PAPER_CLASSES, "mean"]
-    for name, mining in (("cascade", nullcontext()), ("exact", exactly)):
-        with mining:
-            model = db.Detector(PAPER_CLASSES, parts=8).fit(dataset)
-        aps = [result.ap for result in model.evaluate(dataset)]
-        yield [name, *aps, f"{np.mean(aps):.4f}"]
-
-
 if __name__ == "__main__":
     tables: list[Callable[[Path], Rows]] = [
         classes,
@@ -228,9 +214,7 @@ if __name__ == "__main__":
         cost,
         parts,
     ]
-    by_name = {
-        table.__name__: table for table in (*tables, voc, voc_parts, voc_cascade, voc_mining)
-    }
+    by_name = {table.__name__: table for table in (*tables, voc, voc_parts, voc_cascade)}
     for table in [by_name[name] for name in sys.argv[2:]] or tables:
         print(f"\n{table.__doc__}\n")
         for row in table(Path(sys.argv[1])):

@@ -59,12 +59,8 @@ class Detections(Annotations):
 
     Attributes
     ----------
-    boxes, scores, labels, probabilities, parts : ndarray
-        As above.
-    weights : str or None
-        As above.
-    data : dict of str to ndarray
-        As above.
+    boxes, scores, labels, probabilities, parts, weights, data
+        As above, with each column an ndarray.
     components, mirrored : ndarray of shape (n,)
         Each box's template, and whether that was mirrored. The template of your own boxes is -1.
 

@@ -170,19 +170,6 @@ def clear_of(const double[:, ::1] boxes, const double[:, ::1] objects, const uin
     return result
 
 
-def within_sizes(const double[:, ::1] boxes, double least, double most):
-    """The indices of the boxes that have an area, and both sides from `least` to `most`."""
-    result = np.empty(boxes.shape[0], np.int64)
-    cdef int64_t[::1] kept = result
-    cdef Py_ssize_t i, count = 0
-    cdef double width, height
-    for i in range(boxes.shape[0]):
-        width, height = boxes[i, 2] - boxes[i, 0], boxes[i, 3] - boxes[i, 1]
-        kept[count] = i
-        count += width > 0 and height > 0 and least <= width <= most and least <= height <= most
-    return result[:count]
-
-
 def suppress(const double[:, ::1] boxes, double most, bint by_union, Py_ssize_t limit):
     """The indices of at most `limit` boxes, given best first, that no better kept box covers.
 

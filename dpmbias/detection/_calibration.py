@@ -41,13 +41,8 @@ class Calibration:
     def fit(cls, images: Iterable[MatchedImage], components: int, *, slack: float = 0.0) -> Self:
         """Fit the sigmoids, and the lowest threshold whose F1 is within `slack` of the best."""
         images = list(images)
-        rows = np.concatenate(
-            [np.empty((0, 4))]
-            + [
-                np.column_stack([m.scores, m.outcomes, its, np.full(len(its), weight)])
-                for m, its, weight in images
-            ]
-        )
+        tables = [np.c_[m.scores, m.outcomes, its, np.full(len(its), w)] for m, its, w in images]
+        rows = np.concatenate([np.empty((0, 4)), *tables])
         rows = rows[rows[:, 1] != IGNORED]
         scores, outcomes, groups, weights = rows[np.argsort(-rows[:, 0], kind="stable")].T
         hits = outcomes == HIT

@@ -20,11 +20,11 @@ from dpmbias._model import (
 from dpmbias._modelfile import ModelFile, write_model
 from dpmbias._params import check_choice, check_keywords
 from dpmbias.data import Detections, parse_classes
-from dpmbias.detection import _prediction
 from dpmbias.detection._explanation import Explanation, explain
 from dpmbias.detection._feature_maps import NetworkMap
 from dpmbias.detection._feature_maps.image import OnError
 from dpmbias.detection._inference import MAX_DETECTIONS, ClassSearch, Limits
+from dpmbias.detection._prediction import Predictor, predictor, stream
 from dpmbias.detection._settings import ClassModel, FittedState, Settings, checked_settings
 from dpmbias.detection._stored import restore_classes, store_classes
 from dpmbias.features import MapFunction, Network, vector_path
@@ -188,19 +188,13 @@ class Detector(Settings, Model):
         """
         check_one_image(image, "predict_many or evaluate")
         sizes = {"min_size": min_size, "max_size": max_size, "overlap": overlap}
-        return self._predictor(weights, threshold, max_detections, **sizes)(image)
+        return self._predictor(weights, threshold, max_detections=max_detections, **sizes)(image)
 
-    def _predictor(
-        self,
-        weights: str,
-        threshold: float | None = None,
-        max_detections: int | None = MAX_DETECTIONS,
-        **sizes: Any,
-    ) -> _prediction.Predictor:
+    def _predictor(self, weights: str, threshold: float | None = None, **given: Any) -> Predictor:
         if not isinstance(threshold, Real | None):
             raise InputError(f"threshold must be a number or None, not {threshold!r}")
-        limits = Limits(0, max_detections=max_detections, **sizes)
-        return _prediction.predictor(searches(self, weights), threshold, limits)
+        limits = Limits(0, **{"max_detections": MAX_DETECTIONS} | given)
+        return predictor(searches(self, weights), threshold, limits)
 
     def predict_many(
         self, images: Any, *, weights: str = WORLD, on_error: OnError | None = None, **limits: Any
@@ -226,7 +220,7 @@ class Detector(Settings, Model):
         """
         check_keywords(self.predict, limits)
         predict = self._predictor(weights, **limits)
-        return _prediction.stream(predict, images, self.n_jobs, on_error)
+        return stream(predict, images, self.n_jobs, on_error)
 
     def explain(
         self, image: Any, detections: Detections, index: int = 0, *, weights: str | None = None
@@ -470,10 +464,10 @@ def fit_together(
 
     choice = FeatureChoice(device=jobs[0][0].device, cache=jobs[0][0].cache, n_jobs=n_jobs)
     with threadpool_limits(1, "blas"):  # Its sums must not depend on the number of cores.
-        groups = [
-            [Trainer(checked_settings(d), spec, data, choice) for spec in parse_classes(d.classes)]
-            for d, data in jobs
-        ]
+        groups = []
+        for detector, datasets in jobs:
+            settings, specs = checked_settings(detector), parse_classes(detector.classes)
+            groups.append([Trainer(settings, spec, datasets, choice) for spec in specs])
         trainers = [trainer for group in groups for trainer in group]
         if log_shapes:
             for trainer in trainers:

@@ -54,15 +54,11 @@ def search_samples(
     maps = [search.features for search in searches]
     for source in dict.fromkeys(each.source for each in maps if isinstance(each, NetworkMap)):
         store_maps(source, samples, n_jobs)
-    requests = [
-        replace(search, calibration=None).request(Limits(_lowest_score(search)))
-        for search in searches
-    ]
+    requests = []
+    for search in searches:
+        least = min(EVALUATION_THRESHOLD, search.calibration.threshold if search.calibration else 0)
+        requests.append(replace(search, calibration=None).request(Limits(least)))
     return map_images(lambda s: run_on_image(LazyImage(s), requests), samples, n_jobs, "detecting")
-
-
-def _lowest_score(search: ClassSearch) -> float:
-    return min(EVALUATION_THRESHOLD, search.calibration.threshold if search.calibration else 0)
 
 
 def evaluation(

@@ -73,8 +73,6 @@ def _shift(image: LazyImage, request: PyramidRequest) -> float:
     """The share of a step by which the levels are coarser. Images start from different ones."""
     if request.scale_offset is None:
         return 0
-    first, count = (
-        zlib.crc32(request.features.signature(image)),
-        request.features.rules.mining_shifts,
-    )
+    first = zlib.crc32(request.features.signature(image))
+    count = request.features.rules.mining_shifts
     return (first + request.scale_offset) % count / count

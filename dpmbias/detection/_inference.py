@@ -94,14 +94,16 @@ class ClassSearch:
             boxes = self.regression.predict(self.mixture, hits, pyramid, image.size)
         else:
             boxes = self.mixture.clipped_windows(hits.locations, pyramid, image.size)
-        fits = _boxes.within_sizes(boxes, limits.min_size or 0, limits.max_size or math.inf)
-        if len(fits) < len(boxes):
-            hits, boxes = hits.take(fits), boxes[fits]
+        sides = boxes[:, 2:] - boxes[:, :2]
+        least, most = limits.min_size or math.ulp(0), limits.max_size or math.inf
+        fits = (sides >= least) & (sides <= most)
+        if not fits.all():
+            hits, boxes = hits.take(fits.all(axis=1)), boxes[fits.all(axis=1)]
 
         rules = self.features.rules
         passed = int(np.count_nonzero(hits.scores >= np.float64(limits.threshold)))
-        most = rules.suppression_overlap if limits.overlap is None else limits.overlap
-        rule = (_SHARE_INSIDE, False) if most is None else (most, True)
+        overlap = rules.suppression_overlap if limits.overlap is None else limits.overlap
+        rule = (_SHARE_INSIDE, False) if overlap is None else (overlap, True)
         kept = _boxes.suppress(boxes[:passed], *rule, (limits.max_detections or passed) + 1)
         boxes = _boxes.vote(
             boxes, hits.scores, kept, rules.vote_overlap, _VOTE_SCORE_RANGE, *image.size

@@ -69,12 +69,8 @@ class Mixture:
         return rows, columns
 
     def templates(self, vector: np.ndarray) -> list[np.ndarray]:
-        return [
-            vector[start : start + length].reshape(*shape, self.features.channels)
-            for start, length, shape in zip(
-                self.offsets, self.root_lengths, self.shapes, strict=True
-            )
-        ]
+        roots = zip(self.offsets, self.offsets + self.root_lengths, self.shapes, strict=True)
+        return [vector[start:end].reshape(*shape, -1) for start, end, shape in roots]
 
     def part_blocks(self, vector: np.ndarray) -> list[np.ndarray]:
         """Views of what follows each root, for `Parts` to read."""
@@ -86,9 +82,8 @@ class Mixture:
         for c, block in enumerate(self.part_blocks(vector)):
             costs, filters = self.parts.costs(block), self.parts.filters(block)
             intercept, offset = intercepts[c] - costs[:, 4].sum(), self.parts.finest_offsets[c]
-            stars.append(
-                Star(roots[c], intercept, filters, self.parts.anchors[c], costs[:, :4], offset)
-            )
+            anchors = self.parts.anchors[c]
+            stars.append(Star(roots[c], intercept, filters, anchors, costs[:, :4], offset))
         return stars
 
     def intercepts(self, vector: np.ndarray) -> np.ndarray:

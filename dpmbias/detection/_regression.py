@@ -1,6 +1,5 @@
 """Box regression: from a root's features as in R-CNN, or from where the parts lie."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, Self
@@ -51,9 +50,7 @@ class RootRegression:
         return np.hstack([shifts, np.log((boxes[:, 2:] - boxes[:, :2]) / sizes)])
 
     @classmethod
-    def fit(
-        cls, mixture: Mixture, examples: Sequence[RegressionExamples], images: np.ndarray
-    ) -> Self:
+    def fit(cls, mixture: Mixture, examples: list[RegressionExamples], images: np.ndarray) -> Self:
         """Learn from a mask of `images`. A component with no example there keeps its windows."""
         vectors = np.zeros((4, mixture.size), np.float32)
         for start, its in zip(mixture.offsets, examples, strict=True):
@@ -91,9 +88,7 @@ class PartRegression:
         return features, shifts
 
     @classmethod
-    def fit(
-        cls, mixture: Mixture, examples: Sequence[RegressionExamples], images: np.ndarray
-    ) -> Self:
+    def fit(cls, mixture: Mixture, examples: list[RegressionExamples], images: np.ndarray) -> Self:
         signs, matrices = _mirror_signs(mixture), []
         for X, Y in (its.among(images) for its in examples):
             matrix = np.linalg.solve(X.T @ X + _PART_RIDGE * np.eye(len(signs)), X.T @ Y)

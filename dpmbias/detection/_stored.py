@@ -53,25 +53,21 @@ def store_classes(models: Sequence[ClassModel]) -> tuple[dict[str, Any], Arrays]
         for model in models
     ]
     arrays = {"patches": np.stack(list(patches.values()))} if patches else {}
-    if vectors := [
-        m.regression.vectors for m in models if isinstance(m.regression, RootRegression)
-    ]:
-        arrays["regression"] = np.hstack(vectors)
+    if roots := [m.regression for m in models if isinstance(m.regression, RootRegression)]:
+        arrays["regression"] = np.hstack([regression.vectors for regression in roots])
     described = [_store_map(each, number, arrays) for number, each in enumerate(maps)]
     return {"classes": classes, "feature_maps": described}, arrays
 
 
 def _store_parts(model: ClassModel) -> dict[str, Any] | None:
-    parts, regression = model.mixture.parts, model.regression
-    if not parts:
+    if not (parts := model.mixture.parts):
         return None
+    regression = model.regression if isinstance(model.regression, PartRegression) else None
     return {
         "shape": parts.shape,
         "anchors": parts.anchors[:, 0].tolist(),
         "finest_offsets": parts.finest_offsets.tolist(),
-        "box_prediction": regression.matrices.tolist()
-        if isinstance(regression, PartRegression)
-        else None,
+        "box_prediction": regression and regression.matrices.tolist(),
     }
 
 

@@ -85,9 +85,7 @@ def _convert(model: Struct) -> tuple[Settings, FittedState]:
         root[:] = rule.root
         parts.filters(block)[:] = rule.parts
         parts.set_costs(block, rule.costs)
-    vector[mixture.offsets + mixture.lengths] = [
-        rule.intercept / INTERCEPT_FEATURE for rule in plain
-    ]
+    vector[mixture.offsets + mixture.lengths] = [r.intercept / INTERCEPT_FEATURE for r in plain]
     unknown, threshold = np.full(len(plain), np.nan), float(model["thresh"].item())
     if not np.isfinite([*vector, threshold]).all():
         raise ValueError("it holds values that are not finite")

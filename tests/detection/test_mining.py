@@ -61,10 +61,11 @@ def test_a_window_is_hard_for_either_vector_and_clear_of_objects(model, drawn):
 
     def mine(vectors, known=None):
         def use(image, pyramid):
-            hits = search.hard_hits(mixture.bank(vectors), known, image, pyramid)
-            return mixture.clipped_windows(hits.locations, pyramid, image.size), search.cut(
-                hits, pyramid
-            )
+            bank = mixture.bank(vectors)
+            found = search.hard(bank, known, image, pyramid)
+            every = bank.scan(pyramid, -1, peaks=True).locations
+            chosen = every[np.isin(search._keys(every, pyramid), found.keys)]
+            return mixture.clipped_windows(chosen, pyramid, image.size), found
 
         return run_on_image(
             LazyImage(sample), [PyramidRequest(mixture.features, mixture.padding, 4, use)]

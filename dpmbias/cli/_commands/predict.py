@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,37 +28,6 @@ PredictionRow = dict[str, Any]
 _LIMITS = ("min_size", "max_size", "overlap", "max_detections")
 _COLUMNS = ("image", "frame", "class", "score", "probability")
 _log = logging.getLogger(__name__)
-
-
-class ResultFiles:
-    def __init__(
-        self,
-        model: "Detector | Classifier",
-        model_path: str,
-        images: Sequence[Path],
-        coco_file: str | None,
-        coco_annotations: str | None,
-        voc_folder: str | None,
-    ) -> None:
-        self._model, self._coco_file, self._voc_folder = model, coco_file, voc_folder
-        if coco_annotations and not coco_file:
-            raise InputError("--coco-ids needs --coco-results")
-        if coco_file:
-            if model.task != "detect":
-                raise InputError(f"{model_path}: is a classifier, and COCO results hold boxes")
-            check_writable(coco_file, inputs=[model_path, coco_annotations or "", *images])
-            self._ids = data.find_coco_ids(images, model.class_specs_, coco_annotations)
-        if voc_folder:
-            check_writable_folder(voc_folder)
-            data.result_ids(images)
-
-    def write(self, records: Sequence[dict[str, Any]]) -> None:
-        predictions = [(r["image"], r["class"], r.get("box"), r["score"]) for r in records]
-        if self._coco_file:
-            data.write_coco_results(self._coco_file, predictions, self._ids)
-        if self._voc_folder:
-            classes, task = list(self._model.classes_), self._model.task
-            data.write_voc_results(self._voc_folder, predictions, classes, task=task)
 
 
 @click.command("predict")
@@ -125,7 +94,17 @@ def command(
         raise InputError(f"{model_path}: is a classifier, so there are no boxes to draw or limit")
     elif videos:
         raise InputError(f"{videos[0]}: is a video, and a classifier takes images")
-    files = ResultFiles(model, model_path, paths, coco_results, coco_ids, voc_results)
+    elif coco_results:
+        raise InputError(f"{model_path}: is a classifier, and COCO results hold boxes")
+    if coco_results:
+        check_writable(coco_results, inputs=[model_path, coco_ids or "", *paths])
+        ids = data.find_coco_ids(paths, model.class_specs_, coco_ids)
+    elif coco_ids:
+        raise InputError("--coco-ids needs --coco-results")
+    if voc_results:
+        check_writable_folder(voc_results)
+        data.result_ids(paths)  # Refuses two images of one name.
+
     failures: dict[Path, ImageError] = {}
     if model.task == "detect":
         predict = partial(model.predict_many, weights=weights, threshold=threshold, **limits)
@@ -140,7 +119,11 @@ def command(
         if path not in fatal:
             _log.warning("skipped %s", error)
     if len(failures) < len(paths):
-        files.write(records)
+        predictions = [(r["image"], r["class"], r.get("box"), r["score"]) for r in records]
+        if coco_results:
+            data.write_coco_results(coco_results, predictions, ids)
+        if voc_results:
+            data.write_voc_results(voc_results, predictions, model.classes_, task=model.task)
         _print(records, as_json)
     if fatal:
         raise failures[fatal[0]]

@@ -65,9 +65,8 @@ class HogMap:
     def at_least(self, scale: float, size: tuple[int, int]) -> Self:
         if scale <= self.scale(size):
             return self
-        return replace(
-            self, octaves=max(self.octaves, min(math.ceil(math.log2(scale)), MOST_OCTAVES))
-        )
+        octaves = min(math.ceil(math.log2(scale)), MOST_OCTAVES)
+        return replace(self, octaves=max(self.octaves, octaves))
 
     def running(self, device: str, cache: bool) -> Self:
         return self

@@ -86,7 +86,7 @@ def map_images(
     function: Callable[[Any], T],
     images: Iterable[Any],
     n_jobs: int | None,
-    description: str | None = None,
+    title: str | None = None,
     on_error: OnError = warn_skipped,
 ) -> Iterator[T | None]:
     """Stream `function(image)` in order. An image that can't be used gives None."""
@@ -97,9 +97,7 @@ def map_images(
         except ImageError as error:
             return None, image, error
 
-    for result, image, error in parallel_map(
-        attempt, images, n_jobs=n_jobs, description=description
-    ):
+    for result, image, error in parallel_map(attempt, images, n_jobs=n_jobs, description=title):
         if error:
             on_error(image, error)
         yield result

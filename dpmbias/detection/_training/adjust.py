@@ -54,12 +54,8 @@ def balance_components(mixture: Mixture, weights: Weights) -> Weights:
     other components' true detections. Every component's negatives end at the margin, -1, so its
     scores are stretched about that point.
     """
-    norms = np.array(
-        [
-            np.sqrt(np.square(weights.world[start : start + length]).sum())
-            for start, length in zip(mixture.offsets, mixture.lengths, strict=True)
-        ]
-    )
+    blocks = np.split(weights.world, mixture.offsets[1:])
+    norms = np.array([np.sqrt(np.square(block[:-1]).sum()) for block in blocks])
     if not norms.any():
         return weights
     factors = norms.mean() / np.maximum(norms, norms.mean() / _MOST_STRETCH)

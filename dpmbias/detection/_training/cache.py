@@ -116,9 +116,7 @@ class Cache:
         """End the round's mining, and give everything to be solved."""
         self._kept = np.concatenate([self._kept, self._take_new()])
         entries = np.concatenate([self._positives, self._kept])
-        starts = np.concatenate(
-            [self._limit + self._starts(self._positives), self._starts(self._kept)]
-        )
+        starts = np.r_[self._limit + self._starts(self._positives), self._starts(self._kept)]
         lengths = self._mixture.lengths[entries["component"]]
         offsets = self._mixture.offsets[entries["component"]]
         size, scale = self._mixture.size, self._mixture.features.byte_scale
@@ -130,10 +128,8 @@ class Cache:
 
     def positive_responses(self, vector: np.ndarray) -> np.ndarray:
         """Each positive's product with its template in `vector`."""
-        starts, responses = (
-            self._limit + self._starts(self._positives),
-            np.empty(len(self._positives)),
-        )
+        starts = self._limit + self._starts(self._positives)
+        responses = np.empty(len(starts))
         for component, template in enumerate(self._mixture.templates(vector)):
             which = self._positives["component"] == component
             windows = whole_windows(starts[which], template.shape)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dpmbias.data import Dataset
+from dpmbias.data import Dataset, Sample
 from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._feature_maps.first_pass import store_maps
 from dpmbias.detection._feature_maps.image import LazyImage, map_images
@@ -42,12 +42,9 @@ class FeatureChoice:
     def _projection(self, source: NetworkInput, datasets: Sequence[Dataset]) -> Projection:
         """A projection from evenly spaced images of every dataset. It reads no label."""
         share = -(-_PROJECTION_IMAGES // len(datasets))
-        chosen = [
-            dataset[index]
-            for dataset in datasets
-            for index in np.linspace(
-                0, len(dataset) - 1, min(share, len(dataset)), dtype=int
-            ).tolist()
-        ]
+        chosen: list[Sample] = []
+        for dataset in datasets:
+            indices = np.linspace(0, len(dataset) - 1, min(share, len(dataset)), dtype=int)
+            chosen += [dataset[index] for index in indices.tolist()]
         maps = map_images(lambda sample: source.byte_map(LazyImage(sample)), chosen, self._n_jobs)
         return Projection.fit(filter(None, maps))

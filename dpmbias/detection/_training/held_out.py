@@ -1,4 +1,4 @@
-"""Folds of the training images, and detection on each by the weights that were solved without it.
+"""The end of training: weights without each fold, and their detections on the images of that fold.
 
 Scores of the training positives can't calibrate a detector: with few of them, they lie far above
 those of new objects.
@@ -6,16 +6,20 @@ those of new objects.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
+from dpmbias._errors import InputError
 from dpmbias._match_sample import match_sample
-from dpmbias.data import ClassSpec
+from dpmbias._parallel import parallel_map
 from dpmbias.detection._calibration import Calibration, MatchedImage
-from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import PyramidRequest
+from dpmbias.detection._inference import ClassSearch, Limits
+from dpmbias.detection._regression import PartRegression, RootRegression
 from dpmbias.detection._training.images import TrainingImage
-from dpmbias.features import Pyramid
+from dpmbias.detection._training.trainer import ImageTask, Trainer
 from dpmbias.metrics import FALSE, IGNORED
 from dpmbias.svm import WORLD
 
@@ -23,11 +27,90 @@ FOLDS = 3
 _WITH_OBJECTS = 120  # images to calibrate on, over all datasets
 _WITHOUT_OBJECTS = 60
 _FEWEST = 20  # of either kind, in each dataset
-# Scenes unlike the training images score lower, so err on the side of a low threshold.
-_F1_SLACK = 0.03
+_INTERVAL = 4  # levels an octave
+_F1_SLACK = 0.03  # Scenes unlike the training images score lower, so prefer a low threshold.
 
 
-def assign_folds(images: Sequence[TrainingImage]) -> np.ndarray | None:
+class FinalModels:
+    """The `weights` and box `regressions` from all the images, and then from all but each fold."""
+
+    def __init__(self, trainer: Trainer, n_jobs: int, *, in_folds: bool) -> None:
+        self._trainer = trainer
+        self._folds = _assign_folds(trainer.images) if in_folds else None
+        self._matched: dict[str, list[MatchedImage]] = {n: [] for n in (WORLD, *trainer.names)}
+        masks = subsets(self._folds, len(trainer.images))
+        self._solve(masks, n_jobs)
+        kind: Any = PartRegression if trainer.mixture.parts else RootRegression
+        fit = partial(kind.fit, trainer.mixture, trainer.regression_examples)
+        self.regressions = list(parallel_map(fit, masks, n_jobs=n_jobs))
+        del trainer.regression_examples  # Tens of megabytes, which many classes would hold at once.
+
+    def _solve(self, masks: np.ndarray, n_jobs: int) -> None:
+        trainer = self._trainer
+        trainer.examples = examples = trainer.weighted_examples()
+        if len(examples.y) == len(trainer.positives):
+            raise InputError(
+                f"no window of {', '.join(trainer.names)} is clear of {trainer.spec.name!r}, so "
+                "there are no negatives; add a dataset of background images"
+            )
+
+        def solve(fold: int) -> Any:
+            if fold:  # The rest weigh more, so that the fold's scores are on the whole's scale.
+                weights = examples.sample_weight * masks[fold, examples.images]
+                return trainer.solution(weights * FOLDS / (FOLDS - 1), trainer.gap)
+            whole = trainer.solution(examples.sample_weight, trainer.gap / 2)
+            trainer.weights = trainer.final_weights(whole, whole)
+            if not trainer.mixture.parts:  # These windows are cut while the folds are solved.
+                vectors, seed = trainer.placing_vectors(), trainer.settings.seed
+                trainer.regression_examples = trainer.positives.regression_examples(vectors, seed)
+            return whole
+
+        whole, *others = parallel_map(solve, range(len(masks)), n_jobs=n_jobs)
+        self.weights = [trainer.weights, *(trainer.final_weights(its, whole) for its in others)]
+
+    def detect_held_out_images(self) -> Iterator[ImageTask]:
+        trainer = self._trainer
+
+        @cache
+        def request(fold: int, name: str, dataset: int) -> PyramidRequest:
+            search = ClassSearch(
+                mixture=trainer.mixture,
+                features=trainer.maps[dataset],
+                vector=self.weights[fold][name],
+                interval=_INTERVAL,
+                regression=self.regressions[fold],
+            )
+            return search.request(Limits())
+
+        for image, weight in _calibration_images(trainer.images, trainer.settings.seed):
+            fold = 0 if self._folds is None else 1 + self._folds[image.number]
+            own = trainer.names[image.dataset]
+            for name in [WORLD, own] if trainer.weights.biases[own].any() else [WORLD]:
+                its = request(fold, name, image.dataset)
+                its = replace(its, use=partial(self._match, its, image, weight))
+                receive = self._matched[name].append
+                yield ImageTask(trainer.order_of(image), image.sample, its, receive)
+
+    def _match(
+        self, detection: PyramidRequest, image: TrainingImage, weight: float, *seen: Any
+    ) -> MatchedImage:
+        found = detection.use(*seen)
+        matches = match_sample(image.sample, found, self._trainer.spec, "all-point")
+        if not image.gives_negatives:  # Not all of its objects are boxed.
+            matches.outcomes[matches.outcomes == FALSE] = IGNORED
+        return MatchedImage(matches, found.components, weight)
+
+    def calibrations(self) -> dict[str, Calibration]:
+        """Each weight vector's. One whose own dataset holds no object takes that of w_vw."""
+        fitted = {
+            name: Calibration.fit(images, len(self._trainer.mixture.shapes), slack=_F1_SLACK)
+            for name, images in self._matched.items()
+            if name == WORLD or any(image.matches.positives for image in images)
+        }
+        return {name: fitted.get(name, fitted[WORLD]) for name in self._matched}
+
+
+def _assign_folds(images: Sequence[TrainingImage]) -> np.ndarray | None:
     """Each image's fold, with objects spread evenly; None if too few images hold one."""
     has_objects = np.array([bool(image.positives) for image in images])
     if has_objects.sum() < FOLDS:
@@ -40,7 +123,7 @@ def subsets(folds: np.ndarray | None, images: int) -> np.ndarray:
     return np.ones((1, images), bool) if folds is None else folds != np.arange(-1, FOLDS)[:, None]
 
 
-def calibration_images(
+def _calibration_images(
     images: Sequence[TrainingImage], seed: int
 ) -> Iterator[tuple[TrainingImage, float]]:
     """A sample of each dataset's images with and without the class, and each one's weight."""
@@ -52,34 +135,3 @@ def calibration_images(
             kind = [image for image in shuffled if bool(len(image.objects)) == wanted]
             chosen = kind[: max(_FEWEST, most // len(datasets))]
             yield from ((image, len(kind) / len(chosen)) for image in chosen)
-
-
-class HeldOut:
-    """Collects what each weight vector found on images that it was not solved on."""
-
-    def __init__(self, spec: ClassSpec, names: Sequence[str]) -> None:
-        self._spec = spec
-        self.matched: dict[str, list[MatchedImage]] = {name: [] for name in (WORLD, *names)}
-
-    def matching(
-        self, detection: PyramidRequest, image: TrainingImage, weight: float
-    ) -> PyramidRequest:
-        """A request that detects as that one does, and gives a `MatchedImage`."""
-
-        def match(pixels: LazyImage, pyramid: Pyramid) -> MatchedImage:
-            found = detection.use(pixels, pyramid)
-            matches = match_sample(image.sample, found, self._spec, "all-point")
-            if not image.gives_negatives:  # Not all of its objects are boxed.
-                matches.outcomes[matches.outcomes == FALSE] = IGNORED
-            return MatchedImage(matches, found.components, weight)
-
-        return replace(detection, use=match)
-
-    def calibrations(self, components: int) -> dict[str, Calibration]:
-        """Weights whose own dataset holds no object are calibrated as w_vw is."""
-        fitted = {
-            name: Calibration.fit(images, components, slack=_F1_SLACK)
-            for name, images in self.matched.items()
-            if name == WORLD or any(image.matches.positives for image in images)
-        }
-        return {name: fitted.get(name, fitted[WORLD]) for name in self.matched}

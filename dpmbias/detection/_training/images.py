@@ -77,7 +77,7 @@ def place_positives(
     names: Sequence[str],
 ) -> dict[str, dict[str, int]]:
     """Give each image its positives, ignore the boxes out of reach, and count those by dataset."""
-    group_of = iter(groups.tolist())
+    group_of, rules = iter(groups.tolist()), mixture.features.rules
     smallest = mixture.box_shapes.prod(axis=1).min() * mixture.features.finest_cell**2
     counts = {name: {"boxes": 0, "too small": 0, "wrong shape": 0} for name in names}
     for image in (image for image in images if len(image.objects)):
@@ -85,11 +85,9 @@ def place_positives(
         for index in np.flatnonzero(~image.ignored):
             box, group, size = image.objects[index], next(group_of), image.sample.size
             geometry = features.layout(size, LATENT_INTERVAL)
-            locations, overlaps = mixture.placements(
-                box, size, geometry, features.rules.candidate_overlap
-            )
+            locations, overlaps = mixture.placements(box, size, geometry, rules.candidate_overlap)
             tally["boxes"] += 1
-            if overlaps.max(initial=0) >= features.rules.reach_overlap - 1e-9:
+            if overlaps.max(initial=0) >= rules.reach_overlap - 1e-9:
                 ids = image.dataset, image.number, group
                 image.positives.append(PositiveBox(box, *ids, locations, geometry.scales, overlaps))
             else:

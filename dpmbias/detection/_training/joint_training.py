@@ -1,7 +1,7 @@
 """Training several detectors side by side, so that each pass decodes an image once for all."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,7 +16,7 @@ from dpmbias.data import Sample, read_into
 from dpmbias.detection._feature_maps.image import LazyImage, map_images, warn_skipped
 from dpmbias.detection._image_pass import run_on_image
 from dpmbias.detection._settings import FittedState
-from dpmbias.detection._training.recipe import ImagePass, recipe
+from dpmbias.detection._training.recipe import Recipe, recipe
 from dpmbias.detection._training.trainer import ImageTask, Trainer
 
 _PREFETCH_BYTES = 120_000_000
@@ -27,7 +27,7 @@ class _Progress:
     """Where one detector stands: its recipe, the rounds behind it, and what is left of a pass."""
 
     trainer: Trainer
-    steps: Generator[ImagePass, None, FittedState]
+    steps: Recipe
     name: str = ""
     round: int = 0
     share: float = 1.0

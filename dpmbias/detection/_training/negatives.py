@@ -59,20 +59,18 @@ class NegativeSearch:
     def hard(
         self, bank: FilterBank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
     ) -> Negatives:
-        return self.cut(self.hard_hits(bank, known, image, pyramid), pyramid)
-
-    def hard_hits(
-        self, bank: FilterBank, known: np.ndarray | None, image: LazyImage, pyramid: Pyramid
-    ) -> Hits:
         """The highest-scoring local maxima that violate the margin, and are not `known`."""
-        hits = bank.scan(pyramid, _HARD_SCORE, peaks=True, shortlist=self._shortlist())
+        # Roots alone are mined exactly, which gives a better model than the cascade does.
+        length = max(_SHORTLIST_WITH_PARTS, _SHORTLIST_PER_OBJECT * len(self.objects))
+        shortlist = Shortlist(length) if self.mixture.parts else None
+        hits = bank.scan(pyramid, _HARD_SCORE, peaks=True, shortlist=shortlist)
         if not len(hits.scores):
-            return hits
+            return _NO_NEGATIVES
         hits = self._clear(hits, image, pyramid)
         if known is not None:
             keys = self._keys(hits.locations, pyramid)
             hits = hits.take(known.take(known.searchsorted(keys), mode="clip") != keys)
-        return hits.best(self.mixture.features.rules.hard_per_image)
+        return self._cut(hits.best(self.mixture.features.rules.hard_per_image), pyramid)
 
     def random(self, seed: tuple[int, ...], image: LazyImage, pyramid: Pyramid) -> Negatives:
         """Windows at uniformly drawn levels and locations."""
@@ -89,18 +87,13 @@ class NegativeSearch:
         locations = locations[(np.minimum(room, cells) > 0).all(axis=1)]
         locations = locations[np.unique(locations @ _KEY_STRIDES, return_index=True)[1]]
         hits = Hits.of_roots(locations.astype(np.int32), np.zeros(len(locations), np.float32))
-        return self.cut(self._clear(hits, image, pyramid), pyramid)
+        return self._cut(self._clear(hits, image, pyramid), pyramid)
 
-    def cut(self, hits: Hits, pyramid: Pyramid) -> Negatives:
+    def _cut(self, hits: Hits, pyramid: Pyramid) -> Negatives:
         if not len(hits.scores):
             return _NO_NEGATIVES
         cells, components = self.mixture.cut(hits, pyramid), hits.locations[:, COMPONENT]
         return Negatives(cells, components, self._keys(hits.locations, pyramid), hits.scores)
-
-    def _shortlist(self) -> Shortlist | None:
-        """The cascade's shortlist. Roots alone are mined exactly, which gives a better model."""
-        count = max(_SHORTLIST_WITH_PARTS, _SHORTLIST_PER_OBJECT * len(self.objects))
-        return Shortlist(count) if self.mixture.parts else None
 
     def _clear(self, hits: Hits, image: LazyImage, pyramid: Pyramid) -> Hits:
         if not len(self.objects):

@@ -34,6 +34,9 @@ class Placement(NamedTuple):
     targets: np.ndarray
 
 
+Placements = dict[PositiveBox, Placement]
+
+
 def add_parts(trainer: Trainer) -> None:
     """Put parts on the trained roots, and start a new cache."""
     count = trainer.settings.parts
@@ -44,7 +47,7 @@ def add_parts(trainer: Trainer) -> None:
     trainer.start_cache(_CACHE_FACTOR * trainer.settings.cache_mb)
 
 
-def place_parts(trainer: Trainer, placed: dict[PositiveBox, Placement]) -> Iterator[ImageTask]:
+def place(trainer: Trainer, placed: Placements) -> Iterator[ImageTask]:
     """Fill `placed`. The cells around parts are too many to keep, so the images are read again."""
     mixture = trainer.mixture
     banks = [mixture.bank([vector]) for vector in trainer.placing_vectors()]
@@ -57,14 +60,12 @@ def place_parts(trainer: Trainer, placed: dict[PositiveBox, Placement]) -> Itera
             yield ImageTask(trainer.order_of(image), image.sample, request, placed.update)
 
 
-def keep_placements(trainer: Trainer, placed: dict[PositiveBox, Placement]) -> None:
+def keep_placements(trainer: Trainer, placed: Placements) -> None:
     """Make them the positives, and the examples of box regression."""
     positives = trainer.positives
     if lost := [box.image for box in positives.boxes if box not in placed]:
         raise InputError(f"{trainer.images[lost[0]].sample.name}: could no longer be read")
-    cells, components, features, targets = zip(
-        *(placed[box] for box in positives.boxes), strict=True
-    )
+    cells, components, features, targets = zip(*[placed[b] for b in positives.boxes], strict=True)
     positives.components = np.array(components, np.int64)
     trainer.cache.set_positives(np.concatenate(cells), positives.components)
     trainer.regression_examples = [
@@ -128,7 +129,7 @@ def _best_placements(
     bank: FilterBank,
     image: LazyImage,
     pyramid: Pyramid,
-) -> dict[PositiveBox, Placement]:
+) -> Placements:
     found = {}
     for box in boxes:
         padded = _latent_locations(box) + np.array([0, *pyramid.padding, 0])

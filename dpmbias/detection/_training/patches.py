@@ -1,27 +1,17 @@
 """Pictures for a network's templates, which have no strokes to draw: the boxes they reward most."""
 
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._settings import PATCHES
-from dpmbias.detection._training.cache import Cache
-from dpmbias.detection._training.images import TrainingImage
-from dpmbias.detection._training.positives import Positives
-from dpmbias.svm import WORLD, Weights
+from dpmbias.detection._training.trainer import Trainer
+from dpmbias.svm import WORLD
 
 PATCH_SIDE = 64
 
 
-def rewarded_patches(
-    mixture: Mixture,
-    weights: Weights,
-    positives: Positives,
-    examples: Cache,
-    images: Sequence[TrainingImage],
-) -> dict[str, list[list[np.ndarray]]]:
+def rewarded_patches(trainer: Trainer) -> dict[str, list[list[np.ndarray]]]:
     """For each component, the training boxes with the highest product with a vector, best first.
 
     The keys are "w:NAME" for w_vw and each w_i, and "+:NAME" and "-:NAME" for Δ_i and -Δ_i. Every
@@ -29,10 +19,12 @@ def rewarded_patches(
     """
     from PIL import Image
 
+    positives, weights = trainer.positives, trainer.weights
+
     @cache
     def patch(index: int) -> np.ndarray:
         positive = positives.boxes[index]
-        pixels = images[positive.image].sample.read_or_skip()
+        pixels = trainer.images[positive.image].sample.read_or_skip()
         picture = Image.new("RGB", (1, 1)) if pixels is None else Image.fromarray(pixels)
         x0, y0, x1, y1 = positive.box.tolist()
         cut = picture.crop((int(x0), int(y0), int(x1) + 1, int(y1) + 1))
@@ -48,6 +40,6 @@ def rewarded_patches(
     for name, bias in weights.biases.items():
         if bias.any():
             vectors |= {f"w:{name}": weights[name], f"+:{name}": bias, f"-:{name}": -bias}
-    responses = {key: examples.positive_responses(vector) for key, vector in vectors.items()}
-    components = range(len(mixture.shapes))
+    responses = {key: trainer.cache.positive_responses(vector) for key, vector in vectors.items()}
+    components = range(len(trainer.mixture.shapes))
     return {key: [best(its, c) for c in components] for key, its in responses.items()}

@@ -54,7 +54,7 @@ class PositiveBox:
 
 
 @dataclass(frozen=True, eq=False)
-class CandidateWindows:
+class Cutout:
     """The cells that one positive's windows cover."""
 
     positive: PositiveBox
@@ -69,7 +69,7 @@ def cut_out(
     features: FeatureMap,
     image: LazyImage,
     pyramid: Pyramid,
-) -> list[CandidateWindows]:
+) -> list[Cutout]:
     cutouts = []
     for positive in boxes:
         patches, sizes, windows = _boxes.cover(
@@ -77,7 +77,7 @@ def cut_out(
         )
         warped = features.warp(image, positive.box, mixture.shapes[positive.group])
         cells = cut_from_pyramid(pyramid, patches, sizes)
-        cutouts.append(CandidateWindows(positive, warped, cells, windows))
+        cutouts.append(Cutout(positive, warped, cells, windows))
     return cutouts
 
 
@@ -88,9 +88,7 @@ class Positives:
     Roots gain as much as they lose by that; parts need `keep_groups`.
     """
 
-    def __init__(
-        self, cutouts: Sequence[CandidateWindows], mixture: Mixture, *, keep_groups: bool
-    ) -> None:
+    def __init__(self, cutouts: Sequence[Cutout], mixture: Mixture, *, keep_groups: bool) -> None:
         self._mixture = mixture
         boxes = [cutout.positive for cutout in cutouts]
         self.datasets = np.array([positive.dataset for positive in boxes])
@@ -101,9 +99,7 @@ class Positives:
         counts = [len(positive.locations) for positive in boxes]
         self._owners = np.repeat(np.arange(len(boxes)), counts)
         self._firsts = np.cumsum(counts) - counts
-        self._window_components = np.concatenate(
-            [positive.locations[:, COMPONENT] for positive in boxes]
-        )
+        self._window_components = np.concatenate([box.locations[:, COMPONENT] for box in boxes])
         self.boxes = boxes
         latent = np.concatenate([positive.latent(keep_groups) for positive in boxes])
         self._latent = np.flatnonzero(latent)
@@ -141,13 +137,12 @@ class Positives:
         self.components = self._window_components[chosen]
         return self._cut(chosen, scores[winners].argmax(axis=1))
 
-    def regression_examples(
-        self, vectors: Sequence[np.ndarray], random: np.random.Generator
-    ) -> list[RegressionExamples]:
+    def regression_examples(self, vectors: list[np.ndarray], seed: int) -> list[RegressionExamples]:
         """Each component's examples for box regression.
 
         Each box gives the windows that detection would most likely find it with.
         """
+        random = np.random.default_rng(seed)
         scores = self._scores(vectors, np.arange(len(self._windows)))
         best = np.maximum(scores[:, 0], scores[:, -1])
         noisy = best + _REGRESSION_NOISE * random.gumbel(size=len(scores))
@@ -157,18 +152,15 @@ class Positives:
         chosen = chosen[: _REGRESSION_WINDOWS_PER_BOX * len(self)]
         counts = [len(positive.scales) for positive in self.boxes]
         locations = np.concatenate([positive.locations for positive in self.boxes])
-        locations[:, LEVEL] += (np.cumsum(counts) - counts)[
-            self._owners
-        ]  # into all of their scales
+        locations[:, LEVEL] += (np.cumsum(counts) - counts)[self._owners]  # to index `scales`
         scales = np.concatenate([positive.scales for positive in self.boxes])
         boxes = np.array([positive.box for positive in self.boxes])
         examples = []
         for component, length in enumerate(self._mixture.lengths):
             its = chosen[self._window_components[chosen] == component]
             mirrored, owners = scores[its].argmax(axis=1), self._owners[its]
-            changes = RootRegression.targets(
-                self._mixture.windows(locations[its], scales), boxes[owners]
-            )
+            windows = self._mixture.windows(locations[its], scales)
+            changes = RootRegression.targets(windows, boxes[owners])
             changes[mirrored > 0, 0] *= -1
             cells = self._cut(its, mirrored).reshape(-1, length)
             examples.append(RegressionExamples(cells, changes, self.images[owners]))

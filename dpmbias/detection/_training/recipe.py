@@ -3,9 +3,11 @@
 from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
-from dpmbias.detection._settings import FittedState
+from dpmbias.data import image_ids
+from dpmbias.detection._settings import ClassModel, FittedState
 from dpmbias.detection._training import parts
-from dpmbias.detection._training.positives import PositiveBox
+from dpmbias.detection._training.held_out import FinalModels
+from dpmbias.detection._training.patches import rewarded_patches
 from dpmbias.detection._training.trainer import ImageTask, Trainer
 
 
@@ -17,9 +19,10 @@ class ImagePass(NamedTuple):
     share: float = 1.0
 
 
-def recipe(
-    trainer: Trainer, n_jobs: int, calibrate: bool
-) -> Generator[ImagePass, None, FittedState]:
+Recipe = Generator[ImagePass, None, FittedState]
+
+
+def recipe(trainer: Trainer, n_jobs: int, calibrate: bool) -> Recipe:
     """Train a mixture whose shapes `trainer` has chosen from the boxes.
 
     Each `yield` is a pass over images, which has finished when the next line runs. Passes are
@@ -44,22 +47,26 @@ def recipe(
     if trainer.settings.parts:
         trainer.solve()
         parts.add_parts(trainer)
-        placed: dict[PositiveBox, parts.Placement] = {}
+        placed: parts.Placements = {}
         for round_ in rounds:
             if round_ <= 4 or (rounds[-1] - round_) % 2 == 0:  # Later, parts hardly move.
-                yield ImagePass(
-                    f"placing parts, round {round_}", parts.place_parts(trainer, placed)
-                )
+                yield ImagePass(f"placing parts, round {round_}", parts.place(trainer, placed))
                 parts.keep_placements(trainer, placed)
             for batch in trainer.batches(round_):
                 trainer.solve()
-                yield ImagePass(
-                    f"parts, {batch.name}", trainer.mine_hard_negatives(batch), batch.share
-                )
+                name = f"parts, {batch.name}"
+                yield ImagePass(name, trainer.mine_hard_negatives(batch), batch.share)
 
     # Each fold gets weights that have not seen it, and their detections there calibrate the scores.
-    solved = trainer.solve_last(n_jobs, in_folds=calibrate)
-    regressions = trainer.learn_box_regression(solved, n_jobs)
+    final = FinalModels(trainer, n_jobs, in_folds=calibrate)
     if calibrate:
-        yield ImagePass("calibrating", trainer.detect_held_out_images(solved, regressions))
-    return trainer.fitted(regressions[0])
+        yield ImagePass("calibrating", final.detect_held_out_images())
+    model = ClassModel(
+        spec=trainer.spec,
+        mixture=trainer.mixture,
+        calibrations=final.calibrations(),
+        unreachable=trainer.unreachable,
+        regression=final.regressions[0],
+        patches={} if trainer.mixture.features.mirror else rewarded_patches(trainer),
+    )
+    return FittedState(model, trainer.weights, image_ids(i.sample for i in trainer.images))

@@ -4,34 +4,20 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._parallel import parallel_map
-from dpmbias.data import ClassSpec, Dataset, Sample, image_ids
+from dpmbias.data import ClassSpec, Dataset, Sample
 from dpmbias.detection._image_pass import PyramidRequest
-from dpmbias.detection._inference import ClassSearch, Limits
-from dpmbias.detection._regression import (
-    BoxRegression,
-    PartRegression,
-    RegressionExamples,
-    RootRegression,
-)
-from dpmbias.detection._settings import ClassModel, FittedState, Settings
+from dpmbias.detection._regression import RegressionExamples
+from dpmbias.detection._settings import Settings
 from dpmbias.detection._training import adjust
 from dpmbias.detection._training.cache import Cache, Examples
 from dpmbias.detection._training.feature_choice import FeatureChoice
-from dpmbias.detection._training.held_out import (
-    FOLDS,
-    HeldOut,
-    assign_folds,
-    calibration_images,
-    subsets,
-)
 from dpmbias.detection._training.images import (
     TrainingImage,
     log_unreachable,
@@ -39,16 +25,10 @@ from dpmbias.detection._training.images import (
     training_images,
 )
 from dpmbias.detection._training.negatives import NegativeSearch, batch_count, schedule
-from dpmbias.detection._training.patches import rewarded_patches
-from dpmbias.detection._training.positives import (
-    LATENT_INTERVAL,
-    CandidateWindows,
-    Positives,
-    cut_out,
-)
+from dpmbias.detection._training.positives import LATENT_INTERVAL, Cutout, Positives, cut_out
 from dpmbias.detection._training.shapes import MIN_BOXES_PER_COMPONENT, choose_mixture
 from dpmbias.features import LEVEL
-from dpmbias.svm import WORLD, Costs, Weights
+from dpmbias.svm import Costs, Weights
 
 if TYPE_CHECKING:
     from dpmbias.svm import Solution
@@ -63,7 +43,6 @@ _MOST_WEIGHT = 4.0  # times as much
 _GAP_PER_SHARE = 0.15
 _LEAST_GAP = 0.0005
 _GAP = 0.02  # at the start, and at most
-_CALIBRATION_INTERVAL = 4  # levels an octave
 _log = logging.getLogger(__name__)
 
 
@@ -83,13 +62,6 @@ class Batch(NamedTuple):
     round: int
     share: float
     images: list[tuple[PassOrder, TrainingImage]]
-
-
-class LastSolutions(NamedTuple):
-    """The weights from all the images, and then from all but each of their `folds`, if any."""
-
-    weights: list[Weights]
-    folds: np.ndarray | None
 
 
 class Trainer:
@@ -126,11 +98,10 @@ class Trainer:
         several = len({image.dataset for image in self.images}) > 1
         method = settings.method if several else "pooled"
         self._costs = Costs(settings.C1, settings.C2).for_method(method)[:2]
-        self._cutouts: list[CandidateWindows] = []
+        self._cutouts: list[Cutout] = []
         self._batches = [self._plan(round_) for round_ in range(1, settings.rounds + 1)]
         self._unmined = deque(chain(*self._batches * (2 if settings.parts else 1)))
-        self._gap = _GAP
-        self._held_out = HeldOut(spec, self.names)
+        self.gap = _GAP
 
     def log_shapes(self, *, named: bool) -> None:
         """Say where the boxes could not be given the templates that were asked for."""
@@ -159,13 +130,11 @@ class Trainer:
     def start_from_warped_positives(self) -> None:
         if not self._cutouts:
             raise InputError(f"none of the images that hold {self.spec.name!r} could be read")
-        self.positives = positives = Positives(
-            self._cutouts, self.mixture, keep_groups=bool(self.settings.parts)
-        )
+        self.positives = Positives(self._cutouts, self.mixture, keep_groups=self.settings.parts > 0)
         self._cutouts.clear()
         self.start_cache(self.settings.cache_mb)
-        warped = positives.warped(np.random.default_rng(self.settings.seed))
-        self.cache.set_positives(warped, positives.components)
+        warped = self.positives.warped(np.random.default_rng(self.settings.seed))
+        self.cache.set_positives(warped, self.positives.components)
 
     def start_cache(self, megabytes: float) -> None:
         limit = int(megabytes * 2**20)
@@ -245,23 +214,23 @@ class Trainer:
 
     def solve(self) -> None:
         """Solve the Unbias SVM on the cache, starting from the last solution."""
-        self.examples = self._examples()
+        self.examples = self.weighted_examples()
         if self.mixture.parts and len(self.examples.y) == len(self.positives):
             return  # New parts have met no negative yet.
-        solution = self._solve(self.examples.sample_weight, self._gap)
+        solution = self.solution(self.examples.sample_weight, self.gap)
         share = np.square(solution.world).sum() / 2 / solution.objective
-        self._gap = float(np.clip(_GAP_PER_SHARE * share, _LEAST_GAP, _GAP))
+        self.gap = float(np.clip(_GAP_PER_SHARE * share, _LEAST_GAP, _GAP))
         self.cache.remember(solution.duals, solution.margins[:, np.array(self._costs) > 0])
         self.weights = self._weights_of(solution)
 
-    def _examples(self) -> Examples:
+    def weighted_examples(self) -> Examples:
         """The cache, weighted up where positives are too few for a component to leave zero."""
         each = len(self.positives) / len(self.mixture.shapes)
         weight = float(np.clip(_ENOUGH_POSITIVES / each, 1, _MOST_WEIGHT))
         examples = self.cache.examples(1 if self.mixture.parts else _POSITIVE_WEIGHT)
         return replace(examples, sample_weight=weight * examples.sample_weight)
 
-    def _solve(self, sample_weight: np.ndarray, tol: float) -> "Solution":
+    def solution(self, sample_weight: np.ndarray, tol: float) -> "Solution":
         from dpmbias.svm import solve
 
         return solve(
@@ -282,79 +251,8 @@ class Trainer:
         biases = dict(zip(self.names, solution.biases.astype(np.float64), strict=True))
         return adjust.keep_convex(self.mixture, Weights(solution.world.astype(np.float64), biases))
 
-    def solve_last(self, n_jobs: int, *, in_folds: bool) -> LastSolutions:
-        """Solve more closely and, with `in_folds`, without each fold, from the same duals."""
-        self.examples = examples = self._examples()
-        if len(examples.y) == len(self.positives):
-            raise InputError(
-                f"no window of {', '.join(self.names)} is clear of {self.spec.name!r}, so there "
-                "are no negatives; add a dataset of background images"
-            )
-        folds = assign_folds(self.images) if in_folds else None
-
-        def solve_whole() -> "Solution":
-            """Box regression's windows need no fold, so they are cut while those are solved."""
-            solution = self._solve(examples.sample_weight, self._gap / 2)
-            self.weights = self._adjusted(solution, solution)
-            if not self.mixture.parts:
-                vectors, random = self.placing_vectors(), np.random.default_rng(self.settings.seed)
-                self.regression_examples = self.positives.regression_examples(vectors, random)
-            return solution
-
-        # Without a fold the rest weigh more, so that its scores are on the whole model's scale.
-        steps = [solve_whole] + [
-            partial(self._solve, examples.sample_weight * kept * FOLDS / (FOLDS - 1), self._gap)
-            for kept in subsets(folds, len(self.images))[1:, examples.images]
-        ]
-        whole, *without_folds = parallel_map(lambda step: step(), steps, n_jobs=n_jobs)
-        weights = [self.weights, *(self._adjusted(each, whole) for each in without_folds)]
-        return LastSolutions(weights, folds)
-
-    def learn_box_regression(self, solved: LastSolutions, n_jobs: int) -> list[BoxRegression]:
-        """One regression for each of the solutions, from the same images."""
-        kind = PartRegression if self.mixture.parts else RootRegression
-        fit: Any = partial(kind.fit, self.mixture, self.regression_examples)
-        del self.regression_examples  # Tens of megabytes, which many classes would hold at once.
-        return list(parallel_map(fit, subsets(solved.folds, len(self.images)), n_jobs=n_jobs))
-
-    def detect_held_out_images(
-        self, solved: LastSolutions, regressions: Sequence[BoxRegression]
-    ) -> Iterator[ImageTask]:
-        @cache
-        def request(fold: int, name: str, dataset: int) -> PyramidRequest:
-            search = ClassSearch(
-                mixture=self.mixture,
-                features=self.maps[dataset],
-                vector=solved.weights[fold][name],
-                interval=_CALIBRATION_INTERVAL,
-                regression=regressions[fold],
-            )
-            return search.request(Limits())
-
-        names = [[WORLD, own] if self.weights.biases[own].any() else [WORLD] for own in self.names]
-        for image, weight in calibration_images(self.images, self.settings.seed):
-            fold = 0 if solved.folds is None else 1 + solved.folds[image.number]
-            for name in names[image.dataset]:
-                its = self._held_out.matching(request(fold, name, image.dataset), image, weight)
-                receive = self._held_out.matched[name].append
-                yield ImageTask(self.order_of(image), image.sample, its, receive)
-
-    def fitted(self, regression: BoxRegression) -> FittedState:
-        examples = self.positives, self.cache, self.images
-        drawable = self.mixture.features.mirror is not None
-        model = ClassModel(
-            spec=self.spec,
-            mixture=self.mixture,
-            calibrations=self._held_out.calibrations(len(self.mixture.shapes)),
-            unreachable=self.unreachable,
-            regression=regression,
-            patches={} if drawable else rewarded_patches(self.mixture, self.weights, *examples),
-        )
-        ids = np.unique(image_ids(image.sample for image in self.images))
-        return FittedState(model, self.weights, ids)
-
-    def _adjusted(self, solution: "Solution", whole: "Solution") -> Weights:
-        """A solution's final weights. The positives that `whole` misses adjust every fold alike."""
+    def final_weights(self, solution: "Solution", whole: "Solution") -> Weights:
+        """A solution's adjusted weights. The positives that `whole` misses adjust every fold."""
         missed = whole.margins[: len(self.positives)].max(axis=1) < 0
         components, count = self.positives.components, len(self.mixture.shapes)
         members = np.bincount(components, minlength=count).clip(1)
