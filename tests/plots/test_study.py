@@ -179,7 +179,7 @@ def test_heatmaps_of_clear_cases_have_ranks_and_one_colour_bar_or_there_are_none
     assert f"rank {best.rank}, score {best.score:.2f}" in texts
     assert f"no box, score {best.score:.2f}" in texts
     cells = [
-        world.model.explain(world.dataset[f.image].read(), world.detections[f.image], f.place).cells
+        world.model.explain(world.dataset[f.image].read(), world.detections[f.image], f.row).cells
         for f, _ in clear_wins(world, replace(world, matches=nothing))
     ]
     (bar,) = axes.child_axes
