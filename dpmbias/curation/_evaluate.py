@@ -39,10 +39,13 @@ def evaluate_predictions(
     for test, found in zip(tests, load_predictions(path, tests, wanted), strict=True):
         if not test.has_boxes:
             raise InputError(f"{test.name}: has no boxes to evaluate predictions on")
-        rows: dict[str, dict[Sample, list[int]]] = defaultdict(lambda: defaultdict(list))
+        rows: dict[str, dict[Sample, list[int]]] = defaultdict(dict)
         for sample, detections in found.items():
+            by_label = defaultdict(list)
             for row, label in enumerate(detections.labels.tolist()):
-                rows[label][sample].append(row)
+                by_label[label].append(row)
+            for label, own in by_label.items():
+                rows[label][sample] = own
         for spec in wanted or _predicted_classes(path, test, list(rows)):
             note_coverage(test, spec)
             its = [images for label, images in rows.items() if spec.matches(label)]

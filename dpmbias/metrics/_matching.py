@@ -66,7 +66,7 @@ def match_detections(
     ignore = np.zeros(len(truth), bool) if ignore is None else np.asarray(ignore, bool)
     if scores.shape != (len(boxes),) or ignore.shape != (len(truth),):
         raise InputError("give one score per detection and one ignore flag per true box")
-    order = np.argsort(-scores, kind="stable")
+    order = (-scores).argsort(kind="stable")
     if metric == "coco":
         order = order[:_COCO_DETECTIONS]
     match = _match_coco if metric == "coco" else _match_voc
@@ -75,7 +75,7 @@ def match_detections(
     if len(regions := as_boxes(regions)):
         inside = (share_inside(boxes, regions) >= MIN_OVERLAP).any(axis=1)
         outcomes[inside & (outcomes == FALSE)] = IGNORED
-    return ImageMatches(scores, outcomes, int((~ignore).sum()))
+    return ImageMatches(scores, outcomes, int(np.count_nonzero(~ignore)))
 
 
 def _match_voc(overlaps: np.ndarray, ignore: np.ndarray) -> np.ndarray:
@@ -88,11 +88,12 @@ def _match_voc(overlaps: np.ndarray, ignore: np.ndarray) -> np.ndarray:
 
 def _match_coco(overlaps: np.ndarray, ignore: np.ndarray) -> np.ndarray:
     close = overlaps >= MIN_OVERLAP
-    outcomes = np.where((close & ignore).any(axis=1), IGNORED, FALSE)
+    outcomes = np.where(close @ ignore, IGNORED, FALSE)
     free = ~ignore
-    for detection in np.flatnonzero((close & free).any(axis=1)):
-        if (close[detection] & free).any():
-            free[np.argmax(overlaps[detection] * free)] = False
+    for detection in (close @ free).nonzero()[0].tolist():
+        best = (overlaps[detection] * free).argmax()
+        if free[best] and close[detection, best]:
+            free[best] = False
             outcomes[detection] = HIT
     return outcomes
 

@@ -56,7 +56,7 @@ def _address(picture: Picture) -> str:
 
 
 def _range_in(cell: Interval, table: Table, column: int) -> Interval:
-    """A cell's place, from 0 to 1, on a scale that holds its whole column."""
+    """A cell's position, from 0 to 1, on a scale that holds its whole column."""
     cells = (row[column] for row in table.rows)
     top = max(1.0, *(other.high for other in cells if isinstance(other, Interval)))
     return Interval(*(number / top for number in cell))

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -67,19 +68,19 @@ def read_results(path: str) -> Results:
 
 
 def _gather(path: str, format: str, rows: Iterable[tuple]) -> Results:
-    """From rows of image, class, score, x0, y0, x1, y1."""
-    table = np.array(list(rows), object).reshape(-1, 7)
-    found = Detections(table[:, 3:], table[:, 2], data={"class": table[:, 1].copy()})
+    """Turn each `_row` of a file into a row of one record."""
+    images, classes, scores, *corners = list(zip(*rows, strict=True)) or [()] * 7
+    found = Detections(np.transpose(corners), scores, data={"class": classes})
     results = Results(path, format, found)
-    for row, image in enumerate(table[:, 0]):
+    for row, image in enumerate(images):
         results.rows.setdefault(image, []).append(row)
     return results
 
 
-def _corners(x0: float, y0: float, x1: float, y1: float) -> tuple[float, ...]:
+def _row(image: str, label: Any, score: float, x0: float, y0: float, x1: float, y1: float) -> tuple:
     if x1 < x0 or y1 < y0:
         raise ValueError("the box has a negative width or height")
-    return x0, y0, x1, y1
+    return image, label, score, x0, y0, x1, y1
 
 
 def _read_json(path: str) -> Results:
@@ -104,8 +105,7 @@ def _four(values: Any) -> list[float]:
 
 
 def _our_row(item: dict) -> tuple:
-    box = _corners(*_four(item["box"]))
-    return str(item["image"]), str(item["class"]), number(item["score"]), *box
+    return _row(str(item["image"]), str(item["class"]), number(item["score"]), *_four(item["box"]))
 
 
 def _coco_row(item: dict) -> tuple:
@@ -115,7 +115,7 @@ def _coco_row(item: dict) -> tuple:
     if not isinstance(label, str | int):
         raise ValueError("category_name must be text")
     image = item.get("file_name") or plain_id(item["image_id"])
-    return str(image), label, number(item["score"]), *_corners(x, y, x + width, y + height)
+    return _row(str(image), label, number(item["score"]), x, y, x + width, y + height)
 
 
 def _read_texts(path: str, files: list[str]) -> Results:
@@ -129,12 +129,8 @@ def _read_texts(path: str, files: list[str]) -> Results:
         return _gather(path, "voc", chain.from_iterable(map(_voc_rows, files)))
     folder = path if os.path.isdir(path) else os.path.dirname(path)
     images = {file: os.path.relpath(file, folder or ".")[: -len(".txt")] for file in files}
-    rows = (
-        (image, *row)
-        for file, image in images.items()
-        for row in _parsed(f"{file}, line", _lines(file), _yolo_row)
-    )
-    results = _gather(path, "yolo", rows)
+    by_file = (_parsed(f"{f}, line", _lines(f), partial(_yolo_row, images[f])) for f in files)
+    results = _gather(path, "yolo", chain.from_iterable(by_file))
     # An empty file says that the model found nothing in that image.
     results.rows = {image: results.rows.get(image, []) for image in images.values()}
     boxes = results.detections.boxes
@@ -170,17 +166,17 @@ def _parsed(where: str, items: Iterable[tuple[int, Any]], parse: Callable) -> It
 def _voc_rows(file: str) -> Iterator[tuple]:
     named = _VOC_NAME.fullmatch(_stem(file))
     label = named[1] if named else _stem(file)
-    return _parsed(f"{file}, line", _lines(file), lambda row: _voc_row(row, label))
+
+    def parse(row: str) -> tuple:
+        if len(fields := row.strip().rsplit(maxsplit=5)) != 6:
+            raise ValueError("a row of VOC results is an image's id, a score and four corners")
+        score, x0, y0, x1, y1 = map(number, fields[1:])
+        return _row(fields[0], label, score, x0 - 1, y0 - 1, x1, y1)
+
+    return _parsed(f"{file}, line", _lines(file), parse)
 
 
-def _voc_row(row: str, label: str) -> tuple:
-    if len(fields := row.strip().rsplit(maxsplit=5)) != 6:
-        raise ValueError("a row of VOC results is an image's id, a score and four corners")
-    score, x0, y0, x1, y1 = map(number, fields[1:])
-    return fields[0], label, score, *_corners(x0 - 1, y0 - 1, x1, y1)
-
-
-def _yolo_row(row: str) -> tuple:
+def _yolo_row(image: str, row: str) -> tuple:
     label, *values = map(number, row.split())
     if len(values) == 4:
         raise ValueError("has no confidence; Ultralytics writes it with save_conf=True")
@@ -190,5 +186,5 @@ def _yolo_row(row: str) -> tuple:
     x, y, width, height, score = values[:5]
     if max(x, y, width, height) > LARGEST_FRACTION:
         raise ValueError("the box is not in fractions of the image's size")
-    box = _corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    return int(label), score, *box
+    box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    return _row(image, int(label), score, *box)

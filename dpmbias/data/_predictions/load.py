@@ -58,7 +58,7 @@ def load_predictions(
         its = {}
         for key, sample in samples.items():
             other = owners.setdefault(key, sample) if sample in chosen else sample
-            if other.path != sample.path:
+            if other != sample and other.path != sample.path:
                 raise InputError(
                     f"{path}: {key!r} may be {other.path} or {sample.path}; "
                     "give one dataset at a time"

@@ -1,4 +1,4 @@
-"""How the datasets' boxes differ: in size, shape, place and number, and in how tightly they fit."""
+"""How the datasets' boxes differ: in size, shape, position, number and tightness."""
 
 from collections.abc import Sequence
 from itertools import combinations

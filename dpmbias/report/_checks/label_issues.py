@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from operator import itemgetter
+from typing import TYPE_CHECKING
 
 from dpmbias._table import Cell, Table
 from dpmbias.curation import IssueKind, LabelIssues, PredictionReview
@@ -21,9 +22,11 @@ from dpmbias.report._findings import (
     quoted,
     some,
 )
-from dpmbias.report._models import Comparison
-from dpmbias.report._plan import Plan
-from dpmbias.studies import LabelSearch
+
+if TYPE_CHECKING:  # These load the detector, which `check` does without.
+    from dpmbias.report._models import Comparison
+    from dpmbias.report._plan import Plan
+    from dpmbias.studies import LabelSearch
 
 _PICTURES = 6  # in a gallery
 _GALLERIES = 6
@@ -71,7 +74,7 @@ def label_issues(reviews: Sequence[PredictionReview]) -> Content:
                     yield _finding(kind, text, classes, table, "note")
 
 
-def missing_labels(plan: Plan, comparison: Comparison, search: LabelSearch) -> Content:
+def missing_labels(plan: "Plan", comparison: "Comparison", search: "LabelSearch") -> Content:
     name, subject = f"missing-labels{comparison.suffix}", comparison.subject
     searched, doubted, trusted = search
     explanation = (
