@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -279,10 +280,10 @@ class Sample:
         ndarray of shape (k, 4)
             x0, y0, x1, y1.
         """
-        found = self._find(spec) if self._stop > self._start else {}
-        crowd, labels, start = self._columns.crowd, self._columns.labels, self._start
-        ignored = (row for row, is_ignored in found.items() if is_ignored)
-        chosen = [row for row in ignored if crowd[start + row] or is_dont_care(labels[start + row])]
+        columns, rows, chosen = self._columns, slice(self._start, self._stop), []
+        if any(columns.ignore[rows].tolist()):
+            crowd, labels = columns.crowd[rows], columns.labels[rows]
+            chosen = [row for row in self._find(spec) if crowd[row] or is_dont_care(labels[row])]
         return self._with_unboxed(chosen, spec)
 
     def _with_unboxed(self, chosen: list[int], spec: ClassSpec | str) -> NDArray[np.float64]:
@@ -322,8 +323,7 @@ class Sample:
             return False
         spec = ClassSpec.parse(spec)
         return bool(info.checked and not info.checked.covers(spec)) or any(
-            spec.matches(label, dialect=info.dialect) or spec.may_cover(label, dialect=info.dialect)
-            for label in info.unboxed
+            _bearing(spec, label, info.dialect) is not None for label in info.unboxed
         )
 
     def has(self, spec: ClassSpec | str) -> bool | None:
@@ -352,12 +352,22 @@ class Sample:
     def _find(self, spec: ClassSpec | str) -> dict[int, bool]:
         """Whether to ignore each label that bears on the class, by its position."""
         spec, dialect, found = ClassSpec.parse(spec), self._info.dialect, {}
-        for row, (label, ignore) in enumerate(zip(self.labels, self.ignore.tolist(), strict=True)):
-            if spec.matches(label, dialect=dialect):
-                found[row] = ignore
-            elif spec.may_cover(label, dialect=dialect):
-                found[row] = True
+        for row, label in enumerate(self.labels):
+            if (is_object := _bearing(spec, label, dialect)) is not None:
+                found[row] = not is_object or self._is_ignored(row)
         return found
+
+    def _is_ignored(self, row: int) -> bool:
+        labels = self._info.image_labels
+        return labels[row][1] if labels else self._columns.ignore.item(self._start + row)
+
+
+@lru_cache(maxsize=2**16)
+def _bearing(spec: ClassSpec, label: str | None, dialect: str | None) -> bool | None:
+    """True if the label is of the class, False if its box may only hold one, and else None."""
+    if spec.matches(label, dialect=dialect):
+        return True
+    return False if spec.may_cover(label, dialect=dialect) else None
 
 
 def samples_of(columns: Annotations, images: Iterable[tuple[ImageInfo, int]]) -> list[Sample]:
