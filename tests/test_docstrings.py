@@ -1,5 +1,6 @@
 """Public names are documented in numpydoc's form, and their examples run."""
 
+import ast
 import doctest
 import importlib
 import inspect
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpydoc.docscrape import NumpyDocString
 
 import dpmbias as db
 
@@ -21,6 +23,13 @@ PUBLIC = {
     for name in module.__all__
     if callable(value := getattr(module, name)) and value is not db.InputError
 }
+METHODS = {
+    method.__qualname__: method
+    for public in filter(inspect.isclass, PUBLIC.values())
+    for name, method in inspect.getmembers(public, inspect.isroutine)
+    if not name.startswith("_") and str(getattr(method, "__module__", "")).startswith("dpmbias")
+    if "sklearn" not in inspect.getsourcefile(method)  # It writes set_fit_request and the like.
+}
 MAIN = [
     "Classifier",
     "Detector",
@@ -33,27 +42,55 @@ MAIN = [
     "merge",
     "study",
 ]
+SECTIONS = ("Parameters", "Other Parameters", "Attributes", "Returns", "Yields")
 
 
-def described(docstring, *sections):
-    """The names that those sections of a docstring describe."""
-    found = re.findall(r"^(\w+)\n-+\n(.*?)(?=^\w+\n-+\n|\Z)", docstring, re.M | re.S)
-    text = "".join(body for title, body in found if title in sections)
-    return {
-        n
-        for line in re.findall(r"^\*{0,2}(\w[\w, ]*)", text, re.M)
-        for n in re.findall(r"\w+", line)
-    }
+def names_in(entries):
+    return {name.strip(" *") for entry in entries for name in entry.name.split(",")}
 
 
-@pytest.mark.parametrize("name", sorted(PUBLIC))
+@pytest.mark.parametrize("name", sorted(PUBLIC | METHODS))
 def test_parameters_and_results_are_described(name):
-    value, signature = PUBLIC[name], inspect.signature(PUBLIC[name])
-    docstring = inspect.getdoc(value)
-    wanted = {parameter for parameter in signature.parameters if parameter[0] != "_"}
-    assert wanted <= described(docstring, "Parameters", "Attributes")
-    if inspect.isfunction(value) and signature.return_annotation is not None:
-        assert described(docstring, "Returns")
+    value = (PUBLIC | METHODS)[name]
+    signature = inspect.signature(value)
+    assert inspect.getdoc(value)
+    parsed = NumpyDocString(inspect.getdoc(value))
+    wanted = {each for each in signature.parameters if each[0] != "_" and each != "self"}
+    described = parsed["Parameters"] + parsed["Other Parameters"] + parsed["Attributes"]
+    assert wanted <= names_in(described)
+    if name in PUBLIC and inspect.isfunction(value) and signature.return_annotation is not None:
+        assert parsed["Returns"] or parsed["Yields"]
+
+
+def docstrings(path):
+    """Each docstring of a module, with the name of what it describes."""
+    if path.suffix == ".pyx":
+        for text in re.findall(r'"""(.*?)"""', path.read_text(), re.S):
+            yield path.stem, inspect.cleandoc(text)
+        return
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            yield getattr(node, "name", path.stem), ast.get_docstring(node) or ""
+
+
+def is_well_formed(entry):
+    """numpydoc lets `*args` and `**kwargs` go without a type."""
+    has_type = entry.type or entry.name.startswith("*")
+    return has_type and entry.desc and not entry.type.endswith((".", ";", ","))
+
+
+def test_every_entry_has_a_type_and_a_description_in_their_own_places():
+    """In `name : what it means`, the meaning would be read as the type."""
+    wrong = [
+        f"{path.relative_to(PACKAGE)}, {owner}: {entry.name or entry.type}"
+        for path in sorted(PACKAGE.rglob("*.py*"))
+        if path.suffix in (".py", ".pyi", ".pyx")
+        for owner, text in docstrings(path)
+        for section in SECTIONS
+        for entry in NumpyDocString(text)[section]
+        if not is_well_formed(entry)
+    ]
+    assert not wrong, "\n".join(wrong)
 
 
 @pytest.mark.usefixtures("beside_the_demo")
