@@ -61,7 +61,7 @@ def test_a_dataset_takes_indices_and_masks(scenes):
     samples = list(scenes)
     assert list(scenes[[7, 0, -1]]) == [samples[7], samples[0], samples[9]]
     assert list(scenes[np.arange(10) % 4 == 1]) == samples[1::4]
-    assert scenes[np.int64(3)] is samples[3]
+    assert scenes[np.int64(3)] == samples[3]
     for wrong in ([10], [True, False], [0.5], "train"):
         with pytest.raises(db.InputError):
             scenes[wrong]

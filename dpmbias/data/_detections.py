@@ -59,7 +59,7 @@ class Detections(Annotations):
 
     Attributes
     ----------
-    boxes, scores, labels, probabilities, parts, weights, data
+    boxes, scores, labels, probabilities, parts, weights, data : ndarray, str or dict
         As above, with each column an ndarray.
     components, mirrored : ndarray of shape (n,)
         Each box's template, and whether that was mirrored. The template of your own boxes is -1.

@@ -48,7 +48,13 @@ class Check:
         return {item.name: item.table for item in self._evidence if item.table is not None}
 
     def fails(self, *conditions: str) -> bool:
-        """Whether any finding is of one of these levels or worse, or a fault of these kinds."""
+        """Whether any finding is of one of these levels or worse, or a fault of these kinds.
+
+        Parameters
+        ----------
+        *conditions : str
+            Levels, such as "warning", or kinds, such as "duplicates-across-splits".
+        """
         wanted = parse_conditions(conditions)
         worst = max((LEVELS.index(level) for level in wanted if level in LEVELS), default=-1)
         return any(
@@ -64,11 +70,23 @@ class Check:
         return json_values({**head, "findings": findings, **self.record, "tables": tables})
 
     def save_csv(self, folder: PathLike) -> None:
-        """Write one NAME.csv per table."""
+        """Write one NAME.csv per table.
+
+        Parameters
+        ----------
+        folder : str or Path
+            Where to write.
+        """
         write_csv_files(self.tables, folder)
 
     def save_fixes(self, path: PathLike) -> int:
-        """Write the proposed changes as a CSV file for `merge`, and return how many there are."""
+        """Write the proposed changes as a CSV file for `merge`, and return how many there are.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+        """
         write_fixes(path, self._fixes)
         return len(self._fixes)
 
@@ -94,7 +112,13 @@ class Audit(Check):
         return render_page(self.findings, self._evidence, self.record)
 
     def save(self, path: PathLike) -> None:
-        """Write the page to `path`, and the JSON beside it under the same name."""
+        """Write the page to `path`, and the JSON beside it under the same name.
+
+        Parameters
+        ----------
+        path : str or Path
+            A name that ends in .html.
+        """
         check_report_path(path)
         write_text(path, self.to_html())
         write_text(json_path(path), json.dumps(self.to_dict(), indent=2) + "\n")
