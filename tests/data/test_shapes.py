@@ -206,6 +206,31 @@ def test_vocs_flags_parts_and_credits_survive(load, files, tmp_path):
         assert {path: xml.findtext(path) for path in its} == its
 
 
+@pytest.mark.parametrize("form", ["coco", "voc"])
+def test_an_attribute_never_becomes_a_flag_or_an_angle(load, files, tmp_path, form):
+    table = "filename,class,xmin,ymin,xmax,ymax,rotation,colour\na.jpg,car,10,20,50,60,45,red"
+    write_dataset(load({"t.csv": table}), tmp_path / "out", format=form)
+    (sample,) = db.load_dataset(tmp_path / "out")
+    assert sample.boxes.tolist() == [list(files.BOX)]
+    attributes = sample.annotations.data["attributes"][0]
+    assert (attributes["source_rotation"], attributes["colour"]) == ("45", "red")
+
+
+def test_a_mask_that_is_stored_smaller_is_enlarged_and_one_that_fits_nowhere_is_named(
+    load, files, note
+):
+    document = json.loads(files.coco("a.jpg", "b.jpg"))
+    for image, each, size in zip(
+        document["images"], document["annotations"], ([40, 50], [50, 40]), strict=True
+    ):
+        image |= {"width": 100, "height": 80}
+        each["segmentation"] = {"size": size, "counts": [0, 1000, 1000]}
+    dataset = load({"c.json": json.dumps(document)}, "a.jpg", "b.jpg")
+    masks = [sample.annotations.data["mask"][0] for sample in dataset]
+    assert (masks[0].extent(), masks[1]) == ((0, 0, 50, 80), None)
+    assert note(dataset, "unreadable outlines").count == 1
+
+
 def test_two_objects_with_one_box_stay_two_if_their_outlines_differ(load):
     rows = ["0 0.1 0.1 0.5 0.1 0.1 0.5", "0 0.5 0.5 0.5 0.1 0.1 0.5", "0 0.1 0.1 0.5 0.1 0.1 0.5"]
     assert len(load({"a.txt": "\n".join(rows)})[0].boxes) == 2

@@ -1,5 +1,6 @@
 """COCO JSON, with the fields that LVIS, CVAT and Detectron2 add."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -35,6 +36,7 @@ from dpmbias.data._geometry import (
     ROTATED_BOX,
 )
 from dpmbias.data._image_info import Licence
+from dpmbias.data._images.header import MAX_PIXELS
 from dpmbias.data._masks import Mask
 from dpmbias.data._parsers import (
     flag,
@@ -48,10 +50,18 @@ from dpmbias.data._repairs import Notes
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 _CORNERS_MODE = 0  # Detectron2's BoxMode.XYXY_ABS
-_FLAGS = frozenset({"iscrowd", "difficult", "ignore", "rotation"})
+FLAG_KEYS = frozenset({"iscrowd", "difficult", "ignore", "rotation"})
 # The keys that are understood. Any others are carried along as they are.
-_OBJECT_KEYS = _FLAGS | {"id", "image_id", "category_id", "bbox", "bbox_mode", "area", "attributes"}
-_OBJECT_KEYS |= {"segmentation", "rotated_box", "keypoints", "num_keypoints"}
+OBJECT_KEYS = FLAG_KEYS | {
+    "id",
+    "image_id",
+    "category_id",
+    "bbox",
+    "bbox_mode",
+    "area",
+    "attributes",
+}
+OBJECT_KEYS |= {"segmentation", "rotated_box", "keypoints", "num_keypoints"}
 _IMAGE_KEYS = frozenset({"id", "file_name", "filename", "width", "height", "license"})
 _IMAGE_KEYS |= {"neg_category_ids", "not_exhaustive_category_ids"}
 _KEY = re.compile(r'"(images|annotations|categories|file_name|category_id)"\s*:')
@@ -227,8 +237,8 @@ def read_box(item: dict, label: str | None, record: Record, notes: Notes) -> Box
         name: value
         for name, value in (
             (ID, item.get("id")),
-            (ATTRIBUTES, {k: v for k, v in attributes.items() if k not in _FLAGS} or None),
-            (FIELDS, _other_keys(item, _OBJECT_KEYS)),
+            (ATTRIBUTES, {k: v for k, v in attributes.items() if k not in FLAG_KEYS} or None),
+            (FIELDS, _other_keys(item, OBJECT_KEYS)),
         )
         if value is not None
     }
@@ -238,6 +248,8 @@ def read_box(item: dict, label: str | None, record: Record, notes: Notes) -> Box
                 data |= read_shape(item[key])
             except BAD_VALUES as error:
                 notes.notice(BAD_SHAPE, f"{_where(record.source, item)}: {error}")
+    if MASK in data and record.size and min(record.size) > 0 and data[MASK][1:] != record.size:
+        _resize_mask(data, record, notes)
     if ROTATED_BOX in data and np.array_equal(data.get(POLYGONS, [[]])[0], data[ROTATED_BOX]):
         del data[POLYGONS]  # It only repeats the box, for tools that don't know the key.
     if item.get("bbox") or not data.keys() & {POLYGONS, MASK}:
@@ -249,6 +261,17 @@ def read_box(item: dict, label: str | None, record: Record, notes: Notes) -> Box
         box = extent(data[ROTATED_BOX])
     difficult = flag(flags.get("difficult")) or flag(flags.get("ignore"))
     return Box(box, label, difficult, not difficult and flag(flags.get("iscrowd")), data)
+
+
+def _resize_mask(data: dict[str, Any], record: Record, notes: Notes) -> None:
+    """Some tools store masks smaller than their image. One of another shape fits it nowhere."""
+    assert record.size is not None
+    mask, (width, height) = data.pop(MASK), record.size
+    scales = width / mask.width, height / mask.height
+    if math.isclose(*scales, rel_tol=0.02) and width * height <= MAX_PIXELS:
+        data[MASK] = mask.transformed(np.diag([*scales, 1]), record.size)
+    else:
+        notes.notice(BAD_SHAPE, f"{record.where}: a mask of {mask.width}x{mask.height} pixels")
 
 
 def _segmentation(value: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import image_stem, split_word, suffix_of
@@ -122,7 +123,8 @@ def _records(
     file_split = split_word(os.path.basename(path))
     records: dict[tuple[str, str], Record] = {}
     record, blank = None, []
-    others = {at: name for at, name in _other_columns(table).items() if name}
+    others = [(at, name) for at, name in _other_columns(table).items() if name]
+    attributes = lru_cache(maxsize=1024)(dict)  # Rows with the same flags share one.
     for line, row in rows:
         name, split = _image_name(table, row), _cell(table, row, "split").lower()
         cells, label = _box_cells(table, row), _label(table, row)
@@ -141,8 +143,8 @@ def _records(
             continue
         try:
             box = _box(table, row, list(map(plain, cells)), label)
-            attributes = {name: row[at] for at, name in others.items() if at < len(row) and row[at]}
-            record.boxes.append(with_data(box, ATTRIBUTES, attributes))
+            stated = tuple((key, row[at]) for at, key in others if at < len(row) and row[at])
+            record.boxes.append(with_data(box, ATTRIBUTES, attributes(stated)))
         except ValueError as error:
             record.lose_box(
                 notes, f", line {line}", error, label if len(row) == table.width else None

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dpmbias.data import _geometry as geometry
+from dpmbias.data._formats.coco import FLAG_KEYS, OBJECT_KEYS
 from dpmbias.data._formats.record import Box
 from dpmbias.data._image_info import Licence
 from dpmbias.data._sample import Sample
@@ -57,7 +58,16 @@ class Item(NamedTuple):
         """Its objects, each with a dict as its `data`."""
         objects = self.sample.annotations
         flags = objects.ignore.tolist(), objects.crowd.tolist()
-        return map(Box, objects.boxes.tolist(), self.labels, *flags, geometry.rows_of(objects))
+        rows = map(_without_reserved_names, geometry.rows_of(objects))
+        return map(Box, objects.boxes.tolist(), self.labels, *flags, rows)
+
+
+def _without_reserved_names(row: dict[str, Any]) -> dict[str, Any]:
+    """A table's column "rotation" turned no box, but in COCO or VOC a reader would act on it."""
+    for column, reserved in (geometry.ATTRIBUTES, FLAG_KEYS), (geometry.FIELDS, OBJECT_KEYS):
+        if not reserved.isdisjoint(row.get(column, ())):
+            row[column] = {f"source_{k}" if k in reserved else k: v for k, v in row[column].items()}
+    return row
 
 
 class Contents(NamedTuple):

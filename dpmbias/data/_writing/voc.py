@@ -90,11 +90,13 @@ def _object(box: Box, width: int, height: int) -> Iterator[tuple[str, Any]]:
         yield "attributes", [("attribute", each) for each in listed]
 
 
-def _fits_in_tags(value: Any) -> bool:
-    if not isinstance(value, dict):
+def _fits_in_tags(value: Any, depth: int = 4) -> bool:
+    if not isinstance(value, dict) or not depth:
         return isinstance(value, str | int | float)
     return all(
-        _TAG.fullmatch(str(tag)) and tag not in ("object", "bndbox") and _fits_in_tags(content)
+        _TAG.fullmatch(str(tag))
+        and tag not in ("object", "bndbox")
+        and _fits_in_tags(content, depth - 1)
         for tag, content in value.items()
     )
 
