@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import cleandoc
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,15 @@ from dpmbias.adaptation._checks import as_features, encode
 
 Scorer = Callable[[np.ndarray], np.ndarray]
 """Target rows (n, D) to one score per class (n, K)."""
+
+SHARED_PARAMETERS = """
+Other Parameters
+----------------
+C : float, optional
+    The SVM's cost. Unless said above, two-fold validation on the source picks it in 10⁻⁶ … 10³.
+seed : int, default 0
+    Seeds the validation folds and the solver.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,23 +42,15 @@ class AdaptationProblem:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Adapter(ClassifierMixin, BaseEstimator, ABC):
-    """A classifier for the target domain, learnt from a labelled source.
-
-    Other Parameters
-    ----------------
-    C : float, optional
-        The SVM's cost. Unless said above, two-fold validation on the source picks it in 10⁻⁶ … 10³.
-    seed : int, default 0
-        Seeds the validation folds and the solver.
-    """
+    """A classifier for the target domain, learnt from a labelled source."""
 
     C: float | None = None
     seed: int = 0
+    _SHARED_SECTIONS: ClassVar[str] = SHARED_PARAMETERS  # the end of every method's docstring
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        _, gap, shared_parameters = cleandoc(Adapter.__doc__ or "").partition("\n\n")
-        cls.__doc__ = cleandoc(cls.__doc__ or "") + gap + shared_parameters
+        cls.__doc__ = cleandoc(cls.__doc__ or "") + "\n" + cls._SHARED_SECTIONS
 
     def fit(
         self, X: ArrayLike, y: ArrayLike, *, X_target: ArrayLike, datasets: ArrayLike | None = None

@@ -121,10 +121,8 @@ class AdaptationMachine(Adapter):
 
         Parameters
         ----------
-        X, X_target : array_like of shape (M, D) and (N, D)
-            The source's rows, and the target's unlabelled ones.
-        y, datasets : array_like of shape (M,)
-            Each source row's label and, optionally, its dataset.
+        X, y, X_target, datasets : array_like
+            As in `NoAdaptation.fit`.
         labelled_target : tuple of array_like, optional
             Further target rows (L, D) and their labels (L,), of any of the classes. The machine
             follows these labels there, in place of the sources' scores.

@@ -25,7 +25,7 @@ from sklearn.linear_model import LogisticRegression
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer, check_seed
-from dpmbias.adaptation._base import AdaptationProblem, Adapter, Scorer
+from dpmbias.adaptation._base import SHARED_PARAMETERS, AdaptationProblem, Adapter, Scorer
 from dpmbias.adaptation._checks import as_features, encode
 from dpmbias.adaptation._methods.baselines import NoAdaptation, Unbias
 from dpmbias.adaptation._methods.dam import AdaptationMachine
@@ -36,6 +36,15 @@ _STARTS = 10  # random ones, of which the best descends
 _MOST_ROUNDS = 100  # of descent, and of k-means
 _TOLERANCE = 1e-3  # the relative gain below which descent stops
 _GAMMA_STEPS = 10  # The oracle tries γ in tenths.
+_RESHAPE_SECTIONS = f"""{SHARED_PARAMETERS}\
+n_domains : int, default 2
+    The number of domains to discover.
+
+Attributes
+----------
+domains_ : ndarray of shape (M,)
+    Each source row's domain.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,11 +178,6 @@ def _totals(rows: np.ndarray, clusters: np.ndarray, count: int) -> tuple[np.ndar
     return members @ rows, members.sum(axis=1, keepdims=True)
 
 
-def _discover(problem: AdaptationProblem, n_domains: int, seed: int) -> np.ndarray:
-    labels = problem.classes[problem.y]
-    return discover_domains(problem.X, labels, n_domains=n_domains, seed=seed).domains
-
-
 def _fit_each(method: Adapter, problem: AdaptationProblem, domains: np.ndarray) -> list[Scorer]:
     """The method's scorer with each domain in turn as the only source."""
     members = domains == np.unique(domains)[:, None]
@@ -207,26 +211,29 @@ class _WeightedScores:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Reshape(Adapter):
-    """One linear SVM per discovered domain, weighted by how likely a row is to come from each.
-
-    Parameters
-    ----------
-    n_domains : int, default 2
-        The number of domains to discover.
-
-    Attributes
-    ----------
-    domains_ : ndarray of shape (M,)
-        Each source row's domain.
-    """
+class _ReshapeMethod(Adapter):
+    """A method that first splits the source into latent domains."""
 
     n_domains: int = 2
+    _SHARED_SECTIONS = _RESHAPE_SECTIONS
+
+    def _discover(self, problem: AdaptationProblem) -> np.ndarray:
+        labels = problem.classes[problem.y]
+        found = discover_domains(problem.X, labels, n_domains=self.n_domains, seed=self.seed)
+        self.domains_ = found.domains
+        return self.domains_
+
+    def _domain_shares(self) -> np.ndarray:
+        return np.bincount(self.domains_) / len(self.domains_)
+
+
+class Reshape(_ReshapeMethod):
+    """One linear SVM per discovered domain, weighted by how likely a row is to come from each."""
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
-        self.domains_ = _discover(problem, self.n_domains, self.seed)
-        members = _fit_each(NoAdaptation(C=self.C, seed=self.seed), problem, self.domains_)
-        return _WeightedScores(members, _DomainClassifier(problem.X, self.domains_))
+        domains = self._discover(problem)
+        members = _fit_each(NoAdaptation(C=self.C, seed=self.seed), problem, domains)
+        return _WeightedScores(members, _DomainClassifier(problem.X, domains))
 
 
 class _AlignmentWithMargins(SubspaceAlignment):
@@ -236,30 +243,22 @@ class _AlignmentWithMargins(SubspaceAlignment):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ReshapeAlignment(Adapter):
+class ReshapeAlignment(_ReshapeMethod):
     """Subspace alignment from each discovered domain, with scores weighted by the domains' sizes.
 
     Parameters
     ----------
-    n_domains : int, default 2
-        The number of domains to discover.
     n_components : int, optional
         As in `SubspaceAlignment`, but the SVMs are one-vs-all.
-
-    Attributes
-    ----------
-    domains_ : ndarray of shape (M,)
-        Each source row's domain.
     """
 
-    n_domains: int = 2
     n_components: int | None = None
 
     def _fit(self, problem: AdaptationProblem) -> Scorer:
-        self.domains_ = _discover(problem, self.n_domains, self.seed)
+        domains = self._discover(problem)
         method = _AlignmentWithMargins(n_components=self.n_components, C=self.C, seed=self.seed)
-        self._members = _fit_each(method, problem, self.domains_)
-        return _WeightedScores(self._members, np.bincount(self.domains_) / len(self.domains_))
+        self._members = _fit_each(method, problem, domains)
+        return _WeightedScores(self._members, self._domain_shares())
 
     def _alternatives(self, target: np.ndarray) -> Iterator[np.ndarray]:
         """The predictions (N,) from each domain alone."""
@@ -268,32 +267,21 @@ class ReshapeAlignment(Adapter):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ReshapeMachine(AdaptationMachine):
+class ReshapeMachine(_ReshapeMethod, AdaptationMachine):
     """The adaptation machine, with the discovered domains as its sources.
 
     Parameters
     ----------
-    n_domains : int, default 2
-        The number of domains to discover.
     gamma, theta, epsilon : optional
         As in `AdaptationMachine`, but γ defaults to the domains' sizes.
-
-    Attributes
-    ----------
-    domains_ : ndarray of shape (M,)
-        Each source row's domain.
     """
 
-    n_domains: int = 2
-
     def _members(self, problem: AdaptationProblem) -> list[np.ndarray]:
-        self.domains_ = _discover(problem, self.n_domains, self.seed)
-        return [self.domains_ == domain for domain in range(self.n_domains)]
+        domains = self._discover(problem)
+        return [domains == domain for domain in range(self.n_domains)]
 
     def _source_weights(self, count: int) -> np.ndarray:
-        if self.gamma is None:
-            return np.bincount(self.domains_) / len(self.domains_)
-        return super()._source_weights(count)
+        return self._domain_shares() if self.gamma is None else super()._source_weights(count)
 
     def _alternatives(self, target: np.ndarray) -> Iterator[np.ndarray]:
         """The predictions (N,) for every γ in tenths that sums to 1.
@@ -308,25 +296,11 @@ class ReshapeMachine(AdaptationMachine):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ReshapeUnbias(Unbias):
-    """`Unbias` with the discovered domains as its datasets, for a source of unknown mixture.
-
-    Parameters
-    ----------
-    n_domains : int, default 2
-        The number of domains to discover.
-
-    Attributes
-    ----------
-    domains_ : ndarray of shape (M,)
-        Each source row's domain.
-    """
-
-    n_domains: int = 2
+class ReshapeUnbias(_ReshapeMethod, Unbias):
+    """`Unbias` with the discovered domains as its datasets, for a source of unknown mixture."""
 
     def _datasets(self, problem: AdaptationProblem) -> np.ndarray:
-        self.domains_ = _discover(problem, self.n_domains, self.seed)
-        return self.domains_
+        return self._discover(problem)
 
 
 def oracle_candidates(method: Any, target: np.ndarray) -> Iterator[np.ndarray]:
