@@ -1,10 +1,10 @@
 """Datasets as the matrices that the adaptation methods take, and one adaptation to one target."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,9 +33,6 @@ class Domain:
     def correct(self, predicted: np.ndarray) -> np.ndarray:
         """For each labelled row, whether its prediction is right."""
         return (predicted == self.labels)[self.labelled]
-
-    def describe(self) -> dict[str, Any]:
-        return {"name": self.name, "images": len(self.X), "labelled": int(self.labelled.sum())}
 
 
 def label_rows(
@@ -80,10 +77,10 @@ def require_labelled(name: str, labels: np.ndarray) -> None:
         raise InputError(f"{name}: no image has exactly one of the classes")
 
 
-def check_labels(name: str, labels: np.ndarray, sources: Sequence[tuple[str, np.ndarray]]) -> None:
-    """Refuse a dataset with a class that none of the (name, labels) `sources` has."""
-    present = np.concatenate([rows[rows != NO_CLASS] for _, rows in sources])
-    together = " + ".join(source for source, _ in sources)
+def check_labels(name: str, labels: np.ndarray, sources: Mapping[str, np.ndarray]) -> None:
+    """Refuse a dataset with a class that none of the `sources`, labels by name, has."""
+    present = np.concatenate([rows[rows != NO_CLASS] for rows in sources.values()])
+    together = " + ".join(sources)
     require_labelled(together, present)
     adaptation.require_classes(f"the source {together}", present, name, labels[labels != NO_CLASS])
 
@@ -168,17 +165,11 @@ def fit_method(
     )
 
 
-class Prediction(NamedTuple):
-    image: str
-    label: str
-    score: float
-
-
 @dataclass(frozen=True)
 class Adapted:
     """Predictions in the target's order. The accuracies are None if the target has no labels."""
 
-    predictions: list[Prediction]
+    predictions: list[tuple[str, str, float]]  # image, class, score
     chosen: dict[str, float]
     accuracy: float | None = None
     baseline_accuracy: float | None = None
@@ -206,7 +197,7 @@ def adapt(
     few = [] if labelled is None else data.as_datasets(labelled.for_training())
     *sources, target = data.as_datasets([*sources, target.for_testing()])
     labels = label_rows(sources, classes)  # They never depend on the target's.
-    named = [(source.name, rows) for source, rows in zip(sources, labels, strict=True)]
+    named = {source.name: rows for source, rows in zip(sources, labels, strict=True)}
     truth = np.full(len(target), NO_CLASS)
     check_labels(target.name, truth, named)
     if score and target.classes:
@@ -234,7 +225,7 @@ def adapt(
     fit_method(method, known[: len(sources)], unseen.X, **more)
     scores = adaptation.scores_by_class(method, unseen.X)
     predicted = method.classes_[scores.argmax(axis=1)]
-    predictions = map(Prediction, unseen.images, predicted.tolist(), scores.max(axis=1).tolist())
+    predictions = zip(unseen.images, predicted.tolist(), scores.max(axis=1).tolist(), strict=True)
     result = Adapted(list(predictions), adaptation.chosen_settings(method))
     if not unseen.labelled.any():
         return result

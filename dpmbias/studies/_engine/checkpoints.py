@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from dpmbias._load_model import load_model
 from dpmbias._modelfile import read_model, write_model
 from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
 
-T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 
 _log = logging.getLogger(__name__)
@@ -75,7 +74,7 @@ class Checkpoints:
         if self._folder is not None:
             write(self._folder / name)
 
-    def _get(self, name: str, read: Callable[[Path], T]) -> T | None:
+    def _get(self, name: str, read: Callable[[Path], Any]) -> Any:
         if name not in self._memory and self._folder and (self._folder / name).exists():
             try:
                 self._memory[name] = read(self._folder / name)

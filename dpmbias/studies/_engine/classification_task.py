@@ -33,15 +33,15 @@ def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     return dataset.fingerprint() + classification.fit_encoder(features, [dataset]).key
 
 
-def fit(jobs: Sequence[FitJob], n_jobs: int | None, ranking_only: bool) -> list[Classifier]:
+def fit(jobs: Sequence[FitJob], ranking_only: bool) -> list[Classifier]:
     return [
         classification.fit_encoded(model, parse_classes(model.classes), encoder, datasets, encoded)
-        for (model, datasets), encoder, encoded in _encoded(jobs, n_jobs)
+        for (model, datasets), encoder, encoded in _encoded(jobs)
     ]
 
 
-def examples(jobs: Sequence[FitJob], n_jobs: int | None) -> Iterator[tuple[list[TuningSet], None]]:
-    for job, _, (X, readable) in _encoded(jobs, n_jobs):
+def examples(jobs: Sequence[FitJob]) -> Iterator[tuple[list[TuningSet], None]]:
+    for job, _, (X, readable) in _encoded(jobs):
         rows = Rows.from_matrix(X, intercept_feature=classification.INTERCEPT_FEATURE)
         classes = parse_classes(job.model.classes)
         labels = np.vstack([dataset.presence(classes) for dataset in job.datasets])
@@ -50,13 +50,11 @@ def examples(jobs: Sequence[FitJob], n_jobs: int | None) -> Iterator[tuple[list[
         yield [TuningSet(rows.take(u), y[u], ids[u], np.ones(len(u)), u) for y, u in usable], None
 
 
-def _encoded(
-    jobs: Sequence[FitJob], n_jobs: int | None
-) -> Iterator[tuple[FitJob, Encoder, Encoded]]:
+def _encoded(jobs: Sequence[FitJob]) -> Iterator[tuple[FitJob, Encoder, Encoded]]:
     for datasets, run in groupby(jobs, key=lambda job: job.datasets):
         sharing = list(run)
         model = sharing[0].model
-        options = {"n_jobs": n_jobs, "cache": model.cache}
+        options = {"n_jobs": model.n_jobs, "cache": model.cache}
         encoder = classification.fit_encoder(
             model.features, datasets, seed=model.seed, device=model.device, **options
         )
@@ -64,20 +62,20 @@ def _encoded(
         yield from ((job, encoder, encoded) for job in sharing)
 
 
-def predict(
-    models: Sequence[tuple[Classifier, str]], dataset: Dataset, n_jobs: int | None
-) -> list[Arrays]:
+def predict(models: Sequence[tuple[Classifier, str]], dataset: Dataset) -> list[Arrays]:
     results = []
     for _, run in groupby(models, key=lambda pair: pair[0].encoder_.key):
         sharing = list(run)
-        first = sharing[0][0]
-        X, readable = encode_datasets(
-            first.encoder_.on(first.device), [dataset], n_jobs=n_jobs, cache=first.cache
-        )
+        X, readable = _encode(sharing[0][0], [dataset])
         for model, weights in sharing:
             labels = dataset.presence(model.class_specs_) * readable[:, None]
             results.append({"scores": class_scores(X, model.weights_[weights]), "labels": labels})
     return results
+
+
+def _encode(model: Classifier, datasets: Sequence[Dataset]) -> Encoded:
+    encoder = model.encoder_.on(model.device)
+    return encode_datasets(encoder, datasets, n_jobs=model.n_jobs, cache=model.cache)
 
 
 def match(
@@ -100,10 +98,7 @@ def match(
 def bias_scores(
     model: Classifier, pictures: Sequence[Crop], datasets: list[Dataset], spec: ClassSpec
 ) -> np.ndarray:
-    X = encode_datasets(
-        model.encoder_.on(model.device), datasets, n_jobs=model.n_jobs, cache=model.cache
-    ).X
-    column = model.class_specs_.index(spec)
+    X, column = _encode(model, datasets).X, model.class_specs_.index(spec)
     return class_scores(X, np.array([bias[column] for bias in model.weights_.biases.values()]))
 
 

@@ -36,24 +36,21 @@ def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     return dataset.fingerprint() + network
 
 
-def fit(jobs: Sequence[FitJob], n_jobs: int | None, ranking_only: bool) -> list[Detector]:
-    detection.fit_together(jobs, n_jobs=n_jobs, calibrate=not ranking_only)
+def fit(jobs: Sequence[FitJob], ranking_only: bool) -> list[Detector]:
+    detection.fit_together(jobs, n_jobs=jobs[0].model.n_jobs, calibrate=not ranking_only)
     return [job.model for job in jobs]
 
 
-def examples(
-    jobs: Sequence[FitJob], n_jobs: int | None
-) -> Iterator[tuple[list[TuningSet], Detector]]:
+def examples(jobs: Sequence[FitJob]) -> Iterator[tuple[list[TuningSet], Detector]]:
     """The cache of an Unbias detector, which holds the hard negatives of w_vw and of every w_i."""
-    for job, cache in zip(jobs, detection.fit_together(jobs, n_jobs=n_jobs), strict=True):
-        columns = cache.rows, cache.y, cache.datasets, cache.sample_weight, cache.images
-        yield [TuningSet(*columns)], job.model
+    caches = detection.fit_together(jobs, n_jobs=jobs[0].model.n_jobs)
+    for job, cache in zip(jobs, caches, strict=True):
+        found = TuningSet(cache.rows, cache.y, cache.datasets, cache.sample_weight, cache.images)
+        yield [found], job.model
 
 
-def predict(
-    models: Sequence[tuple[Detector, str]], dataset: Dataset, n_jobs: int | None
-) -> list[Arrays]:
-    images = list(detection.detect_together(models, dataset, n_jobs=n_jobs))
+def predict(models: Sequence[tuple[Detector, str]], dataset: Dataset) -> list[Arrays]:
+    images = list(detection.detect_together(models, dataset, n_jobs=models[0][0].n_jobs))
     return [_joined([each[k] if each else None for each in images]) for k in range(len(models))]
 
 

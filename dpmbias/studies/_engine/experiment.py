@@ -8,7 +8,7 @@ from typing import Any
 
 from dpmbias.data import ClassSpec
 from dpmbias.metrics import Resampler
-from dpmbias.studies._engine.checkpoints import Arrays, Checkpoints, digest
+from dpmbias.studies._engine.checkpoints import Checkpoints, digest
 from dpmbias.studies._engine.cluster import Runner
 from dpmbias.studies._engine.records import Outcome, Trial
 from dpmbias.studies._engine.seeds import shared_resamplers
@@ -130,8 +130,7 @@ class Experiment:
             for start in range(0, len(asked), _VECTORS_AT_ONCE):
                 batches.append(list(asked)[start : start + _VECTORS_AT_ONCE])
                 vectors = [asked[key] for key in batches[-1]]
-                jobs.append(partial(self._task.predict, vectors, tests[name], self.n_jobs))
-        results: list[Arrays]
+                jobs.append(partial(self._task.predict, vectors, tests[name]))
         for done, (index, results) in enumerate(self._runner.run(jobs), 1):
             for key, arrays in zip(batches[index], results, strict=True):
                 self._checkpoints.put_arrays("predictions", key, arrays)

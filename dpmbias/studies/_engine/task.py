@@ -27,17 +27,13 @@ class Task(Protocol):
     def fingerprint(self, dataset: Dataset, settings: Mapping[str, Any]) -> str:
         """A digest of the dataset as the models see it, with any file that the settings name."""
 
-    def fit(self, jobs: Sequence[FitJob], n_jobs: int | None, ranking_only: bool) -> list[Any]:
+    def fit(self, jobs: Sequence[FitJob], ranking_only: bool) -> list[Any]:
         """With `ranking_only`, nothing will ask for a probability or a threshold."""
 
-    def examples(
-        self, jobs: Sequence[FitJob], n_jobs: int | None
-    ) -> Iterator[tuple[list[TuningSet], Any]]:
+    def examples(self, jobs: Sequence[FitJob]) -> Iterator[tuple[list[TuningSet], Any]]:
         """Per job: each class's examples, and the fitted model if they took fitting it."""
 
-    def predict(
-        self, models: Sequence[tuple[Any, str]], dataset: Dataset, n_jobs: int | None
-    ) -> list[Arrays]:
+    def predict(self, models: Sequence[tuple[Any, str]], dataset: Dataset) -> list[Arrays]:
         """The predictions of each (model, name of its weights), as arrays that can be stored."""
 
     def match(

@@ -73,9 +73,7 @@ class ModelPool:
             _log.info("%d of %d models are already trained", finished, len(wanted))
         most = _UNKEPT_MODELS_AT_ONCE if self.ranking_only else MODELS_AT_ONCE
         batches = self.runner.batches(missing, most)
-        fit = partial(
-            self._task.fit, n_jobs=self.settings["n_jobs"], ranking_only=self.ranking_only
-        )
+        fit = partial(self._task.fit, ranking_only=self.ranking_only)
         calls = [partial(fit, [wanted[key] for key in batch]) for batch in batches]
         for index, models in self.runner.run(calls):
             for key, model in zip(batches[index], models, strict=True):
@@ -191,7 +189,7 @@ def _search(
     """Per job: each method's search, and the model if one was fitted."""
     seed, n_jobs = asked[0][0].model.seed, asked[0][0].model.n_jobs
     task = task_named(task_name)
-    found = task.examples([job for job, _ in asked], n_jobs)
+    found = task.examples([job for job, _ in asked])
     results = []
     for (job, methods), (examples, model) in zip(asked, found, strict=True):
         score = partial(validate, examples, protocol=protocol, seed=seed, n_jobs=n_jobs)

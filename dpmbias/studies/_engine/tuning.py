@@ -5,6 +5,7 @@ A detector's examples are its mined cache, so no candidate needs another pass ov
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -41,14 +42,12 @@ def validate(
     thirds of the images and scores each source's w_i, as "unseen" does with one usable source.
     "sources" scores w_vw on those thirds.
     """
-    unseen = protocol == "unseen"
-    folds = [(e, held) for e in classes for held in _sources(e) if unseen and _usable(e, held)]
+    folds = []
+    if protocol == "unseen":
+        folds = [(e, held) for e in classes for held in _sources(e) if _usable(e, held)]
     own = not folds and protocol != "sources"
     folds = folds or [(e, held) for e in classes for held in _thirds(e, seed) if _usable(e, held)]
-
-    def path(fold: tuple[TuningSet, np.ndarray]) -> np.ndarray:
-        return _path(*fold, settings, own=own, seed=seed)
-
+    path = partial(_path, settings=settings, own=own, seed=seed)
     scores = list(parallel_map(path, folds, n_jobs=n_jobs, description="tuning"))
     return np.concatenate(scores).mean(axis=0) if scores else np.full(len(settings), np.nan)
 
@@ -76,9 +75,10 @@ def _usable(examples: TuningSet, held: np.ndarray) -> bool:
 
 
 def _path(
-    examples: TuningSet, held: np.ndarray, settings: Sequence[Costs], *, own: bool, seed: int
+    fold: tuple[TuningSet, np.ndarray], *, settings: Sequence[Costs], own: bool, seed: int
 ) -> np.ndarray:
     """AP (sources tested, settings). Held-out rows weigh nothing, yet get their margins."""
+    examples, held = fold
     y, tests, duals, scores = examples.y, _tests(examples, held), None, []
     for setting in settings:
         solution = solve(

@@ -95,9 +95,7 @@ def compare_adaptation(
     named = {dataset.name: rows for dataset, rows in zip(opened, labels, strict=True)}
     for sources, target, _ in transfers:
         _domains.require_labelled(target, named[target])
-        _domains.check_labels(
-            target, named[target], [(source, named[source]) for source in sources]
-        )
+        _domains.check_labels(target, named[target], {source: named[source] for source in sources})
     domains = _domains.encode_domains(
         opened,
         labels,
@@ -138,7 +136,9 @@ def compare_adaptation(
         "seed": seed,
         "seeds": every_seed,
         "versions": versions(),
-        "datasets": [domain.describe() for domain in domains],
+        "datasets": [
+            {"name": d.name, "images": len(d.X), "labelled": int(d.labelled.sum())} for d in domains
+        ],
     }
     return StudyResult("adapt", "classify", tables, findings, record)
 
@@ -215,7 +215,7 @@ def _run(
     transfer: Transfer, name: str, seed: int, *, domains: Mapping[str, Domain], label_noise: float
 ) -> list[Run]:
     """The method's run, and its oracle's if it has one. A refusal leaves the study running."""
-    target, oracle = domains[transfer.target], [name + ORACLE] if name in _WITH_ORACLE else []
+    target = domains[transfer.target]
     sources = [_source(domains, n, transfer.size, label_noise, seed) for n in transfer.sources]
     try:
         method = _domains.fit_method(make_method(name, seed=seed), sources, target.X)
@@ -223,10 +223,11 @@ def _run(
         if name == BASELINE:
             raise InputError(f"{transfer}: {error}") from error
         _log.warning("%s, %s: %s", name, transfer, error)
-        return [Run(transfer, row, None, str(error)) for row in (name, *oracle)]
+        rows = [name, name + ORACLE] if name in _WITH_ORACLE else [name]
+        return [Run(transfer, row, None, str(error)) for row in rows]
     chosen = ", ".join(f"{key}={value:g}" for key, value in chosen_settings(method).items())
     runs = [Run(transfer, name, target.correct(method.predict(target.X)), chosen)]
-    for row in oracle:
+    if name in _WITH_ORACLE:
         best = max(map(target.correct, oracle_candidates(method, target.X)), key=np.sum)
-        runs.append(Run(transfer, row, best, "chosen with the target's labels"))
+        runs.append(Run(transfer, name + ORACLE, best, "chosen with the target's labels"))
     return runs

@@ -68,7 +68,9 @@ def summarise(
     tables, findings = {}, []
     for name, several in (("pairs", False), ("several_sources", True)):
         if by_method := groups.get((several, None)):
-            over = _over(len(by_method[BASELINE]), several)
+            count = len(by_method[BASELINE])
+            cases = "target{} with several sources" if several else "ordered pair{}"
+            over = f"over {count} " + cases.format("s" if count > 1 else "")
             columns = ("method", *_SCORES, "wins", "losses")
             rows = [_mean_row(group) for group in by_method.values()]
             tables[name] = Table(f"Mean accuracy {over}, with 95% intervals", columns, rows)
@@ -94,13 +96,6 @@ def summarise(
     if refused := dict.fromkeys(run.method for run in runs if run.correct is None):
         findings.append(f"Refused on some data, and so left without a mean: {', '.join(refused)}.")
     return tables, findings
-
-
-def _over(count: int, several: bool) -> str:
-    plural = "s" if count > 1 else ""
-    if several:
-        return f"over {count} target{plural} with several sources"
-    return f"over {count} ordered pair{plural}"
 
 
 def _score(runs: Sequence[Run], resamplers: Mapping[str, Resampler]) -> list[_Scored]:

@@ -10,7 +10,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map
 from dpmbias._table import Cell, Table
-from dpmbias.classification import Classifier, encode_datasets, fit_encoder
+from dpmbias.classification import DEFAULT_FEATURES, encode_datasets, fit_encoder
 from dpmbias.data import ClassSpec, Dataset, FeatureRow, Sample
 from dpmbias.metrics import DRAWS, Estimate, Ranking, Resampler, ranking_ap
 from dpmbias.studies import _dataset_classifier
@@ -20,7 +20,6 @@ from dpmbias.studies._engine.seeds import over_seeds, shared_resamplers
 from dpmbias.studies._engine.splits import duplicate_groups
 from dpmbias.studies._engine.task import task_named
 from dpmbias.studies._kinds import common, grids
-from dpmbias.studies._kinds.grids import Grid
 from dpmbias.studies._results import StudyResult
 
 GIVEN_FEATURES = "the given features"
@@ -143,8 +142,8 @@ def _bias_tables(
     experiments: common.Experiments, by_seed: Sequence[Mapping[str, Pool]]
 ) -> tuple[dict[str, Table], str]:
     experiment = experiments[0]
-    grid: Grid = {}
-    own: Grid = {}
+    grid: grids.Grid = {}
+    own: grids.Grid = {}
     for class_name in by_seed[0]:
         pools = [each[class_name] for each in by_seed]
         for source, row in _retrieval_aps(experiments, pools).items():
@@ -217,7 +216,7 @@ def _features(experiment: Experiment, pictures: list[Crop], kind: str) -> np.nda
         fitted_on = [experiment.splits[source].train for source in sources]
         encoded = _datasets_of(experiment, pictures)
     device = experiment.settings.get("device", "cpu")
-    features = Classifier().features if kind == GIVEN_FEATURES else kind  # Rows stay as they are.
+    features = DEFAULT_FEATURES if kind == GIVEN_FEATURES else kind  # Rows stay as they are.
     encoder = fit_encoder(
         features, fitted_on, seed=experiment.seed, n_jobs=n_jobs, cache=cache, device=device
     )
@@ -267,7 +266,8 @@ def _classifier_findings(retrieval: Retrieval, accuracies: Mapping[str, Estimate
         lead = accuracies[kind] - Estimate(classified.chance, np.array(classified.chance))
         subject = f"A classifier on {kind} names {accuracies[kind].value:.0%} of the images, which"
         findings.append(grids.compare(subject, "chance", lead, unit="accuracy"))
-    for one, other in retrieval.contrasts[:1]:
+    if retrieval.contrasts:
+        one, other = retrieval.contrasts[0]
         gap = accuracies[one] - accuracies[other]
         findings.append(grids.compare(f"With {one} it", f"that with {other}", gap, unit="accuracy"))
     return findings
