@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dpmbias._notation import Phrase, Symbol, column_phrase, typeset
+from dpmbias._notation import BASES, Phrase, Symbol, column_phrase, typeset
 
 _SIGNS = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -20,9 +20,8 @@ _SIGNS = {
     "−": "$-$",
 }
 _ESCAPES = str.maketrans(_SIGNS | dict.fromkeys(map(chr, [*range(32), *range(127, 160)]), " "))
-_BASES = {"w": r"\mathbf{w}", "Δ": r"\Delta", "C": r"\mathrm{C}", "SVM": r"\mathrm{SVM}"}
 _ROWS_A_PAGE = 36  # of the class article, at 10 points
-_INTERVAL_ROWS = 0.8
+_INTERVAL_ROWS = 0.8  # the height of a line of intervals
 _SHRINK_TO_FIT = [
     r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
     r"\centerline{\usebox0}",
@@ -62,7 +61,7 @@ def _pages(blocks: Blocks) -> Iterator[Blocks]:
     used = 0.0
     for number, block in enumerate(blocks):
         for row in block:
-            height = 1 + _INTERVAL_ROWS * any(entry.interval for entry in row)
+            height = 1 + _INTERVAL_ROWS if any(entry.interval for entry in row) else 1
             if round(used + height) > _ROWS_A_PAGE:
                 yield list(page.values())
                 page, used = {}, 0.0
@@ -117,7 +116,7 @@ def _number(entry: TableEntry) -> str:
 
 
 def _interval(text: str) -> str:
-    return text and rf"{{\scriptsize ${text}$}}"
+    return rf"{{\scriptsize ${text}$}}" if text else ""
 
 
 def _phrase(phrase: Phrase) -> str:
@@ -127,7 +126,7 @@ def _phrase(phrase: Phrase) -> str:
 def _symbol(symbol: Symbol) -> str:
     plain = symbol.subscript == "i"
     subscript = "i" if plain else rf"\mbox{{\scriptsize {_escape(symbol.subscript)}}}"
-    return f"${_BASES[symbol.base]}_{{{subscript}}}$"
+    return f"${BASES[symbol.base]}_{{{subscript}}}$"
 
 
 def _escape(text: str) -> str:

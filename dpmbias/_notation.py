@@ -14,6 +14,7 @@ class Symbol(NamedTuple):
 
 Phrase = list[str | Symbol]
 
+BASES = {"w": r"\mathbf{w}", "Δ": r"\Delta", "C": r"\mathrm{C}", "SVM": r"\mathrm{SVM}"}
 _COLUMNS: dict[str, Phrase] = {
     "w_vw": [Symbol("w", "vw")],
     "w_i": [Symbol("w", "i")],

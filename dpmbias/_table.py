@@ -135,7 +135,8 @@ class Table:
         return [header, *rows]
 
     def _entries(self) -> list[list[TableEntry]]:
-        best, symbols = self._best_cells(), [name == "gain" for name in self.columns]
+        best = self._best_cells() if self.best else set()
+        symbols = [name == "gain" for name in self.columns]
         return [
             [
                 TableEntry(*_value_and_interval(cell), (r, c) in best, symbols[c])
@@ -147,7 +148,7 @@ class Table:
     def _best_cells(self) -> set[tuple[int, int]]:
         """The (row, column) of each best score. If all read the same, none is the best."""
         contests: dict[object, dict[tuple[int, int], float]] = {}
-        for r, row in enumerate(self.rows if self.best else ()):
+        for r, row in enumerate(self.rows):
             group = tuple(cell for cell in row if isinstance(cell, str))[:-1]
             for c, cell in enumerate(row):
                 score = cell.value if isinstance(cell, Interval) else cell
@@ -192,7 +193,7 @@ def _html(phrase: Phrase) -> str:
 def _html_entry(entry: TableEntry) -> str:
     text = _html(column_phrase(entry.text) if entry.symbols else [entry.text])
     text = f"<b>{text}</b>" if entry.best else text
-    return text + (entry.interval and f" <small>{entry.interval}</small>")
+    return f"{text} <small>{entry.interval}</small>" if entry.interval else text
 
 
 def _value_and_interval(cell: Cell) -> tuple[str, str]:

@@ -45,10 +45,13 @@ class Drawings:
                 raise InputError(f"{target}: is one of the images; --draw into another folder")
 
     def save_images(self, model: Detector, found: Mapping[Path, Detections]) -> None:
+        from PIL import Image
+
         def save(path: Path) -> None:
             pictures = self._draw(model, path, found[path])
             for picture, target in zip(pictures, self._targets(path), strict=True):
-                _save(picture, target)
+                with atomic_write(target) as file:
+                    Image.fromarray(picture).save(file, _FORMATS[target.suffix.lower()], quality=92)
 
         if self._boxes or self._heatmaps:
             list(map_images(save, found, model.n_jobs, "drawing"))
@@ -83,10 +86,3 @@ class Drawings:
 def _identity(path: Path) -> object:
     status = path.stat() if path.exists() else None
     return (status.st_dev, status.st_ino) if status else path
-
-
-def _save(picture: np.ndarray, path: Path) -> None:
-    from PIL import Image
-
-    with atomic_write(path) as file:
-        Image.fromarray(picture).save(file, _FORMATS[path.suffix.lower()], quality=92)

@@ -10,8 +10,8 @@ import click
 
 from dpmbias._errors import InputError
 from dpmbias.cli._datasets import DatasetReader
-from dpmbias.cli._output import print_json
-from dpmbias.data import Dataset, printable
+from dpmbias.cli._output import one_line, print_json
+from dpmbias.data import Dataset
 
 if TYPE_CHECKING:
     from dpmbias.report import Audit, Check, Finding
@@ -78,28 +78,19 @@ def run_checks(
 
 
 def print_findings(findings: Iterable["Finding"]) -> None:
+    wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent=" " * _INDENT, break_on_hyphens=False)
     for finding in findings:
         # Options stay on one line, so that they can be copied.
-        text, start, options = _safe(finding.text).partition(" Join them with ")
-        click.echo(_wrapped(text + start, f"{finding.level}:"))
+        text, start, options = one_line(finding.text).partition(" Join them with ")
+        wrapper.initial_indent = f"{finding.level}:".ljust(_INDENT)
+        click.echo(wrapper.fill(text + start))
         if options:
             click.echo(" " * _INDENT + options)
 
 
 def print_summary(result: "Audit") -> None:
-    click.echo(_safe(result.record["headline"]) + "\n")
+    click.echo(one_line(result.record["headline"]) + "\n")
     print_findings(result.summary)
     if advice := result.record["recommendation"]:
-        click.echo("\n" + textwrap.fill(_safe(result.findings[-1].text), _WIDTH))
-        click.echo("\n    " + _safe(advice["command"]))
-
-
-def _safe(text: str) -> str:
-    return printable(text, limit=len(text))
-
-
-def _wrapped(text: str, label: str) -> str:
-    first, rest = label.ljust(_INDENT), " " * _INDENT
-    return textwrap.fill(
-        text, _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
-    )
+        click.echo("\n" + textwrap.fill(one_line(result.findings[-1].text), _WIDTH))
+        click.echo("\n    " + one_line(advice["command"]))

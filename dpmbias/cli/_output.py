@@ -32,8 +32,11 @@ def _cell(value: object) -> str:
         return "undefined"
     if isinstance(value, float):
         return f"{value:.3f}"
-    # A file's name may hold line breaks, terminal codes, or bytes that are no text.
-    text = str(value)
+    return one_line(str(value))
+
+
+def one_line(text: str) -> str:
+    """A file's name may hold line breaks, terminal codes, or bytes that are no text."""
     return printable(text, limit=len(text))
 
 

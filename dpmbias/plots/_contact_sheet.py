@@ -15,9 +15,9 @@ from dpmbias.plots._style import INK, MUTED, new_figure, plain_text
 
 _COLUMNS = 4
 _COLUMN_INCHES = 3
-_IMAGES = 12
+_IMAGES = 12  # of each dataset
 _THUMBNAIL_PIXELS = 480
-_MOST_CAPTIONS = 8
+_MOST_CAPTIONS = 8  # on one image
 _OBJECT = "#FFC107"
 _IGNORED = "#56B4E9"
 

@@ -18,8 +18,8 @@ def font_file() -> Path:
 
 def note_missing_letters(text: str) -> None:
     """Warn once for each script whose letters will be drawn as boxes."""
-    for letter in "" if text.isascii() else text:
-        if letter.isprintable() and ord(letter) not in _letters():
+    for letter in text:
+        if not letter.isascii() and letter.isprintable() and ord(letter) not in _letters():
             script = unicodedata.name(letter, "unnamed").split()[0]
             _warn(script if letter.isalpha() else "some")
 

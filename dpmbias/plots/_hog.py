@@ -27,7 +27,7 @@ SHADES = {
 """White for weights; amber and blue for the two signs of a bias."""
 
 _ORIENTATIONS = 9
-_LEVELS = 32
+_LEVELS = 32  # of brightness
 _STROKE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (0.045, 0.49)  # in cells
 _FULL_BRIGHTNESS = 0.99  # the quantile, so that a few outliers don't dim the rest
 
@@ -84,8 +84,8 @@ def draw_strokes(axes: Axes, slot: Slot, template: np.ndarray, shades: Colormap)
     full = np.quantile(strength[strength > 0], _FULL_BRIGHTNESS) if strength.any() else 1.0
     levels = np.rint(_LEVELS * np.minimum(strength / full, 1) ** 1.25)
     angles = np.pi * np.arange(_ORIENTATIONS) / _ORIENTATIONS
-    turns = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]])
-    strokes = _STROKE @ turns.transpose(2, 0, 1)
+    rotations = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]])
+    strokes = _STROKE @ rotations.transpose(2, 0, 1)
     polygons = {0.0: np.sign(_STROKE)[None].clip(0) * (columns, rows)}
     for level in np.unique(levels[levels > 0]):
         y, x, orientation = np.nonzero(levels == level)

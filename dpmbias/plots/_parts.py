@@ -5,7 +5,7 @@ import numpy as np
 from dpmbias.features import Star
 from dpmbias.plots._sheet import Slot
 
-REACH = 4
+REACH = 4  # cells
 _COST_PIXELS = 8  # to a cell
 
 

@@ -11,8 +11,8 @@ from matplotlib.transforms import Bbox
 
 from dpmbias.plots._style import INK, MUTED, missing_letters_allowed, new_figure
 
-_MARGIN = 0.08
-_NARROWEST_NOTE = 4.5
+_MARGIN = 0.08  # inches
+_NARROWEST_NOTE = 4.5  # inches
 _NOTE_LETTERS_AN_INCH = 15
 _MOST_PIXELS = 9000  # along a side
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, atomic_write, check_writable
-from dpmbias._notation import column_phrase, typeset
+from dpmbias._notation import BASES, column_phrase, typeset
 from dpmbias.plots._font import note_missing_letters
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -26,8 +26,7 @@ FIGURE_FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
 
 _DPI = 150
 _TRUE_TYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # Publishers refuse Type 3, the default.
-_BASES = {"w": r"\mathbf{w}", "Δ": r"\Delta", "C": r"\mathrm{C}", "SVM": r"\mathrm{SVM}"}
-_LONGEST_SUBSCRIPT = 18
+_LONGEST_SUBSCRIPT = 18  # characters
 
 
 @contextmanager
@@ -40,17 +39,11 @@ def missing_letters_allowed() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _saving() -> Iterator[None]:
-    with rc_context(_TRUE_TYPE), missing_letters_allowed():
-        yield
-
-
 class PaperFigure(Figure):
     """A figure that a notebook shows without pyplot, and whose PDF has no Type 3 font."""
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with _saving():
+        with rc_context(_TRUE_TYPE), missing_letters_allowed():
             super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:
@@ -82,8 +75,8 @@ def symbol(base: str, subscript: str) -> str:
     """The paper's w, Δ or SVM with a subscript, which may be a user's name for a dataset."""
     if len(subscript) <= _LONGEST_SUBSCRIPT and re.fullmatch(r"[\w .,+-]+", subscript, re.ASCII):
         index = "i" if subscript == "i" else rf"\text{{{subscript}}}"
-        return f"${_BASES[base]}_{{{index}}}$"
-    return f"${_BASES[base]}_i$ of {plain_text(subscript, limit=_LONGEST_SUBSCRIPT)}"
+        return f"${BASES[base]}_{{{index}}}$"
+    return f"${BASES[base]}_i$ of {plain_text(subscript, limit=_LONGEST_SUBSCRIPT)}"
 
 
 def column_label(name: str) -> str:
@@ -124,5 +117,5 @@ def save_figure(figure: Figure, path: PathLike) -> None:
 def render_figure(figure: Figure, file: BinaryIO, extension: str) -> None:
     """Write `figure` to an open file. A PDF has no date, so that it is the same each time."""
     undated: Any = {"metadata": {"CreationDate": None}} if extension == "pdf" else {}
-    with _saving():  # It may be a figure of the user's.
+    with rc_context(_TRUE_TYPE), missing_letters_allowed():  # It may be a figure of the user's.
         figure.savefig(file, format=extension, dpi="figure", **undated)

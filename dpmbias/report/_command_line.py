@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from dpmbias.data import Dataset
+from dpmbias.data import Dataset
 
 OWN_FLAGS = {"train": "--train-list", "test": "--test-list", "label": "--label"}
 """The arguments of `load_dataset` whose flag names one dataset, as in `--label NAME=WORD`."""
 
 
-def dataset_arguments(datasets: Sequence["Dataset"]) -> list[str]:
+def dataset_arguments(datasets: Sequence[Dataset]) -> list[str]:
     """The arguments with which a command reads these datasets. One in memory has only a name."""
     paths, shared_flags, own_flags = [], [], []
     for dataset in datasets:

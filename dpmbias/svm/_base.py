@@ -141,7 +141,8 @@ class LinearUnbias(ClassifierMixin, BaseEstimator, ABC):
             raise InputError("y has only one class of weight above zero; two classes are needed")
         datasets = 0 if datasets is None else datasets
         self.classes_, self.datasets_ = classes, distinct_ids(datasets, len(y))
-        rows = Rows.from_matrix(X, intercept_feature=self.intercept_scaling * self.fit_intercept)
+        constant = self.intercept_scaling if self.fit_intercept else 0.0
+        rows = Rows.from_matrix(X, intercept_feature=constant)
         sources = id_numbers(datasets, len(y), self.datasets_)
         return X, sample_weight, TrainingData(rows, labels, sources, weights)
 

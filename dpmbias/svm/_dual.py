@@ -11,22 +11,16 @@ from dpmbias.svm import _kernels
 from dpmbias.svm._kernels import LabelledRows, Vectors
 from dpmbias.svm._problem import MEAN, WORLD, Problem, Solution, check_finite, relative_gap
 
-# Rows that a mean direction is estimated from.
-_MEAN_SAMPLE = 128
-# The curvature that steps feel along that direction, as a share of the rest.
-_MEAN_CURVATURE = 0.05
-# The least share of such a step that is not delayed.
-_LEAST_UNDELAYED = 1e-4
-# The factor by which a check changes that share.
-_DELAY_STEP = 4
+_MEAN_SAMPLE = 128  # rows that a mean direction is estimated from
+_MEAN_CURVATURE = 0.05  # what steps feel along that direction, as a share of the rest
+_LEAST_UNDELAYED = 1e-4  # the least share of such a step that is not delayed
+_DELAY_STEP = 4  # the factor by which a check changes that share
 _FIRST_SHRINK_MARGIN = 0.5  # how far past its margin a row is left out of the first sweeps
 _UNSHRINK_FACTOR = 3.0  # how much wider that is when rows are taken back
 _TOL_SHARE = 0.75  # All rows are checked when the sweeps' gap is this share of the tolerance,
 _GAP_SHARE = 0.07  # or this share of the last check's gap.
-# Values read in one call of a kernel. Between calls, Python sees Ctrl-C.
-_VALUES_PER_CALL = 20_000_000
-# Below this tolerance the weights are float64 from the start.
-_SINGLE_PRECISION_TOL = 1e-5
+_VALUES_PER_CALL = 20_000_000  # that a kernel reads; between calls, Python sees Ctrl-C
+_SINGLE_PRECISION_TOL = 1e-5  # the tolerance below which weights are float64 from the start
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -81,9 +75,16 @@ class _Ascent:
             # The target is on the safe side, as the dual grows. Early on it is far too safe, so
             # calls start short.
             allowed = min(budget - visits, self.visits_per_call, visits + 1)
-            state = self.problem.examples, self.vectors, self.duals, self.products, self.active
             kept, self.shrink_margin, made, gap = _kernels.ascend(
-                *state, self.shrink_margin, target, allowed, int(self.random.integers(2**62))
+                self.problem.examples,
+                self.vectors,
+                self.duals,
+                self.products,
+                self.active,
+                self.shrink_margin,
+                target,
+                allowed,
+                int(self.random.integers(2**62)),
             )
             self.active = self.active[:kept]
             visits += made

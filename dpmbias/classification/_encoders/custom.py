@@ -1,6 +1,6 @@
 """A user's function or scikit-learn transformer as an encoder.
 
-A model file holds no code. It names them, and keeps their answer to one fixed input, by which
+A model file holds no code. It names them, and keeps their output for one fixed input, by which
 they are recognised when they are passed again. That is too little to key the cache by.
 """
 
@@ -35,16 +35,19 @@ def is_transformer(features: object) -> bool:
 
 @dataclass(eq=False)
 class CustomFeatures(Encoder):
-    """`given` is None in a loaded model. `answer` is its vector of the fixed input of `shape`."""
+    """`given` is None in a loaded model. `output` is its vector of the fixed input of `shape`."""
 
     given: Any
     name: str
     is_transformer: bool
     shape: tuple[int, ...]
-    answer: np.ndarray
+    output: np.ndarray
 
     def __post_init__(self) -> None:
-        self.dimensions = len(self.answer)
+        self.dimensions = len(self.output)
+        self._takes_vectors = len(self.shape) == 1
+        self._kind = "transformer" if self.is_transformer else "function"
+        self._title = f"the {self._kind} {self.name}"
 
     @classmethod
     def learn(cls, given: Any, datasets: Sequence[Dataset], *, n_jobs: int | None) -> Self:
@@ -65,7 +68,7 @@ class CustomFeatures(Encoder):
             with self._explained("can't be fitted"):
                 self.given = clone(given, safe=False)
                 self.given.fit(np.stack(inputs) if self._takes_vectors else inputs, None)
-        return replace(self, answer=self.fixed_answer())
+        return replace(self, output=self.fixed_output())
 
     @classmethod
     def restore(cls, header: dict[str, Any], stored: ModelFile) -> Self:
@@ -74,24 +77,23 @@ class CustomFeatures(Encoder):
             check_integer("the size of an input", side, 1, _MOST_VALUES)
         if len(shape) not in (1, 3):
             raise ValueError(f"an input can't have the shape {shape}")
-        answer = stored.array("fixed_answer", (None,))
-        return cls(None, str(header["name"]), header["kind"] == "transformer", shape, answer)
+        output = stored.array("fixed_answer", (None,))
+        return cls(None, str(header["name"]), header["kind"] == "transformer", shape, output)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        kind = "transformer" if self.is_transformer else "function"
-        header = {"kind": kind, "name": self.name, "input_shape": self.shape}
-        return header | {"to_load": self._to_load}, {"fixed_answer": self.answer}
+        header = {"kind": self._kind, "name": self.name, "input_shape": self.shape}
+        return header | {"to_load": self._to_load}, {"fixed_answer": self.output}
 
     @property
     def key(self) -> str:
-        return digest(self.name, self.answer)
+        return digest(self.name, self.output)
 
     def found_at(self, features: Any) -> "CustomFeatures":
         if not (is_transformer(features) if self.is_transformer else callable(features)):
             raise InputError(self._to_load)
         found = replace(self, given=features)
-        answer = found.fixed_answer()
-        if answer.shape != self.answer.shape or np.linalg.norm(answer - self.answer) > _TOLERANCE:
+        output = found.fixed_output()
+        if output.shape != self.output.shape or np.linalg.norm(output - self.output) > _TOLERANCE:
             raise InputError(f"these features give other vectors than in training: {self._to_load}")
         return found
 
@@ -115,14 +117,6 @@ class CustomFeatures(Encoder):
         return self._checked(sample.read(), sample.name)
 
     @property
-    def _takes_vectors(self) -> bool:
-        return len(self.shape) == 1
-
-    @property
-    def _title(self) -> str:
-        return f"the {'transformer' if self.is_transformer else 'function'} {self.name}"
-
-    @property
     def _to_load(self) -> str:
         what = "the trained model's transformer_" if self.is_transformer else "it"
         return (
@@ -130,7 +124,7 @@ class CustomFeatures(Encoder):
             "load_model(path, features=...)"
         )
 
-    def fixed_answer(self) -> np.ndarray:
+    def fixed_output(self) -> np.ndarray:
         fixed = np.random.default_rng(0).integers(1, 256, self.shape, np.uint8)
         if self._takes_vectors:
             return self._encode(fixed / np.float32(255), "a test vector")

@@ -85,10 +85,10 @@ def _cells(centres: np.ndarray, shape: tuple[int, ...], side: int, count: int) -
     if len(shape) < 2:
         raise InputError(f"shape must be the image's (height, width), not {shape}")
     cells = np.zeros(count, np.int64)
-    for places, extent in zip(centres.T[::-1], shape, strict=False):
-        if not (places.min(initial=0) >= 0 and places.max(initial=0) < extent):
+    for positions, extent in zip(centres.T[::-1], shape, strict=False):
+        if not (positions.min(initial=0) >= 0 and positions.max(initial=0) < extent):
             raise InputError(f"centres must be x, y inside an image of the shape {shape[:2]}")
         # A centre on a border belongs to the later cell, even after rescaling has rounded it.
         cells *= side
-        cells += (places * (side / extent) + 1e-9).astype(np.int64).clip(max=side - 1)
+        cells += (positions * (side / extent) + 1e-9).astype(np.int64).clip(max=side - 1)
     return cells

@@ -73,23 +73,23 @@ def _tile(outcome: Outcome, found: Ranked, caption: str) -> Tile:
 def plot_unique_detections(pairs: Sequence[Pair], *, title: str) -> Figure:
     """Draw objects that w_vw finds and the baseline overlooks, with each cell's share (Fig. 5)."""
     wins = [[(pair, contrast) for contrast in clear_wins(*pair)] for pair in pairs]
-    in_turn = [win for turn in zip_longest(*wins) for win in turn if win]
+    mixed = [win for tier in zip_longest(*wins) for win in tier if win]
     losses = sum(len(clear_wins(*pair[::-1])) for pair in pairs)
     note = (
-        f"Clear cases: {len(in_turn)}, against {losses} that only the baseline finds. A case is "
+        f"Clear cases: {len(mixed)}, against {losses} that only the baseline finds. A case is "
         "clear if one model finds the object among as many detections as there are objects, and "
         "the other's best box near it lies beyond those, scores lower and has at least twice the "
         "rank."
     )
-    if not in_turn:
+    if not mixed:
         sheet = Sheet()
         sheet.text(0, 0, f"No object is clearly found by {W_VW} alone.", ha="left")
         return sheet.finish(title=title, note=note)
-    cases = [_explain(*win) for win in in_turn[:_HEATMAPS]]
+    cases = [_explain(*win) for win in mixed[:_HEATMAPS]]
     limit = max(np.abs(each.cells).max() for case in cases for each in case if each) or 1.0
     columns = [
         _heatmaps(pair[0], contrast, explanations, limit)
-        for (pair, contrast), explanations in zip(in_turn, cases, strict=False)
+        for (pair, contrast), explanations in zip(mixed, cases, strict=False)
     ]
     rows = list(zip(("", W_VW, POOLED), zip(*columns, strict=True), strict=True))
     shades = tinted(np.full((255, 1), 150), np.linspace(-1, 1, 255)[:, None]) / 255

@@ -114,20 +114,15 @@ def _seen(result: StudyResult) -> FigureCalls:
     for class_name, outcomes in _by_class(result).items():
         model = next(o.model for trial, o in outcomes.items() if trial.method == "unbias")
         yield ("templates", class_name), partial(plot_templates, model)
-        yield from _by_weights(result, class_name)
-
-
-def _by_weights(result: StudyResult, class_name: str) -> FigureCalls:
-    """Fig. 6, for each test set."""
-    rows: dict[str, list[tuple[str, Outcome]]] = {}
-    for trial, outcome in _by_class(result)[class_name].items():
-        if trial.method == "unbias":
-            label = symbol("w", "vw" if trial.weights == WORLD else trial.weights)
-            rows.setdefault(trial.test, []).append((label, outcome))
-    for name, own_rows in rows.items():
+        rows: dict[str, list[tuple[str, Outcome]]] = {}  # of Fig. 6, by test set
+        for trial, outcome in outcomes.items():
+            if trial.method == "unbias":
+                weights = symbol("w", "vw" if trial.weights == WORLD else trial.weights)
+                rows.setdefault(trial.test, []).append((weights, outcome))
         title = f"{_subject(result, class_name)}: top detections of each weight vector on "
-        draw = partial(detections.plot_top_detections, own_rows, title=title + plain_text(name))
-        yield ("weights", class_name, "on", name), draw
+        for name, own_rows in rows.items():
+            top = partial(detections.plot_top_detections, own_rows, title=title + plain_text(name))
+            yield ("weights", class_name, "on", name), top
 
 
 def _cross(result: StudyResult) -> FigureCalls:
@@ -152,7 +147,7 @@ def _name(result: StudyResult) -> FigureCalls:
 
 def _subject(result: StudyResult, class_name: str) -> str:
     """Of several seeds, models and detections are the first one's."""
-    seeds = result.record.get("seeds", ())
+    seeds = result.record["seeds"]
     return plain_text(class_name) + (f", seed {seeds[0]}" if len(seeds) > 1 else "")
 
 
@@ -163,7 +158,7 @@ def _similarity(result: StudyResult, class_name: str) -> str:
     for row in result.tables["likeness"].records(flat=True):
         if row["class"] == class_name and None not in (row["w_vw"], row["pooled"]):
             cosines = f"{row['w_vw']:.2f} for {W_VW}, {row['pooled']:.2f} for {POOLED}"
-            seeds = len(result.record.get("seeds", ()))
+            seeds = len(result.record["seeds"])
             over = f", over {seeds} seeds" if seeds > 1 else ""
             return f"\nMean cosine between rows{over}: {cosines}"
     return ""

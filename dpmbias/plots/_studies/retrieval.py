@@ -23,11 +23,11 @@ def plot_retrieval(pool: Pool, class_name: str) -> Figure:
     names, rows = list(pool.model.datasets_), []
     biases, note, colour_bar = _biases(pool, class_name)
     for name, scores, tiles in zip(names, pool.scores.T, biases, strict=True):
-        # A bias of zero ranks nothing.
-        for index in np.argsort(-scores, kind="stable")[: _ACROSS if np.ptp(scores) else 0]:
-            picture = pool.pictures[index]
-            caption, border = plain_text(picture.source, limit=14), names.index(picture.source)
-            tiles.append(Tile(small(picture.read()), caption, colour(border)))
+        if np.ptp(scores):  # A bias of zero ranks nothing.
+            for index in np.argsort(-scores, kind="stable")[:_ACROSS]:
+                picture = pool.pictures[index]
+                caption, border = plain_text(picture.source, limit=14), names.index(picture.source)
+                tiles.append(Tile(small(picture.read()), caption, colour(border)))
         rows.append((symbol("Δ", name), tiles))
     if not np.ptp(pool.scores, axis=0).all():
         note += " A bias with no pictures scores them all alike."

@@ -17,7 +17,7 @@ from dpmbias.studies import Outcome
 
 BOX_MEASURES = ("size", "aspect", "across", "down", "count")
 
-_LEAST_IMAGES = 8
+_LEAST_IMAGES = 8  # of a dataset, for its boxes to be measured
 _FALSE_ALARMS = 0.01  # chance of reporting any gap between datasets that don't differ
 _LEAST_SEPARATION = 0.65  # share of pairs of images that a measure puts in the datasets' order
 _LEAST_RATIO = 1.1  # of the two datasets' typical values

@@ -27,7 +27,7 @@ from dpmbias.report._findings import (
 from dpmbias.report._plan import Plan
 from dpmbias.studies import DatasetClassification, crop, describe, name_datasets, squared
 
-_LEAST_IMAGES = 10
+_LEAST_IMAGES = 10  # of each dataset
 _LEAST_EXCESS = 0.03  # of accuracy over chance, since an interval leaves out the luck of training
 _MOST_EXCESS_IF_ALIKE = 0.2  # of the interval's upper end over chance
 _CUTS = 4  # of one dataset into random halves
@@ -64,8 +64,8 @@ def separability(plan: Plan) -> Content:
     ids = np.repeat(np.arange(len(pools)), each)
     features_of = cache(lambda sample: appearance(sample, plan.boxes(sample)))
     cues = _cues(plan, samples, features_of)
-    namings = {cue: _name(plan, X, samples, ids, plan.names) for cue, X in cues.items()}
-    main = next(iter(namings.values()))
+    tests = {cue: _name(plan, X, samples, ids, plan.names) for cue, X in cues.items()}
+    main = next(iter(tests.values()))
     yield _verdict(main)
     yield Evidence(
         "naming",
@@ -76,13 +76,13 @@ def separability(plan: Plan) -> Content:
         main.confusion_table("Images by true and guessed dataset"),
         "counts",
     )
-    yield from _controls(main, namings.pop(_FILES), *_random_halves(plan, samples, features_of))
-    yield from _clues(namings)
+    yield from _controls(main, tests.pop(_FILES), *_random_halves(plan, samples, features_of))
+    yield from _clues(tests)
     yield _typical(main, samples)
 
 
-def told_apart(naming: DatasetClassification) -> bool:
-    return naming.accuracy.low > naming.chance + _LEAST_EXCESS
+def told_apart(test: DatasetClassification) -> bool:
+    return test.accuracy.low > test.chance + _LEAST_EXCESS
 
 
 def _pools(plan: Plan) -> tuple[list[list[Sample]], str]:
@@ -131,8 +131,8 @@ def _name(
     return name_datasets(X, ids, names, groups=groups, seed=plan.seed)
 
 
-def _against_chance(naming: DatasetClassification) -> str:
-    accuracy, chance = naming.accuracy, points(naming.chance)
+def _against_chance(test: DatasetClassification) -> str:
+    accuracy, chance = test.accuracy, points(test.chance)
     interval = f" ({span(accuracy, '%')})" if accuracy.low < accuracy.high else ""
     return f"{points(accuracy.value)}% of the time{interval}, where guessing would get {chance}%"
 
@@ -141,25 +141,25 @@ def _finding(
     kind: str,
     level: Level,
     text: str,
-    naming: DatasetClassification,
+    test: DatasetClassification,
     evidence: str,
     *,
     summary: bool = False,
 ) -> Finding:
-    accuracy = naming.accuracy.value
+    accuracy = test.accuracy.value
     return Finding(kind, level, text, accuracy, f"{points(accuracy)}%", evidence, summary=summary)
 
 
-def _verdict(naming: DatasetClassification) -> Finding:
+def _verdict(test: DatasetClassification) -> Finding:
     level: Level
-    if told_apart(naming):
+    if told_apart(test):
         level, lead = "warning", "The datasets look different."
-    elif naming.accuracy.high > naming.chance + _MOST_EXCESS_IF_ALIKE:
+    elif test.accuracy.high > test.chance + _MOST_EXCESS_IF_ALIKE:
         level, lead = "unclear", "There are too few images to say whether the datasets look alike."
     else:
         level, lead = "fine", "The images look alike."
-    text = f"{lead} Shown one image, a classifier names its dataset {_against_chance(naming)}."
-    return _finding("naming", level, text, naming, "naming", summary=True)
+    text = f"{lead} Shown one image, a classifier names its dataset {_against_chance(test)}."
+    return _finding("naming", level, text, test, "naming", summary=True)
 
 
 def _random_halves(
@@ -232,40 +232,40 @@ def _bars(
     return Evidence(name, question, title, explanation, table, "bars")
 
 
-def _clues(namings: Mapping[str, DatasetClassification]) -> Content:
+def _clues(tests: Mapping[str, DatasetClassification]) -> Content:
     yield _bars(
         "cues",
         2,
         "One clue at a time",
         "The same test, with the classifier shown only part of the evidence. “Object only” is the "
         "largest box cut out of each image; shape is the pattern of edges, without colour."
-        if _OBJECT in namings
+        if _OBJECT in tests
         else "The same test, with the classifier shown only colour, or only the pattern of edges.",
         "shown",
-        namings,
+        tests,
     )
-    best = max((cue for cue in namings if cue in _CLUES), key=lambda c: namings[c].accuracy.value)
-    naming, different = namings[best], told_apart(next(iter(namings.values())))
-    accuracy = f"{points(naming.accuracy.value)}%"
-    if not told_apart(naming):
+    best = max((cue for cue in tests if cue in _CLUES), key=lambda c: tests[c].accuracy.value)
+    test, different = tests[best], told_apart(next(iter(tests.values())))
+    accuracy = f"{points(test.accuracy.value)}%"
+    if not told_apart(test):
         text = f"No one clue gives the datasets away: the best, {_CLUES[best]}, gets {accuracy}."
-        yield _finding("cue", "fine", text, naming, "cues")
+        yield _finding("cue", "fine", text, test, "cues")
         return
     text = f"The strongest clue is {_CLUES[best]}: that alone gets {accuracy} right."
-    if _OBJECT in namings and told_apart(namings[_OBJECT]) and not best.startswith(_OBJECT):
-        share = points(namings[_OBJECT].accuracy.value)
+    if _OBJECT in tests and told_apart(tests[_OBJECT]) and not best.startswith(_OBJECT):
+        share = points(tests[_OBJECT].accuracy.value)
         text += f" The objects differ too: cut out of their pictures, they still get {share}%."
-    yield _finding("cue", "note", text, naming, "cues", summary=different)
+    yield _finding("cue", "note", text, test, "cues", summary=different)
 
 
-def _typical(naming: DatasetClassification, samples: Sequence[Sample]) -> Evidence:
+def _typical(test: DatasetClassification, samples: Sequence[Sample]) -> Evidence:
     galleries = []
     rows: list[list[Cell]] = []
-    order = np.argsort(-naming.margins, kind="stable")
-    for number, name in enumerate(naming.names):
-        ranked = order[naming.ids[order] == number]
+    order = np.argsort(-test.margins, kind="stable")
+    for number, name in enumerate(test.names):
+        ranked = order[test.ids[order] == number]
         for end, chosen in (("most", ranked[:_TYPICAL]), ("least", ranked[::-1][:_TYPICAL])):
-            named = [(samples[i].name, naming.names[naming.predicted[i]]) for i in chosen]
+            named = [(samples[i].name, test.names[test.predicted[i]]) for i in chosen]
             rows += [[name, end, *pair] for pair in named]
             captions = [f if guess == name else f"Taken for {guess}: {f}" for f, guess in named]
             pictures = [photo(samples[i], text) for i, text in zip(chosen, captions, strict=True)]
@@ -275,7 +275,7 @@ def _typical(naming: DatasetClassification, samples: Sequence[Sample]) -> Eviden
         2,
         "The most and least typical images",
         "Those that the classifier placed most surely, and those that it doubted or got wrong."
-        + ("" if told_apart(naming) else " The datasets look alike, so this choice means little."),
+        + ("" if told_apart(test) else " The datasets look alike, so this choice means little."),
         Table("Most and least typical images", ["dataset", "typical", "image", "named"], rows),
         "hidden",
         galleries=lambda: galleries,
