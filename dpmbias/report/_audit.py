@@ -113,7 +113,7 @@ def audit(
     searches = {}
     if task == "detect":
         _log.info("checking the labels")
-        searches = {c: search_missing_labels(c, plan.splits, n_jobs) for c in comparisons}
+        searches = {c: search_missing_labels(c, plan.splits) for c in comparisons}
     doubted = [found for search in searches.values() for found in search.doubted.values()]
     findings, evidence = sorted_content(_examine(measured, plan, comparisons, failures, searches))
     fixes = [*proposed_fixes(measured), *model_fixes(measured.reviews)]

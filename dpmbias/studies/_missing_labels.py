@@ -28,12 +28,12 @@ class LabelSearch(NamedTuple):
 
 
 def search_missing_labels(
-    comparison: DatasetComparison, splits: Mapping[str, Split], n_jobs: int | None
+    comparison: DatasetComparison, splits: Mapping[str, Split]
 ) -> LabelSearch:
     result = LabelSearch({}, {}, {})
     for name, split in splits.items():
         search = _search if name in comparison.names else _search_unlabelled
-        if found := search(comparison, name, split, n_jobs):
+        if found := search(comparison, name, split):
             result.searched[name] = found
             if len(found.issues) >= _LEAST_ISSUES and found.share >= _LEAST_SHARE:
                 result.doubted[name] = found
@@ -42,9 +42,7 @@ def search_missing_labels(
     return result
 
 
-def _search(
-    comparison: DatasetComparison, name: str, split: Split, n_jobs: int | None
-) -> LabelIssues | None:
+def _search(comparison: DatasetComparison, name: str, split: Split) -> LabelIssues | None:
     """Search with the merged model, and with the best of the other datasets' own.
 
     The first was taught that this dataset's unlabelled objects are background, and misses most of
@@ -56,7 +54,7 @@ def _search(
     spec, names = comparison.classes[0], comparison.names
     others = sorted(without(names, name), key=lambda other: -comparison.ap([other], name).value)
     outcomes = [comparison.outcome(sources, name) for sources in (names, others[:1]) if sources]
-    on_training = _detect([outcome.model for outcome in outcomes], split.train, n_jobs)
+    on_training = _detect([outcome.model for outcome in outcomes], split.train)
     merged, *outside = (
         find_missing_labels(name, _tested(outcome) | found, spec, _LEAST_SHARE)
         for outcome, found in zip(outcomes, on_training, strict=True)
@@ -68,7 +66,7 @@ def _search(
 
 
 def _search_unlabelled(
-    comparison: DatasetComparison, name: str, split: Split, n_jobs: int | None
+    comparison: DatasetComparison, name: str, split: Split
 ) -> LabelIssues | None:
     """Search a dataset with too few labels, where the model must fire about as often as at home."""
     spec, names = comparison.classes[0], comparison.names
@@ -76,20 +74,18 @@ def _search_unlabelled(
     home = {sample: its for outcome in outcomes for sample, its in _tested(outcome).items()}
     if not comparison.strong or (known := confidence(home, spec)).is_weak:
         return None
-    (found,) = _detect([outcomes[0].model], [*split.train, *split.test], n_jobs)
+    (found,) = _detect([outcomes[0].model], [*split.train, *split.test])
     search = find_missing_labels(name, found, spec, _LEAST_SHARE, known)
     rate = sum((its.scores >= known.threshold).sum() for its in home.values()) / len(home)
     is_often = len(search.issues) >= _LEAST_RATE * rate * len(found)
     return replace(search, is_clear=bool(search.is_clear and is_often and known.is_good))
 
 
-def _detect(
-    models: list[Detector], samples: Sequence[Sample], n_jobs: int | None
-) -> list[dict[Sample, Detections]]:
+def _detect(models: list[Detector], samples: Sequence[Sample]) -> list[dict[Sample, Detections]]:
     """Each model's detections in the readable samples."""
     asked = [(model, WORLD) for model in models]
     interval = _HOG_INTERVAL if models[0].features == HOG else None
-    found = list(detect_together(asked, samples, n_jobs=n_jobs, interval=interval))
+    found = list(detect_together(asked, samples, n_jobs=models[0].n_jobs, interval=interval))
     return [_best(samples, [its[k] if its else None for its in found]) for k in range(len(models))]
 
 
