@@ -1,6 +1,7 @@
 """How fast `check` is, and how often it and the audit are right about copies and missing labels.
 
     python benchmarks/checking.py DATA speed|growth|copies
+    python benchmarks/checking.py DATA leaks [--export FOLDER]
     python benchmarks/checking.py DATA missing [--features dinov2] [--seeds 3]
 
 Times are CPU seconds on one thread.
@@ -9,9 +10,10 @@ Times are CPU seconds on one thread.
 import argparse
 import io
 import logging
+import re
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -123,6 +125,82 @@ def copies(data: Path) -> None:
     print(f"{found.total()} of {len(groups)} groups are planted pairs; the others: {others}")
 
 
+def augmented(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A flip, a crop to 75%, a turn of 20°, shear, brightness, grey, blur and noise, at random."""
+    size = (rng.uniform(0.75, 1, 2) * image.shape[:2]).astype(int)
+    top, left = rng.integers(0, image.shape[:2] - size + 1)
+    image = image[top : top + size[0], left : left + size[1]][:, :: rng.choice([1, -1])]
+    height, width = (416, 416) if rng.random() < 0.5 else size.tolist()
+    turn = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-20, 20), 1)
+    across, down = np.tan(np.radians(rng.uniform(-10, 10, 2)))
+    shear = np.array([[1, across, -across * height / 2], [down, 1, -down * width / 2]])
+    warp = shear @ np.vstack([turn, (0, 0, 1)])
+    image = cv2.warpAffine(cv2.resize(image, (width, height)), warp, (width, height))
+    image = image * rng.uniform(0.7, 1.3) + rng.uniform(-25, 25)
+    if rng.random() < 0.25:
+        image = image.mean(axis=2, keepdims=True).repeat(3, axis=2)
+    image = cv2.GaussianBlur(image.clip(0, 255), (0, 0), rng.uniform(0.1, 2.5))
+    if rng.random() < 0.5:
+        specks = rng.random((height, width)) < rng.uniform(0, 0.04)
+        image[specks] = 255 * rng.integers(0, 2, (specks.sum(), 1))
+    else:
+        image += rng.normal(0, rng.uniform(0, 12), (height, width, 1))
+    return image.clip(0, 255).astype(np.uint8)
+
+
+def merged_apart(paths: list[Path], is_held_out: list[bool], *, hide: bool) -> list[str | None]:
+    """Each file's split after a merge, or None. To `hide` names is to give them random ones."""
+    rng = np.random.default_rng(0)
+    names = [rng.bytes(8).hex() if hide else "/".join(path.parts[-3:]) for path in paths]
+    samples = [
+        db.Sample(path, [[1, 1, 9, 9]], ["thing"], name=name)
+        for path, name in zip(paths, names, strict=True)
+    ]
+    splits = {"train": np.flatnonzero(np.logical_not(is_held_out))}
+    splits["val"] = np.flatnonzero(is_held_out)
+    with tempfile.TemporaryDirectory() as folder:
+        dataset = db.Dataset(samples, name="all", splits=splits)
+        merged = db.merge(dataset, out=f"{folder}/out", link=True, n_jobs=1)
+    return [row["split"] for row in merged.manifest.records()]
+
+
+def report_leaks(title: str, versions: list[list[Path]], others: list[Path]) -> None:
+    """One version of each photo is held out. The rest are for training, among other photos."""
+    paths = [path for its in versions for path in its] + others
+    is_held_out = [number == 0 for its in versions for number in range(len(its))]
+    is_held_out += [False] * len(others)
+    split = dict(zip(paths, merged_apart(paths, is_held_out, hide=True), strict=True))
+    left = sum({"train", "val"} <= {split[path] for path in its} for its in versions)
+    dropped = sum(split[path] is None for path in others)
+    print(f"{title}: {left} of {len(versions)} on both sides; {dropped} of {len(others)} others go")
+
+
+def leaks(data: Path, export: Path | None) -> None:
+    """What a merge leaves of augmented photos with hidden names, and what else it drops.
+
+    The thresholds were chosen on voc2007's trainval split, and on the export's odd numbers.
+    """
+    rng = np.random.default_rng(0)
+    photos = db.load_dataset(data / "voc2007", split="test")
+    with tempfile.TemporaryDirectory() as folder:
+        versions = [[Path(folder, f"{n}-{copy}.jpg") for copy in range(3)] for n in range(100)]
+        for photo, paths in zip(photos, versions, strict=False):
+            for path in paths:
+                Image.fromarray(augmented(photo.read(), rng)).save(path, quality=80)
+        others = [photo.path for photo in photos[100:]]
+        report_leaks("voc2007, each version augmented", versions, others)
+    if export is not None:
+        by_stem = defaultdict(list)
+        for path in sorted(export.glob("train/images/*.rf.*")):
+            by_stem[path.name.partition(".rf.")[0]].append(path)
+        even = [its for stem, its in by_stem.items() if int(re.findall(r"\d+", stem)[0]) % 2 == 0]
+        report_leaks(export.name, even[:100], [photo.path for photo in photos[100:200]])
+    for name in ("voc2007", "caltech101", "office_caltech", "blood/bccd", "roadside"):
+        paths = sorted((data / name).rglob("*.jpg"))
+        splits = merged_apart(paths, (rng.random(len(paths)) < 0.2).tolist(), hide=False)
+        print(f"{name}, a fifth held out at random: {splits.count(None)} of {len(paths)} go")
+
+
 def without_some(dataset: db.Dataset, label: str, seed: int) -> tuple[db.Dataset, Truth]:
     rng, samples, removed = np.random.default_rng(seed), [], {}
     for sample in dataset:
@@ -196,7 +274,8 @@ def missing(data: Path, features: str | None, seeds: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of datasets")
-    parser.add_argument("what", choices=["speed", "growth", "copies", "missing"])
+    parser.add_argument("what", choices=["speed", "growth", "copies", "leaks", "missing"])
+    parser.add_argument("--export", type=Path, help="for leaks; a Roboflow export, augmented")
     parser.add_argument("--features", help="for missing; HOG by default")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
@@ -204,5 +283,7 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     if arguments.what == "missing":
         missing(arguments.data, arguments.features, arguments.seeds)
+    elif arguments.what == "leaks":
+        leaks(arguments.data, arguments.export)
     else:
         {"speed": speed, "growth": growth, "copies": copies}[arguments.what](arguments.data)

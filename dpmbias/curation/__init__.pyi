@@ -1,6 +1,6 @@
 from ._classes import shared_classes as shared_classes
+from ._duplicates.graph import repeated as repeated
 from ._duplicates.search import find_duplicates as find_duplicates
-from ._duplicates.search import repeated as repeated
 from ._evaluate import evaluate_predictions as evaluate_predictions
 from ._fixes import Fix as Fix, Label as Label
 from ._fixes import check_fixes_path as check_fixes_path, write_fixes as write_fixes

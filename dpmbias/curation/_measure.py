@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dpmbias.curation._class_names import SameClass, joined, same_classes
-from dpmbias.curation._duplicates.search import Duplicates, find_duplicates
+from dpmbias.curation._duplicates.duplicates import Duplicates
+from dpmbias.curation._duplicates.search import find_duplicates
 from dpmbias.curation._label_map import LabelMap
 from dpmbias.curation._predictions import PredictionReview, review_predictions
 from dpmbias.curation._shared_labels import LabelComparison, compare_labels, shared_pictures

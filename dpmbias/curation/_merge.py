@@ -20,7 +20,7 @@ from dpmbias.curation._manifest import KeptImage, manifest
 from dpmbias.curation._measure import Measurements, measure
 from dpmbias.curation._merge_categories import MergedCategories
 from dpmbias.curation._merge_labels import MergedLabels
-from dpmbias.curation._merge_plan import SPLITS, Entry, keep_own_splits, settle
+from dpmbias.curation._merge_plan import SPLITS, Entry, parse_group, parse_split, settle
 from dpmbias.data import (
     NO_LABEL,
     WRITERS,
@@ -65,6 +65,8 @@ def merge(
     out: PathLike,
     to: str = "yolo",
     prefer: str | Sequence[str] = (),
+    group: str | None = None,
+    split: str | Sequence[float] | None = None,
     fixes: PathLike | None = None,
     link: bool = False,
     seed: int = 0,
@@ -85,6 +87,11 @@ def merge(
         The format to write.
     prefer : str or list of str, optional
         The datasets whose copy of a picture is kept. Otherwise, the one with most boxes.
+    group : str, optional
+        A regular expression. Images in whose names it finds the same stay in one split.
+    split : str or sequence of float, optional
+        The shares of train, val and test, such as "80:10:10", for images that have no split.
+        By default 80:20, or 70:20:10 if some dataset has a test split.
     fixes : path, optional
         A CSV file of changes, as `check` and `audit` propose them.
     link : bool, default False
@@ -113,12 +120,13 @@ def merge(
     loaded, prefer = as_datasets(datasets), [prefer] if isinstance(prefer, str) else list(prefer)
     specs = _checked(loaded, specs, prefer, out)
     changes = _fixes_by_image(fixes, loaded, specs)
+    shares = parse_split(split)
+    named = parse_group(group, [sample for dataset in loaded for sample in dataset])
     record = measure(loaded, specs, n_jobs=n_jobs)
     label_map = record.as_labelled
     _warn_of_classes(record)
     entries = _entries(record, changes, to)
-    keep_own_splits(entries, loaded)
-    settle(entries, prefer, seed, n_jobs)
+    settle(entries, loaded, record.duplicates, prefer=prefer, group=named, split=shares, seed=seed)
     categories, kept, applied = MergedCategories(loaded, label_map), {}, 0
     for entry in entries:
         if entry.is_kept:

@@ -1,8 +1,8 @@
 """The fixes that follow from copies of a picture, with no model."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
+from dpmbias.curation._duplicates.links import UNCHANGED
 from dpmbias.curation._fixes import Fix, Label
 from dpmbias.curation._measure import Measurements
 
@@ -13,22 +13,25 @@ def proposed_fixes(record: Measurements) -> list[Fix]:
 
 
 def _changed_copies(record: Measurements) -> Iterator[Fix]:
-    """`merge` drops unchanged copies by itself. The others may be meant as augmentation."""
-    samples = record.samples
-    for group in record.duplicates.members():
-        by_split = defaultdict(list)
-        for position in group.tolist():
-            for split in samples[position].splits or [None]:
-                by_split[samples[position].dataset, split].append(position)
-        for positions in by_split.values():
-            best = max(positions, key=lambda position: len(samples[position].boxes))
-            for position in positions:
-                if (relation := record.duplicates.relation(position, best)) not in (
-                    "exact",
-                    "near",
-                ):
-                    sample, reason = samples[position], f"{relation} copy of {samples[best].name}"
+    """Each is itself a copy of a better image of its split, which stays.
+
+    `merge` drops unchanged copies by itself. The others may be meant as augmentation.
+    """
+    samples, found = record.samples, record.duplicates
+    is_derived = found.derived()
+    for group in found.members():
+        staying: dict[tuple[str, tuple[str, ...], int], int] = {}
+        for position in sorted(group, key=lambda p: (is_derived[p], -len(samples[p].boxes))):
+            sample = samples[position]
+            for file, link in found.copies_of(position).items():
+                better = staying.get((sample.dataset, sample.splits, file))
+                if better is not None and link.is_inside and link.relation not in UNCHANGED:
+                    reason = f"{link.relation} copy of {samples[better].name}"
                     yield Fix("drop", sample.dataset, sample, reason, "copies")
+                    break
+            else:
+                file = int(found.identical[position])
+                staying.setdefault((sample.dataset, sample.splits, file), position)
 
 
 def _missing_boxes(record: Measurements) -> Iterator[Fix]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.curation._duplicates.search import Duplicates
+from dpmbias.curation._duplicates.duplicates import Duplicates
 from dpmbias.curation._label_map import REGION, LabelMap
 from dpmbias.data import Sample, transform_boxes
 from dpmbias.metrics import iou, share_inside

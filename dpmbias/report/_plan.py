@@ -57,7 +57,7 @@ class Plan:
         self.datasets = [sampler.for_survey(_readable(dataset, unreadable)) for dataset in given]
         if not full and features is None:
             self.datasets = [shrunk(dataset, classes, n_jobs) for dataset in self.datasets]
-        numbers = dict(zip(record.samples, record.duplicates.groups.tolist(), strict=True))
+        numbers = dict(zip(record.samples, record.duplicates.versions.tolist(), strict=True))
         self.groups = {s: numbers[original(s)] for dataset in self.datasets for s in dataset}
         self.splits, self.leaks = self._without_leaks(self._split_each(), sampler)
         self.sampled = sampler.has_cut

@@ -205,7 +205,7 @@ def test_the_blood_sets_from_check_to_a_clean_merge(data, tmp_path, of_kind):
         db.load_dataset(data / "blood" / n) for n in ("bccd", "draaslan", "txl")
     ]
     result = db.check(datasets, n_jobs=1)
-    assert result.findings[0].headline == "bccd is largely a copy of txl."
+    assert result.findings[0].headline == "bccd largely overlaps txl."
     files = {sample.path.read_bytes(): sample for sample in txl}
     pairs = [(s, files[content]) for s in bccd if (content := s.path.read_bytes()) in files]
     cells = [sum(pair[side].labels.count("RBC") for pair in pairs) for side in (0, 1)]

@@ -34,6 +34,16 @@ _FATES = ("train", "val", "test", "dropped")
     multiple=True,
     help="Keep this dataset's copy of a picture. Repeatable.  [default: the one with most boxes]",
 )
+@click.option(
+    "--group",
+    metavar="REGEX",
+    help="Keep images in one split if this finds the same in their names, such as 'patient\\d+'.",
+)
+@click.option(
+    "--split",
+    metavar="TRAIN:VAL[:TEST]",
+    help="The shares for images that have no split.  [default: 80:20, or 70:20:10 beside a test]",
+)
 @click.option("--fixes", metavar="FILE", help="Apply the changes that check or audit proposed.")
 @click.option("--link", is_flag=True, help="Make symbolic links to the images, not copies.")
 @_options.seed_option

@@ -1,121 +1,165 @@
-"""Cropped and rotated copies: keypoints, the pairs of images that share some, and their alignment.
+"""The keypoints of a view: blobs, each with a direction and a description of its surroundings.
 
-OpenCV's ORB finds the keypoints. Each is described by the signs of the cosine transform of its
-oriented patch (after Brown, Szeliski and Winder, 2005) and not by ORB's own descriptor, since a
-mirror then only flips known bits: one search finds mirrored crops too.
+They are found as in SIFT, as peaks of a difference of Gaussians. A descriptor holds the lowest
+frequencies of the gradients, over their place in the patch and over their direction. Mirroring the
+image then only changes the sign of some, so one search finds mirrored copies too. OpenCV's SIFT
+takes over twice as long, and matches fewer points on views this small.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from dpmbias.curation._duplicates.hashing import near_hashes
+from dpmbias.curation._duplicates.views import SIDE, View
 
-_COUNT = 112
-_SCALE_STEP, _LEVELS = 1.2, 5
-_PATCH, _BORDER = 21, 8
-_GRID, _SPACING, _BLUR = 10, 2.4, 1.4
-_BIT_ORDERS = 20
-_BITS_TO_VOTE, _BITS_TO_MATCH = 11, 16
-_ANGLE_BINS = 8
-_LEAST_VOTES = 3
-_LEAST_INLIERS = 8
-_TOLERANCE = 2.0
+DIMENSIONS = 32  # of a descriptor
+LENGTH = 200  # of a descriptor, in the units of its bytes
+STEPS = 256  # of a byte that holds a place along the side, or an angle
 
-
-def _cosines() -> tuple[np.ndarray, np.ndarray]:
-    """The 64 lowest frequencies of a patch (cells, 64), and which of them a mirror negates."""
-    waves = np.cos(np.pi * np.outer(np.arange(_GRID), np.arange(_GRID) + 0.5) / _GRID)
-    down, across = np.indices((_GRID, _GRID)).reshape(2, -1)
-    # The mean tells nothing, and the keypoint's angle fixes both slopes.
-    chosen = np.argsort(np.hypot(down, across), kind="stable")[3:67]
-    basis = waves[down[chosen], :, None] * waves[across[chosen], None, :]
-    return basis.reshape(64, -1).T.astype(np.float32), down[chosen] % 2 == 1
-
-
-_BASIS, _ODD = _cosines()
-_MIRROR = np.packbits(_ODD).view(np.uint64)[0]
-_LOWEST_ODD = np.packbits(np.arange(64) == _ODD.argmax()).view(np.uint64)[0]
-_STEPS = (np.arange(_GRID) - (_GRID - 1) / 2) * _SPACING
-_OFFSETS = np.array([np.tile(_STEPS, _GRID), _STEPS.repeat(_GRID), np.ones(_GRID**2)], np.float32)
+_COUNT = 96  # keypoints of a view of the usual side
+_SIGMAS = 1.15 * 1.35 ** np.arange(6)  # pixels; the blur of each level
+_OWN_BLUR = 0.5  # sigma that the view has already
+_LEAST_PEAK = 0.5  # grey levels
+_MOST_ELONGATION = 12  # squared trace of a peak's Hessian over its determinant; more is an edge
+_MARGIN = np.ones((7, 7), np.uint8)  # kept clear of the rim and of filled corners
+_DIRECTION_RADIUS = 4.0  # in sigmas of the keypoint
+_DESCRIPTOR_RADIUS = 5.5  # in sigmas of the keypoint
+_DESCRIPTOR_GRID = 10  # samples along a side
+_HARMONIC_WEIGHTS = (0.8, 1.0, 0.85, 0.65)  # of the gradients' directions, from the constant one
 
 
 class Keypoints(NamedTuple):
-    """`places` (n, 2) in an image of `size`, `angles` (n,) in turns, and descriptors (n,)."""
+    """`places` (n, 2) and `angles` (n,) in `STEPS`, and `descriptors` (n, d); all are bytes."""
 
-    size: tuple[int, int]
     places: np.ndarray
     angles: np.ndarray
-    hashes: np.ndarray
+    descriptors: np.ndarray
 
 
-def find_keypoints(grey: np.ndarray) -> Keypoints:
-    """Those of a small grey image."""
-    # FAST's threshold follows the contrast, so that a faded copy keeps its keypoints.
-    threshold = max(2, round(0.3 * cv2.meanStdDev(grey)[1][0, 0]))
-    orb = cv2.ORB.create(
-        _COUNT, _SCALE_STEP, _LEVELS, _BORDER, patchSize=_PATCH, fastThreshold=threshold
+def _grid(count: int) -> np.ndarray:
+    """Points of the square from -1 to 1, row by row. Here a point or a gradient is x + iy."""
+    steps = (2 * np.arange(count) + 1) / count - 1
+    return (steps + 1j * steps[:, None]).ravel().astype(np.complex64)
+
+
+def _descriptor_basis() -> tuple[np.ndarray, np.ndarray]:
+    """The lowest frequencies (harmonics × samples × 2, d), and their signs (d,) in a mirror."""
+    waves = np.cos(np.pi * np.outer(range(4), np.arange(_DESCRIPTOR_GRID) + 0.5) / _DESCRIPTOR_GRID)
+    waves[1:] *= np.sqrt(2)
+    window = np.exp(-0.7 * np.abs(_PATCH) ** 2)
+    terms = [term for term in np.ndindex(4, 4, 4, 2) if term[2:] != (0, 1)]
+    terms.sort(key=lambda term: term[0] ** 2 + term[1] ** 2 + term[2] ** 2 / 2)
+    basis = np.zeros((len(_HARMONIC_WEIGHTS), len(_PATCH), 2, DIMENSIONS), np.float32)
+    signs = np.empty(DIMENSIONS, np.int8)
+    # The very lowest is the mean strength, which the normalisation takes out.
+    for column, (down, across, harmonic, is_sine) in enumerate(terms[1 : DIMENSIONS + 1]):
+        wave = np.outer(waves[down], waves[across]).ravel()
+        basis[harmonic, :, is_sine, column] = wave * window * _HARMONIC_WEIGHTS[harmonic]
+        signs[column] = (-1) ** (down + is_sine)
+    return basis.reshape(-1, DIMENSIONS), signs
+
+
+_PATCH = _grid(_DESCRIPTOR_GRID)
+_BASIS, MIRROR = _descriptor_basis()
+_DISC = _grid(9)[np.abs(_grid(9)) <= 1]
+_DISC_WINDOW = np.exp(-2 * np.abs(_DISC) ** 2).astype(np.complex64)
+_DIRECTIONS = np.exp(2j * np.pi * np.arange(STEPS) / STEPS).astype(np.complex64)
+_ORDERS = np.arange(1, 5)[:, None]
+_SMOOTH_HISTOGRAM = (_DIRECTIONS**-_ORDERS * np.exp(-0.06 * _ORDERS**2)).astype(np.complex64)
+"""From the first four harmonics of the gradients' directions to their histogram."""
+
+
+def find_keypoints(view: View) -> Keypoints:
+    """The strongest keypoints of a view; a larger view has more."""
+    side = len(view.grey)
+    blurred = _scale_space(_equalised(view))
+    inside = cv2.erode(view.content, _MARGIN, borderValue=(0,)) > 0
+    places, levels, sigmas = _blobs(blurred, inside, round(_COUNT * (side / SIDE) ** 2))
+    if len(places) == 0:
+        return Keypoints(
+            np.empty((0, 2), np.uint8), np.empty(0, np.uint8), np.empty((0, DIMENSIONS), np.int8)
+        )
+    stacked = blurred[:-1].reshape(-1, side)
+    gradients = cv2.merge([cv2.Sobel(stacked, -1, *axis, ksize=1) for axis in ((1, 0), (0, 1))])
+    gradients.reshape(-1, side, side, 2)[:, [0, -1]] = 0  # There two levels meet.
+    tops = (side * levels[:, None]).astype(np.float32)
+
+    def sampled(offsets: np.ndarray) -> np.ndarray:
+        points = places[:, None] + offsets
+        rows = points.imag.clip(0, side - 1) + tops
+        values = cv2.remap(gradients, points.real.copy(), rows, cv2.INTER_LINEAR)
+        return values.view(np.complex64)[..., 0]
+
+    around = sampled(np.outer(_DIRECTION_RADIUS * sigmas, _DISC))
+    histograms = (_harmonics(around, around) @ _DISC_WINDOW @ _SMOOTH_HISTOGRAM).real
+    angles = histograms.argmax(axis=1)
+    directions = _DIRECTIONS[angles, None]
+    patches = sampled(_DESCRIPTOR_RADIUS * sigmas[:, None] * directions * _PATCH) / directions
+    harmonics = _harmonics(patches, np.sqrt(np.abs(patches)))
+    descriptors = harmonics.view(np.float32).reshape(len(places), -1) @ _BASIS
+    descriptors *= LENGTH / np.maximum(np.linalg.norm(descriptors, axis=1, keepdims=True), 1e-6)
+    return Keypoints(
+        places=((places.view(np.float32).reshape(-1, 2) + 0.5) * STEPS / side).astype(np.uint8),
+        angles=angles.astype(np.uint8),
+        descriptors=np.rint(descriptors).clip(-127, 127).astype(np.int8),
     )
-    found = orb.detect(grey)[: 2 * _COUNT] if min(grey.shape) > 2 * _BORDER else ()
-    size = grey.shape[1], grey.shape[0]
-    if not found:
-        return Keypoints(size, np.empty((0, 2)), np.empty(0, np.float32), np.empty(0, np.uint64))
-    places = np.asarray(cv2.KeyPoint.convert(found))
-    scales = np.array([point.size for point in found], np.float32) / _PATCH
-    angles = np.array([point.angle for point in found], np.float32) / 360
-    cos, sin = scales * np.cos(2 * np.pi * angles), scales * np.sin(2 * np.pi * angles)
-    xs = np.array([cos, -sin, places[:, 0]]).T @ _OFFSETS
-    ys = np.array([sin, cos, places[:, 1]]).T @ _OFFSETS
-    smooth = cv2.GaussianBlur(grey, (0, 0), _BLUR)
-    patches = cv2.remap(smooth, xs, ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    hashes = np.packbits(patches.astype(np.float32) @ _BASIS > 0).view(np.uint64)
-    return Keypoints(size, places, angles, hashes)
 
 
-def sharing_keypoints(images: Sequence[Keypoints]) -> np.ndarray:
-    """Rows (k, 3) of two images and whether one is mirrored; those with the most matches first."""
-    owners = np.repeat(np.arange(len(images)), [len(image.hashes) for image in images])
-    hashes = np.concatenate([image.hashes for image in images])
-    angles = np.concatenate([image.angles for image in images])
-    # Each descriptor is indexed on one side only: the side on which this bit is clear.
-    flipped = (hashes & _LOWEST_ODD).astype(bool)
-    hashes[flipped] ^= _MIRROR
-    found = [np.empty(0, np.int64)]
-    for points in near_hashes(hashes, _BIT_ORDERS, 1, _BITS_TO_VOTE):
-        one, other = points[owners[points[:, 0]] != owners[points[:, 1]]].T
-        found.append(np.minimum(one, other) * len(hashes) + np.maximum(one, other))
-    first, second = np.divmod(_counted(np.concatenate(found))[0], max(len(hashes), 1))
-    mirrored = flipped[first] != flipped[second]
-    turns = angles[second] + np.where(mirrored, 1, -1) * angles[first]
-    bins = np.rint(turns * _ANGLE_BINS).astype(int) % _ANGLE_BINS
-    shape = len(images), len(images), 2, _ANGLE_BINS
-    ballots = np.ravel_multi_index((owners[first], owners[second], mirrored, bins), shape)
-    ballots, votes = _counted(ballots)
-    best = np.argsort(-votes, kind="stable")[: (votes >= _LEAST_VOTES).sum()]
-    return np.column_stack(np.unravel_index(ballots[best], shape)[:3])
+def _equalised(view: View) -> np.ndarray:
+    """The view with an even histogram, and with mid-grey in its filled corners."""
+    counts = cv2.calcHist([view.grey], [0], view.content, [256], [0, 256]).ravel()
+    table = (np.cumsum(counts) - counts / 2) * 255 / counts.sum()
+    even = cv2.LUT(view.grey, table.astype(np.float32))
+    even[view.content == 0] = 128
+    return even
 
 
-def _counted(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.unique(codes, return_counts=True)
+def _scale_space(image: np.ndarray) -> np.ndarray:
+    """The image (levels, side, side) under each of `_SIGMAS`."""
+    levels = np.empty((len(_SIGMAS), *image.shape), np.float32)
+    further = np.sqrt(np.diff(_SIGMAS**2, prepend=_OWN_BLUR**2))
+    for level, sigma in zip(levels, further, strict=True):
+        size = 2 * round(3 * sigma) + 1
+        image = cv2.GaussianBlur(image, (size, size), sigma, level, borderType=cv2.BORDER_REPLICATE)
+    return levels
 
 
-def align(first: Keypoints, second: Keypoints, mirrored: int) -> np.ndarray | None:
-    """The affine map (3, 3) from the first image to the second, each taken as a unit square."""
-    hashes = first.hashes, (second.hashes ^ _MIRROR if mirrored else second.hashes)
-    matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
-    matches = matcher.match(*(each.view(np.uint8).reshape(-1, 8) for each in hashes))
-    close = [(m.queryIdx, m.trainIdx) for m in matches if m.distance <= _BITS_TO_MATCH]
-    if len(close) < _LEAST_INLIERS:
-        return None
-    here, there = np.array(close).T
-    affine, inliers = cv2.estimateAffine2D(
-        first.places[here] + 0.5,
-        second.places[there] + 0.5,
-        ransacReprojThreshold=_TOLERANCE,
-        maxIters=200,
-    )
-    if affine is None or inliers.sum() < _LEAST_INLIERS:
-        return None
-    return np.vstack([affine, (0, 0, 1)]) * (*first.size, 1) / np.array([[*second.size, 1]]).T
+def _blobs(blurred: np.ndarray, inside: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    """The place, level and sigma of the strongest peaks over place and scale, between samples."""
+    strengths = np.abs(np.diff(blurred, axis=0))
+    side, last = len(inside), len(strengths) - 1
+    nearby = cv2.dilate(strengths.reshape(-1, side), np.ones((3, 3))).reshape(strengths.shape)
+    is_peak = (strengths >= nearby) & inside
+    is_peak[1:] &= strengths[1:] > nearby[:-1]
+    is_peak[:-1] &= strengths[:-1] > nearby[1:]
+    flat, peaks = strengths.ravel(), np.flatnonzero(is_peak)
+    peaks = peaks[flat[peaks] > _LEAST_PEAK]
+    peaks = peaks[np.argsort(-flat[peaks], kind="stable")]
+    near = flat[peaks + np.add.outer([-side, 0, side], [-1, 0, 1])[..., None]]
+    across = near[1, 0] + near[1, 2] - 2 * near[1, 1]
+    down = near[0, 1] + near[2, 1] - 2 * near[1, 1]
+    mixed = (near[0, 0] + near[2, 2] - near[0, 2] - near[2, 0]) / 4
+    is_round = _MOST_ELONGATION * (across * down - mixed**2) > (across + down) ** 2
+    kept = np.flatnonzero(is_round)[:count]
+    levels, rows, columns = np.unravel_index(peaks[kept], strengths.shape)
+    places = columns + _vertex(*near[1][:, kept]) + 1j * (rows + _vertex(*near[:, 1, kept]))
+    finer, own, coarser = strengths[(levels + np.c_[-1:2]).clip(0, last), rows, columns]
+    scales = levels + np.where((levels > 0) & (levels < last), _vertex(finer, own, coarser), 0)
+    sigmas = _SIGMAS[0] * (_SIGMAS[1] / _SIGMAS[0]) ** scales
+    return places.astype(np.complex64), levels, sigmas.astype(np.float32)
+
+
+def _vertex(before: np.ndarray, peak: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Where the parabola through three samples is highest, from the middle one."""
+    return (after - before) / (2 * (2 * peak - before - after) + 1e-6)
+
+
+def _harmonics(gradients: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """(n, 4, samples): `first`, turned by each gradient's direction 0, 1, 2 and 3 times."""
+    directions = gradients * (1 / (np.abs(gradients) + np.float32(1e-6)))
+    harmonics = np.empty((len(gradients), 4, gradients.shape[1]), np.complex64)
+    harmonics[:, 0] = first
+    for order in range(3):
+        np.multiply(harmonics[:, order], directions, out=harmonics[:, order + 1])
+    return harmonics

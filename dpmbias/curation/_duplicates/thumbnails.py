@@ -10,27 +10,40 @@ import numpy as np
 
 from dpmbias.curation._duplicates.hashing import near_hashes
 
-SIDE = 32
+SIDE = 32  # pixels
 
-_FREQUENCIES = 8
-_BIT_ORDERS, _NEIGHBOURS = 24, 6
+_FREQUENCIES = 8  # along each side, which makes a hash of 64 bits
+_BIT_ORDERS = 24  # under which the hashes are sorted
+_NEIGHBOURS = 6  # that each hash meets in each order
 _MOST_DIFFERENT_BITS = 12
-_LEAST_CORRELATION = 0.9
-_LEAST_EDGE_STRENGTH = 0.75
+_LEAST_CORRELATION = 0.9  # of the edges of two thumbnails, to propose them
+_WORTH_TRYING = 0.7  # that correlation, for a pair that was proposed in some other way
+_LEAST_EDGE_STRENGTH = 0.75  # grey levels from one pixel to the next; less is a blank picture
 _PAIRS_PER_IMAGE = 8
 # Symmetric and plain pictures have many frequencies near zero, whose signs mean nothing.
 _NOISE = 0.01
-_CHUNK = 4096
+_CHUNK = 4096  # thumbnails
 
 _TURNS = list(product((False, True), (1, -1), (1, -1)))
 """Whether to transpose an image, and then the direction of its rows and of its columns."""
 
 
-def turn_map(turn: int) -> np.ndarray:
+def _turn_map(turn: int) -> np.ndarray:
     """The map (3, 3) from a turned unit square back to the square as it was."""
     transposed, down, across = _TURNS[turn]
     flip = np.array([[across, 0, across < 0], [0, down, down < 0], [0, 0, 1]], float)
     return flip[[1, 0, 2]] if transposed else flip
+
+
+TURN_MAPS = np.array([_turn_map(turn) for turn in range(len(_TURNS))])
+
+
+def best_turn(first: np.ndarray, second: np.ndarray) -> int | None:
+    """The turn of the second thumbnail that fits the first, if any does."""
+    turned = [(second.T if swap else second)[::down, ::across] for swap, down, across in _TURNS]
+    edges = _edges(np.array([first, *turned]))
+    correlations = edges[1:] @ edges[0]
+    return int(correlations.argmax()) if correlations.max() >= _WORTH_TRYING else None
 
 
 def lookalikes(thumbnails: np.ndarray) -> np.ndarray:

@@ -77,7 +77,7 @@ def duplicate_groups(samples: Sequence[Sample], n_jobs: int | None) -> np.ndarra
     """(n,) numbers that near duplicates share. Without pixels, only equal features show."""
     if any(isinstance(sample, FeatureRow) for sample in samples):
         return np.unique([sample.key for sample in samples], return_inverse=True)[1]
-    return find_duplicates(samples, n_jobs=n_jobs).groups
+    return find_duplicates(samples, n_jobs=n_jobs).versions
 
 
 def _sample(part: Dataset, most: int, classes: Sequence[ClassSpec], seed: int) -> Dataset:

@@ -1,0 +1,202 @@
+"""Aligning two images, and judging them by their pixels."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from dpmbias.curation._duplicates.align import alignments, is_plausible
+from dpmbias.curation._duplicates.confirm import MOST_CHANGE, Agreement, compare, refined
+from dpmbias.curation._duplicates.links import LEAST_INSIDE, SLACK, Likeness, Link, turn_of
+from dpmbias.curation._duplicates.summary import ImageSummary, read_view, summarise
+from dpmbias.curation._duplicates.thumbnails import TURN_MAPS, best_turn
+from dpmbias.curation._duplicates.views import SIDE, View, view_of
+from dpmbias.data import Sample, pixel_digest
+
+
+class _Evidence(NamedTuple):
+    """What suffices for a likeness. The measures are those of `Agreement`."""
+
+    likeness: Likeness
+    correlation: float
+    inliers: int
+    support: float
+
+    def is_met(self, correlation: float, inliers: int, support: float) -> bool:
+        has_extent = inliers >= self.inliers and support >= self.support
+        return has_extent and correlation >= self.correlation
+
+
+_EVIDENCE = (
+    _Evidence(Likeness.CHANGED, correlation=0.92, inliers=0, support=0.3),
+    _Evidence(Likeness.CHANGED, correlation=0.8, inliers=32, support=0.3),
+    _Evidence(Likeness.CHANGED, correlation=0.6, inliers=40, support=0.3),
+    _Evidence(Likeness.SIMILAR, correlation=0.97, inliers=0, support=0.12),
+    _Evidence(Likeness.SIMILAR, correlation=0.85, inliers=0, support=0.25),
+    _Evidence(Likeness.SIMILAR, correlation=0.7, inliers=16, support=0.25),
+    _Evidence(Likeness.SIMILAR, correlation=0.5, inliers=22, support=0.25),
+    _Evidence(Likeness.FAINT, correlation=0.97, inliers=8, support=0),
+    _Evidence(Likeness.FAINT, correlation=0.5, inliers=8, support=0.15),
+    _Evidence(Likeness.FAINT, correlation=0.25, inliers=12, support=0.15),
+)
+_SPARSE_COPY = _Evidence(Likeness.SAME, correlation=0.98, inliers=12, support=0.08)
+_LEAST_INLIERS = 6
+# Two shots of one thing are never mirrored or far turned, so such a pair is forgiven more.
+_UPRIGHT = 0.995  # cosine of the turn: 6°
+_SAME_SUPPORT = 0.2
+_SAME_CORRELATION = 0.95
+_SAME_CORRELATION_IN_PART = 0.96  # if neither image lies largely in the other
+_SAME_CORRELATION_IF_TURNED = 0.9
+_MOST_CHANGE_IF_TURNED = 2.0
+_ALIGNED_CORRELATION = 0.99  # at which a flip or quarter turn needs no refining
+_ROUNDING = 0.004  # share of the side within which a fitted map is a flip or quarter turn
+_CLOSE_SIDE = 320  # pixels
+_VIEWS_HELD = 512
+_CLOSE_VIEWS_HELD = 32
+
+
+class Matcher:
+    """Compares images by their positions among `samples`, reading them again as it needs them.
+
+    Without `summaries`, it makes those again too. The order of a pair changes no result.
+    """
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        summaries: Sequence[ImageSummary | None] | None = None,
+        side: int = SIDE,
+    ) -> None:
+        def view(position: int, side: int = side) -> View | None:
+            found = read_view(samples[position], side)
+            return None if found is None else found[0]
+
+        def summary(position: int) -> ImageSummary | None:
+            return summarise(samples[position], side) if summaries is None else summaries[position]
+
+        def digest(position: int) -> bytes | None:
+            pixels = samples[position].read_or_skip()
+            return None if pixels is None else pixel_digest(pixels)
+
+        self.samples = samples
+        self.view = lru_cache(_VIEWS_HELD)(view)
+        self._close_view = lru_cache(_CLOSE_VIEWS_HELD)(view)
+        self._summary = lru_cache(_VIEWS_HELD)(summary)
+        self._pixel_digest = lru_cache(_VIEWS_HELD)(digest)
+
+    def link(self, one: int, other: int, guess: np.ndarray | None = None) -> Link | None:
+        """What two images have in common. `guess` is a map to try if their own evidence fails."""
+        ours, theirs = self._summary(one), self._summary(other)
+        if ours is None or theirs is None:
+            return None
+        if ours.digest > theirs.digest:
+            back = self.link(other, one, None if guess is None else np.linalg.inv(guess))
+            return None if back is None else back.reversed()
+        best = None
+        for first, second, rough, inliers in self._rough_maps(one, other, ours, theirs, guess):
+            link = _judged(first, second, rough, inliers)
+            if link is not None and (best is None or link.likeness > best.likeness):
+                best = link
+            if best is not None and best.likeness == Likeness.SAME:
+                return best._replace(is_exact=self._has_same_pixels(one, other, best))
+            if best is not None and best.likeness == Likeness.CHANGED and inliers:
+                break
+        return best
+
+    def _rough_maps(
+        self,
+        one: int,
+        other: int,
+        ours: ImageSummary,
+        theirs: ImageSummary,
+        guess: np.ndarray | None,
+    ) -> Iterator[tuple[View, View, np.ndarray, int]]:
+        """Both views, a map between them and its inliers. Nothing is read unless there is a map."""
+        maps = list(alignments(ours.keypoints, theirs.keypoints, _LEAST_INLIERS))
+        turn = best_turn(ours.thumbnail, theirs.thumbnail)
+        if turn is not None:
+            agreeing = [count for rough, count in maps if turn_of(rough, 0.05) == turn]
+            maps.insert(0, (TURN_MAPS[turn], max(agreeing, default=0)))
+        if not maps and guess is None:
+            return
+        first, second = self.view(one), self.view(other)
+        if first is None or second is None:
+            return
+        for rough, inliers in maps:
+            yield first, second, rough, inliers
+        if guess is not None and is_plausible(guess):
+            yield first, second, np.linalg.solve(second.window, guess @ first.window), 0
+
+    def _has_same_pixels(self, one: int, other: int, link: Link) -> bool:
+        if link.change > 0 or not self._is_one_frame(one, other, link):
+            return False
+        digest = self._pixel_digest(one)
+        return digest is not None and digest == self._pixel_digest(other)
+
+    def _is_one_frame(self, one: int, other: int, link: Link) -> bool:
+        return link.turn == 0 and self.samples[one].size == self.samples[other].size
+
+    def strictly(self, one: int, other: int, link: Link) -> Link:
+        """The link of a fixed camera's frame, where what moved may be too small for a view."""
+        if link.likeness != Likeness.SAME or link.is_exact:
+            return link
+        change = link.change
+        if change <= MOST_CHANGE and self._is_one_frame(one, other, link):
+            side = int(np.clip(np.sqrt(np.prod(self.samples[one].size)), SIDE, _CLOSE_SIDE))
+            first, second = self._close_view(one, side), self._close_view(other, side)
+            if first is not None and second is not None:
+                mapping = np.linalg.solve(second.window, link.mapping @ first.window)
+                change = compare(first, second, mapping).change
+        return link if change <= MOST_CHANGE else link._replace(likeness=Likeness.CHANGED)
+
+    def in_any_hue(self, one: int, other: int, link: Link) -> Link:
+        """The link, if a change of hue is no change: it leaves each pixel's brightest channel."""
+        if link.likeness == Likeness.SAME or link.turn is None:
+            return link
+        images = [self.samples[position].read_or_skip() for position in (one, other)]
+        views = [view_of(_brightest(image)) for image in images if image is not None]
+        again = _judged(views[0], views[1], TURN_MAPS[link.turn], 0) if len(views) == 2 else None
+        return again if again is not None and again.is_copy else link
+
+
+def _brightest(image: np.ndarray) -> np.ndarray:
+    return np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])
+
+
+def _judged(first: View, second: View, mapping: np.ndarray, inliers: int) -> Link | None:
+    """The link of two views, from a rough map between them."""
+    agreement = compare(first, second, mapping) if turn_of(mapping, 1e-9) is not None else None
+    if agreement is None or agreement.correlation < _ALIGNED_CORRELATION:
+        closer = refined(first, second, mapping)
+        turn = turn_of(closer, _ROUNDING)
+        if turn is not None:
+            closer = TURN_MAPS[turn]
+        if agreement is None or closer is not mapping:
+            again = compare(first, second, closer)
+            if agreement is None or again.correlation > agreement.correlation:
+                agreement, mapping = again, closer
+    likeness = _likeness(agreement, mapping, inliers)
+    if likeness is None:
+        return None
+    whole = second.window @ mapping @ np.linalg.inv(first.window)
+    return Link(likeness, whole, agreement.shares, agreement.change)
+
+
+def _likeness(agreement: Agreement, mapping: np.ndarray, inliers: int) -> Likeness | None:
+    linear = mapping[:2, :2]
+    if (np.diag(linear) > _UPRIGHT * np.linalg.norm(linear, axis=1)).all():
+        least, most = _SAME_CORRELATION, MOST_CHANGE
+    else:
+        least, most = _SAME_CORRELATION_IF_TURNED, _MOST_CHANGE_IF_TURNED
+    is_inside = max(agreement.shares) >= LEAST_INSIDE
+    if not is_inside:
+        least = _SAME_CORRELATION_IN_PART
+    # A map can lay an object on its like in any picture. One that fits the whole frame did not.
+    support = agreement.support if turn_of(mapping, SLACK) is None else 1
+    if agreement.correlation >= least and agreement.change <= most:
+        is_sparse_copy = is_inside and _SPARSE_COPY.is_met(agreement.correlation, inliers, support)
+        if support >= _SAME_SUPPORT or is_sparse_copy:
+            return Likeness.SAME
+    met = (row for row in _EVIDENCE if row.is_met(agreement.correlation, inliers, support))
+    return next((row.likeness for row in met), None)
