@@ -124,7 +124,8 @@ def _records(
     records: dict[tuple[str, str], Record] = {}
     record, blank = None, []
     others = [(at, name) for at, name in _other_columns(table).items() if name]
-    attributes = lru_cache(maxsize=1024)(dict)  # Rows with the same flags share one.
+    # Rows with the same flags share one dict.
+    attributes: Callable[[tuple], dict] = lru_cache(maxsize=1024)(dict)
     for line, row in rows:
         name, split = _image_name(table, row), _cell(table, row, "split").lower()
         cells, label = _box_cells(table, row), _label(table, row)
