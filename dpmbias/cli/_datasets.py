@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from dpmbias import data
+from dpmbias._command_line import OWN_FLAGS
 from dpmbias._errors import InputError
-from dpmbias.report import OWN_FLAGS
 
 _OPTIONS = (
     click.option(

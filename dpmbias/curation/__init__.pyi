@@ -5,7 +5,7 @@ from ._evaluate import evaluate_predictions as evaluate_predictions
 from ._fixes import Fix as Fix, Label as Label
 from ._fixes import check_fixes_path as check_fixes_path, write_fixes as write_fixes
 from ._measure import Measurements as Measurements, measure as measure
-from ._merge import Merged as Merged, merge as merge
+from ._merging.merge import Merged as Merged, merge as merge
 from ._label_issues import IssueKind as IssueKind, LabelIssues as LabelIssues
 from ._missing_labels import SAME_OBJECT as SAME_OBJECT, confidence as confidence
 from ._missing_labels import find_missing_labels as find_missing_labels

@@ -19,6 +19,8 @@ licenseplate licenceplate numberplate, helmet hardhat, cow cattle, drone uav,
 rbc redbloodcell erythrocyte, wbc whitebloodcell leukocyte, platelet thrombocyte
 """
 _MEANINGS = {word: group.split()[0] for group in _SYNONYMS.split(",") for word in group.split()}
+# Plurals that name something else than their singulars do.
+_ONLY_PLURAL = frozenset({"arms", "glasses", "goods", "greens", "scales", "shades", "shorts"})
 _LEAST_COINCIDING = 3  # boxes on shared pictures, for two names to be one class
 _LEAST_SHARE = 0.8  # of either name's boxes there
 _LEAST_LETTERS_FOR_A_TYPO = 7
@@ -43,6 +45,12 @@ def same_classes(label_map: LabelMap, pictures: Sequence[SharedPicture]) -> list
         if second >= label_map.chosen and not apart and NO_LABEL not in names:
             found.setdefault((first, second), SameClass(first, second, reason))
     return [found[pair] for pair in sorted(found)]
+
+
+def is_spelling_variant(one: str, other: str) -> bool:
+    """Whether two names differ only in case, spacing or number, and so are surely one class."""
+    short, long = sorted(map(_letters, (one, other)), key=len)
+    return short == long or (long in (short + "s", short + "es") and long not in _ONLY_PLURAL)
 
 
 def joined(label_map: LabelMap, same: Sequence[SameClass]) -> list[ClassSpec]:

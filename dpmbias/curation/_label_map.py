@@ -14,9 +14,9 @@ REGION = -1
 class LabelMap:
     """The `chosen` classes, then one for each other label, in the order of the alphabet.
 
-    Labels that differ only in case are one class. Boxes with no label take the chosen class if
-    there is just one, and are otherwise a class of their own. With `everything`, the given classes
-    only join labels, and none counts as chosen.
+    Labels that differ only in case are one class, unless both are chosen.
+    Boxes with no label take the chosen class if there is just one, and are otherwise a class of
+    their own. With `everything`, the given classes only join labels, and none counts as chosen.
     """
 
     def __init__(
@@ -29,10 +29,11 @@ class LabelMap:
         self.chosen = 0 if everything else len(chosen)
         labels = dict.fromkeys(key for dataset in datasets for key in images_per_label(dataset))
         by_word = {normalize_label(word): spec for spec in reversed(chosen) for word in spec.words}
+        as_spelt = {word: spec for spec in reversed(chosen) for word in spec.words}
         found = {}
         # The shortest come first, so that "PASpersonWalking" and LabelMe's "car side" find theirs.
         for label, dialect in sorted(labels, key=lambda key: len(key[0] or "")):
-            name, spec = NO_LABEL if label is None else label, None
+            name, spec = NO_LABEL if label is None else label, as_spelt.get(label or "")
             if label is None and self.chosen == 1:
                 spec = chosen[0]
             elif normalize_label(name) not in by_word and (
@@ -43,11 +44,14 @@ class LabelMap:
                 normalize_label(name), ClassSpec((name,))
             )
         first = list(chosen[: self.chosen])
-        others = set(by_word.values()).difference(first)
-        self.classes = first + sorted(others, key=lambda spec: normalize_label(spec.name))
+        others = {*by_word.values(), *chosen}.difference(first)
+        self.classes = first + sorted(
+            others, key=lambda spec: (normalize_label(spec.name), spec.name)
+        )
         numbers = {spec: number for number, spec in enumerate(self.classes)}
         self._numbers = {key: numbers[spec] for key, spec in found.items()}
         self._by_word = {word: numbers[spec] for word, spec in by_word.items()}
+        self._as_spelt = {word: numbers[spec] for word, spec in as_spelt.items()}
         self.images = {dataset.name: self._count(dataset) for dataset in datasets}
         """By dataset, how many images hold each class."""
 
@@ -65,7 +69,9 @@ class LabelMap:
 
     def named(self, labels: Iterable[str]) -> list[int | None]:
         """The class of each label from elsewhere, such as a model's."""
-        return [self._by_word.get(normalize_label(label)) for label in labels]
+        return [
+            self._as_spelt.get(label, self._by_word.get(normalize_label(label))) for label in labels
+        ]
 
     def holders(self, number: int) -> list[str]:
         """The datasets that label a class."""

@@ -9,7 +9,7 @@ from dpmbias.curation._duplicates.search import find_duplicates
 from dpmbias.curation._label_map import LabelMap
 from dpmbias.curation._predictions import PredictionReview, review_predictions
 from dpmbias.curation._shared_labels import LabelComparison, compare_labels, shared_pictures
-from dpmbias.data import ClassSpec, Dataset, Detections, Sample, check_known
+from dpmbias.data import ClassSpec, Dataset, Detections, Sample, check_known, declared_classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,8 @@ def measure(
 ) -> Measurements:
     """Look at every image and label; only at the labels of `classes`, if any are given."""
     for spec in classes:
-        check_known(datasets, spec)
+        if not any(map(spec.matches, (name for d in datasets for name in declared_classes(d)))):
+            check_known(datasets, spec)
     samples = [sample for dataset in datasets for sample in dataset]
     duplicates = find_duplicates(samples, n_jobs=n_jobs)
     as_labelled = label_map = LabelMap(datasets, classes)

@@ -50,4 +50,11 @@ from ._sample_pixels import read_preview as read_preview
 from ._splits import TESTING_SPLITS as TESTING_SPLITS, split_role as split_role
 from ._summary import summarise as summarise
 from ._writing.dataset import WRITERS as WRITERS, write_files as write_files
-from ._writing.items import Category as Category, Losses as Losses
+from ._writing.items import Category as Category
+from ._dataset import declared_classes as declared_classes
+from ._filenames import safe_file_name as safe_file_name
+from ._geometry import ATTRIBUTES as ATTRIBUTES, columns_of as columns_of, rows_of as rows_of
+from ._geometry import transform_objects as transform_objects
+from ._keypoints import mirror_order as mirror_order
+from ._parsers import read_head as read_head
+from ._writing.dataset import Written as Written

@@ -104,16 +104,22 @@ def _matching(spec: ClassSpec, labels: frozenset[str]) -> frozenset[str]:
     return frozenset(filter(spec.matches, labels))
 
 
-def parse_classes(classes: Any, *, exclusive: bool = False) -> list[ClassSpec]:
-    """One class or a list of them, each given once. If `exclusive`, no word belongs to two."""
+def parse_classes(
+    classes: Any, *, exclusive: bool = False, by_case: bool = False
+) -> list[ClassSpec]:
+    """One class or a list of them, each given once.
+
+    If `exclusive`, no word belongs to two. With `by_case`, words that differ in case are two.
+    """
     single = isinstance(classes, str) or not isinstance(classes, Iterable)
-    parsed = [ClassSpec.parse(text) for text in ([classes] if single else classes)]
-    if not parsed:
+    specs = [ClassSpec.parse(text) for text in ([classes] if single else classes)]
+    if not specs:
         raise InputError("no class was given")
-    words = (each.words if exclusive else [each.name] for each in parsed)
-    ((word, uses),) = Counter(
-        word for own in words for word in {*map(normalize_label, own)}
-    ).most_common(1)
-    if uses > 1:
+    uses: Counter[str] = Counter()
+    for spec in specs:
+        words = spec.words if exclusive else [spec.name]
+        uses.update(set(words if by_case else map(normalize_label, words)))
+    ((word, count),) = uses.most_common(1)
+    if count > 1:
         raise InputError(f"{word!r} is given twice, for two classes; commas join a class's words")
-    return parsed
+    return specs

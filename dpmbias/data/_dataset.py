@@ -393,20 +393,25 @@ def images_per_label(dataset: Dataset) -> Counter[tuple[str | None, str | None]]
     )
 
 
-def class_order(dataset: Dataset) -> list[str]:
-    """The labels by their ids in the source, unused ones too; then the others, sorted.
+def declared_classes(dataset: Dataset) -> list[str]:
+    """The labels by their ids in the source, unused ones too; none if the source has no ids.
 
     Labels that are small whole numbers are ids already, so each keeps its place.
     """
-    labels = {label for label, _ in dataset._labels if label and not is_dont_care(label)}
-    if (
-        labels
-        and not dataset.load_report.declared_classes
-        and all(map(_SMALL_ID.fullmatch, labels))
-    ):
+    declared = [label for label in dataset.load_report.declared_classes if not is_dont_care(label)]
+    labels = _used_labels(dataset)
+    if labels and not declared and all(map(_SMALL_ID.fullmatch, labels)):
         return list(map(str, range(max(map(int, labels)) + 1)))
-    ordered = dict.fromkeys([*dataset.load_report.declared_classes, *sorted(labels)])
-    return [label for label in ordered if not is_dont_care(label)]
+    return declared
+
+
+def class_order(dataset: Dataset) -> list[str]:
+    """The declared classes, then the other labels, sorted."""
+    return list(dict.fromkeys([*declared_classes(dataset), *sorted(_used_labels(dataset))]))
+
+
+def _used_labels(dataset: Dataset) -> set[str]:
+    return {label for label, _ in dataset._labels if label and not is_dont_care(label)}
 
 
 def first_classes(samples: Iterable[Sample], classes: Sequence[ClassSpec]) -> np.ndarray:

@@ -3,7 +3,7 @@
 Each is a column of `Annotations.data`, in the pixels of the image.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,8 @@ ID = "id"
 OUTLINES = (POLYGONS, MASK, ROTATED_BOX)
 SHAPES = (*OUTLINES, KEYPOINTS, PARTS)
 
-_VISIBLE = 2
+_VISIBLE = 2  # COCO's flag of a keypoint
+_LEAST_VISIBLE = 0.5  # share of its box, for an object at the edge of a crop to be kept
 
 Size = tuple[int, int]
 
@@ -93,6 +94,36 @@ def transform_shapes(data: Mapping[str, Any], affine: np.ndarray, size: Size) ->
     return moved
 
 
+def transform_objects(objects: Annotations, affine: np.ndarray, size: Size) -> Annotations:
+    """The objects as another image of `size` shows them, less those that it mostly cuts off.
+
+    Through a rotation, a box with no outline goes as the ellipse inside it: its corners would
+    give far too large a box.
+    """
+    rows = [transform_shapes(row, affine, size) for row in rows_of(objects)]
+    centres = transform_points((objects.boxes[:, :2] + objects.boxes[:, 2:]) / 2, affine)
+    radii = np.sqrt(
+        ((objects.boxes[:, 2:] - objects.boxes[:, :2]) / 2) ** 2 @ affine[:2, :2].T ** 2
+    )
+    boxes = np.hstack([centres - radii, centres + radii])
+    for box, row in zip(boxes, rows, strict=True):
+        if POLYGONS in row or ROTATED_BOX in row:
+            vertices = np.vstack(row.get(POLYGONS) or [row[ROTATED_BOX]])
+            box[:] = *vertices.min(axis=0), *vertices.max(axis=0)
+    clipped = boxes.clip(0, np.tile(size, 2))
+    visible, whole = (np.prod(each[:, 2:] - each[:, :2], axis=1) for each in (clipped, boxes))
+    for row in (rows[index] for index in np.flatnonzero(visible < whole).tolist()):
+        row.pop(AREA, None)
+        if POLYGONS in row:
+            pieces = (clip_polygon(piece, size) for piece in row[POLYGONS])
+            row[POLYGONS] = tuple(piece for piece in pieces if len(piece) > 2) or None
+        if KEYPOINTS in row:
+            points = row[KEYPOINTS]
+            points[((points[:, :2] < 0) | (points[:, :2] > size)).any(axis=1)] = 0
+    moved = objects.replace(boxes=clipped, data=columns_of(rows))
+    return moved[(visible > 0) & (visible >= _LEAST_VISIBLE * whole)]
+
+
 def is_labelled(keypoints: np.ndarray) -> np.ndarray:
     return (keypoints != 0).any(axis=1)
 
@@ -113,7 +144,7 @@ def rows_of(annotations: Annotations) -> list[dict[str, Any]]:
     ]
 
 
-def columns_of(rows: list[Mapping[str, Any] | None]) -> dict[str, np.ndarray]:
+def columns_of(rows: Sequence[Mapping[str, Any] | None]) -> dict[str, np.ndarray]:
     """The reverse of `rows_of`."""
     names = sorted(set().union(*filter(None, rows)))
     return {name: object_column([row.get(name) if row else None for row in rows]) for name in names}

@@ -1,6 +1,5 @@
 from ._audit import audit as audit
 from ._check import check as check
-from ._command_line import OWN_FLAGS as OWN_FLAGS
 from ._demo import OUTPUTS as OUTPUTS, run_demo as run_demo
 from ._findings import Finding as Finding
 from ._result import Audit as Audit, check_report_path as check_report_path, json_path as json_path

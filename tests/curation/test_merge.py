@@ -1,5 +1,7 @@
 import csv
 import json
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,9 @@ import dpmbias as db
 from dpmbias.data import write_dataset
 
 LEAKS = "duplicates across splits", "duplicates across datasets"
+
+# Only one of the `sources` labels dogs, and the others show none.
+merge_dogs_too = partial(db.merge, unlabelled="background")
 
 
 def manifest_of(folder):
@@ -43,7 +48,8 @@ def sources(dataset_of, tmp_path_factory):
 @pytest.mark.parametrize("format", ["yolo", "coco", "voc"])
 def test_every_image_is_accounted_for_and_no_leak_is_left(cli, sources, tmp_path, format, grid):
     before, out = files_of(sources[0].parent), tmp_path / "out"
-    cli("merge", *sources, "--class", "=dog", "--class", "car,auto", "--to", format, "-o", out)
+    classes = "--class", "=dog", "--class", "car,auto", "--unlabelled", "background"
+    cli("merge", *sources, *classes, "--to", format, "-o", out)
     assert files_of(sources[0].parent) == before
     rows = {(r["dataset"], r["path"].rpartition("/")[2][:-4]): r for r in manifest_of(out)}
     assert len(rows) == 7 + 7 + 21
@@ -68,24 +74,26 @@ def test_every_image_is_accounted_for_and_no_leak_is_left(cli, sources, tmp_path
     assert not db.check(merged).fails(*LEAKS, "duplicates")
 
 
-def test_class_ids_follow_the_options_or_the_alphabet(sources, tmp_path, caplog):
+def test_class_ids_follow_the_options(sources, tmp_path):
     for name, classes, expected in (
-        ("given", ["car,auto", "=dog"], ["car", "=dog"]),
-        ("all", None, ["=dog", "auto", "car"]),
+        ("joined", ["car,auto", "=dog"], ["car", "=dog"]),
+        ("apart", ["=dog", "auto", "car"], ["=dog", "auto", "car"]),
     ):
-        assert db.merge(sources, classes, out=tmp_path / name).classes == expected
+        assert merge_dogs_too(sources, classes, out=tmp_path / name).classes == expected
         settings = yaml.safe_load((tmp_path / name / "data.yaml").read_text())
         assert settings["names"] == dict(enumerate(expected))
         rows = (tmp_path / name / "labels/train/rich_0.txt").read_text().splitlines()
-        assert [expected[int(row.split()[0])] for row in rows] == ["car", "=dog", "car"]
-    assert "give the class 'auto,car'" in caplog.text
+        found = [expected[int(row.split()[0])] for row in rows]
+        assert sorted(label for label in found if label != "auto") == ["=dog", "car", "car"]
+    with pytest.raises(db.InputError, match=r"classes=\['=dog', 'auto,car'\]"):
+        db.merge(sources, out=tmp_path / "all")
 
 
 def test_pycocotools_scores_the_output_against_itself_as_perfect(sources, tmp_path):
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
-    db.merge(sources, ["car,auto", "=dog"], out=tmp_path / "out", to="coco")
+    merge_dogs_too(sources, ["car,auto", "=dog"], out=tmp_path / "out", to="coco")
     truth = COCO(tmp_path / "out/annotations/instances_train.json")
     results = [
         {**item, "score": 1} for item in json.loads(json.dumps(truth.dataset["annotations"]))
@@ -106,7 +114,9 @@ def test_the_seed_alone_decides_the_output_and_links_stand_for_copies(sources, t
     for name, options in runs.items():
         db.merge(sources, "car,auto", out=tmp_path / name, **{"n_jobs": 1} | options)
     one, two, other = (files_of(tmp_path / name) for name in runs)
-    assert one == two != other
+    readme = Path("README.md")
+    assert one.pop(readme) == two.pop(readme).replace(b" --link", b"")
+    assert one == two != {path: content for path, content in other.items() if path != readme}
     assert all(path.is_symlink() for path in (tmp_path / "two").rglob("*.png"))
 
 
@@ -146,7 +156,9 @@ def test_fixes_are_read_as_a_spreadsheet_saves_them(sources, tmp_path, delimiter
     text = "\r\n\r\n".join(delimiter.join(row) for row in FIXES)
     text = text.replace("100.5", "100,5") if delimiter == ";" else text
     (tmp_path / "fixes.csv").write_text(text, encoding)
-    db.merge(sources, ["car,auto", "=dog"], out=tmp_path / "out", fixes=tmp_path / "fixes.csv")
+    merge_dogs_too(
+        sources, ["car,auto", "=dog"], out=tmp_path / "out", fixes=tmp_path / "fixes.csv"
+    )
     merged = {sample.path.stem: sample for sample in db.load_dataset(tmp_path / "out")}
     np.testing.assert_allclose(merged["rich_3"].boxes[-1], [100.5, 90, 130, 110], atol=1e-4)
     assert merged["rich_3"].labels[-1] == "=dog"
@@ -196,7 +208,7 @@ def test_a_failure_while_writing_leaves_nothing(sources, tmp_path, monkeypatch):
 
     monkeypatch.setattr("shutil.copyfile", fail)
     with pytest.raises(db.InputError, match="No space left"):
-        db.merge(sources, out=tmp_path / "out")
+        db.merge(sources, "car,auto", out=tmp_path / "out")
     assert not list(tmp_path.iterdir())
 
 
@@ -216,7 +228,7 @@ def test_the_blood_sets_from_check_to_a_clean_merge(data, tmp_path, of_kind):
     assert ["RBC" in warned[0], any("WBC" in text for text in warned)] == [True, False]
     assert of_kind(result, "duplicates across splits")[0].value >= 15
 
-    merged = db.merge(datasets, out=tmp_path / "out", link=True, n_jobs=1)
+    merged = db.merge(datasets, out=tmp_path / "out", unlabelled="background", link=True, n_jobs=1)
     kept = {row["path"] for row in merged.manifest.records() if row["status"] == "kept"}
     assert not kept & {str(sample.path) for sample, _ in pairs}
     assert not db.check(tmp_path / "out", n_jobs=1).fails(*LEAKS)

@@ -30,16 +30,16 @@ def test_a_round_trip_keeps_boxes_labels_and_splits(real, tmp_path, form):
         assert len(by_stem) == len(before)
         for old in before:
             new = by_stem[old.path.stem]
-            kept = [form != "yolo" or label != "DontCare" for label in old.labels]
-            # COCO draws a crowd's box a pixel short of its mask, which YOLO's row outlines.
-            slack = ROUNDING[form] + (form == "yolo") * old.annotations.crowd[kept, None]
-            assert (abs(new.boxes - old.boxes[kept]) <= slack).all()
+            kept = ~old.ignore | (form != "yolo")
+            np.testing.assert_allclose(new.boxes, old.boxes[kept], atol=ROUNDING[form])
             assert (new.labels, new.key) == (tuple(compress(old.labels, kept)), old.key)
             if form != "yolo":
                 assert new.ignore.tolist() == old.ignore.tolist()
                 assert new.annotations.crowd.tolist() == old.annotations.crowd.tolist()
         for split in before.splits:
             old, new = ({s.path.stem for s in each.select(split)} for each in (before, after))
+            if form == "yolo" and "val" not in before.splits and split.startswith("train"):
+                new |= {sample.path.stem for sample in after.select("val")}
             assert new == old
 
 
@@ -54,14 +54,12 @@ def test_awkward_names_stay_text_and_rotations_are_baked_in(load, files, tmp_pat
     before = load(contents, "y/a.jpg")
     write_dataset(before, tmp_path / "out", format=form)
     after = load_dataset(tmp_path / "out", strict=True, exif="ignore")
-    assert [sample.path.name for sample in after] == [
-        "x_a.jpg" if form == "voc" else "x_a.png",
-        "y_a.jpg",
-    ]
+    after = sorted(after, key=lambda sample: sample.path.name)
+    assert [sample.path.name for sample in after] == ["x_a.jpg", "y_a.jpg"]
     for old, new in zip(before, after, strict=True):
         assert new.labels == old.labels
         np.testing.assert_allclose(new.boxes, old.boxes, atol=ROUNDING[form])
-        np.testing.assert_allclose(new.read(), old.read().astype(int), atol=2 * (form == "voc"))
+        np.testing.assert_allclose(new.read(), old.read().astype(int), atol=2)
 
 
 def test_arrays_without_labels_go_into_an_empty_folder(tmp_path):

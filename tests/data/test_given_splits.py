@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from dpmbias import InputError, load_dataset
+from dpmbias._command_line import dataset_arguments
 from dpmbias.data import read_config
-from dpmbias.report._command_line import dataset_arguments
 
 
 @pytest.fixture

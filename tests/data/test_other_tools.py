@@ -33,26 +33,53 @@ def images_of(folder, entry):
 
 
 @pytest.mark.parametrize(
-    ("splits", "train", "val"),
+    ("splits", "training", "val"),
     [
-        ({}, [0, 1, 2, 3], [0, 1, 2, 3]),
-        ({"train": [0, 1], "test": [2, 3]}, [0, 1], [2, 3]),
-        ({"trainval": [0, 1, 2], "test": [3]}, [0, 1, 2], [3]),
-        ({"test": [3]}, [0, 1, 2], [3]),
+        ({}, [0, 1, 2, 3], None),
+        ({"train": [0, 1], "test": [2, 3]}, [0, 1], None),
+        ({"trainval": [0, 1, 2], "test": [3]}, [0, 1, 2], None),
+        ({"test": [3]}, [0, 1, 2], None),
+        ({"train": range(4), "val": range(4)}, [0, 1, 2, 3], None),
+        ({"train": [0, 1, 2], "val": [3], "test": [3]}, [0, 1, 2], None),
+        ({"train": [0, 1, 2], "val": [2, 3]}, [0, 1], [2, 3]),
+        ({"trainval": range(4), "val": [3]}, [0, 1, 2], [3]),
+        ({"train": [0, 1, 2], "dev": [3]}, [0, 1, 2], [3]),
         ({"training": [0], "val": [1], "valid": [2, 3]}, [0], [1, 2, 3]),
         ({"train": [0, 1, 2], "hard": [1], "val": [3]}, [0, 1, 2], [3]),
         ({"names": [0], "download": [1], "images": [2], "Val": [3]}, [0, 1, 2], [3]),
     ],
 )
-def test_yolo_always_has_train_and_val_and_loses_no_image(tmp_path, splits, train, val):
+def test_yolos_val_is_neither_train_nor_test_and_no_image_is_lost(tmp_path, splits, training, val):
+    """With no `val` of its own, one of the `training` images becomes it."""
     write_dataset(four_images(splits), tmp_path, format="yolo")
     keys = settings(tmp_path)
-    assert (images_of(tmp_path, keys["train"]), images_of(tmp_path, keys["val"])) == (train, val)
+    found = {key: images_of(tmp_path, keys.get(key, [])) for key in ("train", "val", "test")}
+    if val is None:
+        assert (sorted(found["train"] + found["val"]), len(found["val"])) == (training, 1)
+    else:
+        assert (found["train"], found["val"]) == (training, val)
+    assert found["test"] == list(splits.get("test", []))
     assert (keys["names"], "download" in keys) == ({0: "car"}, False)
     for path in tmp_path, tmp_path / "data.yaml":
         back = load_dataset(path, strict=True)
         assert len(back) == 4
-        assert [int(sample.path.stem[-1]) for sample in back.for_testing()] == val
+        assert [int(sample.path.stem[-1]) for sample in back.select("val")] == found["val"]
+
+
+def test_held_out_images_alone_are_not_named_as_training_images(tmp_path):
+    write_dataset(four_images({"val": range(4)}), tmp_path, format="yolo")
+    assert (settings(tmp_path)["train"], settings(tmp_path)["val"]) == (None, "images/val")
+    assert len(load_dataset(tmp_path / "data.yaml", strict=True)) == 4
+
+
+def test_convert_keeps_copies_on_one_side_of_the_val_that_it_makes(cli, tmp_path):
+    pictures = [np.random.default_rng(n).integers(0, 255, (12, 16, 3), np.uint8) for n in range(10)]
+    images = [np.array(Image.fromarray(each).resize((160, 120))) for each in pictures]
+    dataset = Dataset.from_arrays(images + images, [[[1, 1, 5, 5]]] * 20, "car")
+    write_dataset(dataset, tmp_path / "set", format="voc")
+    cli("convert", tmp_path / "set", "--to", "yolo", "-o", tmp_path / "out")
+    train, val = (images_of(tmp_path / "out", f"images/{split}") for split in ("train", "val"))
+    assert (len(train), len(val), set(train) & set(val)) == (16, 4, set())
 
 
 def test_yolo_gets_only_images_that_ultralytics_reads(make, files, tmp_path):
@@ -88,7 +115,7 @@ def test_ids_with_no_names_stay_the_same_ids(load, files, tmp_path):
 def test_dont_care_is_no_yolo_class(cli, make, files, tmp_path):
     root = make({"a.txt": files.KITTI.replace("Car", "DontCare") + files.KITTI}, "a.jpg")
     result = cli("convert", root, "--to", "yolo", "-o", tmp_path / "out")
-    assert "1 don't-care regions are left out" in result.stderr
+    assert "leaves out: 1 don't-care regions" in result.stderr
     assert "1 images and 1 boxes" in result.stdout
     assert settings(tmp_path / "out")["names"] == {0: "Car"}
     assert load_dataset(tmp_path / "out")[0].labels == ("Car",)

@@ -258,8 +258,7 @@ def test_real_coco_keeps_its_masks_ids_and_licences(cli, data, tmp_path, command
     before = coco_of(data / "coco_json")
     cli(command, data / "coco_json", "--to", "coco", "-o", tmp_path / "out")
     after = coco_of(tmp_path / "out")
-    assert after.anns.keys() == before.anns.keys()
-    assert after.cats == {id: before.cats[id] for id in after.cats}
+    assert (after.cats, after.anns.keys()) == (before.cats, before.anns.keys())
     assert after.dataset["licenses"] == before.dataset["licenses"]
     for id, image in before.imgs.items():
         assert after.imgs[id] | {"file_name": ""} == image | {"file_name": ""}
@@ -276,10 +275,11 @@ def test_real_coco_becomes_yolo_polygons_that_cover_its_masks(data, tmp_path):
     after, overlaps = coco_of(tmp_path / "coco"), []
     ids = {image["file_name"]: id for id, image in after.imgs.items()}
     for id, image in before.imgs.items():
-        pairs = zip(before.imgToAnns[id], after.imgToAnns[ids[image["file_name"]]], strict=True)
+        single = [each for each in before.imgToAnns[id] if not each["iscrowd"]]
+        pairs = zip(single, after.imgToAnns[ids[image["file_name"]]], strict=True)
         for old, new in pairs:
             one, other = before.annToMask(old), after.annToMask(new)
-            if isinstance(old["segmentation"], list) and len(old["segmentation"]) == 1:
+            if len(old["segmentation"]) == 1:
                 np.testing.assert_allclose(new["segmentation"], old["segmentation"], atol=1e-9)
             overlaps.append((one & other).sum() / max(1, (one | other).sum()))
     assert np.mean(overlaps) > 0.995  # The bridges between pieces cover a few pixels.

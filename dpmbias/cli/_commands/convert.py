@@ -1,12 +1,15 @@
 """`dpmbias convert`."""
 
+from collections.abc import Sequence
+
 import click
+import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias._files import check_new_folder
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._options import output_option
-from dpmbias.data import WRITERS, write_dataset
+from dpmbias.data import WRITERS, Sample, write_dataset
 
 
 @click.command("convert")
@@ -26,7 +29,12 @@ def command(dataset: str, target: str, output: str, reader: DatasetReader) -> No
     first, *others = reader.load([dataset])
     if others:
         raise InputError(f"{dataset}: names several datasets; convert one at a time")
-    write_dataset(first, output, format=target)
-    # YOLO has no don't-care regions, which `classes` does not count.
-    boxes = sum(first.classes.values() if target == "yolo" else (len(s.boxes) for s in first))
+    write_dataset(first, output, format=target, find_groups=_groups)
+    boxes = sum(len(s.boxes) - (s.ignore.sum() if target == "yolo" else 0) for s in first)
     click.echo(f"wrote {len(first)} images and {boxes} boxes to {output}")
+
+
+def _groups(samples: Sequence[Sample]) -> np.ndarray:
+    from dpmbias.curation import find_duplicates
+
+    return find_duplicates(samples).groups

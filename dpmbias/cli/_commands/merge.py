@@ -1,6 +1,5 @@
 """`dpmbias merge`."""
 
-import os
 from collections import Counter
 from typing import Any
 
@@ -26,13 +25,19 @@ _FATES = ("train", "val", "test", "dropped")
 @_options.output_option("DIR", "A new or empty folder.", required=True)
 @_options.class_option(
     "A class, such as car,car_side. Repeat it in the order of the ids.  "
-    "[default: every class, in the order of the alphabet]"
+    "[default: every class, in the order that the sources declare]"
 )
 @click.option(
     "--prefer",
     metavar="NAME",
     multiple=True,
-    help="Keep this dataset's copy of a picture. Repeatable.  [default: the one with most boxes]",
+    help="Keep this dataset's copy of a picture, and its labels. Repeatable.",
+)
+@click.option(
+    "--unlabelled",
+    metavar="[NAME=]leave-out|background",
+    multiple=True,
+    help="What to do with images that were not searched for some class. Repeatable.",
 )
 @click.option(
     "--group",
@@ -72,4 +77,6 @@ def command(
     print_table(["images", *_FATES], rows)
     click.echo()
     print_table(["id", "class"], list(zip(ids, names, strict=True)))
-    click.echo(f"\nwrote {output}; {os.path.join(output, 'manifest.csv')} accounts for every image")
+    click.echo(
+        f"\nwrote {output}; its README.md sums it up, and manifest.csv accounts for every image"
+    )

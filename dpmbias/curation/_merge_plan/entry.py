@@ -25,11 +25,13 @@ class Entry:
     split: str | None = None
     is_kept: bool = True
     reasons: list[str] = field(default_factory=list)
+    cause: str = ""
     copies: list[tuple["Entry", np.ndarray]] = field(default_factory=list, repr=False)
 
-    def drop(self, reason: str) -> None:
+    def drop(self, reason: str, cause: str | None = None) -> None:
+        """`cause` is the kind of reason, where the reason itself names another image."""
         self.is_kept = False
-        self.reasons = [reason]
+        self.reasons, self.cause = [reason], cause or reason
 
     def __str__(self) -> str:
         return f"{self.sample.dataset}/{self.sample.name}"

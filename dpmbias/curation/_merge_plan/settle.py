@@ -113,14 +113,15 @@ def _record(
         elif position in verdicts:
             other, way = verdicts[position]
             where = f"is in {SPLITS[sides[other]]}"
+            how, which = "copy of", ""
             if way != "repeat":
-                entry.drop(f"{_LEAKS[way]} {entries[other]}, which {where}")
+                how, which = _LEAKS[way], where
             elif keeper.preference(other) < keeper.preference(position):
-                entry.drop(f"copy of {entries[other]}, which is preferred")
+                which = "is preferred"
             elif own[position] < own[other]:
-                entry.drop(f"copy of {entries[other]}, which {where}")
-            else:
-                entry.drop(f"copy of {entries[other]}")
+                which = where
+            reason = f"{how} {entries[other]}" + (f", which {which}" if which else "")
+            entry.drop(reason, f"{how} an image that {which or 'is kept'}")
         elif entry.is_kept:
             entry.split = SPLITS[side]
             if own[position] == NO_SIDE:

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 MAX_PIXELS = 250_000_000
 MAX_IMAGE_BYTES = 2**30
 ORIENTATION_TAG = 0x0112
+GPS_TAG = 0x8825
+POSITION_IN_XMP = re.compile(rb"latitude|longitude|GPSCoordinates", re.I)
 
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
 _OTHER_FORMATS = ("BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
@@ -36,6 +39,7 @@ class Header(NamedTuple):
     """Stored size, EXIF orientation (1 to 8), colour mode and file format of an image.
 
     `has_frames`: it is animated, or has pages. `is_deep`: a channel has more than eight bits.
+    `has_position`: its metadata say where it was taken.
     """
 
     width: int
@@ -45,6 +49,7 @@ class Header(NamedTuple):
     format: str
     has_frames: bool = False
     is_deep: bool = False
+    has_position: bool = False
 
     def size(self, *, upright: bool) -> tuple[int, int]:
         """Width and height, as stored or after turning the image upright."""
@@ -107,7 +112,18 @@ def read_header(path: PathLike) -> Header:
         mode = _PILLOW_MODES.get(image.mode.partition(";")[0], image.mode)
         is_deep = image.mode[0] in "IF" or has_deep_colour(image)
         kind = image.format or ""
-        return Header(*image.size, orientation_of(image), mode, kind, has_frames(image), is_deep)
+        orientation, is_located = orientation_of(image), _has_position(image)
+        return Header(*image.size, orientation, mode, kind, has_frames(image), is_deep, is_located)
+
+
+def _has_position(image: "Image") -> bool:
+    xmp = [content for _, content in getattr(image, "applist", ()) if content.startswith(b"http")]
+    if any(map(POSITION_IN_XMP.search, [*xmp, repr(image.info.get("xmp")).encode()])):
+        return True
+    if "exif" in image.info or image.format == "TIFF":
+        with suppress(Exception):  # A damaged block does not spoil the pixels.
+            return GPS_TAG in image.getexif()
+    return False
 
 
 def has_frames(image: "Image") -> bool:

@@ -2,37 +2,27 @@
 
 import logging
 import os
-import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-
-from PIL import Image
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, atomic_folder, check_new_folder
 from dpmbias._progress import progress
 from dpmbias.data._classes import is_dont_care
 from dpmbias.data._dataset import Dataset, class_order
-from dpmbias.data._filenames import comparable, safe_file_name, suffix_of
-from dpmbias.data._images.header import embeds_image
+from dpmbias.data._filenames import comparable, safe_file_name
 from dpmbias.data._repairs import printable
-from dpmbias.data._sample import Sample
 from dpmbias.data._validation import as_datasets
 from dpmbias.data._writing import coco, voc, yolo
+from dpmbias.data._writing.images import output_suffix, write_image
 from dpmbias.data._writing.items import Category, Contents, Item, Losses
+from dpmbias.data._writing.validation_split import FindGroups, with_train_and_val
 
 WRITERS = {"coco": coco.write, "voc": voc.write, "yolo": yolo.write}
 
-# The extensions of each type of image that Ultralytics looks for; the first is the usual one.
-_YOLO_SUFFIXES = {
-    "JPEG": (".jpg", ".jpeg", ".mpo"),
-    "PNG": (".png",),
-    "BMP": (".bmp",),
-    "TIFF": (".tif", ".tiff"),
-    "WEBP": (".webp",),
-}
 _log = logging.getLogger(__name__)
 
 
@@ -52,6 +42,7 @@ def write_dataset(
     label: str = "object",
     classes: Sequence[str] | None = None,
     link: bool = False,
+    find_groups: FindGroups | None = None,
 ) -> list[Path]:
     """Write a dataset, with copies of its images.
 
@@ -72,6 +63,9 @@ def write_dataset(
         Labels in the order of their ids; any others follow. By default, the source's order.
     link : bool, default False
         Make symbolic links in place of copies, but for images that must be encoded anew.
+    find_groups : callable, optional
+        From a list of samples to a group number for each. Where YOLO needs a val split and there
+        is none, whole groups of training images become it. By default, runs of neighbours do.
 
     Returns
     -------
@@ -96,8 +90,11 @@ def write_dataset(
         Category(name, ids.get(name), report.category_fields.get(name, {}))
         for name in dict.fromkeys(declared)
     ]
+    resplit = partial(with_train_and_val, find_groups=find_groups) if format == "yolo" else list
     with atomic_folder(folder) as draft:
-        return write_files(dataset, draft, format, categories, label=label, link=link).paths
+        return write_files(
+            dataset, draft, format, categories, label=label, link=link, resplit=resplit
+        ).paths
 
 
 def write_files(
@@ -108,6 +105,7 @@ def write_files(
     *,
     label: str = "object",
     link: bool = False,
+    resplit: Callable[[list[Item]], list[Item]] = list,
 ) -> Written:
     """Fill an empty folder. Labels that are not among `categories` follow them."""
     if format != "coco":
@@ -118,7 +116,7 @@ def write_files(
         message = "%s: %d images, such as %s, hold objects with no readable box, or may; "
         message += "in the copy those objects are background"
         _log.warning(message, dataset.name, len(incomplete), printable(incomplete[0]))
-    items = _items(dataset, label, format)
+    items = resplit(_items(dataset, label, format))
     if anew := [item for item in items if item.sample.path and not item.is_copy]:
         message = (
             "%s: %d images, such as %s, are saved as 8-bit %s files, for the tools that read %s"
@@ -141,8 +139,10 @@ def write_files(
         _log.warning("the %s format can't hold, and so leaves out: %s", format, losses)
     paths = [parent / item.file_name for item, parent in zip(items, image_folders, strict=True)]
     for item, path in progress(zip(items, paths, strict=True), "Copying images", len(paths)):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _write_image(item, path, link)
+        write_image(item, path, link=link)
+    if located := sum(item.sample.header.has_position for item in items if item.sample.path):
+        fate = "the links lead to them" if link else "the copies do not"
+        _log.info("%d images hold a GPS position; %s", located, fate)
     return Written([path.relative_to(folder) for path in paths], class_ids, losses)
 
 
@@ -167,36 +167,7 @@ def _items(dataset: Dataset, label: str, format: str) -> list[Item]:
         if format == "voc":  # Its lists of ids are split at spaces.
             long_stem = "_".join(long_stem.split())
         labels = [label if name is None else name for name in sample.labels]
-        name, copied = safe_file_name(long_stem, taken), _suffix_of_copy(sample, format)
-        suffix = copied or (".jpg" if format == "voc" else ".png")
-        items.append(Item(sample, name, suffix, bool(copied), labels, its_splits))
+        suffix, is_copy = output_suffix(sample, format)
+        name = safe_file_name(long_stem, taken)
+        items.append(Item(sample, name, suffix, is_copy, labels, its_splits))
     return items
-
-
-def _suffix_of_copy(sample: Sample, format: str) -> str | None:
-    """The extension under which the format's tools read the file as we do, if there is one.
-
-    Tools disagree on EXIF rotations, on 16 bits, and on files with several frames.
-    """
-    if sample.path is None or embeds_image(sample.path):
-        return None
-    header, suffix = sample.header, sample.path.suffix
-    if header.orientation != 1 or (format != "coco" and (header.is_deep or header.has_frames)):
-        return None
-    kind = "JPEG" if header.format == "MPO" else header.format
-    if format == "voc":
-        return ".jpg" if kind == "JPEG" else None
-    if format == "yolo":
-        known = _YOLO_SUFFIXES.get(kind, (None,))
-        return suffix if suffix_of(suffix) in known else known[0]
-    return suffix
-
-
-def _write_image(item: Item, target: Path, link: bool) -> None:
-    if item.is_copy and link:
-        target.symlink_to(os.path.abspath(str(item.sample.path)))
-    elif item.is_copy:
-        shutil.copyfile(str(item.sample.path), target)
-    else:
-        options = {"quality": 95, "subsampling": 0} if item.suffix == ".jpg" else {}
-        Image.fromarray(item.sample.read()).save(target, None, compress_level=3, **options)

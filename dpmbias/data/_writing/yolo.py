@@ -1,9 +1,8 @@
 """Annotations as Ultralytics' text files. All rows of a dataset are of one kind."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from dpmbias.data._classes import is_dont_care
 from dpmbias.data._filenames import split_kind, unused_name
 from dpmbias.data._formats.record import Box
 from dpmbias.data._keypoints import mirror_order
+from dpmbias.data._splits import split_role
 from dpmbias.data._writing.items import (
     Category,
     Contents,
@@ -44,7 +44,7 @@ def write(contents: Contents, folder: Path, losses: Losses) -> Layout:
     items = contents.items
     categories = [category for category in contents.categories if not is_dont_care(category.name)]
     ids = {category.name: index for index, category in enumerate(categories)}
-    kind = _row_kind(box for item in items for box in item.boxes() if box.label in ids)
+    kind = _row_kind(box for item in items for box in item.boxes() if not box.ignore)
     licences = {item.sample.licence and item.sample.licence[:2] for item in items}
     licence = next(iter(licences)) if len(licences) == 1 else None
     taken = dict.fromkeys((split.casefold() for item in items for split in item.splits), 1)
@@ -53,8 +53,10 @@ def write(contents: Contents, folder: Path, losses: Losses) -> Layout:
     for item in items:
         rows = []
         for box in item.boxes():
-            if box.label in ids:
-                rows.append(f"{ids[box.label]} {_row(box, item.sample.size, kind)}\n")
+            if box.ignore:  # As a row, a crowd would be taught as one object.
+                losses[_ignored_kind(box)] += 1
+            else:
+                rows.append(f"{ids[str(box.label)]} {_row(box, item.sample.size, kind)}\n")
                 losses.add_object(box, written=kind.columns)
         losses.add_image(item.sample, written=["licence"] if licence else [])
         write_file(folder / "labels" / (item.split or rest) / f"{item.stem}.txt", "".join(rows))
@@ -68,12 +70,13 @@ def write(contents: Contents, folder: Path, losses: Losses) -> Layout:
         keys = zip(("license", "license_url"), licence, strict=True)
         settings |= {key: value for key, value in keys if value}
     write_file(folder / "data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
-    ignored = Counter(box.label in ids for item in items for box in item.boxes() if box.ignore)
-    for is_written, count in ignored.items():
-        fate = "difficult or crowd boxes are written as ordinary ones"
-        fate = fate if is_written else "don't-care regions are left out, and become background"
-        _log.warning("YOLO has no ignore flag: %d %s", count, fate)
     return Layout([folder / path.parent for path in paths], ids)
+
+
+def _ignored_kind(box: Box) -> str:
+    if is_dont_care(box.label):
+        return "don't-care regions"
+    return "crowd regions" if box.crowd else "difficult boxes"
 
 
 def _row_kind(boxes: Iterable[Box]) -> RowKind:
@@ -149,22 +152,15 @@ def _pose_settings(
 
 
 def _split_settings(items: Sequence[Item], rest: str) -> dict[str, Any]:
-    """Each split's folders or lists. Others stand in for a missing `train` or `val`."""
+    """Each split's folders or lists. Ultralytics needs the keys train and val, even if empty."""
     overlapping = {split for item in items for split in item.splits[1:]}
     paths = defaultdict(list)
     for split in sorted({split for item in items for split in item.splits or [rest]}):
-        key = f"{split}_split" if split in _RESERVED_KEYS else split_kind(split.lower())
+        key = split_role(split) if split_role(split) != "train" else split_kind(split.lower())
+        key = f"{key}_split" if key in _RESERVED_KEYS else key or "train"
         paths[key].append(f"{split}.txt" if split in overlapping else f"images/{split}".rstrip("/"))
+    for key in ("train", "val"):
+        if key not in paths:
+            _log.warning("there are no images for %s, so data.yaml names none", key)
     found = {key: its[0] if len(its) == 1 else its for key, its in paths.items()}
-    held_out = [key for key in ("val", "test") if key in found]
-    others = [path for key, its in paths.items() if key not in held_out for path in its]
-    train = (
-        found.get("train") or found.get("trainval") or (others[0] if len(others) == 1 else others)
-    )
-    train = train or found[held_out[0]]
-    val = found[held_out[0]] if held_out else train
-    for key, path in (("train", train), ("val", val)):
-        if key not in found:
-            _log.warning("data.yaml needs a %s split, and there is none; it names %s", key, path)
-    found.pop("", None)
-    return {"train": copy(train), "val": copy(val)} | found
+    return {"train": None, "val": None} | found

@@ -2,8 +2,8 @@
 
 import shlex
 
+from dpmbias._command_line import dataset_arguments
 from dpmbias.report._checks.classes import class_options
-from dpmbias.report._command_line import dataset_arguments
 from dpmbias.report._findings import Finding, listed, points, quoted, some, span
 from dpmbias.report._plan import Plan
 from dpmbias.studies import Recommendation

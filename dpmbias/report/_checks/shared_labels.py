@@ -49,7 +49,7 @@ def shared_labels(record: Measurements) -> Content:
         *_looser(record, every),
     ]
     yield from findings
-    if not findings and both:
+    if not findings and both == every:
         text = "Where two datasets hold the same picture, their labels agree."
         yield Finding("shared labels", "fine", text, 0, "0", _NAME)
 

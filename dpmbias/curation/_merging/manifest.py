@@ -7,20 +7,28 @@ from typing import NamedTuple
 
 from dpmbias._table import Cell, Table
 from dpmbias.curation._merge_plan import Entry
+from dpmbias.curation._merging.unlabelled import Gap
 from dpmbias.data import Dataset, Sample
 
 FORMAT_VERSION = 1
+UNREAD = "unreadable, or has no usable annotation"
 
 _SOURCE_COLUMNS = ("dataset", "path", "source_split")
 _FATE_COLUMNS = ("status", "split", "output", "reason", "boxes", "model_boxes")
 
 
 class KeptImage(NamedTuple):
-    """An image as it is written. `from_model` counts, from 1, the boxes that a model proposed."""
+    """An image as it is written, with so many `boxes`.
+
+    `from_model` counts, from 1, those that a model proposed. `gap` is what the user has said is
+    background.
+    """
 
     sample: Sample
-    changes: Mapping[str, int]
+    boxes: int
     from_model: list[int]
+    changes: Mapping[str, int]
+    gap: Gap | None
 
 
 def manifest(
@@ -39,7 +47,7 @@ def manifest(
             else _kept(entry, kept[entry], paths[entry])
         )
         rows.append([sample.dataset, source, "+".join(sample.splits), *fate, FORMAT_VERSION])
-    unread = _dropped("unreadable, or has no usable annotation")
+    unread = _dropped(UNREAD)
     for dataset in datasets:
         if dataset.split is None:
             left_out = dataset.load_report.images_left_out
@@ -49,8 +57,10 @@ def manifest(
 
 def _kept(entry: Entry, image: KeptImage, path: Path) -> list[Cell]:
     changes = [f"{n} {'box' if n == 1 else 'boxes'} {what}" for what, n in image.changes.items()]
+    if image.gap:
+        changes.append(f"taken as fully labelled, though {image.gap}")
     reason, from_model = "; ".join([*entry.reasons, *changes]), " ".join(map(str, image.from_model))
-    return ["kept", entry.split, path.as_posix(), reason, len(image.sample.boxes), from_model]
+    return ["kept", entry.split, path.as_posix(), reason, image.boxes, from_model]
 
 
 def _dropped(reason: str) -> list[Cell]:

@@ -1,4 +1,4 @@
-"""The command-line arguments that read the datasets, for the commands that a report advises."""
+"""The command-line arguments that read the datasets, for commands that we print."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -23,4 +23,5 @@ def dataset_arguments(datasets: Sequence[Dataset]) -> list[str]:
         own_flags += [(OWN_FLAGS[k], f"{dataset.name}={v}") for k, v in given if k in OWN_FLAGS]
     shared = shared_flags[0] if all(each == shared_flags[0] for each in shared_flags) else []
     backgrounds = [("--background", dataset.name) for dataset in datasets if dataset.background]
-    return [*paths, *chain(*shared, *own_flags, *backgrounds)]
+    partial = [("--main-object-only", d.name) for d in datasets if not d.exhaustive]
+    return [*paths, *chain(*shared, *own_flags, *backgrounds, *partial)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.curation._label_map import LabelMap
-from dpmbias.data import KEYPOINTS, Annotations, Category, Dataset, object_column
+from dpmbias.data import KEYPOINTS, Annotations, Category, Dataset, mirror_order, object_column
 
 
 class MergedCategories:
@@ -18,7 +18,7 @@ class MergedCategories:
     Where datasets name a class's keypoints differently, it gets them all, the first one's first.
     """
 
-    def __init__(self, datasets: Sequence[Dataset], label_map: LabelMap) -> None:
+    def __init__(self, datasets: Sequence[Dataset], label_map: LabelMap, *, keep_ids: bool) -> None:
         self._positions: dict[tuple[str, int], list[int]] = {}
         self._counts: dict[int, int] = {}
         stated: dict[int, dict[str, Mapping[str, Any]]] = defaultdict(dict)
@@ -28,7 +28,7 @@ class MergedCategories:
                 if number is not None:
                     stated[number].setdefault(dataset.name, fields[label])
         counts = _keypoint_counts(datasets, label_map)
-        ids = {} if label_map.chosen else _shared_ids(datasets, label_map)
+        ids = _shared_ids(datasets, label_map) if keep_ids else {}
         self.categories = []
         for number in label_map.wanted:
             name, merged = label_map.classes[number].name, dict[str, Any]()
@@ -81,6 +81,18 @@ class MergedCategories:
             else:
                 column.append(np.zeros((self._counts[number], points.shape[1])))
                 column[-1][positions[: len(points)]] = points
+        return objects.replace(data=objects.data | {KEYPOINTS: object_column(column)})
+
+    def mirrored(self, objects: Annotations, numbers: Sequence[int]) -> Annotations:
+        """Objects that came through a mirror, whose left keypoints are now the right ones."""
+        if KEYPOINTS not in objects.data:
+            return objects
+        column = []
+        for points, number in zip(objects.data[KEYPOINTS], numbers, strict=True):
+            is_merged = 0 <= number < len(self.categories)
+            order = mirror_order(self.categories[number].fields) if is_merged else None
+            fits = points is not None and order and len(order) == len(points)
+            column.append(points[list(order or ())] if fits else points)
         return objects.replace(data=objects.data | {KEYPOINTS: object_column(column)})
 
 

@@ -1,0 +1,1 @@
+"""Several datasets as one. Start at `merge.py`; `_merge_plan` beside this chooses the images."""

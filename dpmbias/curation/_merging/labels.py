@@ -1,0 +1,187 @@
+"""An image's labels in the merged dataset: fixed, joined, and of the wanted classes only."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from dpmbias.curation._fixes import MODEL, Fix
+from dpmbias.curation._label_map import REGION, LabelMap
+from dpmbias.curation._merging.categories import MergedCategories
+from dpmbias.curation._merging.join_labels import CLOSE_FIT, is_tilted, join_objects, shows_all
+from dpmbias.curation._merging.unlabelled import SearchedClasses
+from dpmbias.data import AREA, ID, OUTLINES, Annotations, Sample, transform_objects
+from dpmbias.metrics import iou
+
+# Columns that a merge adds while it works, and takes off before it writes.
+_CLASS = "merged_class"
+_FROM_MODEL = "from_model"
+_ROW = "source_row"  # None for an object that the image did not have
+_MARKS = {_CLASS: int, _FROM_MODEL: bool}
+
+_SAME_PROPOSAL = 0.5  # IoU at which two added boxes are one object
+_SAME_LABEL = 0.9  # IoU at which an added box is one that the image has
+_ROUNDING = 0.01  # pixels, in a file of fixes
+_DONE = {"add": "added", "change": "changed", "remove": "removed"}
+
+
+class MergedLabels:
+    """The objects of one image, as a merge edits them. `changes` counts what it did, in words."""
+
+    def __init__(self, sample: Sample, label_map: LabelMap, categories: MergedCategories) -> None:
+        self.sample, self._label_map, self._categories = sample, label_map, categories
+        numbers = label_map.of(sample)[: len(sample.boxes)]
+        objects = categories.with_joined_keypoints(
+            sample.annotations, numbers.tolist(), sample.dataset
+        )
+        marks = {_CLASS: numbers, _FROM_MODEL: np.zeros(len(numbers), bool)}
+        self.objects = objects.replace(data=objects.data | marks | {_ROW: np.arange(len(numbers))})
+        self._refused = self.objects[:0]  # What fixes took away, so that no copy brings it back.
+        self.changes: Counter[str] = Counter()
+        self.fixes_applied = 0
+
+    def apply(self, fixes: Sequence[Fix]) -> None:
+        """Skip those of unknown classes, a second fix of one box, and an object added twice."""
+        if not fixes:
+            return
+        rows = {row: self.objects[[row]] for row in range(len(self.objects))}
+        added, touched = self.objects[:0], set()
+        for fix in fixes:
+            new, row = self._proposed(fix), fix.position
+            if fix.new is not None and new is None:
+                continue
+            if row is not None and row not in touched:
+                touched.add(row)
+                self._refused = Annotations.concatenate([self._refused, rows[row]])
+                rows[row] = rows[row][:0] if new is None else self._changed(rows[row], new)
+            elif fix.action == "add" and new is not None and self._is_wanted(new).all():
+                labelled = Annotations.concatenate([added[:0], *rows.values()])
+                if _repeats(new, added, _SAME_PROPOSAL) or _repeats(new, labelled, _SAME_LABEL):
+                    continue
+                added = Annotations.concatenate([added, new])
+            else:
+                continue
+            self.fixes_applied += 1
+            self.changes[f"{_DONE[fix.action]} as proposed by {fix.source or 'a fix'}"] += 1
+        self.objects = Annotations.concatenate([*rows.values(), added])
+
+    def _proposed(self, fix: Fix) -> Annotations | None:
+        if fix.new is None or (number := self._label_map.named([fix.new.name])[0]) is None:
+            return None
+        marks = {_CLASS: np.array([number]), _FROM_MODEL: np.array([fix.source == MODEL])}
+        return Annotations([fix.new.box], data=marks)
+
+    def _changed(self, old: Annotations, new: Annotations) -> Annotations:
+        """An outline that fitted the old box does not fit a moved one."""
+        if np.allclose(old.boxes, new.boxes, rtol=0, atol=_ROUNDING):
+            return old.replace(data=old.data | new.data)
+        if any(old.column(name)[0] is not None for name in OUTLINES):
+            self.changes["left without an outline, which no longer fitted"] += 1
+        data = {name: column for name, column in old.data.items() if name not in (*OUTLINES, AREA)}
+        return old.replace(boxes=new.boxes, data=data | new.data)
+
+    def join(
+        self,
+        copy: "MergedLabels",
+        affine: np.ndarray,
+        searched: SearchedClasses,
+        prefer: Sequence[str],
+    ) -> None:
+        """Take, class by class, the better of these labels and a dropped copy's.
+
+        The better ones are the preferred dataset's, or else the more. Objects that only the
+        other labels have are added, unless a preferred dataset has overruled them.
+        """
+        ours, theirs = self.sample.dataset, copy.sample.dataset
+        self.fixes_applied += copy.fixes_applied
+        moved = transform_objects(copy.objects, affine, self.sample.size)
+        if not len(moved):
+            return
+        moved = _typed(moved.replace(data=moved.data | {_ROW: np.full(len(moved), None)}))
+        if np.linalg.det(affine) < 0:
+            moved = self._categories.mirrored(moved, moved.data[_CLASS].tolist())
+        moved = moved[self._is_wanted(moved) | (moved.data[_CLASS] == REGION)]
+        moved = moved[~_overlapping(moved, self._refused)]
+        is_exact = not is_tilted(affine) and shows_all(copy.sample, affine, self.sample)
+        our_rank, their_rank = ([*prefer, name].index(name) for name in (ours, theirs))
+        rivals = self.objects[self._is_wanted(self.objects) & ~_overlapping(self.objects, moved)]
+        rivals = rivals[
+            [searched.labels(theirs, number) for number in rivals.data[_CLASS].tolist()]
+        ]
+        for number in np.unique(moved.data[_CLASS]).tolist():
+            is_ours = self.objects.data[_CLASS] == number
+            mine, other = self.objects[is_ours], moved[moved.data[_CLASS] == number]
+            if searched.labels(ours, number) and number != REGION:
+                # Where both label the class and give one object different classes, ours stands.
+                disputed = (iou(other.boxes, rivals.boxes) >= CLOSE_FIT).any(axis=1)
+                disputed &= ~_overlapping(other, mine)
+                self._count(disputed.sum(), f"that a copy in {theirs} gives another class")
+                other = other[~disputed]
+            if is_exact and (their_rank, -len(other)) < (our_rank, -len(mine)):
+                better, further = join_objects(other, mine)
+                is_overruled = their_rank < our_rank
+            else:
+                better, further = join_objects(mine, other)
+                is_overruled = our_rank < their_rank and searched.labels(ours, number)
+                is_overruled |= is_tilted(affine) and len(other) <= len(mine)
+            parts = [self.objects[~is_ours], better, further[:0] if is_overruled else further]
+            if not is_overruled:
+                _check_nothing_is_lost(self.sample, [mine, other], [better, further])
+            before = len(self.objects)
+            self.objects = _typed(Annotations.concatenate(parts))
+            self._count(len(self.objects) - before, f"added from a copy in {theirs}")
+            self._count(before - len(self.objects), f"left out, as a copy in {theirs} is better")
+
+    def _count(self, boxes: int, change: str) -> None:
+        if boxes > 0:
+            self.changes[change] += int(boxes)
+
+    def _is_wanted(self, objects: Annotations) -> np.ndarray:
+        return (objects.data[_CLASS] >= 0) & (objects.data[_CLASS] < len(self._label_map.wanted))
+
+    def finished(self, *, keep_ids: bool, has_no_flags: bool) -> tuple[Annotations, np.ndarray]:
+        """The objects to write, and which of them a model proposed.
+
+        Regions come last, and with `has_no_flags` all ignored objects, as they then get no row.
+        """
+        rows = [len(self.sample.boxes) if row is None else row for row in self.objects.column(_ROW)]
+        every, classes = self.objects[np.argsort(rows, kind="stable")], self._label_map.classes
+        wanted, regions = self._is_wanted(every), every.data[_CLASS] == REGION
+        self._count((~wanted & ~regions).sum(), "of other classes left out")
+        is_last = regions | (wanted & every.ignore & has_no_flags)
+        kept = every[np.concatenate([np.flatnonzero(wanted & ~is_last), np.flatnonzero(is_last)])]
+        labels = [
+            label if number == REGION else classes[number].name
+            for label, number in zip(kept.labels, kept.data[_CLASS].tolist(), strict=True)
+        ]
+        removed = {*_MARKS, _ROW} if keep_ids else {*_MARKS, _ROW, ID}
+        data = {name: column for name, column in kept.data.items() if name not in removed}
+        return kept.replace(labels=np.array(labels, object), data=data), kept.data[_FROM_MODEL]
+
+
+def _check_nothing_is_lost(
+    sample: Sample, given: list[Annotations], joined: list[Annotations]
+) -> None:
+    """The promise of a merge: every box that went into a join has an object that stands for it."""
+    before, after = (np.vstack([objects.boxes for objects in each]) for each in (given, joined))
+    if len(after) < max(map(len, given)) or not (iou(before, after) > 0).any(axis=1).all():
+        raise RuntimeError(f"nothing was written, since {sample.name} would have lost a label")
+
+
+def _typed(objects: Annotations) -> Annotations:
+    """Going through rows leaves the merge's own columns as Python objects, or absent if empty."""
+    marks: dict[str, np.ndarray] = {
+        name: objects.column(name).astype(kind) for name, kind in _MARKS.items()
+    }
+    return objects.replace(data=objects.data | marks)
+
+
+def _overlapping(objects: Annotations, others: Annotations) -> np.ndarray:
+    """Which objects have a close fit of their own class among the others."""
+    same_class = objects.data[_CLASS][:, None] == others.data[_CLASS]
+    return ((iou(objects.boxes, others.boxes) >= CLOSE_FIT) & same_class).any(axis=1)
+
+
+def _repeats(new: Annotations, others: Annotations, overlap: float) -> bool:
+    same_class = others.boxes[others.data[_CLASS] == new.data[_CLASS][0]]
+    return bool((iou(new.boxes, same_class) >= overlap).any())

@@ -1,0 +1,85 @@
+"""A dataset's images: linked, copied, or encoded anew where a format's tools need that."""
+
+import io
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, JpegImagePlugin
+
+from dpmbias.data._filenames import suffix_of
+from dpmbias.data._images.header import embeds_image, open_with_pillow, read_content
+from dpmbias.data._images.jpeg_metadata import without_position_and_orientation
+from dpmbias.data._sample import Sample
+from dpmbias.data._writing.items import Item
+
+# The extensions of each type of image that Ultralytics looks for; the first is the usual one.
+_YOLO_SUFFIXES = {
+    "JPEG": (".jpg", ".jpeg", ".mpo"),
+    "PNG": (".png",),
+    "BMP": (".bmp",),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+}
+
+
+def output_suffix(sample: Sample, format: str) -> tuple[str, bool]:
+    """The image's new extension, and whether its file can be copied without being decoded."""
+    if copied := _suffix_of_copy(sample, format):
+        return copied, True
+    return ".jpg" if format == "voc" or _is_jpeg(sample) else ".png", False
+
+
+def _is_jpeg(sample: Sample) -> bool:
+    return sample.path is not None and sample.header.format in ("JPEG", "MPO")
+
+
+def _suffix_of_copy(sample: Sample, format: str) -> str | None:
+    """The extension under which the format's tools read the file as we do, if there is one.
+
+    Tools disagree on EXIF rotations, on 16 bits, and on files with several frames. Only a JPEG
+    file can lose its rotation or its position and keep its compressed pixels.
+    """
+    if sample.path is None or embeds_image(sample.path):
+        return None
+    header, suffix = sample.header, sample.path.suffix
+    if header.orientation != 1 and sample.upright:
+        return None
+    if not _is_jpeg(sample) and (header.orientation != 1 or header.has_position):
+        return None
+    if format != "coco" and (header.is_deep or header.has_frames):
+        return None
+    if format == "voc":
+        return ".jpg" if _is_jpeg(sample) else None
+    if format == "yolo":
+        known = _YOLO_SUFFIXES.get("JPEG" if _is_jpeg(sample) else header.format, (None,))
+        return suffix if suffix_of(suffix) in known else known[0]
+    return suffix
+
+
+def write_image(item: Item, target: Path, *, link: bool) -> None:
+    sample = item.sample
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if not item.is_copy:
+        options = _jpeg_options(sample) if item.suffix == ".jpg" else {"compress_level": 3}
+        Image.fromarray(sample.read()).save(target, None, **options)
+    elif sample.header.orientation != 1 or (sample.header.has_position and not link):
+        target.write_bytes(without_position_and_orientation(read_content(str(sample.path))))
+    elif link:
+        target.symlink_to(os.path.realpath(str(sample.path)))
+    else:
+        shutil.copyfile(str(sample.path), target)
+
+
+def _jpeg_options(sample: Sample) -> dict[str, Any]:
+    """A turned photo is quantised as it was, and so keeps its size and nearly all its quality."""
+    if _is_jpeg(sample):
+        source: Any = open_with_pillow(io.BytesIO(read_content(str(sample.path))))
+        if source.mode == "RGB" and source.quantization:
+            return {
+                "qtables": source.quantization,
+                "subsampling": JpegImagePlugin.get_sampling(source),
+                "icc_profile": source.info.get("icc_profile"),
+            }
+    return {"quality": 95, "subsampling": 0}
