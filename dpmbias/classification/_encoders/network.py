@@ -35,7 +35,7 @@ class NetworkFeatures(PixelEncoder):
 
     @property
     def key(self) -> str:
-        return digest(self.network.fingerprint, self.dimensions)
+        return digest(self.network.cache_key, self.dimensions)
 
     def found_at(self, features: str) -> "NetworkFeatures":
         return NetworkFeatures(self.network.found_at(features), self.dimensions)

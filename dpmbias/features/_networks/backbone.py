@@ -12,6 +12,7 @@ import numpy as np
 WEIGHTS = "model.safetensors"
 CONFIG = "config.json"
 _MAX_CONFIG_BYTES = 2**20
+_POOLED_SIDE = 224  # pixels of the square that a classifier sees
 _COARSEST_STRIDE = 16  # pixels a cell; a coarser last stage is joined to the one before it
 
 
@@ -38,12 +39,12 @@ def read_config(path: Path) -> dict[str, Any]:
         return json.loads(file.read(_MAX_CONFIG_BYTES))
 
 
-def hub_file(repository: str, name: str) -> Path:
-    """A file of the Hugging Face hub. One that was downloaded before needs no connection."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def central_square(pixels: np.ndarray, patch: int) -> np.ndarray:
+    """What a classifier sees of an image."""
+    from PIL import Image, ImageOps
 
-    known = try_to_load_from_cache(repository, name)
-    return Path(known if isinstance(known, str) else hf_hub_download(repository, name))
+    side = _POOLED_SIDE // patch * patch
+    return np.asarray(ImageOps.fit(Image.fromarray(pixels), (side, side)))
 
 
 @contextmanager

@@ -11,14 +11,16 @@ import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.features._cache import digest
+from dpmbias.features._networks import dinov2
 from dpmbias.features._networks.backbone import Backbone
-from dpmbias.features._networks.hf_models import TransformersBackbone, find_files
+from dpmbias.features._networks.hf_models import TransformersBackbone, check_layout
+from dpmbias.features._networks.hub import DINOV2, NetworkFiles, find_files
 from dpmbias.features._networks.timm_models import TimmBackbone
 
 MapFunction = Callable[[np.ndarray], Any]
 
-NETWORK_NAMES = "dinov2, hf:NAME, hf:FOLDER, timm:NAME, timm:FOLDER"
-_ALIASES = {"dinov2": "hf:facebook/dinov2-small"}
+NETWORK_NAMES = "dinov2, hf:NAME[@REVISION], hf:FOLDER, timm:NAME, timm:FOLDER"
+_ALIASES = {"dinov2": f"hf:{DINOV2}"}
 _FUNCTION = "function:"
 _loading = threading.RLock()
 
@@ -30,7 +32,11 @@ def names_network(features: object) -> bool:
 
 
 class Network:
-    """A pretrained network, loaded when first run. `fingerprint` is a digest of its weights."""
+    """A pretrained network, loaded when first run.
+
+    `name` says where it is, with its commit if that is on the hub. `fingerprint` is a digest of its
+    weights and its normalization.
+    """
 
     def __init__(
         self, name: str, fingerprint: str, device: str = "cpu", function: MapFunction | None = None
@@ -41,6 +47,7 @@ class Network:
             raise ValueError("the network's fingerprint is not a digest")
         self.name, self.fingerprint, self.device = name, fingerprint, device
         self._function = function
+        self._files: NetworkFiles | None = None
         self._copies: dict[str, Network] = {device: self}
         self._backbone: Backbone | str | None = _FunctionBackbone(function) if function else None
 
@@ -61,10 +68,14 @@ class Network:
         name = f"{library}:{source}"
         with _explained(name, "can't be loaded"):
             if library == "hf":
-                return cls(name, find_files(source).fingerprint, device)
-            backbone = TimmBackbone(source, device)
-        network = cls(name, backbone.fingerprint, device)
-        network._backbone = backbone
+                files = find_files(source)
+                check_layout(files.config["model_type"])
+                network = cls(f"hf:{files.source}", files.fingerprint, device)
+                network._files = files
+            else:
+                backbone = TimmBackbone(source, device)
+                network = cls(name, backbone.fingerprint, device)
+                network._backbone = backbone
         return network
 
     def found_at(self, features: str | MapFunction) -> "Network":
@@ -82,6 +93,13 @@ class Network:
                 check_device(device)
                 self._copies[device] = Network(self.name, self.fingerprint, device, self._function)
             return self._copies[device]
+
+    @property
+    def cache_key(self) -> str:
+        """A digest of the weights and of the arithmetic that may run them. It loads nothing."""
+        if self.name.startswith("hf:") and self.device == "cpu":
+            return digest(self.fingerprint, dinov2.arithmetic())
+        return self.fingerprint
 
     @property
     def patch(self) -> int:
@@ -116,11 +134,13 @@ class Network:
                 f"the model's features come from the function {self.name.removeprefix(_FUNCTION)}; "
                 "in Python, pass it to load_model(path).relocate_features(function)"
             )
-        found = self.found_at(self.name)
-        if found._backbone is not None:
+        found = self if self._files else self.found_at(self.name)
+        if found._files is None:
             return found.load()
         with _explained(self.name, "can't be loaded"):
-            return TransformersBackbone(find_files(self.name.partition(":")[2]), self.device)
+            if self.device == "cpu" and dinov2.runs_in_integers(found._files.config):
+                return dinov2.IntegerDinov2(found._files)
+            return TransformersBackbone(found._files, self.device)
 
 
 class _FunctionBackbone:

@@ -31,14 +31,14 @@ def map_key(content: str, size: tuple[int, int]) -> str:
 
 def stored_bytes(network: Network, key: str) -> int:
     """The size of a stored map, or 0."""
-    return entry_size(network.fingerprint, key)
+    return entry_size(network.cache_key, key)
 
 
 def byte_map(
     network: Network, key: str | None, size: tuple[int, int], read: Callable[[], np.ndarray]
 ) -> ByteMap:
     """The stored map; else that of the image `read()` at `size`, then stored. No key, no cache."""
-    if key and (content := load_entry(network.fingerprint, key)):
+    if key and (content := load_entry(network.cache_key, key)):
         rows, columns, channels = np.frombuffer(content, "<i4", 3).tolist()
         steps = np.frombuffer(content, "<f4", rows * columns, _SHAPE_BYTES)
         values = np.frombuffer(content, np.int8, offset=_SHAPE_BYTES + steps.nbytes)
@@ -46,7 +46,7 @@ def byte_map(
     found = _compute(network, read(), size)
     if key:
         parts = np.array(found.values.shape, "<i4"), found.steps.astype("<f4"), found.values
-        store_entry(network.fingerprint, key, b"".join(part.tobytes() for part in parts))
+        store_entry(network.cache_key, key, b"".join(part.tobytes() for part in parts))
     return found
 
 

@@ -18,11 +18,11 @@ from dpmbias.features._networks.backbone import (
     WEIGHTS,
     as_batch,
     file_sha256,
-    hub_file,
     inference,
     join_stages,
     read_config,
 )
+from dpmbias.features._networks.hub import hub_file
 
 _NAME = re.compile(r"\w[\w.-]*")
 _PREPROCESSING = ("input_size", "mean", "std", "interpolation", "crop_pct", "crop_mode")

@@ -59,6 +59,7 @@ INLINE vfloat in_register(vfloat v) {
 }
 
 #if LANES == 16
+INLINE vfloat vmin(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
 INLINE vfloat vmax(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
 INLINE vfloat vsqrt(vfloat a) { return _mm512_sqrt_ps(a); }
 INLINE vint pick(vint mask, vint yes, vint no) { return (mask & yes) | (~mask & no); }
