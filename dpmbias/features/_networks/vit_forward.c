@@ -92,25 +92,30 @@ void KERNEL(quantize_matrix)(const float *matrix, ptrdiff_t stride, int width, B
     }
 }
 
+/* By Horner's rule, with the highest power first. */
+INLINE vfloat polynomial(const float *coefficients, int count, vfloat x) {
+    vfloat sum = splat(coefficients[0]);
+    UNROLL for (int i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
+    return sum;
+}
+
 /* 2^x for x <= 0, within 0.2%: finer than the byte that it is rounded to. */
 INLINE vfloat power_of_two(vfloat x) {
+    static const float coefficients[] = {0.23842901f, 0.7034482f, 1.00044316f};
     x = vmax(x, splat(LOWEST_EXPONENT));
     const vfloat whole = x + 0x1.8p23f; /* its lowest bits are x, rounded */
     const vfloat rest = x - (whole - 0x1.8p23f);
-    const vfloat near_one = (0.23842901f * rest + 0.7034482f) * rest + 1.00044316f;
+    const vfloat near_one = polynomial(coefficients, 3, rest);
     return (vfloat)((vuint)near_one + ((vuint)whole << 23));
 }
 
 /* x times the normal distribution function, a minimax polynomial that reaches 0 and 1 at -3.75 and
  * 3.75. The result is within 0.0006. */
 INLINE vfloat gelu(vfloat x) {
-    const vfloat t = vmin(vmax(x, splat(-3.75f)), splat(3.75f)), square = t * t;
-    vfloat sum = -4.66821668e-7f * square + 2.60090144e-5f;
-    sum = sum * square - 6.05220539e-4f;
-    sum = sum * square + 7.77209653e-3f;
-    sum = sum * square - 6.23834881e-2f;
-    sum = sum * square + 0.396303179f;
-    return x * (sum * t + 0.5f);
+    static const float coefficients[] = {-4.66821668e-7f, 2.60090144e-5f,  -6.05220539e-4f,
+                                         7.77209653e-3f,  -6.23834881e-2f, 0.396303179f};
+    const vfloat t = vmin(vmax(x, splat(-3.75f)), splat(3.75f));
+    return x * multiply_add(polynomial(coefficients, 6, t * t), t, splat(0.5f));
 }
 
 static void layer_norm(const Transformer *network, int number, const vfloat *restrict x, vfloat *restrict out) {
@@ -121,10 +126,10 @@ static void layer_norm(const Transformer *network, int number, const vfloat *res
         UNROLL for (int i = 0; i < 4; i++) sums[i] += x[c + i];
     const vfloat mean = ((sums[0] + sums[1]) + (sums[2] + sums[3])) / (float)width;
     for (int c = 0; c < width; c += 4)
-        UNROLL for (int i = 0; i < 4; i++) squares[i] += (x[c + i] - mean) * (x[c + i] - mean);
+        UNROLL for (int i = 0; i < 4; i++) squares[i] = multiply_add(x[c + i] - mean, x[c + i] - mean, squares[i]);
     const vfloat variance = ((squares[0] + squares[1]) + (squares[2] + squares[3])) / (float)width;
     const vfloat factor = 1 / vsqrt(variance + network->epsilon);
-    for (int c = 0; c < width; c++) out[c] = (x[c] - mean) * factor * gain[c] + shift[c];
+    for (int c = 0; c < width; c++) out[c] = multiply_add((x[c] - mean) * factor, splat(gain[c]), splat(shift[c]));
 }
 
 /* The input of a linear layer. It overwrites `x`. */
@@ -148,7 +153,7 @@ static Matrix weights(const Transformer *network, int layer, int number, int fir
     const int width = network->width;
     const ptrdiff_t row = (ptrdiff_t)(layer * network->matrices + number) * width + first_row;
     const Block *blocks = network->blocks + row / BLOCK_ROWS * (width / GROUP);
-    return (Matrix){blocks, network->scales + row, network->biases + row, rows, width};
+    return (Matrix){blocks, network->scales + row, network->biases + row, rows, width / GROUP};
 }
 
 /* The stream starts as each token's position plus the embedding of its patch. */
@@ -173,9 +178,11 @@ static void embed(const Transformer *network, const Pass *pass, const uint8_t *p
         for (int c = 0; c < width; c += 4) {
             vfloat sums[4][PANEL] = {0};
             for (int i = 0; i < inputs; i++)
-                UNROLL for (int r = 0; r < 4; r++)
+                UNROLL for (int r = 0; r < 4; r++) {
+                    const vfloat weight = splat(network->embedding[(c + r) * inputs + i]);
                     UNROLL for (int v = 0; v < PANEL; v++)
-                        sums[r][v] += pass->panel[i * PANEL + v] * network->embedding[(c + r) * inputs + i];
+                        sums[r][v] = multiply_add(pass->panel[i * PANEL + v], weight, sums[r][v]);
+                }
             UNROLL for (int r = 0; r < 4; r++)
                 UNROLL for (int v = 0; v < PANEL; v++) pass->stream[(first + v) * width + c + r] += sums[r][v];
         }
@@ -200,6 +207,7 @@ static void keys_and_values(const Transformer *network, const Pass *pass, int la
                 transpose((float *)(pass->panel + v * GROUP + c), LANES, LANES, LANES,
                           (float *)(pass->values + c / LANES * room + (first + v) * LANES), LANES);
     }
+    /* Past the last token the values are zero, so whatever `probabilities` holds there adds nothing. */
     for (int c = 0; c < GROUP; c += LANES) {
         vfloat *values = pass->values + c / LANES * room;
         memset(values + pass->tokens, 0, (room - pass->tokens) * sizeof(vfloat));
@@ -217,8 +225,8 @@ INLINE vfloat exponentiate(vfloat *restrict scores, int keys, vfloat unit, Activ
     vfloat squares[4] = {0};
     for (int k = 0; k < keys; k += 4)
         UNROLL for (int i = 0; i < 4; i++) {
-            scores[k + i] = power_of_two(scores[k + i] * unit - peak);
-            squares[i] += scores[k + i] * scores[k + i];
+            scores[k + i] = power_of_two(multiply_add(scores[k + i], unit, -peak));
+            squares[i] = multiply_add(scores[k + i], scores[k + i], squares[i]);
         }
     const vfloat length = vsqrt(vmax(squares[0] + squares[1], squares[2] + squares[3]));
     const vfloat factor = ACTIVATION_LENGTH / length;
@@ -241,12 +249,13 @@ static void softmax(const Pass *pass, const Activations *queries) {
     for (int v = 0; v < PANEL; v++) highest[v] = splat(MASKED);
     for (int g = 0; g < groups; g++) {
         const int first = g * GROUP, keys = smaller(GROUP, pass->keys - first);
-        const Matrix matrix = {pass->key_blocks + first / BLOCK_ROWS, pass->key_scales + first, NULL, keys, GROUP};
+        const Matrix matrix = {pass->key_blocks + first / BLOCK_ROWS, pass->key_scales + first, NULL, keys, 1};
         multiply_keys(matrix, queries, scores);
         for (int v = 0; v < PANEL; v++) {
             const int at = v * groups + g;
             for (int k = pass->tokens - first; k < keys; k++) scores[v * keys + k] = splat(MASKED);
-            pass->peaks[at] = exponentiate(scores + v * keys, keys, queries[v].step, pass->probabilities + at, pass->sums + at);
+            pass->peaks[at] =
+                exponentiate(scores + v * keys, keys, queries[v].step, pass->probabilities + at, pass->sums + at);
             highest[v] = vmax(highest[v], pass->peaks[at]);
         }
     }
@@ -255,7 +264,7 @@ static void softmax(const Pass *pass, const Activations *queries) {
         vfloat sum = {0};
         for (int g = 0; g < groups; g++) {
             probabilities[g].step *= power_of_two(pass->peaks[v * groups + g] - highest[v]);
-            sum += probabilities[g].step * pass->sums[v * groups + g];
+            sum = multiply_add(probabilities[g].step, pass->sums[v * groups + g], sum);
         }
         const vfloat factor = 1 / sum;
         for (int g = 0; g < groups; g++) probabilities[g].step *= factor;
@@ -268,7 +277,7 @@ static void attend(const Transformer *network, const Pass *pass, int layer, int 
     const int groups = network->width / GROUP;
     float value_scales[GROUP];
     keys_and_values(network, pass, layer, head, value_scales);
-    const Matrix values = {pass->value_blocks, value_scales, no_biases, GROUP, pass->keys};
+    const Matrix values = {pass->value_blocks, value_scales, no_biases, GROUP, groups_of(pass->keys)};
     for (int first = 0; first < pass->vectors; first += PANEL) {
         Activations queries[PANEL];
         multiply(weights(network, layer, QUERY, head * GROUP, GROUP), pass->normed + first * groups, 0, pass->panel);

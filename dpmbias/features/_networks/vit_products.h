@@ -1,7 +1,7 @@
 /* Quantizing to bytes, and the one matrix product that linear layers and attention share.
  *
- * A vector holds one channel of LANES tokens. So no sum runs across lanes, and AVX2, AVX-512 and
- * VNNI give the same bits.
+ * A vector holds one channel of LANES tokens, so no sum runs across lanes; and every multiply-add
+ * is spelled out, so the compiler has none to choose. AVX2, AVX-512 and VNNI thus give the same bits.
  *
  * Without VNNI, bytes are multiplied fastest into 16-bit sums. A group's 64 products go into two
  * such sums, one for each half of a quad. By the Cauchy-Schwarz inequality a sum is at most the
@@ -60,8 +60,19 @@ typedef struct {
 typedef struct {
     const Block *blocks;
     const float *scales, *biases;
-    int rows, columns; /* multiples of 16 */
+    int rows;   /* a multiple of 16 */
+    int groups; /* of columns */
 } Matrix;
+
+INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) {
+#if LANES == 16
+    return _mm512_fmadd_ps(a, b, c);
+#elif LANES == 8
+    return _mm256_fmadd_ps(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
 
 INLINE int groups_of(int channels) { return (channels + GROUP - 1) / GROUP; }
 INLINE vfloat magnitude(vfloat x) { return (vfloat)((vint)x & INT32_MAX); }
@@ -71,15 +82,15 @@ INLINE vbyte spread_quad(int32_t quad) { return (vbyte)(quad - (vint){0}); }
  * Adding 2^23 to a float leaves its rounded value in the lowest bits. */
 INLINE vint round_to_quad(const vfloat *x, vfloat factor, int zero_point) {
     vuint bits[4];
-    UNROLL for (int i = 0; i < 4; i++) bits[i] = (vuint)(x[i] * factor + (0x1p23f + zero_point));
+    UNROLL for (int i = 0; i < 4; i++) bits[i] = (vuint)multiply_add(x[i], factor, splat(0x1p23f + zero_point));
     return (vint)(((bits[0] & 255) | bits[1] << 8) | (bits[2] << 16 | bits[3] << 24));
 }
 
 /* The larger of a group's two squared lengths. */
-INLINE vfloat squared_length(const vfloat *x, int channels) {
+INLINE vfloat squared_length(const vfloat *x) {
     vfloat squares[4] = {0};
-    for (int c = 0; c < channels; c += 4)
-        UNROLL for (int i = 0; i < 4; i++) squares[i] += x[c + i] * x[c + i];
+    for (int c = 0; c < GROUP; c += 4)
+        UNROLL for (int i = 0; i < 4; i++) squares[i] = multiply_add(x[c + i], x[c + i], squares[i]);
     return vmax(squares[0] + squares[1], squares[2] + squares[3]);
 }
 
@@ -100,10 +111,9 @@ INLINE void rotate(vfloat *x, int channels) {
 INLINE void quantize_group(const vfloat *restrict x, Activations *restrict out) {
     vfloat largest[4] = {0};
     for (int c = 0; c < GROUP; c += 4)
-        UNROLL for (int i = 0; i < 4; i++) largest[i] = vmax(largest[i], x[c + i] * x[c + i]);
-    const vfloat square = vmax(vmax(largest[0], largest[1]), vmax(largest[2], largest[3]));
-    out->step = TINY + vsqrt(vmax(square * (1 / (LARGEST_BYTE * LARGEST_BYTE)),
-                                  squared_length(x, GROUP) * (1 / (ACTIVATION_LENGTH * ACTIVATION_LENGTH))));
+        UNROLL for (int i = 0; i < 4; i++) largest[i] = vmax(largest[i], magnitude(x[c + i]));
+    const vfloat peak = vmax(vmax(largest[0], largest[1]), vmax(largest[2], largest[3]));
+    out->step = TINY + vmax(peak * (1 / LARGEST_BYTE), vsqrt(squared_length(x)) * (1 / ACTIVATION_LENGTH));
     const vfloat factor = 1 / out->step;
     for (int q = 0; q < QUADS; q++) out->quads[q] = as_quads(round_to_quad(x + 4 * q, factor, ZERO_POINT));
 }
@@ -113,7 +123,7 @@ static void quantize_rows(const vfloat *x, int groups, int zero_point, Block *bl
     vfloat pair = {0}, length = {0};
     for (int g = 0; g < groups; g++) {
         const vfloat *group = x + g * GROUP;
-        length = vmax(length, squared_length(group, GROUP));
+        length = vmax(length, squared_length(group));
         for (int c = 0; c < GROUP; c += 4)
             pair = vmax(pair, vmax(magnitude(group[c]) + magnitude(group[c + 1]),
                                    magnitude(group[c + 2]) + magnitude(group[c + 3])));
@@ -191,49 +201,50 @@ INLINE void multiply_quad(const Block *blocks, const Activations *tokens, ptrdif
 #endif
 
 /* The exact products of one group of a tile. */
-INLINE void multiply_group(const Block *blocks, const Activations *tokens, ptrdiff_t groups, int quads,
+INLINE void multiply_group(const Block *blocks, const Activations *tokens, ptrdiff_t groups,
                            Sums sums[TILE_ROWS][PANEL]) {
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < PANEL; v++)
             sums[r][v] = first_sums(blocks + r / BLOCK_ROWS * groups, r % BLOCK_ROWS);
-    UNROLL_QUADS for (int q = 0; q < quads; q++) multiply_quad(blocks, tokens, groups, q, sums);
+    UNROLL_QUADS for (int q = 0; q < QUADS; q++) multiply_quad(blocks, tokens, groups, q, sums);
 }
 
 /* Adds one group's products to a tile's totals. */
-INLINE void add_group(const Block *blocks, const Activations *tokens, ptrdiff_t groups, int quads,
+INLINE void add_group(const Block *blocks, const Activations *tokens, ptrdiff_t groups,
                       vfloat totals[TILE_ROWS][PANEL]) {
     Sums sums[TILE_ROWS][PANEL];
-    multiply_group(blocks, tokens, groups, quads, sums);
+    multiply_group(blocks, tokens, groups, sums);
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
-        UNROLL for (int v = 0; v < PANEL; v++) totals[r][v] += total(sums[r][v]) * tokens[v * groups].step;
+        UNROLL for (int v = 0; v < PANEL; v++)
+            totals[r][v] = multiply_add(total(sums[r][v]), tokens[v * groups].step, totals[r][v]);
     if (LANES == 4) __asm__ volatile("" : : "r"(totals) : "memory"); /* leaves the registers to the sums */
 }
 
 /* out = matrix @ tokens + biases, or with `add` out += that. `tokens` is [PANEL][groups], and `out`
  * is [PANEL][rows]. */
 static __attribute__((noinline)) void multiply(Matrix matrix, const Activations *tokens, int add, vfloat *out) {
-    const int groups = groups_of(matrix.columns), whole = matrix.columns / GROUP;
+    const int groups = matrix.groups;
     for (int first = 0; first < matrix.rows; first += TILE_ROWS) {
         const Block *blocks = matrix.blocks + first / BLOCK_ROWS * groups;
         vfloat totals[TILE_ROWS][PANEL];
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             UNROLL for (int v = 0; v < PANEL; v++) totals[r][v] = splat(0);
-        for (int g = 0; g < whole; g++) add_group(blocks + g, tokens + g, groups, QUADS, totals);
-        if (whole < groups) add_group(blocks + whole, tokens + whole, groups, matrix.columns % GROUP / 4, totals);
+        for (int g = 0; g < groups; g++) add_group(blocks + g, tokens + g, groups, totals);
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             UNROLL for (int v = 0; v < PANEL; v++) {
                 vfloat *target = out + v * matrix.rows + first + r;
-                const vfloat result = totals[r][v] * matrix.scales[first + r] + matrix.biases[first + r];
+                const vfloat result =
+                    multiply_add(totals[r][v], splat(matrix.scales[first + r]), splat(matrix.biases[first + r]));
                 *target = add ? *target + result : result;
             }
     }
 }
 
-/* The same for a matrix of GROUP columns and no biases: the attention scores of queries and keys. */
+/* The attention scores of a panel of queries, still to be multiplied by each query's step. */
 static __attribute__((noinline)) void multiply_keys(Matrix keys, const Activations *queries, vfloat *out) {
     for (int first = 0; first < keys.rows; first += TILE_ROWS) {
         Sums sums[TILE_ROWS][PANEL];
-        multiply_group(keys.blocks + first / BLOCK_ROWS, queries, 1, QUADS, sums);
+        multiply_group(keys.blocks + first / BLOCK_ROWS, queries, 1, sums);
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             UNROLL for (int v = 0; v < PANEL; v++)
                 out[v * keys.rows + first + r] = total(sums[r][v]) * keys.scales[first + r];
