@@ -263,13 +263,15 @@ def dinov2_folder():
         pytest.skip(str(error))
 
 
-def test_the_real_network_is_within_a_cosine_of_0_997_of_its_floats(dinov2_folder, data):
+@pytest.mark.parametrize(("blank_rows", "cosine"), [(0, 0.997), (84, 0.99)])
+def test_the_real_network_is_close_to_its_floats(blank_rows, cosine, dinov2_folder, data):
     photo = Image.open(min((data / "voc2007/JPEGImages").iterdir())).convert("RGB")
-    pixels = np.asarray(photo.resize((252, 196)))
+    pixels = np.array(photo.resize((252, 196)))
+    pixels[:blank_rows] = 255  # Blank regions are the hardest.
     expected = oracle(load_file(dinov2_folder / "model.safetensors"), pixels)[1:]
     found = Network.open("dinov2").feature_map(pixels).reshape(expected.shape)
     lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(expected, axis=1)
-    assert np.mean((found * expected).sum(axis=1) / lengths) > 0.997
+    assert np.mean((found * expected).sum(axis=1) / lengths) > cosine
 
 
 def test_a_model_with_no_commit_finds_dinov2_and_so_does_a_copy_without_pytorch(

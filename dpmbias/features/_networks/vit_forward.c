@@ -132,7 +132,7 @@ static void layer_norm(const Transformer *network, int number, const vfloat *res
     for (int c = 0; c < width; c++) out[c] = multiply_add((x[c] - mean) * factor, splat(gain[c]), splat(shift[c]));
 }
 
-/* The input of a linear layer. It overwrites `x`. */
+/* The input of a linear layer. It leaves `x` rotated. */
 static void rotate_and_quantize(vfloat *x, int groups, Activations *out) {
     for (int g = 0; g < groups; g++) {
         rotate(x + g * GROUP, GROUP);
@@ -140,12 +140,18 @@ static void rotate_and_quantize(vfloat *x, int groups, Activations *out) {
     }
 }
 
-/* Fills `normed` for one panel. */
-static void norm_panel(const Transformer *network, const Pass *pass, int number, int first) {
+/* Fills `normed` for one panel, and any `remainders` with a second byte for what the first lost. */
+static void norm_panel(const Transformer *network, const Pass *pass, int number, int first,
+                       Activations *remainders) {
     const ptrdiff_t width = network->width, groups = width / GROUP;
     for (int v = first; v < first + PANEL; v++) {
         layer_norm(network, number, pass->stream + v * width, pass->panel);
         rotate_and_quantize(pass->panel, groups, pass->normed + v * groups);
+        if (remainders)
+            for (int g = 0; g < groups; g++) {
+                subtract_quantized(pass->panel + g * GROUP, pass->normed + v * groups + g);
+                quantize_group(pass->panel + g * GROUP, remainders + v * groups + g);
+            }
     }
 }
 
@@ -273,11 +279,10 @@ static void softmax(const Pass *pass, const Activations *queries) {
 
 /* Fills one head's group of `attended`. The queries' weights hold log2(e) / sqrt(GROUP). */
 static void attend(const Transformer *network, const Pass *pass, int layer, int head) {
-    static const float no_biases[GROUP];
     const int groups = network->width / GROUP;
     float value_scales[GROUP];
     keys_and_values(network, pass, layer, head, value_scales);
-    const Matrix values = {pass->value_blocks, value_scales, no_biases, GROUP, groups_of(pass->keys)};
+    const Matrix values = {pass->value_blocks, value_scales, NULL, GROUP, groups_of(pass->keys)};
     for (int first = 0; first < pass->vectors; first += PANEL) {
         Activations queries[PANEL];
         multiply(weights(network, layer, QUERY, head * GROUP, GROUP), pass->normed + first * groups, 0, pass->panel);
@@ -291,17 +296,23 @@ static void attend(const Transformer *network, const Pass *pass, int layer, int 
 
 static void run_layer(const Transformer *network, const Pass *pass, int layer) {
     const ptrdiff_t width = network->width, groups = width / GROUP;
-    for (int first = 0; first < pass->vectors; first += PANEL) norm_panel(network, pass, 2 * layer, first);
+    for (int first = 0; first < pass->vectors; first += PANEL) norm_panel(network, pass, 2 * layer, first, NULL);
     for (int head = 0; head < groups; head++) attend(network, pass, layer, head);
+    /* In a blank sky, tokens differ only by their positions, and the first MLP magnifies differences
+     * finer than a byte. So its input gets two; `attended` is free by then. */
+    Activations *remainders = layer == 0 ? pass->attended : NULL;
     for (int first = 0; first < pass->vectors; first += PANEL) {
         multiply(weights(network, layer, ATTENTION_OUTPUT, 0, width), pass->attended + first * groups, 1,
                  pass->stream + first * width);
-        norm_panel(network, pass, 2 * layer + 1, first);
+        norm_panel(network, pass, 2 * layer + 1, first, remainders);
     }
     /* The MLP goes by slices of its hidden channels, whose two matrices stay in the L2 cache. */
     for (int number = MLP; number < network->matrices; number += 2)
         for (int first = 0; first < pass->vectors; first += PANEL) {
-            multiply(weights(network, layer, number, 0, width), pass->normed + first * groups, 0, pass->panel);
+            Matrix into_hidden = weights(network, layer, number, 0, width);
+            multiply(into_hidden, pass->normed + first * groups, 0, pass->panel);
+            into_hidden.biases = NULL;
+            if (remainders) multiply(into_hidden, remainders + first * groups, 1, pass->panel);
             for (int c = 0; c < PANEL * width; c++) pass->panel[c] = gelu(pass->panel[c]);
             rotate_and_quantize(pass->panel, PANEL * groups, pass->hidden);
             multiply(weights(network, layer, number + 1, 0, width), pass->hidden, 1, pass->stream + first * width);

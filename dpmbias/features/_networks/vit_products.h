@@ -59,7 +59,8 @@ typedef struct {
 
 typedef struct {
     const Block *blocks;
-    const float *scales, *biases;
+    const float *scales;
+    const float *biases; /* or NULL */
     int rows;   /* a multiple of 16 */
     int groups; /* of columns */
 } Matrix;
@@ -116,6 +117,13 @@ INLINE void quantize_group(const vfloat *restrict x, Activations *restrict out) 
     out->step = TINY + vmax(peak * (1 / LARGEST_BYTE), vsqrt(squared_length(x)) * (1 / ACTIVATION_LENGTH));
     const vfloat factor = 1 / out->step;
     for (int q = 0; q < QUADS; q++) out->quads[q] = as_quads(round_to_quad(x + 4 * q, factor, ZERO_POINT));
+}
+
+/* Replaces a group by what `quantized` lost of it. */
+INLINE void subtract_quantized(vfloat *x, const Activations *quantized) {
+    const vfloat factor = 1 / quantized->step, offset = splat(0x1p23f + ZERO_POINT);
+    for (int c = 0; c < GROUP; c++)
+        x[c] = multiply_add(offset - multiply_add(x[c], factor, offset), quantized->step, x[c]);
 }
 
 /* Quantizes LANES rows of a matrix, one in each lane of `x`, for activations of this zero point. */
@@ -230,13 +238,16 @@ static __attribute__((noinline)) void multiply(Matrix matrix, const Activations 
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             UNROLL for (int v = 0; v < PANEL; v++) totals[r][v] = splat(0);
         for (int g = 0; g < groups; g++) add_group(blocks + g, tokens + g, groups, totals);
-        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+        static const float zeros[TILE_ROWS];
+        const float *biases = matrix.biases ? matrix.biases + first : zeros;
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+            const vfloat scale = splat(matrix.scales[first + r]), bias = splat(biases[r]);
             UNROLL for (int v = 0; v < PANEL; v++) {
                 vfloat *target = out + v * matrix.rows + first + r;
-                const vfloat result =
-                    multiply_add(totals[r][v], splat(matrix.scales[first + r]), splat(matrix.biases[first + r]));
+                const vfloat result = multiply_add(totals[r][v], scale, bias);
                 *target = add ? *target + result : result;
             }
+        }
     }
 }
 
