@@ -135,7 +135,7 @@ def save_small_network(model_type, folder):
         settings = {"depths": [1] * 4, "embed_dim": 4, "num_heads": [1] * 4}
     elif model_type in IN_STAGES:
         settings = {"depths": [1] * 4, "hidden_sizes": [32, 64, 128, 256], "embed_dim": 32}
-        settings |= {"num_groups": 2, "groups_width": 8}
+        settings |= {"num_groups": 2, "groups_width": 8, "num_attention_heads": [1] * 4}
     elif model_type in ("dinov2_with_registers", "dinov3_vit"):
         settings["num_register_tokens"] = 3
     model = hf.AutoModel.from_config(hf.AutoConfig.for_model(model_type, **settings))

@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import cv2
+import huggingface_hub
 import numpy as np
 import pytest
 from PIL import Image
@@ -218,7 +220,8 @@ def test_pixels_are_normalized_as_the_folder_says_or_refused(tmp_path):
 @pytest.fixture
 def offline_cache(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    offline = partial(huggingface_hub.hf_hub_download, local_files_only=True)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     return tmp_path / "hub"
 
 

@@ -35,7 +35,19 @@ CLASS_TOKENS = {
     "vit": 1,
     "vit_msn": 1,
 }
-IN_STAGES = ("bit", "convnext", "convnextv2", "focalnet", "regnet", "resnet", "swin", "swinv2")
+IN_STAGES = (
+    "bit",
+    "convnext",
+    "convnextv2",
+    "focalnet",
+    "poolformer",
+    "pvt_v2",
+    "regnet",
+    "resnet",
+    "segformer",
+    "swin",
+    "swinv2",
+)
 _CONVOLUTIONAL_PATCH = 32  # pixels a cell in the last stage of a network in stages
 
 
