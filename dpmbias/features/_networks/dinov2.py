@@ -15,7 +15,8 @@ _ARITHMETIC_REVISION = 1  # part of the cache's keys: raise it when the kernels'
 _WIDEST = 768  # channels of DINOv2-base, the largest whose quantization error has been measured
 _REMEMBERED_SHAPES = 16  # position tables, of about 1 MB each
 _CUBIC = -0.75  # the parameter of PyTorch's bicubic kernel; Pillow's is -0.5
-_DEFAULTS = {  # of the `transformers` library, for what a configuration leaves out
+# Those of the `transformers` library, for what a configuration leaves out.
+_DEFAULTS: dict[str, Any] = {
     "hidden_size": 768,
     "num_hidden_layers": 12,
     "num_attention_heads": 12,
