@@ -187,6 +187,13 @@ def test_an_object_with_two_classes_or_in_pieces_is_not_labelled_twice(picture, 
     assert "1 box that a copy in b gives another class" in merged.manifest.records()[0]["reason"]
 
 
+def test_a_copys_crowd_or_difficult_flag_swallows_no_object(picture, grid, tmp_path):
+    crowded = Annotations([[0, 0, 110, 30], *grid[3:7]], "car", crowd=[1, 0, 0, 0, 0], ignore=True)
+    db.merge(two_labellings(picture, Annotations(grid[:4], "car"), crowded), out=tmp_path / "out")
+    (sample,) = db.load_dataset(tmp_path / "out")
+    np.testing.assert_allclose(sorted(sample.boxes.tolist()), grid[:4], atol=1e-4)
+
+
 def test_a_preferred_dataset_and_a_fix_overrule_a_copy(picture, grid, tmp_path):
     few, many = Annotations(grid[:1], "car"), Annotations(grid[:4], ["car", "car", "car", "dog"])
     datasets = two_labellings(picture, few, many)

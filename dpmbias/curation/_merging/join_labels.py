@@ -68,7 +68,10 @@ def join_objects(better: Annotations, other: Annotations) -> Joined:
 def _completed(
     better: Annotations, other: Annotations, partners: np.ndarray, fits: np.ndarray
 ) -> Annotations:
-    """Each object with the columns that only its partner has. An outline comes with its box."""
+    """Each object with the columns that only its partner has. An outline comes with its box.
+
+    It is difficult only if both say so.
+    """
     boxes, rows, their_rows = better.boxes.copy(), rows_of(better), rows_of(other)
     for row in np.flatnonzero(partners >= 0).tolist():
         ours, theirs = rows[row], their_rows[partners[row]]
@@ -80,7 +83,8 @@ def _completed(
             rows[row].pop(AREA, None)
             rows[row] |= outline
             boxes[row] = other.boxes[partners[row]]
-    return better.replace(boxes=boxes, data=columns_of(rows))
+    ignore = better.ignore & np.where(partners >= 0, other.ignore[partners], True)
+    return better.replace(boxes=boxes, ignore=ignore, data=columns_of(rows))
 
 
 def has_outline(row: dict) -> bool:

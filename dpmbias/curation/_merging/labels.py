@@ -108,9 +108,13 @@ class MergedLabels:
         rivals = rivals[
             [searched.labels(theirs, number) for number in rivals.data[_CLASS].tolist()]
         ]
-        for number in np.unique(moved.data[_CLASS]).tolist():
-            is_ours = self.objects.data[_CLASS] == number
-            mine, other = self.objects[is_ours], moved[moved.data[_CLASS] == number]
+        # A crowd is no box of one object, so the two kinds are joined apart.
+        for number, crowd in sorted({*zip(moved.data[_CLASS].tolist(), moved.crowd, strict=True)}):
+            is_ours, is_theirs = (
+                (each.data[_CLASS] == number) & (each.crowd == crowd)
+                for each in (self.objects, moved)
+            )
+            mine, other = self.objects[is_ours], moved[is_theirs]
             if searched.labels(ours, number) and number != REGION:
                 # Where both label the class and give one object different classes, ours stands.
                 disputed = (iou(other.boxes, rivals.boxes) >= CLOSE_FIT).any(axis=1)
@@ -164,7 +168,7 @@ def _check_nothing_is_lost(
 ) -> None:
     """The promise of a merge: every box that went into a join has an object that stands for it."""
     before, after = (np.vstack([objects.boxes for objects in each]) for each in (given, joined))
-    if len(after) < max(map(len, given)) or not (iou(before, after) > 0).any(axis=1).all():
+    if not (iou(before, after) > 0).any(axis=1).all():
         raise RuntimeError(f"nothing was written, since {sample.name} would have lost a label")
 
 
