@@ -68,24 +68,24 @@ def join_objects(better: Annotations, other: Annotations) -> Joined:
 def _completed(
     better: Annotations, other: Annotations, partners: np.ndarray, fits: np.ndarray
 ) -> Annotations:
-    """Each object with the columns that only its partner has. An outline comes with its box.
-
-    It is difficult only if both say so.
-    """
-    boxes, rows, their_rows = better.boxes.copy(), rows_of(better), rows_of(other)
+    """Each object with the columns that only its partner has. It is difficult if both say so."""
+    rows, their_rows = rows_of(better), rows_of(other)
     for row in np.flatnonzero(partners >= 0).tolist():
         ours, theirs = rows[row], their_rows[partners[row]]
         outline = {name: theirs.pop(name) for name in (*OUTLINES, AREA) if name in theirs}
         rows[row] = theirs | ours
         if ATTRIBUTES in theirs and ATTRIBUTES in ours:
             rows[row][ATTRIBUTES] = theirs[ATTRIBUTES] | ours[ATTRIBUTES]
-        if fits[row] and has_outline(outline) and not has_outline(ours):
+        if fits[row] and _has_outline(outline) and not _has_outline(ours):
             rows[row].pop(AREA, None)
             rows[row] |= outline
-            boxes[row] = other.boxes[partners[row]]
     ignore = better.ignore & np.where(partners >= 0, other.ignore[partners], True)
-    return better.replace(boxes=boxes, ignore=ignore, data=columns_of(rows))
+    return better.replace(ignore=ignore, data=columns_of(rows))
 
 
-def has_outline(row: dict) -> bool:
+def _has_outline(row: dict) -> bool:
     return not row.keys().isdisjoint(OUTLINES)
+
+
+def are_outlined(objects: Annotations) -> np.ndarray:
+    return np.array(list(map(_has_outline, rows_of(objects))), bool)

@@ -8,7 +8,13 @@ import numpy as np
 from dpmbias.curation._fixes import MODEL, Fix
 from dpmbias.curation._label_map import REGION, LabelMap
 from dpmbias.curation._merging.categories import MergedCategories
-from dpmbias.curation._merging.join_labels import CLOSE_FIT, is_tilted, join_objects, shows_all
+from dpmbias.curation._merging.join_labels import (
+    CLOSE_FIT,
+    are_outlined,
+    is_tilted,
+    join_objects,
+    shows_all,
+)
 from dpmbias.curation._merging.unlabelled import SearchedClasses
 from dpmbias.data import AREA, ID, OUTLINES, Annotations, Sample, transform_objects
 from dpmbias.metrics import iou
@@ -37,6 +43,7 @@ class MergedLabels:
         marks = {_CLASS: numbers, _FROM_MODEL: np.zeros(len(numbers), bool)}
         self.objects = objects.replace(data=objects.data | marks | {_ROW: np.arange(len(numbers))})
         self._refused = self.objects[:0]  # What fixes took away, so that no copy brings it back.
+        self._most_outlines: Counter[int] = Counter()  # By class, on any one copy.
         self.changes: Counter[str] = Counter()
         self.fixes_applied = 0
 
@@ -94,20 +101,10 @@ class MergedLabels:
         """
         ours, theirs = self.sample.dataset, copy.sample.dataset
         self.fixes_applied += copy.fixes_applied
-        moved = transform_objects(copy.objects, affine, self.sample.size)
-        if not len(moved):
-            return
-        moved = _typed(moved.replace(data=moved.data | {_ROW: np.full(len(moved), None)}))
-        if np.linalg.det(affine) < 0:
-            moved = self._categories.mirrored(moved, moved.data[_CLASS].tolist())
-        moved = moved[self._is_wanted(moved) | (moved.data[_CLASS] == REGION)]
-        moved = moved[~_overlapping(moved, self._refused)]
+        moved = self._in_this_image(copy, affine)
         is_exact = not is_tilted(affine) and shows_all(copy.sample, affine, self.sample)
         our_rank, their_rank = ([*prefer, name].index(name) for name in (ours, theirs))
-        rivals = self.objects[self._is_wanted(self.objects) & ~_overlapping(self.objects, moved)]
-        rivals = rivals[
-            [searched.labels(theirs, number) for number in rivals.data[_CLASS].tolist()]
-        ]
+        moved = moved[~self._disputed(moved, theirs, searched)]
         # A crowd is no box of one object, so the two kinds are joined apart.
         for number, crowd in sorted({*zip(moved.data[_CLASS].tolist(), moved.crowd, strict=True)}):
             is_ours, is_theirs = (
@@ -115,26 +112,49 @@ class MergedLabels:
                 for each in (self.objects, moved)
             )
             mine, other = self.objects[is_ours], moved[is_theirs]
-            if searched.labels(ours, number) and number != REGION:
-                # Where both label the class and give one object different classes, ours stands.
-                disputed = (iou(other.boxes, rivals.boxes) >= CLOSE_FIT).any(axis=1)
-                disputed &= ~_overlapping(other, mine)
-                self._count(disputed.sum(), f"that a copy in {theirs} gives another class")
-                other = other[~disputed]
-            if is_exact and (their_rank, -len(other)) < (our_rank, -len(mine)):
-                better, further = join_objects(other, mine)
+            are_theirs_better = is_exact and (their_rank, -len(other)) < (our_rank, -len(mine))
+            better, further = (
+                join_objects(other, mine) if are_theirs_better else join_objects(mine, other)
+            )
+            _check_nothing_is_lost(self.sample, [mine, other], [better, further])
+            if are_theirs_better:
                 is_overruled = their_rank < our_rank
             else:
-                better, further = join_objects(mine, other)
                 is_overruled = our_rank < their_rank and searched.labels(ours, number)
-                is_overruled |= is_tilted(affine) and len(other) <= len(mine)
-            parts = [self.objects[~is_ours], better, further[:0] if is_overruled else further]
-            if not is_overruled:
-                _check_nothing_is_lost(self.sample, [mine, other], [better, further])
-            before = len(self.objects)
-            self.objects = _typed(Annotations.concatenate(parts))
-            self._count(len(self.objects) - before, f"added from a copy in {theirs}")
-            self._count(before - len(self.objects), f"left out, as a copy in {theirs} is better")
+            if is_overruled:
+                self._count(len(further), "left out, which the preferred dataset does not have")
+                further = further[:0]
+            elif is_tilted(affine) and len(other) <= len(mine):
+                further = further[are_outlined(further)]  # The others may only be loose.
+            joined = Annotations.concatenate([better, further])
+            self.objects = _typed(Annotations.concatenate([self.objects[~is_ours], joined]))
+            self._count(len(joined) - len(mine), f"added from a copy in {theirs}")
+            outlines = max(are_outlined(mine).sum(), are_outlined(other).sum())
+            self._most_outlines[number] = max(self._most_outlines[number], outlines)
+
+    def _in_this_image(self, copy: "MergedLabels", affine: np.ndarray) -> Annotations:
+        """The copy's wanted objects and regions, less those that a fix took from this image."""
+        moved = transform_objects(copy.objects, affine, self.sample.size)
+        moved = _typed(moved.replace(data=moved.data | {_ROW: np.full(len(moved), None)}))
+        if np.linalg.det(affine) < 0:
+            moved = self._categories.mirrored(moved, moved.data[_CLASS].tolist())
+        is_wanted = self._is_wanted(moved) | (moved.data[_CLASS] == REGION)
+        return moved[is_wanted & ~_overlapping(moved, self._refused)]
+
+    def _disputed(self, moved: Annotations, theirs: str, searched: SearchedClasses) -> np.ndarray:
+        """Which of a copy's objects have another class here, though both datasets label both."""
+
+        def labelled_in(dataset: str, objects: Annotations) -> np.ndarray:
+            known = [searched.labels(dataset, number) for number in objects.data[_CLASS].tolist()]
+            return self._is_wanted(objects) & np.array(known, bool)
+
+        rivals = self.objects[
+            labelled_in(theirs, self.objects) & ~_overlapping(self.objects, moved)
+        ]
+        disputed = labelled_in(self.sample.dataset, moved) & ~_overlapping(moved, self.objects)
+        disputed &= (iou(moved.boxes, rivals.boxes) >= CLOSE_FIT).any(axis=1)
+        self._count(disputed.sum(), f"that a copy in {theirs} gives another class")
+        return disputed
 
     def _count(self, boxes: int, change: str) -> None:
         if boxes > 0:
@@ -151,6 +171,9 @@ class MergedLabels:
         rows = [len(self.sample.boxes) if row is None else row for row in self.objects.column(_ROW)]
         every, classes = self.objects[np.argsort(rows, kind="stable")], self._label_map.classes
         wanted, regions = self._is_wanted(every), every.data[_CLASS] == REGION
+        for number, outlines in self._most_outlines.items():
+            unfit = outlines - are_outlined(every[every.data[_CLASS] == number]).sum()
+            self._count(unfit, "left without a copy's outline, which fits none")
         self._count((~wanted & ~regions).sum(), "of other classes left out")
         is_last = regions | (wanted & every.ignore & has_no_flags)
         kept = every[np.concatenate([np.flatnonzero(wanted & ~is_last), np.flatnonzero(is_last)])]
