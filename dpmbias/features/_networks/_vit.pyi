@@ -1,6 +1,7 @@
 import numpy as np
 
 HEAD_WIDTH: int
+CPU_IS_SUPPORTED: bool
 
 def matrix_bytes(width: int) -> int: ...
 def quantize(path: int, matrix: np.ndarray, blocks: np.ndarray, scales: np.ndarray) -> None: ...

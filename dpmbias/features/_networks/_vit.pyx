@@ -16,6 +16,8 @@ cdef extern from "vit.h" nogil:
         GROUP
         BLOCK_ROWS
 
+    bint CPU_RUNS_VIT
+
     ctypedef struct Block:
         pass
 
@@ -35,6 +37,7 @@ cdef extern from "vit.h" nogil:
                      int columns, const float *positions, float *out, void *scratch)
 
 HEAD_WIDTH = GROUP
+CPU_IS_SUPPORTED = CPU_RUNS_VIT
 
 
 def matrix_bytes(Py_ssize_t width):

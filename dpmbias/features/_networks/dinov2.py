@@ -35,10 +35,11 @@ def arithmetic() -> tuple[int, bool]:
 
 
 def runs_in_integers(config: dict[str, Any]) -> bool:
-    """Whether the kernels implement the network of this configuration."""
+    """Whether the kernels can run the network of this configuration, on this CPU."""
     config = _DEFAULTS | config
     return bool(
-        config["model_type"] == "dinov2"
+        _vit.CPU_IS_SUPPORTED
+        and config["model_type"] == "dinov2"
         and config["hidden_size"] == config["num_attention_heads"] * _vit.HEAD_WIDTH
         and config["hidden_size"] <= _WIDEST
         and config["mlp_ratio"] % 1 == 0

@@ -7,6 +7,12 @@
 
 #include "dispatch.h"
 
+#if defined(__x86_64__)
+#define CPU_RUNS_VIT __builtin_cpu_supports("ssse3")
+#else
+#define CPU_RUNS_VIT 1
+#endif
+
 #define GROUP 64     /* channels that share a quantization step; also the width of a head */
 #define BLOCK_ROWS 4 /* rows of a matrix that are stored together */
 

@@ -238,9 +238,8 @@ INLINE vfloat exponentiate(vfloat *restrict scores, int keys, vfloat unit, Activ
     const vfloat factor = ACTIVATION_LENGTH / length;
     Sums bytes = {0};
     for (int q = 0; q < keys / 4; q++) {
-        const vint quads = round_to_quad(scores + 4 * q, factor, 0);
-        out->quads[q] = as_quads(quads);
-        bytes = add_quads(bytes, (vbyte)quads, (vbyte){0} + 1);
+        out->quads[q] = round_to_quad(scores + 4 * q, factor, 0);
+        bytes = add_quads(bytes, (vbyte)out->quads[q], (vbyte){0} + 1);
     }
     out->step = length;
     *sum = total(bytes);

@@ -33,27 +33,11 @@
 #define PIN(sum)
 #endif
 
-#if LANES > 4
-#define UNROLL_QUADS UNROLL
-#else
-#define UNROLL_QUADS _Pragma("GCC unroll 4")
-#endif
-
 typedef uint32_t vuint __attribute__((vector_size(4 * LANES)));
-
-/* One quad for each of LANES tokens. SSE2 and NEON multiply shorts, so there the even and the odd
- * bytes are stored apart. */
-#if LANES > 4
-typedef vbyte Quads;
-INLINE Quads as_quads(vint bytes) { return (vbyte)bytes; }
-#else
-typedef struct { vushort shorts[2]; } Quads;
-INLINE Quads as_quads(vint bytes) { return (Quads){{(vushort)bytes & 255, (vushort)bytes >> 8}}; }
-#endif
 
 /* GROUP channels of LANES tokens, as unsigned bytes with a step for each token. */
 typedef struct {
-    Quads quads[QUADS];
+    vint quads[QUADS];
     vfloat step;
 } Activations;
 
@@ -116,7 +100,7 @@ INLINE void quantize_group(const vfloat *restrict x, Activations *restrict out) 
     const vfloat peak = vmax(vmax(largest[0], largest[1]), vmax(largest[2], largest[3]));
     out->step = TINY + vmax(peak * (1 / LARGEST_BYTE), vsqrt(squared_length(x)) * (1 / ACTIVATION_LENGTH));
     const vfloat factor = 1 / out->step;
-    for (int q = 0; q < QUADS; q++) out->quads[q] = as_quads(round_to_quad(x + 4 * q, factor, ZERO_POINT));
+    for (int q = 0; q < QUADS; q++) out->quads[q] = round_to_quad(x + 4 * q, factor, ZERO_POINT);
 }
 
 /* Replaces a group by what `quantized` lost of it. */
@@ -164,57 +148,35 @@ INLINE vfloat total(Sums sums) { return to_float(sums); }
 #else
 typedef vushort Sums;
 INLINE Sums first_sums(const Block *block, int row) { return (Sums)spread_quad(block->half_starts[row]); }
-INLINE Sums add_quads(Sums sums, vbyte tokens, vbyte weights) { return add_byte_products(sums, tokens, weights); }
+INLINE Sums add_quads(Sums sums, vbyte tokens, vbyte weights) {
+#if LANES == 4 && defined(__SSE2__)
+    /* The one instruction beyond SSE2 on the portable path; see CPU_RUNS_VIT. It halves the time. */
+    __asm__("pmaddubsw %1, %0" : "+x"(tokens) : "x"(weights));
+    return sums + (Sums)tokens;
+#else
+    return add_byte_products(sums, tokens, weights);
+#endif
+}
 INLINE vfloat total(Sums sums) { return to_float(short_products((vshort)sums, (vshort){0} + 1)); }
 #endif
 
-/* Adds the products of quad `q` to a tile. Its rows' blocks, and its vectors, are `groups` apart. */
-#if LANES > 4
-INLINE void multiply_quad(const Block *blocks, const Activations *tokens, ptrdiff_t groups, int q,
-                          Sums sums[TILE_ROWS][PANEL]) {
-    vbyte held[PANEL];
-    UNROLL for (int v = 0; v < PANEL; v++) held[v] = hold_bytes(&tokens[v * groups].quads[q]);
-    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-        const vbyte weights = spread_quad(blocks[r / BLOCK_ROWS * groups].quads[q][r % BLOCK_ROWS]);
-        UNROLL for (int v = 0; v < PANEL; v++) {
-            sums[r][v] = add_quads(sums[r][v], held[v], weights);
-            PIN(sums[r][v]);
-        }
-    }
-}
-#else
-INLINE vint spread_lane(vint x, int lane) {
-    return lane == 0   ? SHUFFLE4(x, x, 0, 0, 0, 0)
-           : lane == 1 ? SHUFFLE4(x, x, 1, 1, 1, 1)
-           : lane == 2 ? SHUFFLE4(x, x, 2, 2, 2, 2)
-                       : SHUFFLE4(x, x, 3, 3, 3, 3);
-}
-
-INLINE void multiply_quad(const Block *blocks, const Activations *tokens, ptrdiff_t groups, int q,
-                          Sums sums[TILE_ROWS][PANEL]) {
-    UNROLL for (int odd = 0; odd < 2; odd++) {
-        const vushort bytes = (vushort)hold_bytes(blocks->quads[q]);
-        const vint rows = (vint)((vshort)(odd ? bytes : bytes << 8) >> 8);
-        vushort held[PANEL];
-        UNROLL for (int v = 0; v < PANEL; v++) held[v] = (vushort)hold_bytes(&tokens[v * groups].quads[q].shorts[odd]);
-        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-            const vushort weights = (vushort)spread_lane(rows, r);
-            UNROLL for (int v = 0; v < PANEL; v++) {
-                sums[r][v] += held[v] * weights;
-                PIN(sums[r][v]);
-            }
-        }
-    }
-}
-#endif
-
-/* The exact products of one group of a tile. */
+/* The exact products of one group of a tile. Its rows' blocks, and its vectors, are `groups` apart. */
 INLINE void multiply_group(const Block *blocks, const Activations *tokens, ptrdiff_t groups,
                            Sums sums[TILE_ROWS][PANEL]) {
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < PANEL; v++)
             sums[r][v] = first_sums(blocks + r / BLOCK_ROWS * groups, r % BLOCK_ROWS);
-    UNROLL_QUADS for (int q = 0; q < QUADS; q++) multiply_quad(blocks, tokens, groups, q, sums);
+    UNROLL for (int q = 0; q < QUADS; q++) {
+        vbyte held[PANEL];
+        UNROLL for (int v = 0; v < PANEL; v++) held[v] = hold_bytes(&tokens[v * groups].quads[q]);
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+            const vbyte weights = spread_quad(blocks[r / BLOCK_ROWS * groups].quads[q][r % BLOCK_ROWS]);
+            UNROLL for (int v = 0; v < PANEL; v++) {
+                sums[r][v] = add_quads(sums[r][v], held[v], weights);
+                PIN(sums[r][v]);
+            }
+        }
+    }
 }
 
 /* Adds one group's products to a tile's totals. */
@@ -225,7 +187,6 @@ INLINE void add_group(const Block *blocks, const Activations *tokens, ptrdiff_t 
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < PANEL; v++)
             totals[r][v] = multiply_add(total(sums[r][v]), tokens[v * groups].step, totals[r][v]);
-    if (LANES == 4) __asm__ volatile("" : : "r"(totals) : "memory"); /* leaves the registers to the sums */
 }
 
 /* out = matrix @ tokens + biases, or with `add` out += that. `tokens` is [PANEL][groups], and `out`
