@@ -32,7 +32,7 @@ def new_model(classes: Sequence[ClassSpec], settings: Mapping[str, Any]) -> Dete
 
 def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     features = settings.get("features", detection.HOG)
-    network = "" if features == detection.HOG else Network.open(features).fingerprint
+    network = "" if features == detection.HOG else Network.open(features).cache_key
     return dataset.fingerprint() + network
 
 
