@@ -165,6 +165,12 @@ def test_numbered_names_alone_make_no_clip(photos):
     assert not found.leaks(np.arange(40) % 2)
 
 
+def test_versions_that_are_numbered_in_a_row_make_no_clip(photos):
+    images = [photo.read()[cut:, cut:] for photo in photos[:6] for cut in (0, 20, 40)]
+    found = find_duplicates([Sample(image, name=f"{n}.jpg") for n, image in enumerate(images)])
+    assert found.groups.tolist() == [n // 3 * 3 for n in range(18)]
+
+
 def test_drawings_of_the_same_objects_in_other_scenes_are_unrelated():
     drawings = [sample for each in synthetic_datasets(train=20, test=10) for sample in each]
     found = find_duplicates(drawings, n_jobs=1)

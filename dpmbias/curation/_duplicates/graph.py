@@ -18,7 +18,7 @@ Pair = tuple[int, int]
 
 _FILES_OF_A_FRAME = 4  # that are compared with the next frame's
 _LEAST_STEPS_OF_A_CLIP = 3
-_LEAST_LINKED_IN_A_CLIP = 0.5  # share of the steps from a frame to the next
+_MOST_BREAKS = 0.1  # share of the steps from a frame to the next, in one clip
 
 
 class Graph:
@@ -93,7 +93,7 @@ class Graph:
         return connected(len(same), np.vstack([same, np.reshape(pairs, (-1, 2))]))
 
     def frames(self, positions: Iterable[int]) -> tuple[list[Pair], list[list[int]]]:
-        """The neighbouring frames among these images, and the sequences that are clips.
+        """The neighbouring frames among these images, and the sequences that are one clip.
 
         Frames are neighbours if their numbers follow each other, and they show one scene. In a
         clip, most such frames have something in common, and there a faint likeness is enough.
@@ -105,11 +105,15 @@ class Graph:
         self.compare((pair for _, its in found for step in its for pair in step), "finding clips")
         neighbours, clips = [], []
         for images, tried in found:
-            linked = sum(any(self.likeness(*pair) for pair in step) for step in tried)
+            best = np.array([max(self.likeness(*pair) for pair in step) for step in tried])
+            linked, breaks = np.count_nonzero(best), np.count_nonzero(best == 0)
             least = Likeness.CHANGED
-            if linked >= max(_LEAST_STEPS_OF_A_CLIP, _LEAST_LINKED_IN_A_CLIP * len(tried)):
+            if linked >= max(_LEAST_STEPS_OF_A_CLIP, breaks):
                 least = Likeness.FAINT
-                clips.append(images)
+                # Where the links are strong, many breaks are cuts between shots, and not misses.
+                weak = linked - np.count_nonzero(best >= Likeness.CHANGED)
+                if breaks <= max(weak, _MOST_BREAKS * len(tried)):
+                    clips.append(images)
             neighbours += [pair for step in tried for pair in step if self.likeness(*pair) >= least]
         return neighbours, clips
 
