@@ -23,7 +23,7 @@ _LOCAL_CORRELATION = 0.5  # below which the edges in a window are different edge
 _SUPPORT_WINDOW = 5  # pixels
 _SUPPORT_CORRELATION = 0.8  # from which the edges in that window are the same edges
 _LEAST_TEXTURE = 0.04  # energy of the edges in that window, in units of the view's mean
-_WORTH_TONING = 0.5  # correlation from which a change of tones may explain the rest
+_WORTH_TONING = 0.3  # correlation from which a change of tones may explain the rest
 _GOOD_CORRELATION = 0.96  # correlation from which it need not
 _REFINEMENTS = 6
 _SETTLED = 0.03  # pixels; a step this short ends the refinement
@@ -75,7 +75,9 @@ def compare(first: View, second: View, mapping: np.ndarray) -> Agreement:
         if correlation > _WORTH_TONING and not is_good:
             toned = _edge_products(_with_tones_of(one, other, shared), other, shared)
             better, smaller = _edge_agreement(toned, shared)
-            correlation, change = max(correlation, better), min(change, smaller)
+            if better > correlation:
+                correlation, products = better, toned
+            change = min(change, smaller)
     return Agreement(shares, correlation, change, _support(products, shared))
 
 

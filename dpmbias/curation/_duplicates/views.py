@@ -11,7 +11,6 @@ import numpy as np
 SIDE = 96  # pixels
 
 _FLAT = 6  # grey levels by which a painted border may vary
-_DARK = 90  # grey level up to which a fill may be black that was brightened
 _LEAST_DARK_RIM = 0.08  # share of the rim that a dark fill takes
 _LEAST_RIM = 0.5  # share of the rim that a fill of another grey takes
 _LEAST_BAR = 0.04  # share of the image's side, for each bar of a letterbox
@@ -64,12 +63,15 @@ def _content(grey: np.ndarray) -> np.ndarray:
     smooth = cv2.medianBlur(grey, 3)
     rim = np.concatenate([smooth[0], smooth[-1], smooth[:, 0], smooth[:, -1]])
     counts = np.convolve(np.bincount(rim, minlength=256), np.ones(_FLAT + 1), "same") / len(rim)
-    level = int(counts[:_DARK].argmax())
+    # Black stays the darkest grey of an image, however much that is brightened.
+    darkest = int(smooth.min())
+    level = darkest + int(counts[darkest : darkest + 2 * _FLAT].argmax())
     if counts[level] < _LEAST_DARK_RIM:
         level = int(counts.argmax())
         if counts[level] < _LEAST_RIM:
             return np.ones_like(grey)
-    rest = cv2.inRange(smooth, np.array(level - 2 * _FLAT), np.array(level + 2 * _FLAT)) == 0
+    tolerance = min(2 * _FLAT, 2 + cv2.meanStdDev(smooth)[1].item() / 4)
+    rest = np.abs(smooth.astype(np.int16) - level) > tolerance
     solid = cv2.medianBlur(rest.view(np.uint8), 5)
     outlines, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     hull = np.zeros_like(grey)
