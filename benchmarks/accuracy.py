@@ -1,9 +1,10 @@
-"""Average precision of HOG, parts and DINOv2, and what they cost. Needs `dpmbias[deep]`.
+"""Average precision of HOG, parts and DINOv2, and what they cost.
 
-    python benchmarks/accuracy.py DATA [classes|transfer|sizes|thresholds|merging|cost|parts]...
+    python benchmarks/accuracy.py DATA [TABLE]...
     python benchmarks/accuracy.py VOC2007 voc voc_parts voc_cascade
 
-The first run spends about half a CPU-second an image on the network; later ones use the cache.
+A table is the name of a function here; by default all those for DATA are printed.
+The first run spends a quarter of a CPU-second an image on the network; later ones use the cache.
 """
 
 import os
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from _timing import race
 from PIL import Image
 
 import dpmbias as db
+from dpmbias.detection import class_models
 from dpmbias.detection._feature_maps.first_pass import store_maps
 from dpmbias.detection._feature_maps.network import NetworkInput
 from dpmbias.features import Network
@@ -49,10 +52,12 @@ def resized(dataset: db.Dataset, scale: float, mode: str = "RGB") -> db.Dataset:
 
 def classes(data: Path) -> Rows:
     """Trained on voc2007 trainval, and tested on its test split."""
-    yield ["features", *(words.split(",")[0] for words in CLASSES), "mean"]
+    yield ["features", "measure", *(labels.split(",")[0] for labels in CLASSES), "mean"]
     for features in FEATURES:
-        aps = [result.ap for result in on_voc(data, features).evaluate(data / "voc2007")]
-        yield [features, *aps, np.mean(aps)]
+        results = on_voc(data, features).evaluate(data / "voc2007")
+        for measure in ("ap", "ap75", "ap50_95"):
+            aps = [getattr(result, measure) for result in results]
+            yield [features, measure, *aps, np.mean(aps)]
 
 
 def transfer(data: Path) -> Rows:
@@ -109,18 +114,24 @@ def f1(model: db.Detector, test: db.Dataset, words: str) -> tuple[float, float]:
 
 
 def merging(data: Path) -> Rows:
-    """HOG on the four car datasets merged: w_vw's boxes ranked by score, and by probability."""
-    yield ["tested on", "by score", "by probability"]
+    """HOG's w_vw from the four car datasets, with components that are balanced or not."""
     names = ("voc2007", "openimages", "caltech101", "roadside")
-    model = db.Detector(CLASSES[0]).fit([data / name for name in names])
-    for name in names[:2]:
-        test = db.load_dataset(data / name).for_testing()
-        pairs = list(zip(test, model.predict_many(test, threshold=-1.3), strict=True))
-        rankings = (
-            [match_detections(f.boxes, getattr(f, by), *s.objects("car")) for s, f in pairs]
-            for by in ("scores", "probabilities")
-        )
-        yield [name, *map(db.metrics.average_precision, rankings)]
+    yield ["balance_components", *names[:2]]
+    for balance in (False, None):
+        model = db.Detector(CLASSES[0], balance_components=balance).fit([data / n for n in names])
+        yield [str(balance), *(model.score(data / name) for name in names[:2])]
+
+
+def filled(data: Path) -> Rows:
+    """Trained on 50 of caltech101's dalmatians alone: on the rest, and on 100 dog-free photos."""
+    yield ["features", "AP", "recall", "photos with a false dog"]
+    dogs = [sample for sample in db.load_dataset(data / "caltech101") if sample.has("dalmatian")]
+    photos = [s for s in db.load_dataset(data / "voc2007@test") if s.has("dog") is False][:100]
+    for features in FEATURES:
+        model = db.Detector("dalmatian", features=features).fit(db.Dataset(dogs[:50]))
+        (result,) = model.evaluate(db.Dataset(dogs[50:]))
+        wrong = sum(len(found) > 0 for found in model.predict_many(photos))
+        yield [features, result.ap, result.recall, str(wrong)]
 
 
 def parts(data: Path) -> Rows:
@@ -146,6 +157,13 @@ def cost(data: Path) -> Rows:
         }
         hog, network = race(fits, 3).values()
         yield [f"training {words}, maps cached", network, "HOG", hog, network / hog]
+
+    refined = on_voc(data, "dinov2").select(CLASSES)
+    plain, photos = refined.select(CLASSES), [sample.read() for sample in voc[::100]]
+    class_models(plain)[:] = [replace(model, refinement=None) for model in class_models(plain)]
+    calls = {m: lambda m=m: [m.predict(photo) for photo in photos] for m in (refined, plain)}
+    with_it, without = race(calls, 3).values()
+    yield ["predicting six classes, 8 photos", with_it, "no refinement", without, with_it / without]
 
     class Timed(Network):
         seconds = 0.0
@@ -211,6 +229,7 @@ if __name__ == "__main__":
         sizes,
         thresholds,
         merging,
+        filled,
         cost,
         parts,
     ]

@@ -19,7 +19,7 @@ from dpmbias._errors import InputError
 from dpmbias._files import PathLike, atomic_write, strict_json
 from dpmbias._version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = 2 << 30
 MAX_HEADER_BYTES = 64 << 20
 MAX_ARRAYS = 1000

@@ -49,7 +49,7 @@ _FLAGS: dict[str, tuple[str | None, type, str]] = {
     "solver": ("classify", str, "dual, or sgd for the paper's descent.  [default: dual]"),
     "components": ("detect", int, "Templates.  [default: 2]"),
     "parts": ("detect", int, "Parts on each HOG template; 8 is usual.  [default: 0]"),
-    "balance_components": ("detect", bool, "After training, scale the templates to one norm."),
+    "balance_components": ("detect", bool, "Scale templates to one norm.  [default: if better]"),
     "cell_size": ("detect", int, "In pixels.  [default: 8]"),
     "template_area": ("detect", float, "In pixels.  [default: 5000, or less for small objects]"),
     "working_size": ("detect", int, "The images' shorter side.  [default: as the objects need]"),
@@ -80,7 +80,7 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
 
     for name, (_, kind, help) in reversed(_FLAGS.items()):
         flag = name.replace("_", "-")
-        if name == "cache":
+        if kind is bool:
             flag += f"/--no-{flag}"
         typed: dict[str, Any] = {"is_flag": True} if kind is bool else {"type": kind}
         click.option(f"--{flag}", name.lower(), default=None, help=help, **typed)(with_settings)

@@ -21,7 +21,7 @@ from dpmbias.data import (
     note_coverage,
     parse_classes,
 )
-from dpmbias.metrics import Evaluation, average_precision
+from dpmbias.metrics import CocoPrecision, Evaluation, average_precision
 
 _NOTHING = Detections([])
 _log = logging.getLogger(__name__)
@@ -76,12 +76,15 @@ def _evaluation(
     metric: str,
 ) -> Evaluation:
     samples = list(test) if test.labels_class(spec) else []
-    matches = []
+    matches, coco = [], CocoPrecision()
     for sample in samples:
         chosen = [row for images in rows for row in images.get(sample, ())]
         if chosen or sample.has(spec):
             detections = found[sample][np.array(chosen)] if chosen else _NOTHING
             matches.append(match_sample(sample, detections, spec, metric))
+            coco.add(
+                detections.boxes, detections.scores, *sample.objects(spec), sample.regions(spec)
+            )
     return Evaluation(
         dataset=test.name,
         split=test.split,
@@ -91,4 +94,5 @@ def _evaluation(
         ap=average_precision(matches, metric=metric),
         positives=sum(image.positives for image in matches),
         images=len(samples),
+        **coco.summary(),
     )

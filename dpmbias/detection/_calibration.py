@@ -1,7 +1,8 @@
 """Probabilities and a default threshold, from detections that are known to be right or wrong."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,31 +25,64 @@ class MatchedImage(NamedTuple):
     matches: ImageMatches
     components: np.ndarray
     weight: float = 1.0
+    dataset: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """For one class and weight vector: Platt's sigmoid for each component, and a threshold."""
+    """For one class and weight vector: Platt's sigmoid for each component, and a threshold.
+
+    One raw score can mean 10% for one component and 50% for another. With `by_probability`, the
+    scores that are reported and compared with `threshold` lie on the components' mean sigmoid, so
+    that equal scores are equally likely. Models of formats 1 and 2 report raw scores.
+    """
 
     threshold: float
     slopes: np.ndarray  # NaN in a model of format 1
     offsets: np.ndarray
+    by_probability: bool = False
 
-    def probabilities(self, scores: np.ndarray, components: np.ndarray) -> np.ndarray:
-        return _sigmoid(self.slopes[components] * scores + self.offsets[components])
+    @cached_property
+    def rescaling(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each component's factor and term, which turn its raw scores into reported ones."""
+        if not self.by_probability:
+            return np.ones(len(self.slopes)), np.zeros(len(self.slopes))
+        slope = self.slopes.mean()
+        return self.slopes / slope, (self.offsets - self.offsets.mean()) / slope
+
+    def reported(self, raw: np.ndarray, components: np.ndarray) -> np.ndarray:
+        factors, terms = self.rescaling
+        return factors[components] * raw + terms[components]
+
+    def lowest_raw(self, threshold: float) -> float:
+        """The lowest raw score that some component reports as `threshold`."""
+        factors, terms = self.rescaling
+        return float(((threshold - terms) / factors).min())
+
+    def probabilities(self, reported: np.ndarray, components: np.ndarray) -> np.ndarray:
+        if self.by_probability:
+            return _sigmoid(self.slopes.mean() * reported + self.offsets.mean())
+        return _sigmoid(self.slopes[components] * reported + self.offsets[components])
+
+    def at_least_even(self) -> Self:
+        """This calibration, with a threshold that reports no box of a probability under 0.5."""
+        even = -self.offsets.mean() / self.slopes.mean()
+        return replace(self, threshold=max(self.threshold, float(even)))
 
     @classmethod
     def fit(cls, images: Iterable[MatchedImage], components: int, *, slack: float = 0.0) -> Self:
-        """Fit the sigmoids, and the lowest threshold whose F1 is within `slack` of the best."""
+        """Fit sigmoids to raw scores, and the lowest threshold within `slack` of the best F1."""
         images = list(images)
-        tables = [np.c_[m.scores, m.outcomes, its, np.full(len(its), w)] for m, its, w in images]
+        tables = [np.c_[m.scores, m.outcomes, c, np.full(len(c), w)] for m, c, w, _ in images]
         rows = np.concatenate([np.empty((0, 4)), *tables])
-        rows = rows[rows[:, 1] != IGNORED]
-        scores, outcomes, groups, weights = rows[np.argsort(-rows[:, 0], kind="stable")].T
-        hits = outcomes == HIT
+        raw, outcomes, groups, weights = rows[rows[:, 1] != IGNORED].T
+        hits, groups = outcomes == HIT, groups.astype(int)
+        fitted = cls(0, *_platt(raw, hits, np.eye(components)[groups], weights), True)
+        scores = fitted.reported(raw, groups)
+        order = np.argsort(-scores, kind="stable")
         objects = sum(image.matches.positives * image.weight for image in images)
-        curves = _platt(scores, hits, np.eye(components)[groups.astype(int)], weights)
-        return cls(_threshold(scores, hits, weights, objects, slack), *curves)
+        threshold = _threshold(scores[order], hits[order], weights[order], objects, slack)
+        return replace(fitted, threshold=threshold)
 
 
 def _sigmoid(values: np.ndarray) -> np.ndarray:

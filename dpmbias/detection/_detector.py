@@ -58,8 +58,8 @@ class Detector(Settings, Model):
         Templates a class. With HOG, each is used with its mirror image.
     parts : int, default 0
         Parts on each HOG template, at twice its resolution.
-    balance_components : bool, default False
-        After training, scale the templates to one norm.
+    balance_components : bool, optional
+        After training, scale the templates to one norm. By default, held-out images decide.
     cell_size : int, default 8
         The side of a HOG cell in pixels.
     template_area : float, optional
@@ -371,7 +371,7 @@ class Detector(Settings, Model):
         by_weights = [searches(self, name) for name in vectors]
         asked = [(each[k], specs[k]) for each in by_weights for k in reported]
         matched = match(test, asked, metric, self.n_jobs)
-        self._warn_if_trained_on(test, test if any(matched) else ())
+        self._warn_if_trained_on(test, test if any(its.images for its in matched) else ())
         return [
             evaluation(test, *pair, its, metric) for pair, its in zip(asked, matched, strict=True)
         ]
@@ -429,6 +429,7 @@ def searches(detector: Detector, weights: str) -> list[ClassSearch]:
             vector=vector,
             interval=detector._in_effect("interval"),
             regression=model.regression,
+            refinement=model.refinement,
             calibration=model.calibrations[weights],
             cascade=detector._in_effect("cascade"),
             label=model.spec.name,

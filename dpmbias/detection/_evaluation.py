@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
@@ -16,7 +17,7 @@ from dpmbias.detection._feature_maps.image import LazyImage, map_images
 from dpmbias.detection._image_pass import run_on_image
 from dpmbias.detection._inference import EVALUATION_THRESHOLD, ClassSearch, Limits
 from dpmbias.detection._settings import ClassModel
-from dpmbias.metrics import Evaluation, Ranking
+from dpmbias.metrics import CocoPrecision, Evaluation, Ranking
 
 
 def split_to_test(dataset: Dataset | PathLike) -> Dataset:
@@ -27,45 +28,52 @@ def split_to_test(dataset: Dataset | PathLike) -> Dataset:
     return test
 
 
+class Matched(NamedTuple):
+    """How one search fared on each readable image; on none if its class is never labelled."""
+
+    images: list[MatchedImage]
+    coco: CocoPrecision
+
+
 def match(
     test: Dataset,
     searches: Sequence[tuple[ClassSearch, ClassSpec]],
     metric: str,
     n_jobs: int | None,
-) -> list[list[MatchedImage]]:
-    """What each search finds in each readable image; nothing if the class is never labelled."""
+) -> list[Matched]:
     for spec in dict.fromkeys(spec for _, spec in searches):
         note_coverage(test, spec)
-    matched: list[list[MatchedImage]] = [[] for _ in searches]
+    matched = [Matched([], CocoPrecision()) for _ in searches]
     active = [k for k, (_, spec) in enumerate(searches) if test.labels_class(spec)]
     samples = list(test) if active else []
     results = search_samples([searches[k][0] for k in active], samples, n_jobs)
     for sample, detections in zip(samples, results, strict=True):
         for k, found in zip(active, detections or (), strict=False):
-            matches = match_sample(sample, found, searches[k][1], metric)
-            matched[k].append(MatchedImage(matches, found.components))
+            (images, coco), spec = matched[k], searches[k][1]
+            images.append(MatchedImage(match_sample(sample, found, spec, metric), found.components))
+            coco.add(found.boxes, found.scores, *sample.objects(spec), sample.regions(spec))
     return matched
 
 
 def search_samples(
     searches: Sequence[ClassSearch], samples: Sequence[Sample], n_jobs: int | None
 ) -> Iterator[list[Detections] | None]:
-    """For each sample, each search's boxes and scores; None if it can't be read."""
+    """For each sample, each search's detections; None if it can't be read."""
     maps = [search.features for search in searches]
     for source in dict.fromkeys(each.source for each in maps if isinstance(each, NetworkMap)):
         store_maps(source, samples, n_jobs)
     requests = []
     for search in searches:
         least = min(EVALUATION_THRESHOLD, search.calibration.threshold if search.calibration else 0)
-        requests.append(replace(search, calibration=None).request(Limits(least)))
+        requests.append(search.request(Limits(least)))
     return map_images(lambda s: run_on_image(LazyImage(s), requests), samples, n_jobs, "detecting")
 
 
 def evaluation(
-    test: Dataset, search: ClassSearch, spec: ClassSpec, images: Sequence[MatchedImage], metric: str
+    test: Dataset, search: ClassSearch, spec: ClassSpec, matched: Matched, metric: str
 ) -> Evaluation:
     assert search.calibration is not None
-    ranking = Ranking.of_matches([image.matches for image in images])
+    ranking = Ranking.of_matches([image.matches for image in matched.images])
     reported = ranking.hits[ranking.scores >= search.calibration.threshold]
     positives = int(ranking.positives.sum())
     return Evaluation(
@@ -76,9 +84,10 @@ def evaluation(
         metric,
         ap=ranking.ap(metric),
         positives=positives,
-        images=len(images),
+        images=len(matched.images),
         precision=float(reported.mean()) if len(reported) else math.nan,
         recall=int(reported.sum()) / positives if positives else math.nan,
+        **matched.coco.summary(),
     )
 
 
@@ -90,10 +99,14 @@ def recalibrated(
 ) -> list[ClassModel]:
     """The models, with a new calibration for each search that has objects to find in `scenes`."""
     specs, _ = pair_classes([model.spec for model in models], None, scenes, exclusive=False)
-    asked = [pair for searches in by_weights for pair in zip(searches, specs, strict=True)]
+    asked = [
+        (replace(search, calibration=None), spec)
+        for searches in by_weights
+        for search, spec in zip(searches, specs, strict=True)
+    ]
     matched = match(scenes, asked, "all-point", n_jobs)
     fitted: dict[str, dict[str, Calibration]] = {each.name: {} for each in specs}
-    for (search, spec), images in zip(asked, matched, strict=True):
+    for (search, spec), (images, _) in zip(asked, matched, strict=True):
         if any(image.matches.positives for image in images):
             calibration = Calibration.fit(images, len(search.mixture.shapes))
             fitted[spec.name][str(search.weights)] = calibration

@@ -13,7 +13,7 @@ from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import run_on_image
 from dpmbias.detection._inference import ClassSearch
 from dpmbias.detection._parts import displacement_terms
-from dpmbias.features import CORNER, LEVEL, Pyramid, mirror_hog
+from dpmbias.features import COMPONENT, CORNER, LEVEL, Pyramid, mirror_hog
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Explanation:
         Each cell's share, as the window lies in the image. With parts, the cells are half as
         large, and also hold each part's shares less its cost.
     intercept : float
-        The share that belongs to no cell.
+        The share that belongs to no cell, with what the refinement of the box added.
     """
 
     window: np.ndarray
@@ -43,12 +43,13 @@ class Explanation:
 def explain(searches: Sequence[ClassSearch], image: Any, found: Detections) -> list[Explanation]:
     """Explain each detection by the search of its class, on one pyramid."""
     by_label, requests = {search.label: search for search in searches}, []
+    bonuses = found.column("bonus")
     try:
         for k, min_size in enumerate(found.column("min_size")):
             search = by_label[found.labels[k] or searches[0].label]
             location = found.data["locations"][k]
             finer = [0, search.interval] if search.mixture.parts else [0]
-            use = partial(_explain, search, location, found.parts[k])
+            use = partial(_explain, search, location, found.parts[k], bonuses[k] or 0)
             requests.append(search.pyramid_request(use, min_size, location[LEVEL] - finer))
         return run_on_image(LazyImage.of(image), requests)
     except InputError:
@@ -58,7 +59,24 @@ def explain(searches: Sequence[ClassSearch], image: Any, found: Detections) -> l
 
 
 def _explain(
-    search: ClassSearch, location: np.ndarray, parts: np.ndarray, _: LazyImage, pyramid: Pyramid
+    search: ClassSearch,
+    location: np.ndarray,
+    parts: np.ndarray,
+    bonus: float,
+    _: LazyImage,
+    pyramid: Pyramid,
+) -> Explanation:
+    """The shares of the reported score: the raw ones and the refinement's bonus, rescaled."""
+    raw, factor, term = _raw_shares(search, location, parts, pyramid), 1.0, 0.0
+    if search.calibration:
+        factor, term = (float(each[location[COMPONENT]]) for each in search.calibration.rescaling)
+    return Explanation(
+        raw.window, factor * raw.cells, float(factor * (raw.intercept + bonus) + term)
+    )
+
+
+def _raw_shares(
+    search: ClassSearch, location: np.ndarray, parts: np.ndarray, pyramid: Pyramid
 ) -> Explanation:
     level, _row, _column, component, mirrored = location.tolist()
     star, mirror = search.mixture.stars(search.vector)[component], search.features.mirror

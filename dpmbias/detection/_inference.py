@@ -11,10 +11,11 @@ from dpmbias._params import check_integer, check_number
 from dpmbias.data import Detections
 from dpmbias.detection import _boxes
 from dpmbias.detection._calibration import Calibration
-from dpmbias.detection._feature_maps import FeatureMap, HogMap
+from dpmbias.detection._feature_maps import FeatureMap, HogMap, NetworkMap
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._mixture import Mixture
+from dpmbias.detection._refinement import Refinement
 from dpmbias.detection._regression import BoxRegression
 from dpmbias.features import COMPONENT, MAX_INTERVAL, FilterBank, Hits, Pyramid, Shortlist, unpadded
 
@@ -29,6 +30,8 @@ _PIXELS_PER_PEAK = 500  # at the working size; a larger image gets more peaks
 _SHORTLIST = 0.75  # the cascade's length, for each peak that is wanted
 _SHORTLIST_WITH_PARTS = 1.0
 _LIKELY_OBJECT = -0.7  # A crowd of such scores makes the shortlist longer.
+_REFINED_FROM = -1.2  # the raw score from which a window is worth refining
+_REFINED_OVERLAP = 0.6  # the IoU over which a refined box is dropped for a better one
 _SMALLEST_SHARE = 0.8  # of a template's side: an object this small still overlaps it enough
 
 
@@ -64,6 +67,7 @@ class ClassSearch:
     vector: np.ndarray
     interval: int
     regression: BoxRegression | None = None
+    refinement: Refinement | None = None
     calibration: Calibration | None = None
     cascade: bool = True
     label: str = ""
@@ -79,60 +83,91 @@ class ClassSearch:
         self, use: partial, min_size: float | None, levels: np.ndarray | None = None
     ) -> PyramidRequest:
         """Ask for a pyramid that is large enough to show objects of `min_size` pixels."""
-        smallest = _SMALLEST_SHARE * self.mixture.box_shapes.min() * self.features.finest_cell
-        scale, padding = smallest / min_size if min_size else 0, self.mixture.padding
+        scale, padding = self._least_scale(min_size), self.mixture.padding
         return PyramidRequest(self.features, padding, self.interval, use, levels, scale)
+
+    def _least_scale(self, min_size: float | None) -> float:
+        smallest = _SMALLEST_SHARE * self.mixture.box_shapes.min() * self.features.finest_cell
+        return smallest / min_size if min_size else 0
 
     def _detect(
         self, bank: FilterBank, limits: Limits, image: LazyImage, pyramid: Pyramid
     ) -> Detections:
-        """Greedy suppression of the best local peaks; then box voting among the suppressed."""
-        hits = self._peaks(bank, limits, image.size, pyramid)
-        if not len(hits.scores):
-            return self._detections(np.empty((0, 4)), hits, limits, pyramid)
-        if self.regression:
-            boxes = self.regression.predict(self.mixture, hits, pyramid, image.size)
-        else:
-            boxes = self.mixture.clipped_windows(hits.locations, pyramid, image.size)
-        sides = boxes[:, 2:] - boxes[:, :2]
-        least, most = limits.min_size or math.ulp(0), limits.max_size or math.inf
-        fits = (sides >= least) & (sides <= most)
-        if not fits.all():
-            hits, boxes = hits.take(fits.all(axis=1)), boxes[fits.all(axis=1)]
+        """Find boxes by their raw scores, refine them, and report those that then pass."""
+        hits, boxes = self._suppressed(bank, limits, image.size, pyramid)
+        scores, bonuses = hits.scores.astype(np.float64), np.zeros(len(boxes))
+        components = hits.locations[:, COMPONENT]
+        if self.refinement and len(boxes):
+            features = self.features.at_least(self._least_scale(limits.min_size), image.size)
+            assert isinstance(features, NetworkMap)
+            boxes, bonuses = self.refinement.predict(features, image, boxes)
+            scores += bonuses
+        if self.calibration:
+            scores = self.calibration.reported(scores, components)
 
-        rules = self.features.rules
-        passed = int(np.count_nonzero(hits.scores >= np.float64(limits.threshold)))
-        overlap = rules.suppression_overlap if limits.overlap is None else limits.overlap
-        rule = (_SHARE_INSIDE, False) if overlap is None else (overlap, True)
-        kept = _boxes.suppress(boxes[:passed], *rule, (limits.max_detections or passed) + 1)
-        boxes = _boxes.vote(
-            boxes, hits.scores, kept, rules.vote_overlap, _VOTE_SCORE_RANGE, *image.size
-        )
-        if limits.overlap is not None:  # Voting has moved the boxes.
-            apart = _boxes.suppress(boxes, *rule, len(boxes))
-            boxes, kept = boxes[apart], kept[apart]
-        return self._detections(boxes, hits.take(kept), limits, pyramid)
+        kept = (-scores).argsort(kind="stable")[: np.count_nonzero(scores >= limits.threshold)]
+        if self.refinement:
+            kept = kept[_within_sizes(boxes[kept], limits)]
+        if self.refinement or limits.overlap is not None:  # The boxes have moved.
+            overlap = _REFINED_OVERLAP if limits.overlap is None else limits.overlap
+            kept = kept[_boxes.suppress(boxes[kept], overlap, True, len(kept))]
+        kept = kept[: (limits.max_detections or len(kept)) + 1]
 
-    def _detections(
-        self, boxes: np.ndarray, hits: Hits, limits: Limits, pyramid: Pyramid
-    ) -> Detections:
-        scores, locations = hits.scores.astype(np.float64), unpadded(hits.locations, pyramid)
-        components, parts = locations[:, COMPONENT], self.mixture.parts
+        hits, scores, parts = hits.take(kept), scores[kept], self.mixture.parts
         return Detections(
-            boxes,
+            boxes[kept],
             scores,
             labels=self.label,
-            probabilities=self.calibration and self.calibration.probabilities(scores, components),
+            probabilities=self.calibration
+            and self.calibration.probabilities(scores, components[kept]),
             parts=parts.boxes(hits, pyramid) if parts else None,
             weights=self.weights,
-            data={"locations": locations, "min_size": np.full(len(scores), limits.min_size or 0.0)},
+            data={
+                "locations": unpadded(hits.locations, pyramid),
+                "min_size": np.full(len(kept), limits.min_size or 0.0),
+                "bonus": bonuses[kept],
+            },
         )
 
-    def _peaks(
+    def _lowest_raw(self, threshold: float) -> float:
+        """The raw score from which a window may be reported at `threshold`."""
+        if self.refinement:
+            return min(threshold - EVALUATION_THRESHOLD, 0) + _REFINED_FROM
+        lowest = self.calibration.lowest_raw(threshold) if self.calibration else threshold
+        return max(lowest, min(threshold, EVALUATION_THRESHOLD))
+
+    def _suppressed(
         self, bank: FilterBank, limits: Limits, size: tuple[int, int], pyramid: Pyramid
+    ) -> tuple[Hits, np.ndarray]:
+        """Greedy suppression of the best local peaks; then box voting among the suppressed."""
+        threshold = self._lowest_raw(limits.threshold)
+        hits = self._peaks(bank, threshold, self._peak_count(limits, size, pyramid), size, pyramid)
+        if not len(hits.scores):
+            return hits, np.empty((0, 4))
+        if self.regression:
+            boxes = self.regression.predict(self.mixture, hits, pyramid, size)
+        else:
+            boxes = self.mixture.clipped_windows(hits.locations, pyramid, size)
+        if not (fits := _within_sizes(boxes, limits)).all():
+            hits, boxes = hits.take(fits), boxes[fits]
+
+        rules = self.features.rules
+        passed = int(np.count_nonzero(hits.scores >= np.float64(threshold)))
+        overlap = rules.suppression_overlap if limits.overlap is None else limits.overlap
+        rule = (_SHARE_INSIDE, False) if overlap is None else (overlap, True)
+        kept = _boxes.suppress(boxes[:passed], *rule, passed)
+        voted = _boxes.vote(boxes, hits.scores, kept, rules.vote_overlap, _VOTE_SCORE_RANGE, *size)
+        return hits.take(kept), voted
+
+    def _peaks(
+        self,
+        bank: FilterBank,
+        threshold: float,
+        count: int,
+        size: tuple[int, int],
+        pyramid: Pyramid,
     ) -> Hits:
         """The best peaks that pass the threshold or may vote for one that does, best first."""
-        count, threshold = self._peak_count(limits, size, pyramid), limits.threshold
         shortlist = self._shortlist(count)
         hits = bank.scan(
             pyramid, threshold, peaks=True, voters=_VOTE_SCORE_RANGE, shortlist=shortlist
@@ -162,6 +197,13 @@ class ClassSearch:
             return None
         share = _SHORTLIST_WITH_PARTS if self.mixture.parts else _SHORTLIST
         return Shortlist(int(share * peaks), _LIKELY_OBJECT)
+
+
+def _within_sizes(boxes: np.ndarray, limits: Limits) -> np.ndarray:
+    """Which boxes have an area, and both sides within the limits."""
+    sides = boxes[:, 2:] - boxes[:, :2]
+    least, most = limits.min_size or math.ulp(0), limits.max_size or math.inf
+    return ((sides >= least) & (sides <= most)).all(axis=1)
 
 
 @lru_cache(maxsize=256)

@@ -24,15 +24,16 @@ def predictor(
     searches: Sequence[ClassSearch], threshold: float | None, limits: Limits
 ) -> Predictor:
     """A function of one image. With no `threshold`, each search has its calibration's."""
-    requests = []
+    requests, by_probability = [], True
     for search in searches:
         assert search.calibration is not None
         least = search.calibration.threshold if threshold is None else threshold
+        by_probability &= search.calibration.by_probability
         requests.append(search.request(replace(limits, threshold=least)))
 
     def predict(given: Any) -> Detections:
         image = LazyImage.of(given)
-        found = join_classes(run_on_image(image, requests))
+        found = _join_classes(run_on_image(image, requests), by_probability)
         if limits.max_detections is None or len(found) <= limits.max_detections:
             return found
         text = "%s: only the best %d boxes are reported; raise max_detections (--max-detections)"
@@ -42,11 +43,13 @@ def predictor(
     return predict
 
 
-def join_classes(classes: Sequence[Detections]) -> Detections:
+def _join_classes(classes: Sequence[Detections], by_probability: bool) -> Detections:
     """One image's detections of several classes, best first."""
     if len(classes) == 1:
         return classes[0]
     found = Detections.concatenate(classes)
+    if by_probability:  # Scores decide among probabilities that round to 1.
+        return found[np.lexsort((-found.scores, -found.probabilities))]
     return found[np.argsort(-found.scores, kind="stable")]
 
 

@@ -12,12 +12,13 @@ from dpmbias.detection._calibration import Calibration
 from dpmbias.detection._feature_maps.network import LARGEST_SIDE
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._parts import MAX_COMPONENTS, MAX_PARTS
+from dpmbias.detection._refinement import Refinement
 from dpmbias.detection._regression import BoxRegression
 from dpmbias.features import MAX_INTERVAL, NETWORK_NAMES, MapFunction, names_network
 from dpmbias.svm import METHODS, Weights, check_setting
 
 HOG = "hog"
-PATCHES = 4  # pictures of each of a network's templates
+PATCHES = 4  # training boxes that picture each of a network's templates
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -31,7 +32,7 @@ class Settings:
     lam: float = 0.5
     components: int = 2
     parts: int = 0
-    balance_components: bool = False
+    balance_components: bool | None = None
     cell_size: int = 8
     template_area: float | None = None
     working_size: int | None = None
@@ -47,7 +48,7 @@ def checked_settings(given: Settings) -> Settings:
     check_choice("method", settings.method, METHODS)
     check_setting(settings.C1, settings.C2, settings.lam)
     check_integer("components", settings.components, 1, MAX_COMPONENTS)
-    check_choice("balance_components", settings.balance_components, (False, True))
+    check_choice("balance_components", settings.balance_components, (None, False, True))
     check_integer("parts", settings.parts, 0, MAX_PARTS)
     check_integer("cell_size", settings.cell_size, 2, 64)
     if settings.template_area is not None:
@@ -77,12 +78,20 @@ def _check_network(settings: Settings) -> None:
         raise InputError("cell_size is for HOG; with a network, set the working size")
 
 
+class TrainingBox(NamedTuple):
+    """A box, and its image's number from `image_ids`."""
+
+    image: int
+    box: tuple[float, ...]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ClassModel:
     """All that training learns of one class, but for its weights.
 
     `calibrations` has an entry for w_vw and for each w_i. A model of format 1 has no `regression`.
-    `patches` is for figures of a network's templates: see `rewarded_patches`.
+    `rewarded` is for figures of a network's templates: see `rewarded_boxes`. A file of format 2
+    holds those boxes' pixels instead, which become `patches` and are not saved again.
     """
 
     spec: ClassSpec
@@ -90,6 +99,8 @@ class ClassModel:
     calibrations: dict[str, Calibration]
     unreachable: dict[str, dict[str, int]]
     regression: BoxRegression | None = None
+    refinement: Refinement | None = None
+    rewarded: dict[str, list[list[TrainingBox]]] = field(default_factory=dict)
     patches: dict[str, list[list[np.ndarray]]] = field(default_factory=dict)
 
 

@@ -1,6 +1,7 @@
-"""A detector's classes in a model file. docs/models.md describes both formats."""
+"""A detector's classes in a model file. docs/models.md describes the formats."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from dpmbias.detection._feature_maps.hog import FEWEST_OCTAVES, MOST_OCTAVES
 from dpmbias.detection._feature_maps.network import LARGEST_SIDE, NetworkInput
 from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture
 from dpmbias.detection._parts import MAX_COMPONENTS, MAX_PARTS, NO_PARTS, Parts
+from dpmbias.detection._refinement import LAYER_SIZES, Refinement, SideModel
 from dpmbias.detection._regression import PartRegression, RootRegression
-from dpmbias.detection._settings import ClassModel
+from dpmbias.detection._settings import ClassModel, TrainingBox
 from dpmbias.features import Network, Projection
 from dpmbias.svm import WORLD
 
@@ -23,16 +25,9 @@ Arrays = dict[str, np.ndarray]
 
 
 def store_classes(models: Sequence[ClassModel]) -> tuple[dict[str, Any], Arrays]:
-    """Header fields and arrays. What classes or rows share is stored once, and referred to."""
+    """Header fields and arrays. What classes share is stored once, and referred to."""
     maps = list(dict.fromkeys(model.mixture.features for model in models))
-    patches = {
-        id(patch): patch
-        for model in models
-        for rows in model.patches.values()
-        for row in rows
-        for patch in row
-    }
-    numbers = {key: number for number, key in enumerate(patches)}
+    sides = list(dict.fromkeys(model.refinement.sides for model in models if model.refinement))
     classes = [
         {
             "class": str(model.spec),
@@ -42,17 +37,28 @@ def store_classes(models: Sequence[ClassModel]) -> tuple[dict[str, Any], Arrays]
             "parts": _store_parts(model),
             "unreachable": model.unreachable,
             "calibrations": {
-                name: {**vars(its), "slopes": its.slopes.tolist(), "offsets": its.offsets.tolist()}
+                name: {
+                    "threshold": its.threshold,
+                    "slopes": its.slopes.tolist(),
+                    "offsets": its.offsets.tolist(),
+                    "by_probability": its.by_probability,
+                }
                 for name, its in model.calibrations.items()
             },
-            "patches": {
-                key: [[numbers[id(patch)] for patch in row] for row in rows]
-                for key, rows in model.patches.items()
+            "side_model": model.refinement and sides.index(model.refinement.sides),
+            "rewarded": {
+                key: [[[f"{each.image:016x}", each.box] for each in row] for row in rows]
+                for key, rows in model.rewarded.items()
             },
         }
         for model in models
     ]
-    arrays = {"patches": np.stack(list(patches.values()))} if patches else {}
+    arrays = {}
+    if coverages := [model.refinement.coverage for model in models if model.refinement]:
+        arrays["coverage"] = np.stack(coverages)
+    for number, side_model in enumerate(sides):
+        arrays[f"nearness_{number}"] = side_model.nearness
+        arrays |= {f"side_layer_{number}_{k}": each for k, each in enumerate(side_model.layers)}
     if roots := [m.regression for m in models if isinstance(m.regression, RootRegression)]:
         arrays["regression"] = np.hstack([regression.vectors for regression in roots])
     described = [_store_map(each, number, arrays) for number, each in enumerate(maps)]
@@ -93,7 +99,7 @@ def restore_classes(stored: ModelFile) -> list[ClassModel]:
         ends = np.cumsum([mixture.size for mixture in mixtures])
         vectors = stored.array("regression", (4, ends[-1])).astype(np.float32)
         regressions = list(map(RootRegression, np.hsplit(vectors, ends[:-1])))
-    patches = []
+    refinements, patches = _refinements(header["classes"], mixtures, stored), []
     if "patches" in stored.arrays:
         patches = list(stored.array("patches", (None, None, None, 3), "u"))
     return [
@@ -106,13 +112,45 @@ def restore_classes(stored: ModelFile) -> list[ClassModel]:
             },
             unreachable=dict(its["unreachable"]),
             regression=_box_prediction(its["parts"], mixture) if mixture.parts else regression,
+            refinement=next(refinements),
+            rewarded={
+                key: [list(map(_training_box, rows[c])) for c in range(len(mixture.shapes))]
+                for key, rows in its.get("rewarded", {}).items()
+            },
             patches={
                 key: [[patches[k] for k in rows[c]] for c in range(len(mixture.shapes))]
-                for key, rows in its["patches"].items()
+                for key, rows in its.get("patches", {}).items()
             },
         )
         for its, mixture, regression in zip(header["classes"], mixtures, regressions, strict=True)
     ]
+
+
+def _training_box(its: list[Any]) -> TrainingBox:
+    x0, y0, x1, y1 = np.asarray_chkfinite(its[1], float).tolist()
+    return TrainingBox(int(its[0], 16), (x0, y0, x1, y1))
+
+
+def _refinements(
+    classes: list[dict[str, Any]], mixtures: Sequence[Mixture], stored: ModelFile
+) -> Iterator[Refinement | None]:
+    """Each class's. The rows of "coverage" belong to the classes that have a side model."""
+    sides: dict[int, SideModel] = {}
+    rows = count()
+    for its, mixture in zip(classes, mixtures, strict=True):
+        if (number := its.get("side_model")) is None:
+            yield None
+            continue
+        if not isinstance(mixture.features, NetworkMap):
+            raise ValueError("it refines boxes without a network")
+        inputs = len(mixture.features.projection.matrix) + 1
+        if number not in sides:
+            layers = (
+                stored.array(f"side_layer_{number}_{k}", (before + 1, after))
+                for k, (before, after) in enumerate(pairwise(LAYER_SIZES))
+            )
+            sides[number] = SideModel(stored.array(f"nearness_{number}", (inputs, 4)), (*layers,))
+        yield Refinement(sides[number], stored.array("coverage", (None, inputs))[next(rows)])
 
 
 def _from_format_1(stored: ModelFile) -> dict[str, Any]:
@@ -130,7 +168,6 @@ def _from_format_1(stored: ModelFile) -> dict[str, Any]:
         "unreachable": header["unreachable"],
         "calibrations": dict.fromkeys((WORLD, *header["datasets"]), calibration),
         "parts": None,
-        "patches": {},
     }
     return header | {"classes": [only], "feature_maps": [{"kind": "hog", **vars(hog)}]}
 
@@ -200,4 +237,7 @@ def _calibration(its: dict[str, Any], components: int) -> Calibration:
     slopes, offsets = (
         np.array(its[name], float).reshape(components) for name in ("slopes", "offsets")
     )
-    return Calibration(its["threshold"], slopes, offsets)
+    by_probability = its.get("by_probability", False) is True
+    if by_probability and not (np.isfinite([slopes, offsets]).all() and slopes.min() > 0):
+        raise ValueError("its probabilities are impossible")
+    return Calibration(its["threshold"], slopes, offsets, by_probability)

@@ -5,5 +5,5 @@ from ._error_types import mended_matches as mended_matches
 from ._matching import FALSE as FALSE, HIT as HIT, IGNORED as IGNORED, ImageMatches as ImageMatches
 from ._matching import METRICS as METRICS, MIN_OVERLAP as MIN_OVERLAP, iou as iou
 from ._matching import match_detections as match_detections, share_inside as share_inside
-from ._precision import Evaluation as Evaluation, Ranking as Ranking
+from ._precision import CocoPrecision as CocoPrecision, Evaluation as Evaluation, Ranking as Ranking
 from ._precision import average_precision as average_precision, ranking_ap as ranking_ap

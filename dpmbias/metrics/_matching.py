@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dpmbias._errors import InputError
-from dpmbias._params import check_choice
+from dpmbias._params import check_choice, check_number
 
 METRICS = ("all-point", "11-point", "coco")
 HIT = 1
@@ -41,8 +41,9 @@ def match_detections(
     *,
     regions: ArrayLike = (),
     metric: str = "all-point",
+    min_overlap: float = MIN_OVERLAP,
 ) -> ImageMatches:
-    """Match one image's detections to its objects, best score first, at an overlap of 0.5.
+    """Match one image's detections to its objects, best score first.
 
     Parameters
     ----------
@@ -51,10 +52,12 @@ def match_detections(
     ignore : array_like of shape (m,), optional
         True boxes that need not be found, and absorb the detections that match them.
     regions : array_like of shape (k, 4), optional
-        Areas such as crowds, which absorb false detections at least half inside them.
+        Areas such as crowds, which absorb a false detection that lies `min_overlap` inside them.
     metric : {"all-point", "11-point", "coco"}
         The VOC rules give a detection the true box that it overlaps most, even a taken one.
         "coco" gives it the best box still free, and counts the image's 100 best detections.
+    min_overlap : float, default 0.5
+        The least intersection over union of a hit.
 
     Returns
     -------
@@ -62,6 +65,8 @@ def match_detections(
         The outcome of each detection.
     """
     check_choice("metric", metric, METRICS)
+    if min_overlap != MIN_OVERLAP:
+        check_number("min_overlap", min_overlap, 0, 1, above=True)
     boxes, truth, scores = as_boxes(boxes), as_boxes(truth), np.asarray(scores, np.float64)
     ignore = np.zeros(len(truth), bool) if ignore is None else np.asarray(ignore, bool)
     if scores.shape != (len(boxes),) or ignore.shape != (len(truth),):
@@ -71,27 +76,27 @@ def match_detections(
         order = order[:_COCO_DETECTIONS]
     match = _match_coco if metric == "coco" else _match_voc
     outcomes = np.full(len(boxes), IGNORED, np.int8)
-    outcomes[order] = match(iou(boxes[order], truth), ignore) if len(truth) else FALSE
+    outcomes[order] = match(iou(boxes[order], truth), ignore, min_overlap) if len(truth) else FALSE
     if len(regions := as_boxes(regions)):
-        inside = (share_inside(boxes, regions) >= MIN_OVERLAP).any(axis=1)
+        inside = (share_inside(boxes, regions) >= min_overlap).any(axis=1)
         outcomes[inside & (outcomes == FALSE)] = IGNORED
     return ImageMatches(scores, outcomes, int(np.count_nonzero(~ignore)))
 
 
-def _match_voc(overlaps: np.ndarray, ignore: np.ndarray) -> np.ndarray:
-    best, close = overlaps.argmax(axis=1), overlaps.max(axis=1) >= MIN_OVERLAP
+def _match_voc(overlaps: np.ndarray, ignore: np.ndarray, least: float) -> np.ndarray:
+    best, close = overlaps.argmax(axis=1), overlaps.max(axis=1) >= least
     outcomes = np.where(close & ignore[best], IGNORED, FALSE)
     claims = np.flatnonzero(close & ~ignore[best])
     outcomes[claims[np.unique(best[claims], return_index=True)[1]]] = HIT
     return outcomes
 
 
-def _match_coco(overlaps: np.ndarray, ignore: np.ndarray) -> np.ndarray:
-    close = overlaps >= MIN_OVERLAP
+def _match_coco(overlaps: np.ndarray, ignore: np.ndarray, least: float) -> np.ndarray:
+    close = overlaps >= least
     outcomes = np.where(close @ ignore, IGNORED, FALSE)
     free = ~ignore
     for detection in (close @ free).nonzero()[0].tolist():
-        best = (overlaps[detection] * free).argmax()
+        best = -1 - (overlaps[detection] * free)[::-1].argmax()  # COCO takes the last of equals.
         if free[best] and close[detection, best]:
             free[best] = False
             outcomes[detection] = HIT

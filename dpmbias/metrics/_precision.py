@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice
-from dpmbias.metrics._matching import HIT, IGNORED, METRICS, ImageMatches
+from dpmbias.metrics._matching import HIT, IGNORED, METRICS, ImageMatches, match_detections
 
 _RECALL_STEPS = {"11-point": np.arange(11) / 10, "coco": np.linspace(0, 1, 101)}
+_COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
 _CELLS_AT_ONCE = 1 << 22  # draws × predictions, to bound memory
 
 
@@ -122,6 +124,38 @@ def average_precision(matches: Sequence[ImageMatches], *, metric: str = "all-poi
     return Ranking.of_matches(matches).ap(metric)
 
 
+class CocoPrecision:
+    """COCO's average precision at its ten overlaps, over the images that are added."""
+
+    def __init__(self) -> None:
+        self._images: list[list[ImageMatches]] = []
+
+    def add(
+        self,
+        boxes: np.ndarray,
+        scores: np.ndarray,
+        truth: np.ndarray,
+        ignore: np.ndarray,
+        regions: np.ndarray,
+    ) -> None:
+        """Match one image, as `match_detections` does."""
+        match = partial(
+            match_detections, boxes, scores, truth, ignore, regions=regions, metric="coco"
+        )
+        if len(boxes) and (len(truth) or len(regions)):
+            self._images.append([match(min_overlap=overlap) for overlap in _COCO_OVERLAPS])
+        else:
+            self._images.append([match()] * len(_COCO_OVERLAPS))
+
+    def summary(self) -> dict[str, float]:
+        """`Evaluation`'s "ap75" and "ap50_95"."""
+        aps = [
+            average_precision([image[k] for image in self._images], metric="coco")
+            for k in range(len(_COCO_OVERLAPS))
+        ]
+        return {"ap75": aps[5], "ap50_95": float(np.mean(aps))}
+
+
 def ranking_ap(labels: ArrayLike, scores: ArrayLike, *, metric: str = "all-point") -> float:
     """Average precision of a ranking of whole images.
 
@@ -149,12 +183,15 @@ class Evaluation:
     dataset, split, class_name, weights, metric : str
         What was measured, and by which rule.
     ap : float
-        From 0 to 1, or NaN.
+        From 0 to 1, or NaN. A box is right from an overlap of 0.5.
     positives, images : int
         How many objects there were to find, and in how many images.
     accuracy, precision, recall : float or None
         A classifier of several classes gives the first. A detector gives the other two, at its
         default threshold; NaN where undefined.
+    ap75, ap50_95 : float or None
+        For boxes, by COCO's rule whatever the `metric`: AP at an overlap of 0.75, and the mean AP
+        at 0.5, 0.55, … 0.95, which COCO calls simply AP.
     """
 
     dataset: str
@@ -168,3 +205,5 @@ class Evaluation:
     accuracy: float | None = None
     precision: float | None = None
     recall: float | None = None
+    ap75: float | None = None
+    ap50_95: float | None = None

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 from dpmbias._errors import InputError
-from dpmbias.detection import PATCHES, Detector, class_models, network_of
+from dpmbias.data import Datasets
+from dpmbias.detection import Detector, class_models, network_of
 from dpmbias.plots._hog import SHADES, draw_strokes
 from dpmbias.plots._parts import REACH, costs_at_anchors, filters_at_anchors, part_slots
+from dpmbias.plots._patches import grid_aspects, has_patches, patch_grid, with_patches
 from dpmbias.plots._sheet import Sheet, Slot
 from dpmbias.plots._style import MUTED, column_label, plain_text, symbol
 from dpmbias.svm import WORLD
@@ -24,13 +25,11 @@ _SCALE_NOTE = (
 )
 _SIGNS_NOTE = " A dataset favours Δ⁺ and penalises Δ⁻."
 _PATCH_NOTE = "The training boxes that each vector rewards most (Δ⁻: least), best first."
+_NORM_NOTE = "Brighter cells weigh more. Give the training datasets to see what they reward."
 _DEFORMATION_NOTE = f" Deformation: what a part's move of up to {REACH} cells costs (Δ⁺: saves)."
 _CELL_INCHES = 0.15
 _PART_CELL_INCHES = 0.085
-_PATCH_PIXELS = 64
-_PATCH_GAP = 3  # pixels
 _PATCH_ROW_INCHES = 1.2
-_PATCH_GRID = PATCHES // 2, 2  # across, down
 _GAP = 0.12  # inches, as are the next four
 _GROUP_GAP = 0.25
 _CAPTION = 0.27
@@ -53,7 +52,7 @@ class Panel(NamedTuple):
     layer: str = "root"
 
 
-def plot_templates(detector: Detector) -> Figure:
+def plot_templates(detector: Detector, datasets: Datasets | None = None) -> Figure:
     """Draw w_vw and, for each dataset, w_i and the two signs of its bias.
 
     Parameters
@@ -61,6 +60,9 @@ def plot_templates(detector: Detector) -> Figure:
     detector : Detector
         A fitted one. If it has no biases, only its templates are drawn. Classes are drawn one
         above the other; `select` takes fewer.
+    datasets : Dataset, path or a sequence of them, optional
+        Its training datasets. A network's templates are shown by their boxes that it rewards most;
+        without them, by the norm of each cell's weights. HOG's templates need none.
 
     Returns
     -------
@@ -70,12 +72,12 @@ def plot_templates(detector: Detector) -> Figure:
     if getattr(detector, "task", None) != "detect" or not hasattr(detector, "weights_"):
         raise InputError("templates can only be drawn for a fitted Detector")
     sheet, top = Sheet(), 0.0
-    models = [detector.select(name) for name in detector.classes_]
+    models = with_patches([detector.select(name) for name in detector.classes_], datasets)
     for model in models:
         name = plain_text(model.classes_[0])
         sheet.text(0, top, name, ha="left", va="top", size=12, weight="bold")
         top = _draw_class(sheet, model, top + _HEADING) + _GROUP_GAP
-    note = _PATCH_NOTE if network_of(detector) else _SCALE_NOTE
+    note = _note(models)
     if _biased(detector) and not network_of(detector):
         note += _SIGNS_NOTE
     if class_models(detector)[0].mixture.parts:
@@ -83,23 +85,31 @@ def plot_templates(detector: Detector) -> Figure:
     return sheet.finish(note=note)
 
 
-def plot_template_pairs(pairs: Mapping[str, tuple[Detector, Detector]], *, title: str) -> Figure:
+def plot_template_pairs(
+    pairs: Mapping[str, tuple[Detector, Detector]], datasets: Datasets, *, title: str
+) -> Figure:
     """Draw w_vw's root templates beside the pooled SVM's, in a row per held-out dataset."""
-    models = [model for pair in pairs.values() for model in pair]
+    models = with_patches([model for pair in pairs.values() for model in pair], datasets)
     sheet, height = Sheet(), max(map(_row_height, models))
     aspects = zip_longest(*map(_aspects, models), fillvalue=0.0)
     starts = np.cumsum([0.0, *(height * max(each) + _GAP for each in aspects)])
     lefts = 0.0, starts[-1] + _GROUP_GAP
     for left, method in zip(lefts, ("w_vw", "pooled"), strict=True):
         sheet.text(left, -0.06, column_label(method), ha="left", va="bottom", size=12)
-    for row, (name, pair) in enumerate(pairs.items()):
+    for row, name in enumerate(pairs):
         top = row * (height + _CAPTION)
         sheet.row_label(top, height, f"without\n{plain_text(name, limit=20)}")
-        for left, model in zip(lefts, pair, strict=True):
+        for left, model in zip(lefts, models[2 * row : 2 * row + 2], strict=True):
             for component, aspect in enumerate(_aspects(model)):
                 slot = Slot(left + starts[component], top, aspect * height, height)
                 _draw_panel(sheet, slot, Panel(model, WORLD, "w", component))
-    return sheet.finish(title=title, note=_PATCH_NOTE if network_of(models[0]) else _SCALE_NOTE)
+    return sheet.finish(title=title, note=_note(models))
+
+
+def _note(models: list[Detector]) -> str:
+    if not network_of(models[0]):
+        return _SCALE_NOTE
+    return _PATCH_NOTE if any(map(has_patches, models)) else _NORM_NOTE
 
 
 def _biased(model: Detector) -> list[str]:
@@ -153,8 +163,8 @@ def _row_height(model: Detector) -> float:
 
 def _aspects(model: Detector) -> np.ndarray:
     """Each component's width over its height."""
-    if network_of(model):
-        return np.divide(*(np.array(_patch_sizes(model)) * _PATCH_GRID).T)
+    if has_patches(model):
+        return grid_aspects(model)
     return np.divide(*class_models(model)[0].mixture.shapes.T[::-1])
 
 
@@ -165,8 +175,11 @@ def _draw_panel(sheet: Sheet, slot: Slot, panel: Panel) -> None:
     if sign == ("+" if layer == "deformation" else "-"):
         vector = -vector
     weights = model.templates(vector)[component]
-    if network_of(model):
-        sheet.picture(slot, _patch_grid(panel))
+    if has_patches(model):
+        sheet.picture(slot, patch_grid(model, f"{sign}:{name}", component))
+    elif network_of(model):
+        norms = np.linalg.norm(weights, axis=2)
+        sheet.picture(slot, norms, cmap=SHADES[sign], vmin=0, interpolation="nearest")
     elif layer == "root":
         draw_strokes(sheet.axes, slot, weights, SHADES[sign])
     else:
@@ -184,23 +197,3 @@ def _draw_panel(sheet: Sheet, slot: Slot, panel: Panel) -> None:
     # A network's features have signs, so its two panels show one vector: the whole bias.
     drawn = weights if sign == "w" or network_of(model) else weights.clip(0)
     sheet.caption(slot, f"norm {np.linalg.norm(drawn):#.2g}")
-
-
-def _patch_grid(panel: Panel) -> np.ndarray:
-    """The boxes that a network's template rewards most, in two rows, in the template's shape."""
-    (only,), key = class_models(panel.model), f"{panel.sign}:{panel.weights}"
-    width, height = _patch_sizes(panel.model)[panel.component]
-    steps = np.array([width, height]) + _PATCH_GAP
-    grid = Image.new("RGB", tuple((steps * _PATCH_GRID - _PATCH_GAP).tolist()), "white")
-    for place, patch in enumerate(
-        only.patches[key][panel.component] if key in only.patches else ()
-    ):
-        x, y = (steps * divmod(place, _PATCH_GRID[0])[::-1]).tolist()
-        grid.paste(Image.fromarray(patch).resize((width, height)), (x, y))
-    return np.asarray(grid)
-
-
-def _patch_sizes(model: Detector) -> list[tuple[int, int]]:
-    """Each component's width and height in pixels, all of one area."""
-    stretches = np.sqrt(np.divide(*class_models(model)[0].mixture.box_shapes.T[::-1]))
-    return [(round(_PATCH_PIXELS * k), round(_PATCH_PIXELS / k)) for k in stretches]

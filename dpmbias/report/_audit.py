@@ -170,9 +170,10 @@ def _examine(
 
 
 def _templates(comparison: Comparison) -> Evidence:
-    model = comparison.outcome(comparison.names, comparison.names[0], WORLD).model
+    outcome = comparison.outcome(comparison.names, comparison.names[0], WORLD)
+    model = outcome.model
     file = io.BytesIO()
-    render_figure(plot_templates(model), file, "png")
+    render_figure(plot_templates(model, outcome.training), file, "png")
     return Evidence(
         f"templates{comparison.suffix}",
         2,

@@ -101,6 +101,9 @@ def test_result_files_agree_with_pycocotools(cli, model, folders, tmp_path):
     peer = COCOeval(coco, coco.loadRes(str(tmp_path / "found.json")), "bbox")
     peer.evaluate(), peer.accumulate(), peer.summarize()
     assert peer.stats[1] == pytest.approx(db.load_model(model).score(folders[1], metric="coco"))
+    for source in (model, tmp_path / "found.json"):
+        (ours,) = json.loads(cli("evaluate", source, tmp_path / "coco", "--json").stdout)["results"]
+        assert [ours["ap50_95"], ours["ap75"]] == pytest.approx(peer.stats[[0, 2]])
     (lines,) = (file.read_text().splitlines() for file in (tmp_path / "voc").iterdir())
     assert len(lines) == len(json.loads((tmp_path / "found.json").read_text())) > 3
 

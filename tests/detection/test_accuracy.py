@@ -1,6 +1,9 @@
 """All-point AP on real data, with default settings."""
 
+import logging
+
 import numpy as np
+import pytest
 
 import dpmbias as db
 from dpmbias.detection._detector import fit_together
@@ -35,12 +38,34 @@ def test_the_cascade_keeps_the_weaker_objects_of_a_crowd(data):
     assert with_cascade >= model.set_params(cascade=False).score(cells[60:]) - 0.02
 
 
-def test_a_datasets_own_weights_undo_the_damage_of_merging(data):
+@pytest.fixture(scope="module")
+def car_datasets(data):
     names = ("voc2007", "openimages", "caltech101", "roadside")
-    datasets = [db.load_dataset(data / name) for name in names]
+    return [db.load_dataset(data / name) for name in names]
+
+
+def test_a_datasets_own_weights_undo_the_damage_of_merging(car_datasets):
+    """By the SVM's raw scores, as in the paper."""
     unbias, pooled = (db.Detector("car,car_side", method=m) for m in ("unbias", "pooled"))
-    training = [dataset.for_training() for dataset in datasets]
-    fit_together([(unbias, training), (pooled, training)])
-    own = unbias.score(datasets[0], weights="voc2007")
+    training = [dataset.for_training() for dataset in car_datasets]
+    fit_together([(unbias, training), (pooled, training)], calibrate=False)
+    own = unbias.score(car_datasets[0], weights="voc2007")
     assert own >= 0.37
-    assert own > pooled.score(datasets[0])
+    assert own > pooled.score(car_datasets[0])
+
+
+def test_balancing_and_probabilities_undo_it_too(car_datasets):
+    pooled = db.Detector("car,car_side", method="pooled").fit(car_datasets)
+    first, second = map(np.linalg.norm, pooled.templates())
+    assert first == pytest.approx(second)
+    assert pooled.score(car_datasets[0]) >= 0.40
+
+
+def test_objects_that_fill_their_photos_are_not_found_everywhere(data, caplog):
+    caplog.set_level(logging.INFO, "dpmbias")
+    dogs = [s for s in db.load_dataset(data / "caltech101") if s.has("dalmatian")]
+    model = db.Detector("dalmatian").fit(db.Dataset(dogs[:50]))
+    assert "70 stock images" in caplog.text
+    assert model.score(db.Dataset(dogs[50:])) > 0.85
+    photos = [s for s in db.load_dataset(data / "voc2007@test") if s.has("dog") is False][:100]
+    assert sum(len(found) > 0 for found in model.predict_many(photos)) <= 10

@@ -3,10 +3,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import zoom
 from sklearn.linear_model import Ridge
 
 import dpmbias as db
-from dpmbias.detection import _boxes, _regression, class_models
+from dpmbias.detection import Detections, _boxes, _regression, class_models
 from dpmbias.detection._calibration import Calibration, MatchedImage
 from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._mixture import Mixture
@@ -24,7 +25,32 @@ def test_each_component_gets_the_curve_that_made_its_hits():
     scores, components = random.uniform(-1.5, 1, 20_000), random.integers(2, size=20_000)
     truth = 1 / (1 + np.exp(-np.where(components, 3 * scores, 7 * scores + 4)))
     fitted = Calibration.fit(matched(scores, random.random(20_000) < truth, components, 1), 2)
-    np.testing.assert_allclose(fitted.probabilities(scores, components), truth, atol=0.03)
+    reported = fitted.reported(scores, components)
+    probabilities = fitted.probabilities(reported, components)
+    np.testing.assert_allclose(probabilities, truth, atol=0.03)
+    assert (np.diff(probabilities[reported.argsort()]) >= 0).all()
+
+
+def test_boxes_are_ranked_and_cut_by_probability():
+    """One shape is plain and the other faint, so that equal raw scores are not equally likely."""
+
+    def scene(seed):
+        random = np.random.default_rng(seed)
+        image = zoom(random.integers(60, 190, (32, 40)), 5, order=1)
+        width, height, ink = (110, 50, 160) if seed % 2 else (50, 110, 22)
+        x, y = random.integers(5, (195 - width, 155 - height))
+        image[y + 5 : y + height - 5, x + 5 : x + width - 5] += ink
+        return db.Sample(image.clip(0, 255).astype("u1"), [[x, y, x + width, y + height]], "thing")
+
+    model = db.Detector("thing", rounds=2, balance_components=False)
+    model.fit(db.Dataset(map(scene, range(30))))
+    scenes = db.Dataset(map(scene, range(100, 110)))
+    found = Detections.concatenate(list(model.predict_many(scenes, threshold=-1.3)))
+    assert set(found.components) == {0, 1}
+    assert (np.diff(found.probabilities[found.scores.argsort()]) >= 0).all()
+    threshold = np.sort(found.scores)[-8]
+    cut = Detections.concatenate(list(model.predict_many(scenes, threshold=threshold)))
+    assert sorted(cut.probabilities) == sorted(found.probabilities)[-8:]
 
 
 def test_the_threshold_has_the_best_f1():

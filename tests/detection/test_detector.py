@@ -8,6 +8,7 @@ from PIL import Image
 from sklearn.base import clone
 
 import dpmbias as db
+from dpmbias.detection import class_models
 from dpmbias.detection._detector import fit_together
 from dpmbias.metrics import iou
 
@@ -75,13 +76,13 @@ def test_balancing_stretches_each_component_about_the_margin():
     before, after = ([np.linalg.norm(t) for t in m.templates()] for m in (plain, balanced))
     assert before[0] != pytest.approx(before[1], rel=0.01)
     assert after == pytest.approx([np.mean(before)] * 2)
-    image = data[0].read()
-    found = plain.predict(image, weights="b", threshold=-2)
-    assert set(found.components) == {0, 1}
-    for index, component in enumerate(found.components):
-        expected = (found.scores[index] + 1) * after[component] / before[component] - 1
-        score = balanced.explain(image, found, index, weights="b").score
-        assert score == pytest.approx(expected, abs=1e-4)
+    (mixture,) = (model.mixture for model in class_models(plain))
+    intercepts = [mixture.intercepts(model.weights_["b"]) for model in (plain, balanced)]
+    stretches = np.divide(after, before)
+    np.testing.assert_allclose(intercepts[1] + 1, (intercepts[0] + 1) * stretches)
+    own = zip(plain.templates("b"), balanced.templates("b"), stretches, strict=True)
+    for template, stretched, stretch in own:
+        np.testing.assert_allclose(stretched, stretch * template, atol=1e-12)
 
 
 @pytest.mark.parametrize("weights", ["world", "marked"])
@@ -224,8 +225,9 @@ def test_misuse_is_explained(model, drawn):
         model.predict(image, weights="kitti")
     with pytest.raises(db.InputError, match="no detection 9"):
         model.explain(image, model.predict(image), 9)
-    crops = db.Dataset.from_arrays([image[:70, :70]] * 3, [[[0, 0, 70, 70]]] * 3, "car")
+    boxes = [[0, 0, 70, 70], [0, 0, 256, 160]]
+    regions = [db.Sample(image, boxes, "car", ignore=[False, True])]
     with pytest.raises(db.InputError, match="no negatives"):
-        db.Detector("car", rounds=1, template_area=4900).fit(crops)
+        db.Detector("car", rounds=1, template_area=4900).fit(db.Dataset(regions))
     with pytest.raises(db.InputError, match="--task classify"):
         db.Detector("car").fit(db.Dataset.from_arrays([image, image], labels=["car", "dog"]))

@@ -23,7 +23,7 @@ def test_each_class_is_found_and_labelled(two_classes, make_shapes):
     test = make_shapes(6, 9)
     for sample in test:
         found = two_classes.predict(sample.read())
-        assert (np.diff(found.scores) <= 0).all()
+        assert (np.diff(found.probabilities) <= 0).all()
         for box, label in zip(sample.boxes, sample.labels, strict=True):
             assert iou(found[found.labels == label].boxes[:1], [box]) > 0.6
     results = two_classes.evaluate(test, weights=["world", "b"])
@@ -129,8 +129,8 @@ def test_predict_many_streams_in_order(two_classes, make_shapes, tmp_path):
         two_classes.predict_many(dataset[0].read())
 
 
-def test_templates_are_drawn_class_by_class(two_classes):
-    figure = plot_templates(two_classes)
+def test_templates_are_drawn_class_by_class(two_classes, make_shapes):
+    figure = plot_templates(two_classes, [make_shapes(10, 1), make_shapes(10, 2)])
     (axes,) = figure.axes
     assert [text.get_text() for text in axes.texts if text.get_weight() == "bold"] == [
         "ring",
@@ -142,6 +142,36 @@ def test_templates_are_drawn_class_by_class(two_classes):
         assert np.array(pictures[-1])[:60, :20].mean(axis=(0, 1)) == pytest.approx(
             [230, 60, 60], abs=15
         )
+
+
+def test_a_model_file_holds_no_pixels_and_an_older_one_still_plots(
+    network, make_shapes, cli, tmp_path
+):
+    def red_pixels(model, *datasets):
+        cli("plot", tmp_path / model, *datasets, "-o", tmp_path / "plot.png")
+        picture = np.array(Image.open(tmp_path / "plot.png").convert("RGB"))
+        return (picture == (230, 60, 60)).all(axis=2).sum()
+
+    for name, seed in (("data", 1), ("other", 2)):
+        db.data.write_dataset(make_shapes(6, seed), tmp_path / name, format="coco")
+    db.Detector("bar", features=network, rounds=1).fit(tmp_path / "data").save(tmp_path / "m.npz")
+    with np.load(tmp_path / "m.npz") as file:
+        members = dict(file)
+    header = json.loads(members.pop("header").tobytes())
+    assert not any(array.dtype == np.uint8 or array.ndim > 2 for array in members.values())
+    assert red_pixels("m.npz") == 0
+    assert red_pixels("m.npz", tmp_path / "data") > 1000
+    refused = cli("plot", tmp_path / "m.npz", tmp_path / "other", "-o", tmp_path / "x.png", code=2)
+    assert "none of the training images" in refused.stderr
+
+    header["format_version"], (its,) = 2, header["classes"]
+    del its["rewarded"]
+    its["patches"] = {"w:world": [[0]] * len(its["shapes"])}
+    members["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(tmp_path / "old.npz", patches=np.full((1, 64, 64, 3), (230, 60, 60), "u1"), **members)
+    assert red_pixels("old.npz") > 1000
+    db.load_model(tmp_path / "old.npz").save(tmp_path / "again.npz")
+    assert red_pixels("again.npz") == 0
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +188,10 @@ def test_evaluate_gives_each_class_and_the_mean(saved, cli):
     assert [row["class"] for row in report["results"]] == ["ring", "bar"]
     assert report["means"][0]["ap"] == pytest.approx(np.mean([r["ap"] for r in report["results"]]))
     assert report["results"][0]["recall"] == 1
-    assert "(mean)" in cli("evaluate", saved / "m.npz", saved / "data").stdout
+    tight = [row["ap50_95"] for row in report["results"]]
+    assert report["means"][0]["ap50_95"] == pytest.approx(np.mean(tight))
+    table = cli("evaluate", saved / "m.npz", saved / "data").stdout.split()
+    assert {"(mean)", "AP50", "AP75", "AP50-95"} <= set(table)
 
 
 def test_a_video_is_searched_and_drawn(saved, make_shapes, cli, tmp_path):

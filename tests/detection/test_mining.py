@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -5,15 +7,17 @@ from hypothesis import given, strategies as st
 import dpmbias as db
 from dpmbias.data._classes import ClassSpec
 from dpmbias.detection import class_models
+from dpmbias.detection._calibration import MatchedImage
 from dpmbias.detection._detector import fit_together
 from dpmbias.detection._feature_maps import HogMap
 from dpmbias.detection._feature_maps.image import LazyImage
 from dpmbias.detection._image_pass import PyramidRequest, run_on_image
 from dpmbias.detection._mixture import Mixture
 from dpmbias.detection._training.cache import Cache, Negatives
+from dpmbias.detection._training.held_out import FinalModels
 from dpmbias.detection._training.images import training_images
 from dpmbias.detection._training.negatives import NegativeSearch, schedule
-from dpmbias.metrics import iou
+from dpmbias.metrics import ImageMatches, iou
 
 MIXTURE = Mixture(np.array([[2, 3], [4, 2]]), np.array([[1, 2], [2, 1]]), HogMap(8, False))
 
@@ -141,7 +145,7 @@ def test_a_small_cache_holds_every_dataset(drawn):
 
 
 def test_unlabelled_is_not_absent():
-    image, box, spec = np.zeros((9, 9), np.uint8), [[0, 0, 5, 5]], ClassSpec.parse("person")
+    image, box, spec = np.zeros((19, 19), np.uint8), [[0, 0, 5, 5]], ClassSpec.parse("person")
     both = db.Dataset.from_arrays([image] * 2, [box, box], [["person"], ["car"]], name="both")
     cars = db.Dataset.from_arrays([image], [box], "car", name="cars")
 
@@ -155,3 +159,31 @@ def test_unlabelled_is_not_absent():
     assert negatives() == [1, 2]
     with pytest.raises(db.InputError, match="no negatives"):
         training_images([both[:1]], spec)
+
+
+def test_stock_backgrounds_serve_only_filled_photos_and_never_show_the_class():
+    def added(label, side, empty=0):
+        boxes = [[[0, 0, side, side]]] * 3 + [[]] * empty
+        data = db.Dataset.from_arrays([np.zeros((30, 40), np.uint8)] * len(boxes), boxes, label)
+        return [i.sample for i in training_images([data], ClassSpec.parse(label)) if i.is_added]
+
+    assert [sample.size for sample in added("dog", 25)] == [(40, 30)] * 70
+    assert added("dog", 12) == added("dog", 25, empty=70) == []
+    # The first photo, which the first crop is from, is of an astronaut.
+    dog, faces, walker = (added(c, 25)[0].read() for c in ("dog", "Faces", "PASpersonWalking"))
+    assert (faces == walker).all()
+    assert (faces != dog).any()
+
+
+@pytest.mark.parametrize("weak_hits", [True, False])
+def test_components_are_balanced_only_if_held_out_images_gain(weak_hits):
+    """The second template is weak. It finds either the object, or only background."""
+    weights = db.Weights(np.repeat([0.1, 0.02], MIXTURE.lengths + 1), {"a": np.zeros(MIXTURE.size)})
+    outcomes = np.array([0, 1] if weak_hits else [1, 0], np.int8)
+    final = object.__new__(FinalModels)
+    final._trainer = trainer = SimpleNamespace(mixture=MIXTURE, weights=weights)
+    matches = ImageMatches(np.array([-0.2, -0.5]), outcomes, 1)
+    final._matched = {"world": [MatchedImage(matches, np.array([0, 1]))]}
+    final.balance_if_better()
+    first, second = map(np.linalg.norm, MIXTURE.templates(trainer.weights.world))
+    assert (first == pytest.approx(second)) == weak_hits

@@ -88,7 +88,7 @@ def test_foreign_and_damaged_files_say_why(tmp_path):
     np.savez(tmp_path / "foreign.npz", weights=np.ones(3))
     (tmp_path / "text.npz").write_text("hello")
     (tmp_path / "cut.npz").write_bytes(RELEASED.read_bytes()[:-100])
-    rewritten(tmp_path / "later.npz", lambda header: header.update(format_version=3))
+    rewritten(tmp_path / "later.npz", lambda header: header.update(format_version=4))
     rewritten(tmp_path / "short.npz", world=np.ones(3))
     rewritten(tmp_path / "pickled.npz", world=np.array([{}]))
     rewritten(tmp_path / "twins.npz", lambda header: header.update(datasets=["a", "a"]))

@@ -4,7 +4,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from dpmbias import InputError
-from dpmbias.metrics import METRICS, average_precision, iou, match_detections
+from dpmbias.metrics import METRICS, CocoPrecision, average_precision, iou, match_detections
 
 SQUARE, FAR = [0, 0, 10, 10], [50, 50, 60, 60]
 
@@ -71,8 +71,9 @@ def coco_set(boxes, images):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_coco_rule_equals_pycocotools_ap50(seed):
+def test_the_coco_rule_equals_pycocotools(seed):
     random, ours, labelled, detected = np.random.default_rng(seed), [], [], []
+    tight = CocoPrecision()
     for image in range(12):
         truth = random_boxes(random, random.integers(6), 40)
         crowds = random_boxes(random, random.integers(2), 70)
@@ -80,6 +81,7 @@ def test_the_coco_rule_equals_pycocotools_ap50(seed):
         boxes = np.vstack([near, random_boxes(random, 130 if image == 0 else 5, 40)])
         scores = random.random(len(boxes))
         ours.append(match_detections(boxes, scores, truth, regions=crowds, metric="coco"))
+        tight.add(boxes, scores, truth, np.zeros(len(truth), bool), crowds)
         labelled += [{"image_id": image, "bbox": box, "iscrowd": 0} for box in truth]
         labelled += [{"image_id": image, "bbox": box, "iscrowd": 1} for box in crowds]
         pairs = zip(boxes, scores, strict=True)
@@ -90,3 +92,5 @@ def test_the_coco_rule_equals_pycocotools_ap50(seed):
     peer.summarize()
     assert 0.05 < peer.stats[1] < 0.95
     assert average_precision(ours, metric="coco") == pytest.approx(peer.stats[1], abs=1e-12)
+    assert peer.stats[2] > 0
+    assert tight.summary() == pytest.approx({"ap75": peer.stats[2], "ap50_95": peer.stats[0]})

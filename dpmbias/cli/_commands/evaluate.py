@@ -14,7 +14,8 @@ from dpmbias.cli._output import print_json, print_table
 from dpmbias.data import ClassSpec, check_known, holds_results
 from dpmbias.metrics import METRICS, Evaluation
 
-_COLUMNS = ("dataset", "split", "class", "weights", "metric", "ap", "positives", "images")
+_APS = {"ap": "AP50", "ap75": "AP75", "ap50_95": "AP50-95"}  # JSON keys, and titles for boxes
+_COLUMNS = ("dataset", "split", "class", "weights", "metric", *_APS, "positives", "images")
 _OF_SOME_MODELS = ("accuracy", "precision", "recall")
 _GROUP = ("dataset", "split", "weights", "metric")
 
@@ -77,13 +78,14 @@ def command(
         columns = list(dict.fromkeys(column for record in records for column in record))
         rows = [*records, *({**mean, "class": "(mean)"} for mean in means)]
         rows.sort(key=lambda row: [_group(record) for record in records].index(_group(row)))
-        print_table(columns, [[row.get(column, "") for column in columns] for row in rows])
+        titles = [_APS.get(column, column) for column in columns] if "ap75" in columns else columns
+        print_table(titles, [[row.get(column, "") for column in columns] for row in rows])
 
 
 def _record(result: Evaluation) -> dict[str, Any]:
     fields = {**vars(result), "class": result.class_name}
-    extra = [name for name in _OF_SOME_MODELS if fields[name] is not None]
-    return {column: fields[column] for column in (*_COLUMNS, *extra)}
+    columns = (*_COLUMNS, *_OF_SOME_MODELS)
+    return {name: fields[name] for name in columns if fields[name] is not None or name == "split"}
 
 
 def _group(record: dict[str, Any]) -> tuple[Any, ...]:
@@ -94,10 +96,14 @@ def _means(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """For each dataset and weights with several classes: their mean AP, where that is defined."""
     groups = defaultdict(list)
     for record in records:
-        groups[_group(record)].append(record["ap"])
+        groups[_group(record)].append(record)
     return [
         dict(zip(_GROUP, group, strict=True))
-        | {"ap": fmean([ap for ap in aps if not math.isnan(ap)] or [math.nan])}
-        for group, aps in groups.items()
-        if len(aps) > 1
+        | {name: _mean([record[name] for record in its]) for name in _APS if name in its[0]}
+        for group, its in groups.items()
+        if len(its) > 1
     ]
+
+
+def _mean(aps: list[float]) -> float:
+    return fmean([ap for ap in aps if not math.isnan(ap)] or [math.nan])

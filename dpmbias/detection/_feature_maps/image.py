@@ -29,7 +29,7 @@ class LazyImage:
         self, sample: Sample, pixels: np.ndarray | None = None, *, lasting: bool = True
     ) -> None:
         self.sample, self._pixels, self.lasting = sample, pixels, lasting
-        self.projected: dict[Hashable, np.ndarray] = {}  # by feature map
+        self.derived: dict[Hashable, Any] = {}  # what several classes compute from it alike
 
     @classmethod
     def of(cls, image: Any) -> Self:

@@ -58,6 +58,11 @@ class NetworkInput:
             _recent.key = self.network.fingerprint, key
         return _recent.map
 
+    def cells(self, image: LazyImage) -> np.ndarray:
+        """The image's map as floats, rows × columns × the network's channels."""
+        values, steps = self.byte_map(image)
+        return values * steps[..., None]
+
 
 @dataclass(frozen=True)
 class NetworkMap:
@@ -113,19 +118,22 @@ class NetworkMap:
     def pyramid(
         self, image: LazyImage, levels: Layout, padding: tuple[int, int], wanted: np.ndarray | None
     ) -> Pyramid:
-        return features.resampled_pyramid(self._cells(image), image.size, levels, padding, wanted)
+        return features.resampled_pyramid(
+            self.projected(image), image.size, levels, padding, wanted
+        )
 
     def warp(self, image: LazyImage, box: np.ndarray, shape: Sequence[int]) -> np.ndarray:
         rows, columns = map(int, shape)
         cell = (box[2:] - box[:2]) / (np.array([columns, rows]) - 2 * self.context)
         grown = box + self.context * np.r_[-cell, cell]
-        cells = features.resampled_box(self._cells(image), image.size, grown, (rows, columns))
+        cells = features.resampled_box(self.projected(image), image.size, grown, (rows, columns))
         return np.rint(cells / self.byte_scale).astype(np.int8)
 
-    def _cells(self, image: LazyImage) -> np.ndarray:
-        if self not in image.projected:
-            image.projected[self] = self.projection(self.source.byte_map(image))
-        return image.projected[self]
+    def projected(self, image: LazyImage) -> np.ndarray:
+        """The image's map, cut to `channels`."""
+        if self not in image.derived:
+            image.derived[self] = self.projection(self.source.byte_map(image))
+        return image.derived[self]
 
 
 @lru_cache(maxsize=256)

@@ -47,18 +47,21 @@ def shrink_asymmetry(mixture: Mixture, weights: Weights, misses: np.ndarray) -> 
     return Weights(shrink(weights.world), {k: shrink(bias) for k, bias in weights.biases.items()})
 
 
-def balance_components(mixture: Mixture, weights: Weights) -> Weights:
-    """Give each template of w_vw the mean norm.
+def balancing(mixture: Mixture, weights: Weights) -> np.ndarray:
+    """The factors that give each template of w_vw the mean norm.
 
     A component that easy positives fill gets a large norm, and its false positives then outrank the
-    other components' true detections. Every component's negatives end at the margin, -1, so its
-    scores are stretched about that point.
+    other components' true detections.
     """
     blocks = np.split(weights.world, mixture.offsets[1:])
     norms = np.array([np.sqrt(np.square(block[:-1]).sum()) for block in blocks])
     if not norms.any():
-        return weights
-    factors = norms.mean() / np.maximum(norms, norms.mean() / _MOST_STRETCH)
+        return np.ones(len(norms))
+    return norms.mean() / np.maximum(norms, norms.mean() / _MOST_STRETCH)
+
+
+def stretch(mixture: Mixture, weights: Weights, factors: np.ndarray) -> Weights:
+    """Stretch each component's scores about the margin, -1, where all components' negatives end."""
     per_weight = np.repeat(factors, mixture.lengths + 1)
     world = weights.world * per_weight
     world[mixture.offsets + mixture.lengths] += (factors - 1) / INTERCEPT_FEATURE

@@ -7,6 +7,7 @@ those of new objects.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,12 @@ from dpmbias._parallel import parallel_map
 from dpmbias.detection._calibration import Calibration, MatchedImage
 from dpmbias.detection._image_pass import PyramidRequest
 from dpmbias.detection._inference import ClassSearch, Limits
+from dpmbias.detection._refinement import Refinement
 from dpmbias.detection._regression import PartRegression, RootRegression
+from dpmbias.detection._training import adjust
 from dpmbias.detection._training.images import TrainingImage
 from dpmbias.detection._training.trainer import ImageTask, Trainer
-from dpmbias.metrics import FALSE, IGNORED
+from dpmbias.metrics import FALSE, IGNORED, Ranking
 from dpmbias.svm import WORLD
 
 FOLDS = 3
@@ -44,6 +47,12 @@ class FinalModels:
         fit = partial(kind.fit, trainer.mixture, trainer.regression_examples)
         self.regressions = list(parallel_map(fit, masks, n_jobs=n_jobs))
         del trainer.regression_examples  # Tens of megabytes, which many classes would hold at once.
+        self.refinements: list[Refinement | None] = [None] * len(masks)
+        if in_folds and (sides := trainer.choice.sides(trainer.mixture.features, trainer.datasets)):
+            for fold, mask in enumerate(masks):
+                samples = [image.sample for image in compress(trainer.images, mask)]
+                weight = FOLDS / (FOLDS - 1) if fold else 1
+                self.refinements[fold] = sides.refinement(trainer.spec, samples, weight)
 
     def _solve(self, masks: np.ndarray, n_jobs: int) -> None:
         trainer = self._trainer
@@ -79,6 +88,7 @@ class FinalModels:
                 vector=self.weights[fold][name],
                 interval=_INTERVAL,
                 regression=self.regressions[fold],
+                refinement=self.refinements[fold],
             )
             return search.request(Limits())
 
@@ -98,7 +108,16 @@ class FinalModels:
         matches = match_sample(image.sample, found, self._trainer.spec, "all-point")
         if not image.gives_negatives:  # Not all of its objects are boxed.
             matches.outcomes[matches.outcomes == FALSE] = IGNORED
-        return MatchedImage(matches, found.components, weight)
+        return MatchedImage(matches, found.components, weight, image.dataset)
+
+    def balance_if_better(self) -> None:
+        """Balance the components if w_vw then ranks the held-out detections better."""
+        trainer = self._trainer
+        factors = adjust.balancing(trainer.mixture, trainer.weights)
+        balanced = {n: [_stretched(i, factors) for i in its] for n, its in self._matched.items()}
+        if _mean_ap(balanced[WORLD]) > _mean_ap(self._matched[WORLD]):
+            trainer.weights = adjust.stretch(trainer.mixture, trainer.weights, factors)
+            self._matched = balanced
 
     def calibrations(self) -> dict[str, Calibration]:
         """Each weight vector's. One whose own dataset holds no object takes that of w_vw."""
@@ -107,7 +126,24 @@ class FinalModels:
             for name, images in self._matched.items()
             if name == WORLD or any(image.matches.positives for image in images)
         }
+        if any(image.is_added for image in self._trainer.images):
+            # Stock images are easier than real scenes, so the best F1 on them says little.
+            fitted = {name: calibration.at_least_even() for name, calibration in fitted.items()}
         return {name: fitted.get(name, fitted[WORLD]) for name in self._matched}
+
+
+def _stretched(image: MatchedImage, factors: np.ndarray) -> MatchedImage:
+    scores = (image.matches.scores + 1) * factors[image.components] - 1
+    return image._replace(matches=replace(image.matches, scores=scores))
+
+
+def _mean_ap(images: Sequence[MatchedImage]) -> float:
+    """The mean of each dataset's average precision, where that is defined."""
+    datasets = np.array([image.dataset for image in images])
+    weights = np.array([round(10 * image.weight) for image in images], np.int32)
+    counts = weights * (datasets == np.unique(datasets)[:, None])
+    aps = Ranking.of_matches([image.matches for image in images]).resampled_ap(counts)
+    return float(np.nansum(aps)) / max(1, int(np.isfinite(aps).sum()))
 
 
 def _assign_folds(images: Sequence[TrainingImage]) -> np.ndarray | None:

@@ -11,6 +11,7 @@ from dpmbias.data import ClassSpec, Dataset, Sample
 from dpmbias.detection._feature_maps import FeatureMap
 from dpmbias.detection._feature_maps.image import warn_skipped
 from dpmbias.detection._mixture import Mixture
+from dpmbias.detection._training.backgrounds import CROPS, background_crops, fill_their_photos
 from dpmbias.detection._training.positives import LATENT_INTERVAL, PositiveBox
 
 _log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class TrainingImage:
     objects: np.ndarray  # the class's boxes, and the regions that may hide it
     ignored: np.ndarray
     gives_negatives: bool
+    is_added: bool = False  # as background, and not the dataset's own
     positives: list[PositiveBox] = field(default_factory=list)
 
     @property
@@ -45,6 +47,7 @@ def training_images(datasets: Sequence[Dataset], spec: ClassSpec) -> list[Traini
             unboxed = not len(objects) and sample.has(spec) is not False
             usable = not unboxed and (dataset.exhaustive or not len(objects))
             images.append(TrainingImage(sample, index, len(images), objects, ignored, usable))
+    _add_backgrounds(images, spec)
     names = ", ".join(dataset.name for dataset in datasets)
     if all(image.ignored.all() for image in images):
         if any(image.sample.has(spec) and len(image.objects) for image in images):
@@ -59,6 +62,21 @@ def training_images(datasets: Sequence[Dataset], spec: ClassSpec) -> list[Traini
             "boxed; add a dataset of background images"
         )
     return images
+
+
+def _add_backgrounds(images: list[TrainingImage], spec: ClassSpec) -> None:
+    """Add images without the class, if the objects fill their photos and few images lack one."""
+    boxed = [image for image in images for _ in image.boxes]
+    empty = sum(image.gives_negatives and not len(image.objects) for image in images)
+    if not boxed or empty >= CROPS:
+        return
+    sizes = np.array([image.sample.size for image in boxed])
+    if fill_their_photos(np.concatenate([image.boxes for image in images]), sizes):
+        # They join the dataset of the median image, at its size, which the working size suits.
+        usual = boxed[np.argsort(sizes.prod(axis=1), kind="stable")[len(boxed) // 2]]
+        nothing = np.empty((0, 4)), np.empty(0, bool)
+        for sample in background_crops(spec, usual.sample.size):
+            images.append(TrainingImage(sample, usual.dataset, len(images), *nothing, True, True))
 
 
 def _has_size(sample: Sample) -> bool:

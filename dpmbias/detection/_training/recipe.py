@@ -7,7 +7,7 @@ from dpmbias.data import image_ids
 from dpmbias.detection._settings import ClassModel, FittedState
 from dpmbias.detection._training import parts
 from dpmbias.detection._training.held_out import FinalModels
-from dpmbias.detection._training.patches import rewarded_patches
+from dpmbias.detection._training.rewarded import rewarded_boxes
 from dpmbias.detection._training.trainer import ImageTask, Trainer
 
 
@@ -61,12 +61,16 @@ def recipe(trainer: Trainer, n_jobs: int, calibrate: bool) -> Recipe:
     final = FinalModels(trainer, n_jobs, in_folds=calibrate)
     if calibrate:
         yield ImagePass("calibrating", final.detect_held_out_images())
+        if trainer.settings.balance_components is None and not trainer.settings.parts:
+            final.balance_if_better()
     model = ClassModel(
         spec=trainer.spec,
         mixture=trainer.mixture,
         calibrations=final.calibrations(),
         unreachable=trainer.unreachable,
         regression=final.regressions[0],
-        patches={} if trainer.mixture.features.mirror else rewarded_patches(trainer),
+        refinement=final.refinements[0],
+        rewarded={} if trainer.mixture.features.mirror else rewarded_boxes(trainer),
     )
-    return FittedState(model, trainer.weights, image_ids(i.sample for i in trainer.images))
+    ids = image_ids(image.sample for image in trainer.images if not image.is_added)
+    return FittedState(model, trainer.weights, ids)

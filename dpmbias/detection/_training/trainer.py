@@ -78,6 +78,7 @@ class Trainer:
         choice: FeatureChoice,
     ) -> None:
         self.settings, self.spec = settings, spec
+        self.datasets, self.choice = datasets, choice
         self.names = [dataset.name for dataset in datasets]
         self.images = training_images(datasets, spec)
         features, self.maps = choice.choose(settings, datasets, self.images)
@@ -112,6 +113,9 @@ class Trainer:
             few = boxes < MIN_BOXES_PER_COMPONENT * asked
             reason = "there are too few boxes" if few else "the boxes are alike in shape"
             _log.info("%susing %d of the %d components asked for: %s", prefix, count, asked, reason)
+        if added := sum(image.is_added for image in self.images):
+            text = "%sthe objects fill their photos, so %d stock images are added as background"
+            _log.info(text, prefix, added)
         log_unreachable({prefix + name: tally for name, tally in self.unreachable.items()})
 
     def cut_out_positives(self) -> Iterator[ImageTask]:
@@ -259,5 +263,5 @@ class Trainer:
         misses = np.bincount(components, missed, minlength=count) / members
         weights = adjust.shrink_asymmetry(self.mixture, self._weights_of(solution), misses)
         if self.settings.balance_components:
-            return adjust.balance_components(self.mixture, weights)
+            return adjust.stretch(self.mixture, weights, adjust.balancing(self.mixture, weights))
         return weights

@@ -92,12 +92,15 @@ def _unseen(result: StudyResult) -> FigureCalls:
         yield ("detections", class_name), draw
         models = {name: (world.model, other.model) for name, (world, other) in pairs.items()}
         title = f"{subject}: templates learnt without each dataset{_similarity(result, class_name)}"
-        yield ("template_pairs", class_name), partial(plot_template_pairs, models, title=title)
+        training = list({d.name: d for world, _ in pairs.values() for d in world.training}.values())
+        draw = partial(plot_template_pairs, models, training, title=title)
+        yield ("template_pairs", class_name), draw
         title = f"{subject}: found by {W_VW} and overlooked by {POOLED}, on held-out datasets"
         draw = partial(detections.plot_unique_detections, [*pairs.values()], title=title)
         yield ("unique", class_name), draw
         for name, (world, _) in pairs.items():
-            yield ("templates", class_name, "without", name), partial(plot_templates, world.model)
+            draw = partial(plot_templates, world.model, world.training)
+            yield ("templates", class_name, "without", name), draw
 
 
 def _seen(result: StudyResult) -> FigureCalls:
@@ -112,8 +115,8 @@ def _seen(result: StudyResult) -> FigureCalls:
     if result.task != "detect":
         return
     for class_name, outcomes in _by_class(result).items():
-        model = next(o.model for trial, o in outcomes.items() if trial.method == "unbias")
-        yield ("templates", class_name), partial(plot_templates, model)
+        world = next(o for trial, o in outcomes.items() if trial.method == "unbias")
+        yield ("templates", class_name), partial(plot_templates, world.model, world.training)
         rows: dict[str, list[tuple[str, Outcome]]] = {}  # of Fig. 6, by test set
         for trial, outcome in outcomes.items():
             if trial.method == "unbias":

@@ -3,6 +3,7 @@
 import logging
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -107,7 +108,7 @@ class Experiment:
         for trial in fresh:
             if trial.test not in self._resamplers:
                 self.share_draws(trial.test, [self])
-            self._outcomes[trial] = self._task.match(
+            outcome = self._task.match(
                 models[trainings[trial[:3]]],
                 predictions[trial],
                 self.splits[trial.test].test,
@@ -115,6 +116,8 @@ class Experiment:
                 self.metric,
                 self._resamplers[trial.test],
             )
+            training = [self.splits[name].train for name in trial.sources]
+            self._outcomes[trial] = replace(outcome, training=training)
         return {trial: self._outcomes[trial] for trial in trials}
 
     def _predictions(self, model_keys: Mapping[Trial, str]) -> dict[Trial, Any]:

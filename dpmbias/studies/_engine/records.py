@@ -41,6 +41,7 @@ class Outcome:
     matches: Sequence[ImageMatches] = ()
     accuracy: Estimate | None = None
     by_seed: Sequence["Outcome"] = ()
+    training: Sequence[Dataset] = ()  # what the model was trained on
 
 
 def without(names: Iterable[str], left_out: str) -> tuple[str, ...]:
