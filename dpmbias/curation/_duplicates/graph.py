@@ -106,12 +106,12 @@ class Graph:
         neighbours, clips = [], []
         for images, tried in found:
             best = np.array([max(self.likeness(*pair) for pair in step) for step in tried])
-            linked, breaks = np.count_nonzero(best), np.count_nonzero(best == 0)
+            linked, breaks = int((best > 0).sum()), int((best == 0).sum())
             least = Likeness.CHANGED
             if linked >= max(_LEAST_STEPS_OF_A_CLIP, breaks):
                 least = Likeness.FAINT
                 # Where the links are strong, many breaks are cuts between shots, and not misses.
-                weak = linked - np.count_nonzero(best >= Likeness.CHANGED)
+                weak = linked - int((best >= Likeness.CHANGED).sum())
                 if breaks <= max(weak, _MOST_BREAKS * len(tried)):
                     clips.append(images)
             neighbours += [pair for step in tried for pair in step if self.likeness(*pair) >= least]

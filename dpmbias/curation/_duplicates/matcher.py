@@ -32,6 +32,7 @@ _EVIDENCE = (
     _Evidence(Likeness.CHANGED, correlation=0.92, inliers=0, support=0.3),
     _Evidence(Likeness.CHANGED, correlation=0.8, inliers=32, support=0.3),
     _Evidence(Likeness.CHANGED, correlation=0.6, inliers=40, support=0.3),
+    _Evidence(Likeness.CHANGED, correlation=0.85, inliers=40, support=0.2),
     _Evidence(Likeness.SIMILAR, correlation=0.97, inliers=0, support=0.12),
     _Evidence(Likeness.SIMILAR, correlation=0.85, inliers=0, support=0.25),
     _Evidence(Likeness.SIMILAR, correlation=0.7, inliers=16, support=0.25),
