@@ -105,7 +105,7 @@ def test_pycocotools_scores_the_output_against_itself_as_perfect(sources, tmp_pa
 
 def test_prefer_overrules_the_better_labels(sources, tmp_path):
     rows = db.merge(sources, "car,auto", out=tmp_path / "out", prefer="poor").manifest.records()
-    dropped = [row["dataset"] for row in rows if "preferred" in row["reason"]]
+    dropped = [row["dataset"] for row in rows if row["reason"].endswith("which is preferred")]
     assert dropped == ["rich", "rich"]
 
 

@@ -85,6 +85,17 @@ def test_links_lead_to_the_real_files(photo_folder, tmp_path):
     assert only_image(tmp_path / "second").read_bytes() == (folder / "0.jpg").read_bytes()
 
 
+def test_files_of_one_name_keep_their_folders(dataset_of, tmp_path):
+    names = ["day1/7", "day2/7", "day2/8"]
+    samples = [
+        s.replace(name=name) for s, name in zip(dataset_of("", range(3)), names, strict=True)
+    ]
+    rows = db.merge(
+        db.Dataset(samples, name="x"), out=tmp_path / "out", to="coco"
+    ).manifest.records()
+    assert [row["output"][7:-4] for row in rows] == ["x_day1_7", "x_day2_7", "x_day2_8"]
+
+
 def test_the_readme_sums_up_the_merge_and_its_command_repeats_it(cli, dataset_of, tmp_path):
     splits = {"train": range(4), "val": [4, 5]}
     samples = [*dataset_of("", [0, 0, 1, 2], ["car", "<b>|dog"]), *dataset_of("", [3, 4])]

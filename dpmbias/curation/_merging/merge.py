@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import chain
@@ -168,13 +169,14 @@ def merge(
         return labels
 
     kept, applied = {}, sum(fix.action == "drop" for fix in listed)
-    for entry in entries:
-        if entry.is_kept:
-            labels = labels_of(entry)
-            for copy, affine in entry.copies:
-                labels.join(labels_of(copy), affine, searched, prefer)
-            kept[entry] = _kept_image(entry, labels, gaps.get(entry), to, keep_ids=len(loaded) == 1)
-            applied += labels.fixes_applied
+    for entry, name in _new_names([entry for entry in entries if entry.is_kept]).items():
+        labels = labels_of(entry)
+        for copy, affine in entry.copies:
+            labels.join(labels_of(copy), affine, searched, prefer)
+        kept[entry] = _kept_image(
+            entry, name, labels, gaps.get(entry), to, keep_ids=len(loaded) == 1
+        )
+        applied += labels.fixes_applied
     if fixes is not None:
         rest = "; the rest are of other classes, repeats, or images that were dropped"
         _log.info(
@@ -229,15 +231,30 @@ def _plan(
         left_out |= {at: leaving[entry] for at, entry in enumerate(entries) if entry in leaving}
 
 
+def _new_names(kept: Sequence[Entry]) -> dict[Entry, str]:
+    """DATASET_NAME. Where one dataset uses a name in several folders, all its names get theirs.
+
+    A number added to tell day1/0007 from day2/0007 would make them look like neighbouring frames.
+    """
+    uses = Counter((e.sample.dataset, os.path.basename(e.sample.name).casefold()) for e in kept)
+    ambiguous = {dataset for (dataset, _), count in uses.items() if count > 1}
+    names = {}
+    for entry in kept:
+        dataset, name = entry.sample.dataset, entry.sample.name
+        short = name if dataset in ambiguous else os.path.basename(name)
+        names[entry] = f"{dataset}_{short}".replace("/", "_")
+    return names
+
+
 def _kept_image(
-    entry: Entry, labels: MergedLabels, gap: Gap | None, to: str, *, keep_ids: bool
+    entry: Entry, name: str, labels: MergedLabels, gap: Gap | None, to: str, *, keep_ids: bool
 ) -> KeptImage:
     sample = entry.sample
     objects, from_model = labels.finished(keep_ids=keep_ids, has_no_flags=to == "yolo")
     licences = (each.sample.licence for each in (entry, *(copy for copy, _ in entry.copies)))
     written = sample.replace(
         objects,
-        name=f"{sample.dataset}_{os.path.basename(sample.name)}".replace("/", "_"),
+        name=name,
         id=sample.id if keep_ids else None,
         licence=next(filter(None, licences), None),
         image_labels=(),
