@@ -74,7 +74,7 @@ def test_the_contact_sheet_puts_boxes_where_they_are():
 
 def test_convert_names_unlabelled_boxes_and_refuses_to_overwrite(cli, data, tmp_path):
     arguments = "convert", f"{data}/roadside@vid_4_100*", "--to", "yolo", "-o", tmp_path / "out"
-    assert "wrote" in cli(*arguments, "--class", "car").stdout
+    assert "wrote" in cli(*arguments, "--label", "roadside=car").stdout
     (summary,) = json.loads(cli("inspect", tmp_path / "out", "--json").stdout)["datasets"]
     assert (summary["format"], list(summary["classes"])) == ("yolo", ["car"])
     assert "not empty" in cli(*arguments, code=2).stderr

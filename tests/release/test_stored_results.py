@@ -149,5 +149,7 @@ def test_fixes_give_the_same_labels_and_manifest(path, tmp_path):
     rows = read_csv(tmp_path / "merged/manifest.csv")
     for now, released in zip(rows, read_csv(path.with_name("manifest.csv")), strict=True):
         assert Path(now["path"]).samefile(path.parent / released.pop("path"))
+        if now["split"] == "val":  # The dataset has none, so it is taken from train.
+            now |= {"split": "train", "reason": now["reason"].partition("; ")[2]}
         assert bool(now["reason"]) == bool(released.pop("reason"))
         assert now.items() >= released.items()
