@@ -26,6 +26,7 @@ import dpmbias as db
 from dpmbias.detection import class_models
 from dpmbias.detection._feature_maps.first_pass import store_maps
 from dpmbias.detection._feature_maps.network import NetworkInput
+from dpmbias.detection._training.working_size import USUAL_SIDE
 from dpmbias.features import Network
 from dpmbias.metrics import Ranking, match_detections
 
@@ -187,13 +188,19 @@ def cost(data: Path) -> Rows:
 
 
 def voc(folder: Path) -> Rows:
-    """The twenty classes of the whole VOC2007, by its own 11-point rule."""
-    dataset = db.load_dataset(folder)
+    """The twenty classes of the whole VOC2007: AP by its own 11-point rule, and COCO's."""
+    dataset, minutes = db.load_dataset(folder), [time.process_time() / 60]
+    source = NetworkInput(Network.open("dinov2"), USUAL_SIDE, True)
+    store_maps(source, dataset.for_training(), None)
+    minutes.append(time.process_time() / 60)
     model = db.Detector(sorted(dataset.classes), features="dinov2").fit(dataset)
+    minutes.append(time.process_time() / 60)
     results = model.evaluate(dataset, metric="11-point")
-    yield ["class", "AP"]
-    yield from ([result.class_name, result.ap] for result in results)
-    yield ["mean", np.mean([result.ap for result in results])]
+    scores = [[result.ap, result.ap75, result.ap50_95] for result in results]
+    yield ["class", "AP", "AP75", "AP50–95"]
+    yield from ([result.class_name, *its] for result, its in zip(results, scores, strict=True))
+    yield ["mean", *np.mean(scores, axis=0)]
+    yield ["CPU-minutes for uncached maps, and then to train", *np.diff(minutes), ""]
 
 
 def voc_parts(folder: Path) -> Rows:
