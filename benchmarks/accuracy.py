@@ -25,8 +25,7 @@ from PIL import Image
 import dpmbias as db
 from dpmbias.detection import class_models
 from dpmbias.detection._feature_maps.first_pass import store_maps
-from dpmbias.detection._feature_maps.network import NetworkInput
-from dpmbias.detection._training.working_size import USUAL_SIDE
+from dpmbias.detection._feature_maps.network import USUAL_SIDE, NetworkInput
 from dpmbias.features import Network
 from dpmbias.metrics import Ranking, match_detections
 
