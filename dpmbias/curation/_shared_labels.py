@@ -10,6 +10,7 @@ import numpy as np
 
 from dpmbias.curation._duplicates.duplicates import Duplicates
 from dpmbias.curation._label_map import REGION, LabelMap
+from dpmbias.curation._pairing import pair_greedily
 from dpmbias.data import Sample, transform_boxes
 from dpmbias.metrics import iou, share_inside
 
@@ -104,12 +105,8 @@ def _matched(one: Sample, other: Sample, mapping: np.ndarray, classes: LabelMap)
     ours, theirs = classes.of(one)[: len(moved)], classes.of(other)[: len(clipped)]
     overlaps, same = iou(moved, clipped), ours[:, None] == theirs
     fits = overlaps >= np.where(same, _SAME_CLASS_OVERLAP, _OTHER_CLASS_OVERLAP)
-    rows, columns = np.nonzero(fits & (ours[:, None] != REGION) & (theirs != REGION))
-    order = np.argsort(-(overlaps + 0.25 * same)[rows, columns], kind="stable")
-    partners, other_partners = np.full(len(moved), -1), np.full(len(clipped), -1)
-    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if partners[row] < 0 and other_partners[column] < 0:
-            partners[row], other_partners[column] = column, row
+    fits &= (ours[:, None] != REGION) & (theirs != REGION)
+    partners, other_partners = pair_greedily(overlaps + 0.25 * same, fits)
     return (
         Labelling(one, counted, partners, moved),
         Labelling(other, other_counted, other_partners, moved_back),

@@ -13,7 +13,7 @@ from ._feature_files import SUFFIXES as SUFFIXES, feature_datasets as feature_da
 from ._feature_files import holds_features as holds_features, is_feature_file as is_feature_file
 from ._feature_files import array_dataset as array_dataset, read_feature_file as read_feature_file
 from ._filenames import unused_name as unused_name
-from ._filenames import is_image as is_image, split_kind as split_kind
+from ._filenames import is_image as is_image
 from ._formats import FORMATS as FORMATS
 from ._images.decode import find_images as find_images, read_image as read_image
 from ._parsers import number as number, read_text as read_text

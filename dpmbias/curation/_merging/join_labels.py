@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpmbias.curation._pairing import pair_greedily
 from dpmbias.data import (
     AREA,
     ATTRIBUTES,
@@ -50,19 +51,16 @@ def join_objects(better: Annotations, other: Annotations) -> Joined:
     if not len(better) or not len(other):
         return Joined(better, other)
     overlaps = iou(better.boxes, other.boxes)
-    rows, columns = np.nonzero(overlaps >= SAME_OBJECT)
-    order = np.argsort(-overlaps[rows, columns], kind="stable")
-    partners, is_paired = np.full(len(better), -1), np.zeros(len(other), bool)
-    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if partners[row] < 0 and not is_paired[column]:
-            partners[row], is_paired[column] = column, True
+    partners, other_partners = pair_greedily(overlaps, overlaps >= SAME_OBJECT)
     fits = np.where(partners >= 0, overlaps[np.arange(len(better)), partners], 0) >= CLOSE_FIT
     nested = np.maximum(
         share_inside(other.boxes, better.boxes[~fits]),
         share_inside(better.boxes[~fits], other.boxes).T,
     )
     is_piece = (nested >= _PIECE).any(axis=1)
-    return Joined(_completed(better, other, partners, fits), other[~is_paired & ~is_piece])
+    return Joined(
+        _completed(better, other, partners, fits), other[(other_partners < 0) & ~is_piece]
+    )
 
 
 def _completed(

@@ -1,0 +1,17 @@
+"""Which boxes of two labellings of one picture are the same object."""
+
+import numpy as np
+
+
+def pair_greedily(scores: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair rows with columns one to one, best score first, among the `allowed` pairs.
+
+    Gives each row's column and each column's row, or -1 where there is none.
+    """
+    rows, columns = np.nonzero(allowed)
+    order = np.argsort(-scores[rows, columns], kind="stable")
+    partners, other_partners = (np.full(count, -1) for count in scores.shape)
+    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+        if partners[row] < 0 and other_partners[column] < 0:
+            partners[row], other_partners[column] = column, row
+    return partners, other_partners
