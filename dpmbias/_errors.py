@@ -19,6 +19,10 @@ def worded(python: str, command_line: str) -> str:
     return command_line if _on_command_line else python
 
 
+def on_command_line() -> bool:
+    return _on_command_line
+
+
 @contextmanager
 def command_line_wording() -> Iterator[None]:
     global _on_command_line

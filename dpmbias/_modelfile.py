@@ -53,7 +53,7 @@ def write_model(
     stamp = {"format": "dpmbias", "format_version": FORMAT_VERSION, "written_by": __version__}
     text = strict_json({**stamp, "task": task, **header})
     members: dict[str, Any] = {_HEADER: np.frombuffer(text.encode(), np.uint8), **arrays}
-    with atomic_write(path) as file:
+    with atomic_write(path, kind="model") as file:
         np.savez_compressed(file, **members)
 
 

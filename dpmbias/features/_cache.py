@@ -152,7 +152,7 @@ def store_entry(subfolder: str, name: str, content: bytes) -> None:
     """This does not wait for the disk: the checksum covers a power cut."""
     folder, limit = cache_folder(), cache_limit()
     try:
-        with atomic_write(folder / subfolder / name, sync=False) as file:
+        with atomic_write(folder / subfolder / name, kind=None, sync=False) as file:
             file.write(content + _crc(content))
     except (InputError, OSError) as error:
         if folder not in _unwritable:

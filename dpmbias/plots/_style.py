@@ -95,7 +95,7 @@ def check_figure_path(path: PathLike) -> str:
     if extension not in FIGURE_FORMATS:
         endings = ", ".join(f".{known}" for known in FIGURE_FORMATS)
         raise InputError(f"{path}: a figure's file name must end in one of {endings}")
-    check_writable(path)
+    check_writable(path, kind=None)
     return extension
 
 
@@ -110,7 +110,7 @@ def save_figure(figure: Figure, path: PathLike) -> None:
         Its extension chooses the format: .png, .pdf, .svg or .jpg.
     """
     extension = check_figure_path(path)
-    with atomic_write(path) as file:
+    with atomic_write(path, kind="figure") as file:
         render_figure(figure, file, extension)
 
 

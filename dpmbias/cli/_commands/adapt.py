@@ -122,7 +122,7 @@ def command(
         **settings,
     )
     if output is not None:
-        write_text(output, _csv(result))
+        write_text(output, _csv(result), kind="predictions")
     if as_json:
         predictions = [dict(zip(_COLUMNS, row, strict=True)) for row in result.predictions]
         print_json({"method": name, **vars(result), "predictions": predictions})
@@ -205,7 +205,7 @@ def study_command(
 def _check_output(output: str, specs: list[str]) -> None:
     if Path(output).suffix.lower() != ".csv":
         raise InputError(f"{output}: predictions are written as CSV, so the name must end in .csv")
-    check_writable(output, inputs=[parse_spec(spec)[1] for spec in specs])
+    check_writable(output, kind="predictions", inputs=[parse_spec(spec)[1] for spec in specs])
 
 
 def _open_target(reader: DatasetReader, target: str) -> "Dataset":

@@ -34,7 +34,7 @@ def command(
         reader.read = read_dataset  # The repairs are the result here, so they are not warnings too.
     datasets = reader.load(specs)
     if sheet:
-        check_writable(sheet, inputs=(s.path for data in datasets for s in data if s.path))
+        check_writable(sheet, kind="figure", inputs=(s.path for d in datasets for s in d if s.path))
         save_figure(plot_contact_sheet(datasets), sheet)
     summaries = list(map(summarise, datasets))
     if as_json:

@@ -28,11 +28,11 @@ def command(
     """
     from dpmbias.plots import check_figure_path, save_figure
 
-    check_writable(output, inputs=[model_path, *paths])
+    check_writable(output, kind=None, inputs=[model_path, *paths])
     check_figure_path(output)
     model = load_model(model_path)
     datasets = reader.load(paths)
-    check_writable(output, inputs=(s.path for dataset in datasets for s in dataset if s.path))
+    check_writable(output, kind="figure", inputs=(s.path for d in datasets for s in d if s.path))
     if model.task == "classify":
         save_figure(plots.plot_pyramid_weights(model, classes=list(classes) or None), output)
     else:

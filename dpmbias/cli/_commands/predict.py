@@ -97,7 +97,8 @@ def command(
     elif coco_results:
         raise InputError(f"{model_path}: is a classifier, and COCO results hold boxes")
     if coco_results:
-        check_writable(coco_results, inputs=[model_path, coco_ids or "", *paths])
+        sources = [model_path, coco_ids or "", *paths]
+        check_writable(coco_results, kind="predictions", inputs=sources)
         ids = data.find_coco_ids(paths, model.class_specs_, coco_ids)
     elif coco_ids:
         raise InputError("--coco-ids needs --coco-results")

@@ -48,9 +48,9 @@ def command(
     DATASET is [NAME=]PATH[@SPLIT], or a .toml file that names several.
     """
     start = time.monotonic()
-    check_writable(output, inputs=[*specs, settings.get("features", "")])
+    check_writable(output, kind=None, inputs=[*specs, settings.get("features", "")])
     datasets = reader.load(specs, features=True)
-    check_writable(output, inputs=(s.path for d in datasets for s in d if s.path))
+    check_writable(output, kind="model", inputs=(s.path for d in datasets for s in d if s.path))
     names = reader.classes(classes)
     task = choose_task(task, datasets, "train")
     _options.check_task(settings, task)

@@ -91,7 +91,7 @@ def write_coco_results(path: PathLike, predictions: Iterable[ResultRow], ids: Co
                 "score": float(score),
             }
         )
-    write_text(path, json.dumps(results) + "\n")
+    write_text(path, json.dumps(results) + "\n", kind="predictions")
 
 
 def write_voc_results(

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ class Checkpoints:
                 "Its files are left as they are",
                 self._folder,
             )
-        write_text(record, strict_json(RECIPE_REVISIONS))
+        write_text(record, strict_json(RECIPE_REVISIONS), kind=None)
 
     def model(self, key: str) -> Any:
         """The fitted model, or None."""
@@ -72,6 +73,8 @@ class Checkpoints:
     def _put(self, name: str, value: Any, write: Callable[[Path], None]) -> None:
         self._memory[name] = value
         if self._folder is not None:
+            with suppress(OSError):
+                (self._folder / name).unlink()  # Only a damaged one can be there.
             write(self._folder / name)
 
     def _get(self, name: str, read: Callable[[Path], Any]) -> Any:
