@@ -3,6 +3,8 @@ from ._duplicates.graph import repeated as repeated
 from ._duplicates.search import find_duplicates as find_duplicates
 from ._evaluate import evaluate_predictions as evaluate_predictions
 from ._fixes import Fix as Fix, Label as Label
+from ._fixes import ACCEPTED as ACCEPTED, MODEL as MODEL, REJECTED as REJECTED
+from ._fixes import read_fixes as read_fixes
 from ._fixes import check_fixes_path as check_fixes_path, write_fixes as write_fixes
 from ._measure import Measurements as Measurements, measure as measure
 from ._merging.merge import Merged as Merged, merge as merge

@@ -1,29 +1,54 @@
-"""Proposed changes to labels and images, as a CSV file that a person can prune."""
+"""Proposed changes to labels and images, with what a person has decided about each."""
 
-import csv
-import io
 import os
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._files import PathLike, check_writable, write_text
-from dpmbias._table import Cell, Table
+from dpmbias._files import PathLike, atomic_write, check_writable
+from dpmbias.curation._fixes_file import (
+    BYTE_ORDER_MARK,
+    FixesFile,
+    Names,
+    cell_text,
+    csv_bytes,
+    read_fixes_file,
+    saved_number,
+    text_cell,
+)
 from dpmbias.data import Dataset, Sample, normalize_label, number, read_text
 from dpmbias.metrics import iou
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL = "model"
+ACCEPTED = "accepted"
+REJECTED = "rejected"
 
-_NEW = ("class", "x0", "y0", "x1", "y1")
-_OLD = tuple(f"old_{name}" for name in _NEW)
-_COLUMNS = ("action", "dataset", "image", "reason", "source", "score", *_NEW, *_OLD)
-_ACTIONS = ("add", "change", "remove", "drop")
+NEW_COLUMNS = ("class", "x0", "y0", "x1", "y1")
+OLD_COLUMNS = tuple(f"old_{name}" for name in NEW_COLUMNS)
+PROPOSED_COLUMNS = tuple(f"proposed_{name}" for name in NEW_COLUMNS)
+COLUMNS = (
+    *("action", "dataset", "image", "reason", "source", "score"),
+    *NEW_COLUMNS,
+    *OLD_COLUMNS,
+    "decision",
+    *PROPOSED_COLUMNS,
+    "format_version",
+)
+ACTIONS = ("add", "ignore", "change", "remove", "drop")
+
+_DECISIONS = {
+    **dict.fromkeys(("", "undecided"), ""),
+    **dict.fromkeys((ACCEPTED, "accept", "yes"), ACCEPTED),
+    **dict.fromkeys((REJECTED, "reject", "no"), REJECTED),
+}
 _SAME_BOX = 0.9  # IoU from which a label is the old box of a fix
+_SAME_PROPOSAL = 0.5  # IoU from which two proposed boxes are one object
+_LEAST_INSIDE = 0.5  # share of a new box's width, and of its height, that must be in the image
 
 
 class Label(NamedTuple):
@@ -32,7 +57,11 @@ class Label(NamedTuple):
 
 
 class Fix(NamedTuple):
-    """Add, change or remove a box, or drop an image. `source` is `MODEL`, or says where from."""
+    """One change: add a box or an ignore region, change or remove a box, or drop an image.
+
+    `source` is `MODEL`, or says where the fix comes from. `decision` is `ACCEPTED`, `REJECTED`,
+    or empty. Once a person has moved or renamed `new`, `proposed` holds what it was at first.
+    """
 
     action: str
     dataset: str
@@ -42,6 +71,8 @@ class Fix(NamedTuple):
     score: float | None = None
     new: Label | None = None
     old: Label | None = None
+    proposed: Label | None = None
+    decision: str = ""
 
     @property
     def position(self) -> int | None:
@@ -55,6 +86,27 @@ class Fix(NamedTuple):
         fits = iou([self.old.box], self.sample.boxes)[0] * named
         return int(fits.argmax()) if fits.max() >= _SAME_BOX else None
 
+    def answers(self, proposal: "Fix") -> bool:
+        """Whether this fix, however a person has edited it, is about the same as `proposal`.
+
+        An added box and an ignore region of one object are about the same.
+        """
+        if (self.dataset, self.sample.name) != (proposal.dataset, proposal.sample.name):
+            return False
+        if self.old is not None or proposal.old is not None:
+            return _is_same(self.old, proposal.old, _SAME_BOX)
+        if self.new is None and proposal.new is None:
+            return True
+        labels = (self.proposed, self.new)
+        return any(_is_same(label, proposal.new, _SAME_PROPOSAL) for label in labels)
+
+
+def _is_same(first: Label | None, second: Label | None, overlap: float) -> bool:
+    if first is None or second is None:
+        return False
+    is_same_class = normalize_label(first.name) == normalize_label(second.name)
+    return is_same_class and bool(iou([first.box], [second.box])[0, 0] >= overlap)
+
 
 def check_fixes_path(path: PathLike) -> None:
     """Refuse a file that can't be written, or that is something else, such as annotations."""
@@ -67,105 +119,159 @@ def check_fixes_path(path: PathLike) -> None:
 
 def write_fixes(path: PathLike, fixes: Iterable[Fix]) -> None:
     check_fixes_path(path)
-    rows = [
-        [*fix[:2], fix.sample.name, *fix[3:6], *_cells(fix.new), *_cells(fix.old), FORMAT_VERSION]
-        for fix in fixes
+    with atomic_write(path) as file:
+        file.write(BYTE_ORDER_MARK.encode() + csv_bytes([COLUMNS, *map(_row, fixes)]))
+
+
+def _row(fix: Fix) -> list[str]:
+    return [
+        fix.action,
+        *map(text_cell, (fix.dataset, fix.sample.name, fix.reason, fix.source)),
+        "" if fix.score is None else f"{fix.score:.6g}",
+        *label_cells(fix.new),
+        *label_cells(fix.old),
+        fix.decision,
+        *label_cells(fix.proposed),
+        str(FORMAT_VERSION),
     ]
-    # Without the mark, a spreadsheet reads the names of files in the wrong encoding.
-    write_text(path, "\ufeff" + Table("Fixes", [*_COLUMNS, "format_version"], rows).to_csv())
 
 
-def _cells(label: Label | None) -> list[Cell]:
-    return [None] * 5 if label is None else [label.name, *label.box.round(2).tolist()]
+def label_cells(label: Label | None) -> list[str]:
+    if label is None:
+        return [""] * len(NEW_COLUMNS)
+    return [text_cell(label.name), *(str(round(value, 2)) for value in label.box.tolist())]
 
 
 def read_fixes(path: PathLike, datasets: Sequence[Dataset]) -> tuple[list[Fix], set[str]]:
-    """The fixes of these datasets, and the names of the others that the file speaks of."""
-    images = {d.name: _by_name(d.all_samples) for d in datasets}
-    spellings = {normalize_label(name): name for name in images}
+    """The fixes of these datasets, and the names of the others that the file speaks of.
+
+    Rejected fixes are among them, but for those that no longer fit their dataset.
+    """
+    file = read_fixes_file(os.fspath(path))
+    parser = FixParser(file, datasets)
     fixes, others = [], set()
-    for line, row in _rows(os.fspath(path)):
-        name = _unescaped(row["dataset"], images)
-        if name not in images:
-            name = spellings.get(normalize_label(name), name)
+    for index, line in enumerate(file.lines):
+        row = file.record(index)
         try:
-            if name in images:
-                fixes.append(_fix(row, name, images[name]))
+            if parser.dataset(row["dataset"]) is None:
+                others.add(cell_text(row["dataset"]))
             else:
-                others.add(name)
+                fixes.append(parser.fix(row))
         except ValueError as error:
-            raise InputError(f"{path}, line {line}: {error}") from error
+            if _DECISIONS.get(normalize_label(row["decision"])) != REJECTED:
+                raise InputError(f"{path}, line {line}: {error}") from error
     if others and not fixes:
-        raise InputError(
-            f"{path}: has fixes for {', '.join(map(repr, sorted(others)[:3]))}, "
-            f"but the datasets are named {', '.join(images)}"
-        )
+        raise other_datasets_error(path, others, datasets)
     return fixes, others
 
 
-def _by_name(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
-    named = defaultdict(list)
-    for sample in samples:
-        named[sample.name].append(sample)
-    return dict(named)
+def other_datasets_error(
+    path: PathLike, others: Iterable[str], datasets: Sequence[Dataset]
+) -> InputError:
+    return InputError(
+        f"{path}: has fixes for {', '.join(map(repr, sorted(others)[:3]))}, "
+        f"but the datasets are named {', '.join(dataset.name for dataset in datasets)}"
+    )
 
 
-def _rows(path: str) -> Iterator[tuple[int, dict[str, str]]]:
-    text = read_text(path)
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, strict=True)
-        try:
-            names = ([normalize_label(cell).replace(" ", "_") for cell in row] for row in reader)
-            header = next((row for row in names if set(_COLUMNS[:3]) <= set(row)), None)
-        except csv.Error:
-            continue
-        if header:
-            break
-    else:
-        raise InputError(f"{path}: is not a file of fixes, with the columns action, dataset, image")
+def parse_decision(cell: str) -> str:
+    if (decision := _DECISIONS.get(normalize_label(cell))) is None:
+        raise ValueError(f"the decision must be {ACCEPTED}, {REJECTED} or empty, not {cell!r:.40}")
+    return decision
+
+
+def parse_score(cell: str) -> float | None:
+    """A score only orders the fixes, so one that can't be read stops nothing."""
     try:
-        for row in reader:
-            if any(cell.strip() for cell in row[len(header) :]):
-                raise csv.Error("has more cells than the header")
-            if any(cell.strip() for cell in row):
-                yield reader.line_num, defaultdict(str, zip(header, row, strict=False))
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+        return number(cell) if cell else None
+    except ValueError:
+        return None
 
 
-def _unescaped(cell: str, known: Iterable[str] = ()) -> str:
-    """A cell as it was before the apostrophe that keeps a spreadsheet from running it."""
-    if cell in known:
-        return cell
-    return re.sub(r"^'(?=\s*[=+@-])", "", cell).strip()
+class FixParser:
+    """Turns the rows of a file into fixes of some datasets. A row that can't is a ValueError."""
+
+    def __init__(self, file: FixesFile, datasets: Sequence[Dataset]) -> None:
+        self._file = file
+        self._datasets = Names(dataset.name for dataset in datasets)
+        self._spellings = {normalize_label(dataset.name): dataset.name for dataset in datasets}
+        self._classes = Names(name for dataset in datasets for name in dataset.classes)
+        self._samples: dict[str, dict[str, list[Sample]]] = {}
+        for dataset in datasets:
+            named = self._samples[dataset.name] = defaultdict(list)
+            for sample in dataset.all_samples:
+                named[sample.name].append(sample)
+        self._images = {name: Names(samples) for name, samples in self._samples.items()}
+
+    def dataset(self, cell: str) -> str | None:
+        """The name of the dataset that a cell stands for, if it is one of ours."""
+        return self._datasets.find(cell) or self._spellings.get(normalize_label(cell_text(cell)))
+
+    def sample(self, dataset: str, cell: str) -> Sample:
+        name = self._images[dataset].find(cell)
+        samples = [] if name is None else self._samples[dataset][name]
+        if len(samples) != 1:
+            count = len(samples) or "no"
+            raise ValueError(f"{dataset} has {count} images named {cell_text(cell)!r:.200}")
+        return samples[0]
+
+    def fix(self, row: Mapping[str, str]) -> Fix:
+        version = number(row["format_version"]) if row["format_version"].strip() else 1
+        if version not in range(1, FORMAT_VERSION + 1):
+            raise ValueError(f"has the format version {row['format_version']:.20}; upgrade dpmbias")
+        action = normalize_label(row["action"])
+        if action not in ACTIONS:
+            raise ValueError(f"the action must be one of {', '.join(ACTIONS)}, not {action!r:.40}")
+        if (dataset := self.dataset(row["dataset"])) is None:
+            raise ValueError(f"the dataset {cell_text(row['dataset'])!r:.80} was not given")
+        sample = self.sample(dataset, row["image"])
+        new = old = proposed = None
+        if action in ("add", "ignore", "change"):
+            new = _inside(self._label(row, NEW_COLUMNS, version), sample)
+            if any(row[column].strip() for column in PROPOSED_COLUMNS):
+                proposed = self._label(row, PROPOSED_COLUMNS, version)
+        if action in ("change", "remove"):
+            old = self._label(row, OLD_COLUMNS, version)
+        fix = Fix(
+            action,
+            dataset,
+            sample,
+            reason=cell_text(row["reason"]),
+            source=cell_text(row["source"]),
+            score=parse_score(row["score"]),
+            new=new,
+            old=old,
+            proposed=proposed,
+            decision=parse_decision(row["decision"]),
+        )
+        if old is not None and fix.position is None:
+            raise ValueError(
+                f"{sample.name} has no such box of {old.name!r:.80}; have its labels changed?"
+            )
+        return fix
+
+    def _label(self, row: Mapping[str, str], columns: Sequence[str], version: float) -> Label:
+        if empty := [column for column in columns if not row[column].strip()]:
+            raise ValueError(f"this action needs a value for {empty[0]}")
+        x0, y0, x1, y1 = (number(row[column]) for column in columns[1:])
+        if x0 >= x1 or y0 >= y1:
+            raise ValueError("a box needs x0 < x1 and y0 < y1")
+        cell = row[columns[0]]
+        # Format 1 wrote a class such as 3.10 with no apostrophe.
+        is_bare_number = version == 1 and saved_number(cell) is not None
+        name = self._classes.find(cell, may_be_rounded=is_bare_number and self._may_be_rounded)
+        return Label(name or cell_text(cell), np.array([x0, y0, x1, y1]))
+
+    @cached_property
+    def _may_be_rounded(self) -> bool:
+        """Whether no cell, such as 45.0 or 007, shows that numbers were saved as they stood."""
+        cells = (cell.strip().replace(",", ".") for row in self._file.rows for cell in row)
+        padded = (cell for cell in cells if cell.startswith("0") or cell.endswith("0"))
+        return all(saved_number(cell) in (None, cell) for cell in padded if len(cell) <= 15)
 
 
-def _fix(row: dict[str, str], dataset: str, images: dict[str, list[Sample]]) -> Fix:
-    if row["format_version"].strip() and number(row["format_version"]) != FORMAT_VERSION:
-        raise ValueError(f"has the format version {row['format_version']:.20}; upgrade dpmbias")
-    action, name = normalize_label(row["action"]), _unescaped(row["image"], images)
-    if action not in _ACTIONS:
-        raise ValueError(f"the action must be one of {', '.join(_ACTIONS)}, not {action!r:.40}")
-    if len(samples := images.get(name, [])) != 1:
-        raise ValueError(f"{dataset} has {len(samples) or 'no'} images named {name!r:.200}")
-    new = _label(row, _NEW) if action in ("add", "change") else None
-    old = _label(row, _OLD) if action in ("change", "remove") else None
-    if new is not None:
-        box = new.box.clip(0, np.tile(samples[0].size, 2))
-        if (box[2:] - box[:2] < 0.5 * (new.box[2:] - new.box[:2])).any():
-            raise ValueError(f"the box lies outside the image, which is {samples[0].size}")
-        new = Label(new.name, box)
-    reason, source = (_unescaped(row[column]) for column in ("reason", "source"))
-    fix = Fix(action, dataset, samples[0], reason, source, new=new, old=old)
-    if old is not None and fix.position is None:
-        raise ValueError(f"{name} has no such box of {old.name!r:.80}; have its labels changed?")
-    return fix
-
-
-def _label(row: dict[str, str], columns: Sequence[str]) -> Label:
-    if empty := [column for column in columns if not row[column].strip()]:
-        raise ValueError(f"this action needs a value for {empty[0]}")
-    box = np.array([number(row[column]) for column in columns[1:]])
-    if (box[:2] >= box[2:]).any():
-        raise ValueError("a box needs x0 < x1 and y0 < y1")
-    return Label(_unescaped(row[columns[0]]), box)
+def _inside(label: Label, sample: Sample) -> Label:
+    box = label.box.clip(0, np.tile(sample.size, 2))
+    if (box[2:] - box[:2] < _LEAST_INSIDE * (label.box[2:] - label.box[:2])).any():
+        raise ValueError(f"the box lies outside the image, which is {sample.size}")
+    return Label(label.name, box)

@@ -1,0 +1,139 @@
+"""The fixes file: what is written is what is read, also after a spreadsheet has saved it."""
+
+import csv
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+
+import dpmbias as db
+from dpmbias.curation import ACCEPTED, REJECTED, Fix, Label, read_fixes, write_fixes
+from dpmbias.curation._fixes_file import text_cell
+
+BOX = np.array([100.0, 80, 130, 110])
+FORMAT_1 = "action,dataset,image,class,x0,y0,x1,y1,format_version\n"
+
+
+def save_as_a_spreadsheet(path):
+    """Every cell that is a number is written as one."""
+
+    def saved(cell):
+        try:
+            return f"{float(cell):.15g}"
+        except ValueError:
+            return cell
+
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        rows = [list(map(saved, row)) for row in csv.reader(file)]
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+def plain(fix):
+    labels = [it and (it.name, it.box.tolist()) for it in (fix.new, fix.old, fix.proposed)]
+    return [*fix[:6], *labels, fix.decision]
+
+
+def added(dataset, name="car", box=BOX, **fields):
+    fix = Fix("add", dataset.name, dataset[0], "missing label", "model", 0.75, Label(name, box))
+    return fix._replace(**fields)
+
+
+def test_every_action_and_decision_comes_back(dataset_of, grid, tmp_path):
+    dataset = dataset_of("a", range(2))
+    old = Label("car", grid[0])
+    fixes = [
+        added(dataset),
+        added(dataset, action="ignore", decision=REJECTED),
+        added(dataset, "bus", decision=ACCEPTED, proposed=Label("car", BOX + 4)),
+        added(dataset, action="change", old=old),
+        added(dataset, action="remove", new=None, old=old, score=None),
+        Fix("drop", "a", dataset[1], "flipped copy of 0", "copies", decision=REJECTED),
+    ]
+    write_fixes(tmp_path / "fixes.csv", fixes)
+    read, others = read_fixes(tmp_path / "fixes.csv", [dataset])
+    assert list(map(plain, read)) == list(map(plain, fixes))
+    assert not others
+
+
+NAMES = ["3.1", "3.10", "007", "7", "1e3", "1000", "nan", "'7", "=1+1", "a,b", '"', "4" * 19]
+
+
+def test_names_survive_a_spreadsheet(picture, grid, tmp_path):
+    images = [*NAMES, os.fsdecode(b"caf\xe9"), os.fsdecode(b"caf\xe8"), "two\r\nlines", " x "]
+    samples = [db.Sample(picture(0), grid, NAMES, name=name) for name in images]
+    datasets = [db.Dataset(samples, name=name) for name in ("1.1", "1.10")]
+    fixes = [
+        added(dataset, name, sample=sample, reason=name)
+        for dataset in datasets
+        for sample in dataset
+        for name in NAMES
+    ]
+    write_fixes(tmp_path / "fixes.csv", fixes)
+    save_as_a_spreadsheet(tmp_path / "fixes.csv")
+    read, _ = read_fixes(tmp_path / "fixes.csv", datasets)
+    assert list(map(plain, read)) == list(map(plain, fixes))
+
+
+@pytest.mark.parametrize("name", ["1-2", "MAR1", "3 Dec", "1:30 PM", "50%", "$5", "TRUE", "1,5"])
+def test_dates_and_other_values_are_marked_as_text(name):
+    assert text_cell(name) == "'" + name
+
+
+@pytest.mark.parametrize("name", ["000012.jpg", "car", "12", "bccd", "2007_val/1.png"])
+def test_ordinary_names_stay_bare(name):
+    assert text_cell(name) == name
+
+
+@given(st.text("0123456789.,eE+-_ ", min_size=1, max_size=20))
+def test_no_cell_is_a_number_that_would_be_saved_otherwise(name):
+    cell = text_cell(name)
+    try:
+        value = float(cell)
+    except ValueError:
+        return
+    assert f"{value:.15g}" == cell
+
+
+def test_format_1_after_a_spreadsheet_is_mended_or_refused(dataset_of, tmp_path):
+    dataset, path = dataset_of("a", [0], ["3.1", "3.10", "007"]), tmp_path / "fixes.csv"
+    rows = [f"add,a,0,{name},100.0,80.0,130.0,110.0,1\n" for name in ("007", "3.1", "3.10")]
+    path.write_text(FORMAT_1 + "".join(rows))
+    assert [fix.new.name for fix in read_fixes(path, [dataset])[0]] == ["007", "3.1", "3.10"]
+    save_as_a_spreadsheet(path)
+    with pytest.raises(db.InputError, match=r"line 3: 3\.1 may stand for '3\.1' or '3\.10'"):
+        read_fixes(path, [dataset])
+    path.write_text(FORMAT_1 + "add,a,0,7,100,80,130,110,1\n")
+    assert read_fixes(path, [dataset])[0][0].new.name == "007"
+
+
+def test_format_1_names_an_image_that_is_not_utf8_with_a_question_mark(picture, tmp_path):
+    dataset = db.Dataset([db.Sample(picture(0), name=os.fsdecode(b"caf\xe9.jpg"))], name="a")
+    (tmp_path / "fixes.csv").write_text(FORMAT_1 + "drop,a,caf?.jpg\n")
+    assert read_fixes(tmp_path / "fixes.csv", [dataset])[0][0].sample == dataset[0]
+
+
+def test_only_a_rejected_row_may_no_longer_fit(dataset_of, tmp_path):
+    dataset, path = dataset_of("a", [0]), tmp_path / "fixes.csv"
+    path.write_text("action,dataset,image,decision\ndrop,a,gone,No\ndrop,a,0,Yes\n")
+    assert [fix.decision for fix in read_fixes(path, [dataset])[0]] == [ACCEPTED]
+    for row, message in [("gone,accepted", "no images named"), ("0,maybe", "decision must be")]:
+        path.write_text(f"action,dataset,image,decision\ndrop,a,{row}\n")
+        with pytest.raises(db.InputError, match=message):
+            read_fixes(path, [dataset])
+
+
+def test_an_edited_fix_still_answers_its_proposal(dataset_of, grid):
+    dataset = dataset_of("a", range(2), ["car", "car"])
+    proposal = added(dataset)
+    edited = added(dataset, "bus", BOX - 60, proposed=proposal.new)
+    assert edited.answers(proposal)
+    assert edited.answers(added(dataset, box=BOX + 2, action="ignore"))
+    assert not edited.answers(added(dataset, "van"))
+    assert not edited.answers(added(dataset, box=BOX - 30))
+    assert not edited.answers(added(dataset, sample=dataset[1]))
+    first, second = (added(dataset, action="change", old=Label("car", box)) for box in grid[:2])
+    assert first._replace(new=edited.new).answers(first)
+    assert not first.answers(second)
+    assert not first.answers(proposal)
