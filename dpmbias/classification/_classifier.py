@@ -1,7 +1,7 @@
 """Whole-image classification with one visual-world weight vector and one bias per dataset."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import chain
@@ -30,10 +30,19 @@ from dpmbias.classification._evaluation import evaluations, note_unlabelled
 from dpmbias.classification._labels import all_classes, check_labels, require_labels
 from dpmbias.features import vector_path
 from dpmbias.metrics import Evaluation
-from dpmbias.svm import SOLVERS, WORLD, Costs, Rows, Weights, check_setting
+from dpmbias.svm import (
+    SOLVERS,
+    WORLD,
+    Costs,
+    Rows,
+    Weights,
+    check_setting,
+    checked_dataset_weights,
+    weights_by_dataset,
+)
 
 INTERCEPT_FEATURE = 1.0  # the constant feature, as long as a row
-_STORED_SETTINGS = ("features", "method", "C1", "C2", "lam", "solver", "seed")
+_STORED_SETTINGS = ("features", "method", "C1", "C2", "lam", "dataset_weights", "solver", "seed")
 
 
 class ClassScores(NamedTuple):
@@ -71,6 +80,8 @@ class Classifier(Model):
         The cost of an error of the visual-world weights, and of a dataset's own.
     lam : float, default 1
         The cost of the biases. With 0, w_vw and each w_i are independent SVMs.
+    dataset_weights : dict of str to float, optional
+        By a dataset's name, how many times each of its examples counts. Others count once.
     solver : {"dual", "sgd"}, default "dual"
         Dual coordinate ascent, or the paper's far slower subgradient descent.
     seed : int, default 0
@@ -109,6 +120,7 @@ class Classifier(Model):
     C1: float = 5.0
     C2: float = 5.0
     lam: float = 1.0
+    dataset_weights: Mapping[str, float] | None = None
     solver: str = "dual"
     seed: int = 0
     n_jobs: int | None = -1
@@ -130,6 +142,7 @@ class Classifier(Model):
         check_classifier(self)
         chosen = [dataset.for_training() for dataset in data.as_datasets(datasets, features=True)]
         require_labels(chosen)
+        weights_by_dataset(self.dataset_weights, [dataset.name for dataset in chosen])
         if self.classes is None:
             classes = all_classes(chosen)
         else:
@@ -145,6 +158,7 @@ class Classifier(Model):
 
     def _check_settings(self, given: Collection[str] = ()) -> None:
         check_setting(self.C1, self.C2, self.lam, self.method)
+        checked_dataset_weights(self.dataset_weights)
         check_choice("solver", self.solver, SOLVERS)
         check_seed(self.seed)
         check_resources(self.n_jobs, self.device, self.cache)
@@ -156,6 +170,7 @@ class Classifier(Model):
         self.class_specs_, self._waiting = classes, {}
         self.encoder_: Encoder = encoder
         self._settings: dict[str, Any] = {name: getattr(self, name) for name in _STORED_SETTINGS}
+        self._settings["dataset_weights"] = checked_dataset_weights(self.dataset_weights)
         return self
 
     @property
@@ -248,13 +263,20 @@ class Classifier(Model):
         labels = np.vstack([each.presence(classes) for each in datasets]) * rows.readable[:, None]
         check_labels(labels, classes)
         ids = np.repeat(np.arange(len(datasets)), [len(dataset) for dataset in datasets])
+        weights = weights_by_dataset(self.dataset_weights, [each.name for each in datasets])[ids]
         matrix = Rows.from_matrix(rows.X, intercept_feature=INTERCEPT_FEATURE)
         C1, C2, lam = Costs(self.C1, self.C2, self.lam).for_method(self.method)
         svm = partial(solve, n_datasets=len(datasets), C1=C1, C2=C2, lam=lam, seed=self.seed)
 
         def train(y: np.ndarray) -> np.ndarray:
             used = np.flatnonzero(y)
-            solution = svm(matrix.take(used), y[used], ids[used], solver=self.solver)
+            solution = svm(
+                matrix.take(used),
+                y[used],
+                ids[used],
+                sample_weight=weights[used],
+                solver=self.solver,
+            )
             return np.vstack([solution.world, solution.biases], dtype=np.float32)
 
         solved = parallel_map(train, labels.T, n_jobs=self.n_jobs, description="training classes")
@@ -295,7 +317,8 @@ class Classifier(Model):
     @classmethod
     def _restore(cls, stored: ModelFile) -> Self:
         header = stored.header
-        settings = {"solver": cls.solver} | header["settings"]  # Earlier files name no solver.
+        # Earlier files name neither.
+        settings = {"solver": cls.solver, "dataset_weights": None} | header["settings"]
         self = cls(header["classes"], **{key: settings[key] for key in _STORED_SETTINGS})
         check_classifier(self)
         self._hold(data.parse_classes(header["classes"]), _encoders.restore_encoder(stored))

@@ -1,5 +1,6 @@
 """What the Unbias SVM is given and what it learns, apart from the solver: these need no Numba."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -71,3 +72,24 @@ def check_setting(C1: float, C2: float, lam: float, method: str = "unbias") -> N
         raise InputError("C1 and C2 can't both be 0")
     if lam == 0 and Costs(C1, C2).for_method(method).C1 == 0:
         raise InputError("with lam = 0, the multitask SVM (C1 = 0) would learn no shared weights")
+
+
+def checked_dataset_weights(given: object) -> dict[str, float] | None:
+    """A copy of a model's `dataset_weights`, or `InputError`."""
+    if given is None:
+        return None
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise InputError(
+            f"dataset_weights must be a dict from a dataset's name to a number, not {given!r}"
+        )
+    for name, weight in given.items():
+        check_number(f"the weight of {name}", weight, 0, above=True)
+    return {name: float(weight) for name, weight in given.items()}
+
+
+def weights_by_dataset(given: Mapping[str, float] | None, names: Sequence[str]) -> np.ndarray:
+    """How many times an example of each of the datasets `names` counts."""
+    weights = given or {}
+    for name in weights:
+        check_choice("a name in dataset_weights", name, names)
+    return np.array([weights.get(name, 1.0) for name in names])
