@@ -9,7 +9,6 @@ import hashlib
 import json
 import logging
 import os
-import shutil
 import threading
 import zlib
 from collections.abc import Callable
@@ -97,8 +96,11 @@ def clear_cache() -> CacheUsage:
         What there was.
     """
     usage = cache_usage()
-    for subfolder in usage.folder.glob("*/"):
-        shutil.rmtree(subfolder, ignore_errors=True)
+    drafts = usage.folder.glob("*/.dpmbias-*.tmp")
+    for path in [*(path for _, _, path in _entries()), *drafts]:
+        with suppress(OSError):
+            path.unlink()
+            path.parent.rmdir()  # This succeeds with its last file.
     if usage.entries and cache_usage().entries >= usage.entries:
         raise InputError(f"{usage.folder}: its files can't be deleted; check their permissions")
     return usage
