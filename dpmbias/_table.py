@@ -15,7 +15,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
-from dpmbias._files import PathLike, check_writable_folder, json_values, write_text
+from dpmbias._files import PathLike, check_writable_folder, json_values, write_texts
 from dpmbias._latex import TableEntry, latex_table
 from dpmbias._notation import Phrase, column_phrase, title_phrase, typeset
 from dpmbias.metrics import Interval
@@ -171,10 +171,14 @@ def table_records(tables: Mapping[str, Table]) -> dict[str, Any]:
     }
 
 
+def csv_files(tables: Mapping[str, Table], folder: PathLike) -> dict[Path, str]:
+    """The text of each table's NAME.csv."""
+    return {Path(folder, f"{name}.csv"): table.to_csv() for name, table in tables.items()}
+
+
 def write_csv_files(tables: Mapping[str, Table], folder: PathLike) -> None:
     check_writable_folder(folder)
-    for name, table in tables.items():
-        write_text(Path(folder, f"{name}.csv"), table.to_csv())
+    write_texts(csv_files(tables, folder), kind="table")
 
 
 def escape_markdown(text: str) -> str:

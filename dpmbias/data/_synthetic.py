@@ -249,13 +249,15 @@ def write_synthetic(
             names = [f"{split}_{index:04d}" for index in range(len(samples))]
             for name, sample in zip(names, samples, strict=True):
                 _write_sample(root, name, sample.read(), sample.boxes)
-            write_text(root / "ImageSets" / "Main" / f"{split}.txt", "\n".join(names) + "\n")
+            listing = "\n".join(names) + "\n"
+            write_text(root / "ImageSets" / "Main" / f"{split}.txt", listing, kind="dataset")
         roots.append(root)
     return roots
 
 
 def _write_sample(root: Path, name: str, image: np.ndarray, boxes: np.ndarray) -> None:
-    with atomic_write(root / "JPEGImages" / f"{name}.jpg") as file:
+    with atomic_write(root / "JPEGImages" / f"{name}.jpg", kind="dataset") as file:
         Image.fromarray(image).save(file, "JPEG", quality=95, subsampling=0)
     objects = "".join(_OBJECT.format(*box) for box in np.add(boxes, (1, 1, 0, 0)).astype(int))
-    write_text(root / "Annotations" / f"{name}.xml", _ANNOTATION.format(name=name, objects=objects))
+    annotation = _ANNOTATION.format(name=name, objects=objects)
+    write_text(root / "Annotations" / f"{name}.xml", annotation, kind="dataset")

@@ -1,6 +1,7 @@
 """The demo: everything that the toolkit does, on drawn datasets with planted biases."""
 
 import logging
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,16 @@ OUTPUTS = {
     "detections": "boxes and heatmaps on test images",
     "car.npz": "the model, for dpmbias predict and evaluate",
     "datasets": "the synthetic images, as PASCAL VOC folders",
+}
+_FILES = {  # the kind of output, by glob pattern
+    "report.html": "audit",
+    "report.json": "audit",
+    "templates.png": "figure",
+    "car.npz": "model",
+    **{f"detections/{name}-[0-9]-*.png": "drawing" for name in PLANTED},
+    **{f"datasets/{name}/*/*_[0-9][0-9][0-9][0-9].*": "dataset" for name in PLANTED},
+    **{f"datasets/{name}/ImageSets/Main/train.txt": "dataset" for name in PLANTED},
+    **{f"datasets/{name}/ImageSets/Main/test.txt": "dataset" for name in PLANTED},
 }
 
 _PICTURES = 2  # of each dataset
@@ -53,11 +64,11 @@ def run_demo(folder: Path, *, seed: int = 0, n_jobs: int | None = -1) -> Demo:
 
 
 def _check_folder(folder: Path) -> None:
-    check_writable_folder(folder)
-    is_earlier_demo = (folder / "datasets" / next(iter(PLANTED))).is_dir()
+    is_earlier_demo = os.path.isdir(folder / "datasets" / next(iter(PLANTED)))
     for name in OUTPUTS:
-        if (folder / name).exists() and not is_earlier_demo:
+        if os.path.exists(folder / name) and not is_earlier_demo:
             raise InputError(f"{folder / name}: is in the demo's way; choose another folder")
+    check_writable_folder(folder, _FILES)
 
 
 def _draw_some(model: Detector, dataset: Dataset, folder: Path) -> None:
@@ -70,5 +81,6 @@ def _draw_some(model: Detector, dataset: Dataset, folder: Path) -> None:
             "heatmap": draw_heatmaps(image, explanations),
         }
         for kind, picture in pictures.items():
-            with atomic_write(folder / f"{dataset.name}-{number}-{kind}.png") as file:
+            path = folder / f"{dataset.name}-{number}-{kind}.png"
+            with atomic_write(path, kind="drawing") as file:
                 Image.fromarray(picture).save(file, "PNG")

@@ -1,6 +1,7 @@
 """What a check and an audit return, and the files that they write."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dpmbias._errors import InputError
-from dpmbias._files import PathLike, check_writable, json_values, write_text
+from dpmbias._files import PathLike, check_writable, check_writable_folder, json_values, write_texts
 from dpmbias._table import Table, table_records, write_csv_files
 from dpmbias.curation import Fix, write_fixes
 from dpmbias.report._findings import Evidence, Finding
@@ -16,6 +17,33 @@ from dpmbias.report._summary import KINDS, LEVELS
 
 FORMAT_VERSION = 1
 _HEAD_BYTES = 200  # of a JSON file, within which its kind is stated
+# The names that tables may have. A second class's end in -2, and so on.
+_TABLE_FILES = (
+    "boxes",
+    "class-names",
+    "classes",
+    "contributions",
+    "controls",
+    "cost",
+    "cues",
+    "datasets",
+    "duplicates",
+    "gains",
+    "leaks",
+    "merging",
+    "misplaced-boxes",
+    "missing-labels",
+    "naming",
+    "predicted-missing-labels",
+    "predictions",
+    "reach",
+    "repairs",
+    "shared-labels",
+    "similar",
+    "tightness",
+    "typical",
+    "wrong-classes",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +148,8 @@ class Audit(Check):
             A name that ends in .html.
         """
         check_report_path(path)
-        write_text(path, self.to_html())
-        write_text(json_path(path), json.dumps(self.to_dict(), indent=2) + "\n")
+        document = json.dumps(self.to_dict(), indent=2) + "\n"
+        write_texts({Path(path): self.to_html(), json_path(path): document}, kind="audit")
 
 
 def parse_conditions(conditions: Sequence[str]) -> set[str]:
@@ -144,12 +172,19 @@ def check_report_path(page: PathLike) -> None:
     if Path(page).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page}: the report's file name must end in .html")
     beside = json_path(page)
-    check_writable(page)
-    check_writable(beside)
-    if beside.exists() and not _is_audit(beside):
+    if os.path.isfile(beside) and not _is_audit(beside):
         raise InputError(
             f"{beside}: is not an earlier audit, and would be replaced; choose another name"
         )
+    check_writable(page, kind="audit")
+    check_writable(beside, kind="audit")
+
+
+def check_tables_folder(folder: PathLike) -> None:
+    """Refuse a folder that `save_csv` can't write to, or where it would replace some other file."""
+    endings = ("", "-[0-9]", "-[0-9][0-9]")
+    patterns = [f"{name}{ending}.csv" for name in _TABLE_FILES for ending in endings]
+    check_writable_folder(folder, dict.fromkeys(patterns, "table"))
 
 
 def _is_audit(path: Path) -> bool:

@@ -15,4 +15,5 @@ from ._missing_labels import search_missing_labels as search_missing_labels
 from ._recommendation import label_gaps as label_gaps
 from ._recommendation import Recommendation as Recommendation, recommend as recommend
 from ._results import StudyResult as StudyResult, Table as Table, versions as versions
+from ._results import check_results_folder as check_results_folder
 from ._study import study as study

@@ -10,12 +10,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from dpmbias._errors import InputError
-from dpmbias._files import PathLike, json_values, write_text
+from dpmbias._errors import InputError, on_command_line
+from dpmbias._files import (
+    PathLike,
+    atomic_texts,
+    check_replaceable,
+    check_writable_folder,
+    json_values,
+    reason_to_keep,
+)
 from dpmbias._params import check_path
-from dpmbias._table import Table, escape_markdown, table_records, write_csv_files
+from dpmbias._table import Table, csv_files, escape_markdown, table_records
 from dpmbias._version import __version__
 from dpmbias.data import unused_name
 from dpmbias.features import vector_path
@@ -24,6 +31,13 @@ from dpmbias.studies._engine.records import Outcome, Trial
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "pillow", "opencv-python-headless")
+_TABLE_FILES = {  # the names that the tables of each kind of study may have
+    "seen": "ap|gain|cases",
+    "unseen": "ap|gain|cases|accuracy|likeness",
+    "cross": "ap|drop",
+    "name": r"bias|own-bias|pools|classifier|confusion-\d|misnamed",
+    "adapt": "pairs|several_sources|source_size|runs",
+}
 _FIGURE = re.compile(
     r"(gains|ap|bias|confusion|misnamed|pairs|source_size"
     r"|(detections|template_pairs|templates|unique|weights|retrieved|precision_recall)-.*)"
@@ -87,41 +101,79 @@ class StudyResult:
         Parameters
         ----------
         folder : str or Path
-            The tables and figures of another result there are first moved to `earlier/`.
+            The tables and figures of another result there, or edited ones, are first moved to
+            `earlier/`. Any other file that is in the way is an error.
         """
         check_path("folder", folder)
         document = json.dumps(self.to_dict(), indent=2) + "\n"
-        _move_earlier_result(Path(folder), document)
-        write_csv_files(self.tables, folder)
         latex = "\n".join(
             table.to_latex(label=f"tab:{self.kind}-{name}") for name, table in self.tables.items()
         )
-        write_text(Path(folder, "results.tex"), latex)
-        write_text(Path(folder, "results.md"), self.to_markdown())
-        write_text(Path(folder, "results.json"), document)
+        texts = {
+            Path(folder, "results.json"): document,
+            Path(folder, "results.md"): self.to_markdown(),
+            Path(folder, "results.tex"): latex,
+            **csv_files(self.tables, folder),
+        }
+        check_writable_folder(folder)
+        earlier = _earlier_result(Path(folder))
+        for path in texts:
+            if path not in earlier.files:
+                check_replaceable(path, "study")
+        is_edited = any(reason_to_keep(path, _kind_of_file(path)) for path in earlier.files)
+        with atomic_texts(texts, kind="study"):
+            if earlier.files and (is_edited or earlier.document != document):
+                _move_aside(earlier, Path(folder))
 
 
-def _move_earlier_result(folder: Path, document: str) -> None:
-    """Left in place, its files would pass for a part of the result that is `document`."""
+class _EarlierResult(NamedTuple):
+    """The study whose results a folder holds: its kind, the text of results.json, and its files."""
+
+    kind: str
+    document: str
+    files: list[Path]
+
+
+def check_results_folder(folder: PathLike, kind: str) -> None:
+    """Refuse a folder that can't be written, or where a study would replace some other file."""
+    check_writable_folder(folder)
+    texts = re.compile(rf"results\.(json|md|tex)|({_TABLE_FILES[kind]})\.csv")
+    earlier = _earlier_result(Path(folder))
+    for path in sorted(Path(folder).glob("*")):
+        is_figure = on_command_line() and _FIGURE.fullmatch(path.name)  # Python draws none.
+        if (is_figure or texts.fullmatch(path.name)) and path not in earlier.files:
+            check_replaceable(path, _kind_of_file(path))
+
+
+def _kind_of_file(path: Path) -> str:
+    return "figure" if _FIGURE.fullmatch(path.name) else "study"
+
+
+def _earlier_result(folder: Path) -> _EarlierResult:
     try:
-        text = (folder / "results.json").read_text(encoding="utf-8")
-        earlier = json.loads(text)
+        document = (folder / "results.json").read_text(encoding="utf-8")
+        earlier = json.loads(document)
         kind = re.sub(r"\W", "_", earlier["kind"])
         names = {"results.md", "results.tex", *(f"{table}.csv" for table in earlier["tables"])}
+        found = [name for name in os.listdir(folder) if name in names or _FIGURE.fullmatch(name)]
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        return
-    if text == document:
-        return
+        return _EarlierResult("", "", [])
+    return _EarlierResult(kind, document, [folder / name for name in (*found, "results.json")])
+
+
+def _move_aside(earlier: _EarlierResult, folder: Path) -> None:
+    """Left in place, its files would be replaced, or pass for a part of the new result."""
     try:
-        files = [name for name in os.listdir(folder) if name in names or _FIGURE.fullmatch(name)]
         taken = {path.name: 1 for path in folder.glob("earlier/*")}
-        target = folder / "earlier" / unused_name(kind, taken)
+        target = folder / "earlier" / unused_name(earlier.kind, taken)
         target.mkdir(parents=True)
-        for name in (*files, "results.json"):
-            (folder / name).rename(target / name)
+        for path in earlier.files:
+            path.rename(target / path.name)
     except OSError as error:
         raise InputError(f"{folder}: its earlier results can't be moved: {error}") from error
-    _log.warning("%s held the results of another study; they are now in %s", folder, target)
+    _log.warning(
+        "%s held the results of another study, or edited ones; they are now in %s", folder, target
+    )
 
 
 def versions() -> dict[str, str | None]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from dpmbias import data
 from dpmbias._errors import InputError, worded
-from dpmbias._files import PathLike, check_writable, check_writable_folder
+from dpmbias._files import PathLike, check_writable_folder
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_choice, check_integer, check_keywords, check_path
 from dpmbias.classification import all_classes, is_transformer
@@ -27,7 +27,7 @@ from dpmbias.studies._kinds.cross import cross
 from dpmbias.studies._kinds.name_that_dataset import GIVEN_FEATURES, name
 from dpmbias.studies._kinds.seen import seen
 from dpmbias.studies._kinds.unseen import unseen
-from dpmbias.studies._results import StudyResult
+from dpmbias.studies._results import StudyResult, check_results_folder
 
 KINDS = ("seen", "unseen", "cross", "name", "adapt")
 _PROTOCOLS = {"seen": "seen", "unseen": "unseen", "name": "seen"}  # What each kind tunes for.
@@ -113,7 +113,7 @@ def study(
     if out is not None:
         check_path("out", out)
         check_writable_folder(Path(out, "work"))
-        check_writable(Path(out, "results.json"))
+        check_results_folder(out, kind)
     loaded, listed = _open(datasets)
     if len(loaded) < 2:
         raise InputError("a study needs two datasets or more")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dpmbias._errors import InputError
-from dpmbias._files import check_writable, check_writable_folder, write_text
+from dpmbias._files import check_writable, write_text
 from dpmbias.adaptation import METHODS, NORMALIZATIONS, make_method
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._options import class_option, jobs_option, json_option, output_option, seed_option
@@ -181,10 +181,10 @@ def study_command(
     By default every ordered pair of DATASETs (images, or files of features) is a source and a
     target. With three or more, each is also the target of all the others together.
     """
-    from dpmbias.studies import EVERY_RUN, compare_adaptation
+    from dpmbias.studies import EVERY_RUN, check_results_folder, compare_adaptation
 
     if output is not None:
-        check_writable_folder(output)
+        check_results_folder(output, "adapt")
     datasets = reader.load(specs, features=True)
     names = [dataset.name for dataset in datasets]
     chosen = [(source if source in names else source.split("+"), to) for source, to in pairs]

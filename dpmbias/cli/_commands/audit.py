@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from dpmbias._files import check_writable_folder
 from dpmbias.cli import _options
 from dpmbias.cli._datasets import dataset_options
 from dpmbias.cli._findings import fixes_option, predictions_option, print_summary, run_checks
@@ -40,11 +39,11 @@ def command(output: str, csv: str | None, **options: Any) -> None:
     Can they be told apart, and by what? What does it cost? Does merging help? Can the data be
     trusted? One dataset with splits is audited train against test.
     """
-    from dpmbias.report import audit, check_report_path, json_path
+    from dpmbias.report import audit, check_report_path, check_tables_folder, json_path
 
     check_report_path(output)
     if csv:
-        check_writable_folder(csv)
+        check_tables_folder(csv)
     result = run_checks(audit, print_summary, out=output, **options)
     if csv:
         result.save_csv(csv)
