@@ -46,7 +46,7 @@ from ._load_report import LoadReport as LoadReport
 from ._sample_pixels import ResizedSample as ResizedSample, file_digest as file_digest
 from ._sample_pixels import original as original, original_box as original_box
 from ._sample_pixels import pixel_digest as pixel_digest, read_into as read_into
-from ._sample_pixels import read_preview as read_preview
+from ._sample_pixels import content_digest as content_digest, read_preview as read_preview
 from ._splits import TESTING_SPLITS as TESTING_SPLITS, split_role as split_role
 from ._summary import summarise as summarise
 from ._writing.dataset import WRITERS as WRITERS, write_files as write_files

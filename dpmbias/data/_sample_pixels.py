@@ -73,6 +73,19 @@ def pixel_digest(pixels: Pixels) -> bytes:
     return digest.digest()
 
 
+def content_digest(sample: Sample) -> bytes | None:
+    """A name for a sample's pixels, for which no file is decoded. None if it can't be read."""
+    if not _is_file(sample):
+        pixels = sample.read_or_skip()
+        return None if pixels is None else pixel_digest(pixels)
+    try:
+        digest = hashlib.sha256(read_content(str(sample._info.path)))
+    except InputError:
+        return None
+    digest.update(bytes([sample.upright]))
+    return digest.digest()[:20]
+
+
 def file_digest(sample: Sample) -> tuple[str, bool] | None:
     """What decides a file's pixels: its SHA-256, and whether it is turned. None if unreadable."""
     try:

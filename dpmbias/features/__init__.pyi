@@ -15,6 +15,7 @@ from ._networks.stored_maps import stored_bytes as stored_bytes
 from ._pyramid import COMPONENT as COMPONENT, CORNER as CORNER, LEVEL as LEVEL, MIRRORED as MIRRORED
 from ._pyramid import Layout as Layout, Pyramid as Pyramid, coarsest_levels as coarsest_levels
 from ._pyramid import levels_per_octave as levels_per_octave, unpadded as unpadded
+from ._record_cache import RecordCache as RecordCache
 from ._scoring.byte_windows import BYTE_SCALE as BYTE_SCALE, START as START
 from ._scoring.byte_windows import compact as compact, cut_from_pyramid as cut_from_pyramid
 from ._scoring.byte_windows import cut_windows as cut_windows, score_windows as score_windows

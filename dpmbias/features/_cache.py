@@ -72,7 +72,7 @@ def _entries() -> list[tuple[int, int, Path]]:
     found = []
     for path in cache_folder().glob("*/*"):
         with suppress(OSError):
-            if path.suffix in (".f32", ".map"):
+            if path.suffix in (".f32", ".map", ".db"):
                 status = path.stat()
                 found.append((status.st_mtime_ns, status.st_size, path))
     return found
@@ -152,17 +152,27 @@ def load_entry(subfolder: str, name: str) -> memoryview | None:
 
 def store_entry(subfolder: str, name: str, content: bytes) -> None:
     """This does not wait for the disk: the checksum covers a power cut."""
-    folder, limit = cache_folder(), cache_limit()
+    cache_limit()  # A bad setting is refused before anything is written.
     try:
-        with atomic_write(folder / subfolder / name, kind=None, sync=False) as file:
+        with atomic_write(cache_folder() / subfolder / name, kind=None, sync=False) as file:
             file.write(content + _crc(content))
     except (InputError, OSError) as error:
-        if folder not in _unwritable:
-            _unwritable.add(folder)
-            _log.warning("features are not cached (set DPMBIAS_CACHE to move the cache): %s", error)
+        warn_unwritable(error)
         return
+    count_stored(len(content) + 4)
+
+
+def warn_unwritable(cause: object) -> None:
+    if (folder := cache_folder()) not in _unwritable:
+        _unwritable.add(folder)
+        _log.warning("features are not cached (set DPMBIAS_CACHE to move the cache): %s", cause)
+
+
+def count_stored(added: int) -> None:
+    """Note that the cache has grown by so many bytes, and keep it within its limit."""
+    folder, limit = cache_folder(), cache_limit()
     with _counting:
-        _used[folder] = _used[folder] + len(content) + 4 if folder in _used else cache_usage().bytes
+        _used[folder] = _used[folder] + added if folder in _used else cache_usage().bytes
         if _used[folder] > limit:
             _used[folder] = _drop_oldest(int(_KEPT_SHARE * limit))
 

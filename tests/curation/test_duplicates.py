@@ -12,6 +12,11 @@ from dpmbias.curation._duplicates.views import view_of
 from dpmbias.data._synthetic import synthetic_datasets
 
 
+@pytest.fixture(autouse=True)
+def _empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("DPMBIAS_CACHE", str(tmp_path / "cache"))
+
+
 def recompressed(picture, quality=25):
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=quality)
@@ -200,7 +205,7 @@ def test_copies_among_30_000_thumbnails_are_found_with_few_comparisons(monkeypat
     small = rng.integers(20, 230, (count, 8, 8), np.uint8).repeat(4, axis=1).repeat(4, axis=2)
     small[-500:] = np.rot90(small[:500], axes=(1, 2)) + rng.integers(0, 13, (500, 32, 32), np.uint8)
     compared = count_calls(monkeypatch, thumbnails, "_correlations", lambda _, pairs: len(pairs))
-    pairs = np.unique(np.sort(thumbnails.lookalikes(small)[:, :2]), axis=0)
+    pairs = np.unique(np.sort(thumbnails.lookalikes(count, small.__getitem__)[:, :2]), axis=0)
     assert pairs.tolist() == [[i, count - 500 + i] for i in range(500)]
     assert sum(compared) < count
 
@@ -218,6 +223,6 @@ def test_opencv_is_serial_only_during_the_search(monkeypatch, picture, request):
     request.addfinalizer(lambda: cv2.setNumThreads(usual))
     cv2.setNumThreads(3)
     before = cv2.getNumThreads()
-    during = count_calls(monkeypatch, search, "lookalikes", lambda _: cv2.getNumThreads())
+    during = count_calls(monkeypatch, search, "lookalikes", lambda *_: cv2.getNumThreads())
     find_duplicates([Sample(picture(0)), Sample(picture(1))], n_jobs=1)
     assert (during, cv2.getNumThreads()) == ([1], before)

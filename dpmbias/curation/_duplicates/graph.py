@@ -1,20 +1,15 @@
 """The links between images that were compared, and the groups that links make."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 
-import cv2
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from dpmbias._parallel import parallel_map
+from dpmbias.curation._duplicates.images import Images, Pair
 from dpmbias.curation._duplicates.links import SAME_FILE, Likeness, Link
-from dpmbias.curation._duplicates.matcher import Matcher
 from dpmbias.curation._duplicates.names import sequences
-
-Pair = tuple[int, int]
 
 _FILES_OF_A_FRAME = 4  # that are compared with the next frame's
 _LEAST_STEPS_OF_A_CLIP = 3
@@ -28,13 +23,12 @@ class Graph:
     frames, once they are known. `links` has None for two images with nothing in common.
     """
 
-    def __init__(self, matcher: Matcher, identical: np.ndarray, n_jobs: int | None) -> None:
-        self.matcher = matcher
-        self.identical = identical
+    def __init__(self, images: Images) -> None:
+        self.images = images
+        self.identical = images.files
         self.is_still: np.ndarray | None = None
         self.links: dict[Pair, Link | None] = {}
         self.linked: dict[int, list[int]] = defaultdict(list)
-        self._n_jobs = n_jobs
 
     def known(self, one: int, other: int) -> Link | None:
         """The link from one image to another, if they were compared."""
@@ -56,17 +50,20 @@ class Graph:
         fresh = {self._pair(one, other) for one, other in pairs}
         todo = sorted(pair for pair in fresh if pair[0] != pair[1] and pair not in self.links)
         if len(todo) > 1:
-            ranks = np.argsort(in_order_of_links(len(self.identical), todo)).tolist()
-            todo.sort(key=lambda pair: max(ranks[pair[0]], ranks[pair[1]]))
-        for pair, link in zip(todo, self._map(self._compared, todo, description), strict=True):
+            # Numbered among themselves, so that a few pairs cost little however many images.
+            involved, ends = np.unique(np.ravel(todo), return_inverse=True)
+            ranks = np.argsort(in_order_of_links(len(involved), ends))
+            order = np.argsort(ranks[ends].reshape(-1, 2).max(axis=1), kind="stable")
+            todo = [todo[index] for index in order]
+        guesses = [self._guess(*pair) for pair in todo]
+        for pair, link in zip(todo, self.images.links(todo, guesses, description), strict=True):
             self._add(pair, link)
+        self._revise(todo)
 
     def set_cameras(self, is_still: np.ndarray) -> None:
         """Take these images as the frames of fixed cameras, and judge all links in that light."""
         self.is_still = is_still
-        pairs = self.pairs(Likeness.FAINT)
-        links = self._map(lambda pair: self._revised(pair, self.links[pair]), pairs, None)
-        self.links.update(zip(pairs, links, strict=True))
+        self._revise(self.pairs(Likeness.FAINT))
 
     def join_identical(self) -> None:
         """Let the first image stand in for all with its pixels, even if their bytes differ."""
@@ -99,7 +96,7 @@ class Graph:
         clip, most such frames have something in common, and there a faint likeness is enough.
         """
         found = []
-        for images, steps in sequences(self.matcher.samples, positions):
+        for images, steps in sequences(self.images.samples, positions):
             few = [(a[:_FILES_OF_A_FRAME], b[:_FILES_OF_A_FRAME]) for a, b in steps]
             found.append((images, [list(product(a, b)) for a, b in few]))
         self.compare((pair for _, its in found for step in its for pair in step), "finding clips")
@@ -127,15 +124,6 @@ class Graph:
         one, other = int(self.identical[one]), int(self.identical[other])
         return min(one, other), max(one, other)
 
-    def _map(
-        self, function: Callable[[Pair], Link | None], pairs: list[Pair], description: str | None
-    ) -> list[Link | None]:
-        with serial_opencv():
-            return list(parallel_map(function, pairs, n_jobs=self._n_jobs, description=description))
-
-    def _compared(self, pair: Pair) -> Link | None:
-        return self._revised(pair, self.matcher.link(*pair, guess=self._guess(*pair)))
-
     def _guess(self, one: int, other: int) -> np.ndarray | None:
         """The map between two images, by way of a third that is a copy of both."""
         for third in self.linked.get(one, ()):
@@ -145,27 +133,26 @@ class Graph:
                     return on.mapping @ there.mapping
         return None
 
-    def _revised(self, pair: Pair, link: Link | None) -> Link | None:
-        if link is None or self.is_still is None:
-            return link
-        if self.is_still[pair[0]] or self.is_still[pair[1]]:
-            return self.matcher.strictly(*pair, link)
-        return self.matcher.in_any_hue(*pair, link)
+    def _revise(self, pairs: Sequence[Pair]) -> None:
+        """Judge a fixed camera's frames more strictly, and other images in any hue."""
+        if self.is_still is None:
+            return
+        frames: dict[Pair, Link] = {}
+        others: dict[Pair, Link] = {}
+        for pair in pairs:
+            if (link := self.links[pair]) is None:
+                continue
+            if self.is_still[pair[0]] or self.is_still[pair[1]]:
+                if link.likeness == Likeness.SAME and not link.is_exact:
+                    frames[pair] = link
+            elif link.likeness < Likeness.SAME and link.turn is not None:
+                others[pair] = link
+        for revise, links in ((self.images.strictly, frames), (self.images.in_any_hue, others)):
+            self.links.update(zip(links, revise(list(links), list(links.values())), strict=True))
 
 
 def _likeness(link: Link | None) -> int:
     return 0 if link is None else link.likeness
-
-
-@contextmanager
-def serial_opencv() -> Iterator[None]:
-    """On images this small its own threads only spin, and they would ignore `n_jobs`."""
-    threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    try:
-        yield
-    finally:
-        cv2.setNumThreads(threads)
 
 
 def _adjacency(count: int, pairs: Sequence[Pair] | np.ndarray) -> csr_array:
@@ -179,7 +166,7 @@ def connected(count: int, pairs: Sequence[Pair] | np.ndarray) -> np.ndarray:
     return np.unique(labels, return_index=True)[1][labels]
 
 
-def in_order_of_links(count: int, pairs: Sequence[Pair]) -> np.ndarray:
+def in_order_of_links(count: int, pairs: np.ndarray) -> np.ndarray:
     """The items (count,), so that the two of a pair lie close together."""
     return csgraph.reverse_cuthill_mckee(_adjacency(count, pairs))
 

@@ -1,5 +1,6 @@
 """What the pixels of two images say of them."""
 
+import struct
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ UNCHANGED = RELATIONS[:2]
 LEAST_INSIDE = 0.7  # share of an image that lies in another, of which it is then a copy
 SLACK = 0.02  # share of the side by which a whole view may be shifted
 _LEAST_TILT = 0.035  # tangent of the angle that counts as a rotation: 2°
+_RECORD = struct.Struct("<B?12d")
 
 
 class Likeness(IntEnum):
@@ -42,6 +44,16 @@ class Link(NamedTuple):
     shares: tuple[float, float]
     change: float = 0.0
     is_exact: bool = False
+
+    def to_bytes(self) -> bytes:
+        numbers = [self.change, *self.shares, *self.mapping.ravel().tolist()]
+        return _RECORD.pack(self.likeness, self.is_exact, *numbers)
+
+    @classmethod
+    def from_bytes(cls, record: bytes) -> "Link":
+        likeness, is_exact, change, ours, theirs, *mapping = _RECORD.unpack(record)
+        rows = np.array([mapping[:3], mapping[3:6], mapping[6:]])
+        return cls(Likeness(likeness), rows, (ours, theirs), change, is_exact)
 
     def reversed(self) -> "Link":
         return self._replace(mapping=np.linalg.inv(self.mapping), shares=self.shares[::-1])

@@ -1,18 +1,22 @@
 """Aligning two images, and judging them by their pixels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from dpmbias._errors import InputError
 from dpmbias.curation._duplicates.align import alignments, is_plausible
 from dpmbias.curation._duplicates.confirm import MOST_CHANGE, Agreement, compare, refined
 from dpmbias.curation._duplicates.links import LEAST_INSIDE, SLACK, Likeness, Link, turn_of
 from dpmbias.curation._duplicates.summary import ImageSummary, read_view, summarise
 from dpmbias.curation._duplicates.thumbnails import TURN_MAPS, best_turn
 from dpmbias.curation._duplicates.views import SIDE, View, view_of
-from dpmbias.data import Sample, pixel_digest
+from dpmbias.data import Sample, content_digest, pixel_digest
+
+T = TypeVar("T")
 
 
 class _Evidence(NamedTuple):
@@ -52,41 +56,64 @@ _SAME_CORRELATION_IF_TURNED = 0.9
 _MOST_CHANGE_IF_TURNED = 2.0
 _ALIGNED_CORRELATION = 0.99  # at which a flip or quarter turn needs no refining
 _ROUNDING = 0.004  # share of the side within which a fitted map is a flip or quarter turn
+_LEAST_CONTRAST = 4.0  # standard deviation in grey levels
 _CLOSE_SIDE = 320  # pixels
 _VIEWS_HELD = 512
 _CLOSE_VIEWS_HELD = 32
 
 
-class Matcher:
-    """Compares images by their positions among `samples`, reading them again as it needs them.
+@dataclass(frozen=True)
+class KnownImage:
+    """A sample, under the digest of its content when the search began."""
 
-    Without `summaries`, it makes those again too. The order of a pair changes no result.
+    key: bytes
+    sample: Sample = field(compare=False)
+    summary: bytes | None = field(default=None, compare=False)
+
+    def unchanged(self, measured: T) -> T:
+        """Pass on what was just measured, unless it may be of another image than `key` names."""
+        if self.sample.path is not None and content_digest(self.sample) != self.key:
+            raise InputError(f"{self.sample.path}: changed while it was being read; run again")
+        return measured
+
+
+class Matcher:
+    """Compares images on views of this `side`, and holds the last that it read.
+
+    It makes the summary of an image that comes without one. The order of a pair changes no result.
     """
 
-    def __init__(
-        self,
-        samples: Sequence[Sample],
-        summaries: Sequence[ImageSummary | None] | None = None,
-        side: int = SIDE,
-    ) -> None:
-        def view(position: int, side: int = side) -> View | None:
-            found = read_view(samples[position], side)
+    def __init__(self, side: int = SIDE) -> None:
+        def view(image: KnownImage, side: int = side) -> View | None:
+            found = image.unchanged(read_view(image.sample, side))
             return None if found is None else found[0]
 
-        def summary(position: int) -> ImageSummary | None:
-            return summarise(samples[position], side) if summaries is None else summaries[position]
+        def summary(image: KnownImage) -> ImageSummary | None:
+            if image.summary is not None:
+                return ImageSummary.from_bytes(image.summary)
+            return image.unchanged(summarise(image.sample, side))
 
-        def digest(position: int) -> bytes | None:
-            pixels = samples[position].read_or_skip()
+        def digest(image: KnownImage) -> bytes | None:
+            pixels = image.unchanged(image.sample.read_or_skip())
             return None if pixels is None else pixel_digest(pixels)
 
-        self.samples = samples
+        self._side = side
         self.view = lru_cache(_VIEWS_HELD)(view)
         self._close_view = lru_cache(_CLOSE_VIEWS_HELD)(view)
         self._summary = lru_cache(_VIEWS_HELD)(summary)
         self._pixel_digest = lru_cache(_VIEWS_HELD)(digest)
 
-    def link(self, one: int, other: int, guess: np.ndarray | None = None) -> Link | None:
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        """A worker of a cluster gets it without what it holds."""
+        return Matcher, (self._side,)
+
+    def summary_of_readable(self, image: KnownImage) -> ImageSummary:
+        summary = self._summary(image)
+        if summary is None:
+            raise InputError(f"{image.sample.path or image.sample.name}: can no longer be read")
+        return summary
+
+    def link(self, one: KnownImage, other: KnownImage, guess: np.ndarray | None) -> Link | None:
         """What two images have in common. `guess` is a map to try if their own evidence fails."""
         ours, theirs = self._summary(one), self._summary(other)
         if ours is None or theirs is None:
@@ -107,8 +134,8 @@ class Matcher:
 
     def _rough_maps(
         self,
-        one: int,
-        other: int,
+        one: KnownImage,
+        other: KnownImage,
         ours: ImageSummary,
         theirs: ImageSummary,
         guess: np.ndarray | None,
@@ -129,36 +156,39 @@ class Matcher:
         if guess is not None and is_plausible(guess):
             yield first, second, np.linalg.solve(second.window, guess @ first.window), 0
 
-    def _has_same_pixels(self, one: int, other: int, link: Link) -> bool:
-        if link.change > 0 or not self._is_one_frame(one, other, link):
+    def _has_same_pixels(self, one: KnownImage, other: KnownImage, link: Link) -> bool:
+        if link.change > 0 or not _is_one_frame(one, other, link):
             return False
         digest = self._pixel_digest(one)
         return digest is not None and digest == self._pixel_digest(other)
 
-    def _is_one_frame(self, one: int, other: int, link: Link) -> bool:
-        return link.turn == 0 and self.samples[one].size == self.samples[other].size
-
-    def strictly(self, one: int, other: int, link: Link) -> Link:
-        """The link of a fixed camera's frame, where what moved may be too small for a view."""
-        if link.likeness != Likeness.SAME or link.is_exact:
-            return link
+    def strictly(self, one: KnownImage, other: KnownImage, link: Link) -> Link:
+        """A fixed camera's link of `SAME`, where what moved may be too small for a view."""
         change = link.change
-        if change <= MOST_CHANGE and self._is_one_frame(one, other, link):
-            side = int(np.clip(np.sqrt(np.prod(self.samples[one].size)), SIDE, _CLOSE_SIDE))
+        if change <= MOST_CHANGE and _is_one_frame(one, other, link):
+            side = int(np.clip(np.sqrt(np.prod(one.sample.size)), SIDE, _CLOSE_SIDE))
             first, second = self._close_view(one, side), self._close_view(other, side)
             if first is not None and second is not None:
                 mapping = np.linalg.solve(second.window, link.mapping @ first.window)
                 change = compare(first, second, mapping).change
         return link if change <= MOST_CHANGE else link._replace(likeness=Likeness.CHANGED)
 
-    def in_any_hue(self, one: int, other: int, link: Link) -> Link:
-        """The link, if a change of hue is no change: it leaves each pixel's brightest channel."""
-        if link.likeness == Likeness.SAME or link.turn is None:
-            return link
-        images = [self.samples[position].read_or_skip() for position in (one, other)]
+    def in_any_hue(self, one: KnownImage, other: KnownImage, link: Link) -> Link:
+        """A link of whole images, if a change of hue is none: it leaves the brightest channel."""
+        assert link.turn is not None
+        images = [image.unchanged(image.sample.read_or_skip()) for image in (one, other)]
         views = [view_of(_brightest(image)) for image in images if image is not None]
         again = _judged(views[0], views[1], TURN_MAPS[link.turn], 0) if len(views) == 2 else None
         return again if again is not None and again.is_copy else link
+
+    def is_plain(self, image: KnownImage) -> bool:
+        """Whether it has too little contrast for its pixels to refute a name."""
+        view = self.view(image)
+        return view is not None and view.grey[view.content > 0].std() < _LEAST_CONTRAST
+
+
+def _is_one_frame(one: KnownImage, other: KnownImage, link: Link) -> bool:
+    return link.turn == 0 and one.sample.size == other.sample.size
 
 
 def _brightest(image: np.ndarray) -> np.ndarray:

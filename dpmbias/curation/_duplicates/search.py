@@ -6,18 +6,16 @@ alike the images are. Every pair is then aligned, and judged by its pixels.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations, pairwise
+from itertools import combinations, compress, pairwise
 
 import numpy as np
 
-from dpmbias._parallel import parallel_map
 from dpmbias.curation._duplicates.duplicates import Duplicates, frame_counts
 from dpmbias.curation._duplicates.forest import sharing_keypoints
-from dpmbias.curation._duplicates.graph import Graph, Pair, connected, repeated, serial_opencv
+from dpmbias.curation._duplicates.graph import Graph, connected, repeated
+from dpmbias.curation._duplicates.images import Images, Pair, serial_opencv
 from dpmbias.curation._duplicates.links import Likeness
-from dpmbias.curation._duplicates.matcher import Matcher
 from dpmbias.curation._duplicates.names import sharing_a_source
-from dpmbias.curation._duplicates.summary import ImageSummary, summarise
 from dpmbias.curation._duplicates.thumbnails import lookalikes
 from dpmbias.data import Sample, original
 
@@ -26,8 +24,6 @@ _ROUNDS = (0, _ALWAYS_COMPARED, 4, 8)  # the ranks at which each round of compar
 _MOST_FAILURES = 2  # of both images, after which a later pair is not compared
 _MOST_FULLY_COMPARED = 8  # images of a scene, for all their pairs to be compared
 _NAMESAKES_TRIED = 3  # for each file
-_SECOND_LOOK = 192  # pixels; the side at which files of one name are compared again
-_LEAST_CONTRAST = 4.0  # standard deviation in grey levels, for pixels to refute a name
 _LEAST_CONFIRMED = 0.3  # share of a dataset's namesakes, for the rest to be in doubt
 _FRAMES_OF_A_CAMERA = 4  # from one viewpoint, for them to be compared closely
 _MOST_VERSIONS = 30  # pictures of a scene that still count as near duplicates
@@ -36,25 +32,17 @@ _MOST_VERSIONS = 30  # pictures of a scene that still count as near duplicates
 @serial_opencv()
 def find_duplicates(samples: Sequence[Sample], *, n_jobs: int | None = None) -> Duplicates:
     """Search the samples' images. One that can't be read is a duplicate of nothing."""
-    samples = [original(sample) for sample in samples]
-    summaries = list(parallel_map(summarise, samples, n_jobs=n_jobs, description="reading images"))
-    readable = np.array([summary is not None for summary in summaries], bool)
-    files = np.arange(len(samples))
-    first_with: dict[bytes, int] = {}
-    for position, summary in enumerate(summaries):
-        if summary is not None:
-            files[position] = first_with.setdefault(summary.digest, position)
-    graph = Graph(Matcher(samples, summaries), files, n_jobs)
-    distinct = {p: summary for p in first_with.values() if (summary := summaries[p]) is not None}
+    images = Images([original(sample) for sample in samples], n_jobs)
+    graph, readable = Graph(images), images.readable
+    distinct = np.unique(images.files[readable])
     if len(distinct) > 1:
-        _compare_lookalikes(graph, distinct, n_jobs)
+        _compare_lookalikes(graph, distinct)
     graph.join_identical()
     neighbours, clips = graph.frames(np.flatnonzero(readable).tolist())
     sources, in_doubt = _sources(graph, readable)
     graph.compare(_pairs_of_small_scenes(graph), "confirming copies")
     viewpoints = graph.joined(graph.pairs(Likeness.SIMILAR, lambda link: link.turn == 0))
     graph.set_cameras(frame_counts(viewpoints, sources[graph.identical]) >= _FRAMES_OF_A_CAMERA)
-    graph.matcher = Matcher(samples)  # The summaries are let go.
 
     same_source = list(enumerate(sources.tolist()))
     in_clips = [pair for clip in clips for pair in pairwise(clip)]
@@ -70,17 +58,26 @@ def find_duplicates(samples: Sequence[Sample], *, n_jobs: int | None = None) -> 
     )
 
 
-def _compare_lookalikes(
-    graph: Graph, summaries: dict[int, ImageSummary], n_jobs: int | None
-) -> None:
+def _compare_lookalikes(graph: Graph, positions: np.ndarray) -> None:
     """Compare the pairs that thumbnails propose, and then those that keypoints do."""
-    positions = np.array(list(summaries))
-    alike = lookalikes(np.array([summary.thumbnail for summary in summaries.values()]))
+    images = graph.images
+
+    def by_thumbnails(chosen: np.ndarray) -> np.ndarray:
+        def read(rows: np.ndarray) -> np.ndarray:
+            return np.array([summary.thumbnail for summary in images.summaries(chosen[rows])])
+
+        return lookalikes(len(chosen), read)
+
+    def by_keypoints(chosen: np.ndarray) -> np.ndarray:
+        keypoints = (summary.keypoints for summary in images.summaries(chosen))
+        return sharing_keypoints(list(keypoints), images.n_jobs)
+
+    alike = images.proposed(by_thumbnails, "thumbnails", positions)
     _compare_by_rank(graph, positions[alike[:, :2]], _ranks(alike[:, :2]))
     # Whole copies would take all of each other's votes, so only the first of them is indexed.
     firsts = graph.joined(graph.pairs(Likeness.SAME, lambda link: link.turn is not None))
     positions = positions[firsts[positions] == positions]
-    sharing = sharing_keypoints([summaries[p].keypoints for p in positions.tolist()], n_jobs)
+    sharing = images.proposed(by_keypoints, "keypoints", positions)
     _compare_by_rank(graph, positions[sharing[:, :2]], sharing[:, 2])
 
 
@@ -118,7 +115,7 @@ def _sources(graph: Graph, readable: np.ndarray) -> tuple[np.ndarray, list[Pair]
 
     Where the pixels confirm many of a dataset's names, the rest may only be changed too much.
     """
-    samples = graph.matcher.samples
+    samples = graph.images.samples
     proposed = []
     for namesakes in sharing_a_source(samples):
         files = [position for position in namesakes if readable[position]]
@@ -129,25 +126,18 @@ def _sources(graph: Graph, readable: np.ndarray) -> tuple[np.ndarray, list[Pair]
     confirmed = [(a, b) for a, b in proposed if scenes[a] == scenes[b] or graph.likeness(a, b)]
     sources = connected(len(samples), confirmed)
     # Two datasets often have the same names for other photos. Inside one, it is worth more work.
-    by_dataset, closer = defaultdict(list), Matcher(samples, side=_SECOND_LOOK)
+    by_dataset, unconfirmed = defaultdict(list), []
     for one, other in proposed:
-        if samples[one].dataset != samples[other].dataset:
-            continue
-        by_dataset[samples[one].dataset].append((one, other))
-        if sources[one] != sources[other]:
-            is_plain = _is_plain(graph.matcher, one) or _is_plain(graph.matcher, other)
-            if is_plain or closer.link(one, other) is not None:
-                confirmed.append((one, other))
+        if samples[one].dataset == samples[other].dataset:
+            by_dataset[samples[one].dataset].append((one, other))
+            if sources[one] != sources[other]:
+                unconfirmed.append((one, other))
+    confirmed += compress(unconfirmed, graph.images.may_share_a_source(unconfirmed))
     sources, in_doubt = connected(len(samples), confirmed), []
     for pairs in by_dataset.values():
         if np.mean([sources[one] == sources[other] for one, other in pairs]) >= _LEAST_CONFIRMED:
             in_doubt += pairs
     return sources, in_doubt
-
-
-def _is_plain(matcher: Matcher, position: int) -> bool:
-    view = matcher.view(position)
-    return view is not None and view.grey[view.content > 0].std() < _LEAST_CONTRAST
 
 
 def _versions(graph: Graph, same_source: list[Pair]) -> np.ndarray:

@@ -4,6 +4,7 @@ That survives resizing, stretching, recompression and changes of brightness or c
 our own, since `imagehash.phash` finds no mirrored copy.
 """
 
+from collections.abc import Callable, Iterator
 from itertools import product
 
 import numpy as np
@@ -22,10 +23,15 @@ _LEAST_EDGE_STRENGTH = 0.75  # grey levels from one pixel to the next; less is a
 _PAIRS_PER_IMAGE = 8
 # Symmetric and plain pictures have many frequencies near zero, whose signs mean nothing.
 _NOISE = 0.01
-_CHUNK = 4096  # thumbnails
+_CHUNK = 512  # thumbnails
+_PAIRS_AT_ONCE = 8192
 
 _TURNS = list(product((False, True), (1, -1), (1, -1)))
 """Whether to transpose an image, and then the direction of its rows and of its columns."""
+_IS_TRANSPOSED = np.array([transposed for transposed, _, _ in _TURNS])
+_ORDERS = np.arange(1, _FREQUENCIES + 1)
+_SIGNS = np.array([np.outer(down**_ORDERS, across**_ORDERS) for _, down, across in _TURNS], "f4")
+"""A flip changes the sign of the odd frequencies along its direction."""
 
 
 def _turn_map(turn: int) -> np.ndarray:
@@ -46,27 +52,52 @@ def best_turn(first: np.ndarray, second: np.ndarray) -> int | None:
     return int(correlations.argmax()) if correlations.max() >= _WORTH_TRYING else None
 
 
-def lookalikes(thumbnails: np.ndarray) -> np.ndarray:
-    """Rows (k, 3), the best first: two of the (n, 32, 32), and the turn of the second that fits."""
-    count = len(thumbnails)
-    spectra = _spectra(thumbnails)
-    # Equal hashes stay in this order, which puts a frame's copy beside it among a camera's frames.
-    order = np.argsort(spectra @ np.random.default_rng(0).normal(size=64).astype(np.float32))
-    hashes = np.packbits(spectra > _NOISE).view(np.uint64)[order]
+def lookalikes(count: int, read: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Rows (k, 3), the best first: two of `count` images, and the turn of the second that fits.
+
+    `read` gives the thumbnails (m, 32, 32) of some of the images.
+    """
+    spectra = np.empty((count, _FREQUENCIES**2), np.float32)
+    for chunk in _chunks(np.arange(count), _CHUNK):
+        spectra[chunk] = _spectra(read(chunk))
+    order, hashes = _hashes(spectra)
     shape = count, count, len(_TURNS)
     codes, scores = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
     for places in near_hashes(hashes, _BIT_ORDERS, _NEIGHBOURS, _MOST_DIFFERENT_BITS):
         rows = np.sort(order[places], axis=1)
         rows = rows[(rows[:, 0] < count) & (rows[:, 0] != rows[:, 1] % count)]
-        alike = np.einsum("ij,ij->i", *spectra[rows.T])
-        first, second = rows[alike >= _LEAST_CORRELATION].T
-        codes.append(np.ravel_multi_index((first, second % count, second // count), shape))
-        scores.append(alike[alike >= _LEAST_CORRELATION])
-        if sum(map(len, codes)) > 4 * _PAIRS_PER_IMAGE * count:
+        for chunk in _chunks(rows, _PAIRS_AT_ONCE):
+            first, (turn, second) = chunk[:, 0], np.divmod(chunk[:, 1], count)
+            alike = np.einsum("ij,ij->i", spectra[first], _turned(spectra[second], turn))
+            is_alike = alike >= _LEAST_CORRELATION
+            codes.append(np.ravel_multi_index((first, second, turn), shape)[is_alike])
+            scores.append(alike[is_alike])
+        if sum(map(len, codes)) > 2 * _PAIRS_PER_IMAGE * count:
             codes, scores = ([kept] for kept in _best_of_each(codes, scores, shape))
     pairs = np.column_stack(np.unravel_index(_best_of_each(codes, scores, shape)[0], shape))
-    agreement = _correlations(thumbnails, pairs)
+    agreement = _correlations(read, pairs)
     return pairs[np.argsort(-agreement, kind="stable")[: (agreement >= _LEAST_CORRELATION).sum()]]
+
+
+def _chunks(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def _hashes(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each of n images under each turn, numbered `turn * n + image`; and their hashes.
+
+    Equal hashes stay in this order, which puts a frame's copy beside it among a camera's frames.
+    """
+    direction = np.random.default_rng(0).normal(size=spectra.shape[1:]).astype(np.float32)
+    along = np.empty((len(_TURNS), len(spectra)), np.float32)
+    hashes = np.empty(along.shape, np.uint64)
+    for chunk in _chunks(np.arange(len(spectra)), _CHUNK):
+        for turn in range(len(_TURNS)):
+            turned = _turned(spectra[chunk], np.full(len(chunk), turn))
+            along[turn, chunk] = turned @ direction
+            hashes[turn, chunk] = np.packbits(turned > _NOISE).view(np.uint64)
+    order = np.argsort(along.ravel(), kind="stable")
+    return order, hashes.ravel()[order]
 
 
 def _best_of_each(
@@ -81,29 +112,30 @@ def _best_of_each(
 
 
 def _spectra(thumbnails: np.ndarray) -> np.ndarray:
-    """Unit rows (8n, 64): the low cosine frequencies of each image's edges, turn by turn."""
+    """Unit rows (n, 64): the low cosine frequencies of each image's edges."""
     frequencies = np.arange(1, _FREQUENCIES + 1, dtype=np.float32)
     positions = np.arange(SIDE, dtype=np.float32) + 0.5
     basis = np.cos(np.pi * np.outer(frequencies, positions) / SIDE)
-    chunks = np.split(thumbnails, range(_CHUNK, len(thumbnails), _CHUNK))
-    spectra = np.concatenate([basis @ chunk.astype(np.float32) @ basis.T for chunk in chunks])
+    spectra = basis @ thumbnails.astype(np.float32) @ basis.T
     spectra *= np.hypot(frequencies, frequencies[:, None])
     spectra /= np.maximum(np.linalg.norm(spectra, axis=(1, 2), keepdims=True), 1)
-    turned = [
-        (spectra.mT if transposed else spectra) * np.outer(down**frequencies, across**frequencies)
-        for transposed, down, across in _TURNS
-    ]
-    return np.concatenate(turned).reshape(-1, _FREQUENCIES**2)
+    return spectra.reshape(len(spectra), -1)
 
 
-def _correlations(thumbnails: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def _turned(spectra: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    """The spectra (n, 64) that the images would have under their `turns` (n,)."""
+    squares = spectra.reshape(-1, _FREQUENCIES, _FREQUENCIES)
+    squares = np.where(_IS_TRANSPOSED[turns, None, None], squares.mT, squares)
+    return (squares * _SIGNS[turns]).reshape(spectra.shape)
+
+
+def _correlations(read: Callable[[np.ndarray], np.ndarray], pairs: np.ndarray) -> np.ndarray:
     """How well the edges of each pair agree, the second turned."""
     result = np.empty(len(pairs), np.float32)
     for turn, (transposed, down, across) in enumerate(_TURNS):
-        rows = np.flatnonzero(pairs[:, 2] == turn)
-        for start in range(0, len(rows), _CHUNK):
-            chunk = rows[start : start + _CHUNK]
-            first, second = thumbnails[pairs[chunk, :2].T]
+        for chunk in _chunks(np.flatnonzero(pairs[:, 2] == turn), _CHUNK):
+            images, ends = np.unique(pairs[chunk, :2].ravel(), return_inverse=True)
+            first, second = read(images)[ends.reshape(-1, 2).T]
             second = (second.mT if transposed else second)[:, ::down, ::across]
             result[chunk] = np.einsum("ij,ij->i", _edges(first), _edges(second))
     return result

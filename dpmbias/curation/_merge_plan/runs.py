@@ -55,7 +55,7 @@ def _touch(found: Duplicates, clip: np.ndarray, one: int, other: int) -> bool:
 
 def _in_order(found: Duplicates, clip: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """The frames by their numbers, if those follow the film; or else by what they share."""
-    graph, samples = found.graph, found.graph.matcher.samples
+    graph, samples = found.graph, found.graph.images.samples
     scene = np.flatnonzero(np.isin(found.groups, found.groups[clip])).tolist()
     neighbours, _ = graph.frames(scene)
     if 2 * len({position for pair in neighbours for position in pair}) >= len(scene):
