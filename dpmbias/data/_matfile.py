@@ -1,4 +1,4 @@
-"""MATLAB files of versions 5 to 7: numbers, text, cells and structs.
+"""MATLAB files of versions 5 to 7: numbers, sparse matrices, text, cells and structs.
 
 SciPy's reader allocates whatever size a file declares, and one changed byte can crash its process.
 This one checks every size against the bytes that are there.
@@ -9,6 +9,7 @@ import math
 import struct
 import zlib
 from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -26,49 +27,84 @@ _UTF8 = 16
 _CELL = 1
 _STRUCT = 2
 _CHAR = 4
+_SPARSE = 5
 _NUMERIC = range(6, 16)
 _HEADER_BYTES = 128
-_OVER_LIMIT = f"it unpacks to more than the limit of {MAX_MAT_BYTES >> 20} MB"
+_NAME_BYTES = 512  # at the start of a variable, which hold its flags, shape and name
 
 
-def read_mat(path: str, *, wanted: Container[str] | None = None) -> dict[str, Any]:
-    """Variables by name: arrays, strings, lists for cells, and lists of dicts for structs."""
-    data = read_bytes(path, limit=MAX_MAT_BYTES)
+def read_mat(
+    path: str, *, wanted: Container[str] | None = None, limit: int = MAX_MAT_BYTES
+) -> dict[str, Any]:
+    """Variables by name: arrays, strings, lists for cells, and lists of dicts for structs.
+
+    The file, and the variables once unpacked, may take `limit` bytes.
+    """
+    with _opened(path, limit) as (parser, data):
+        return dict(parser.variables(data, wanted))
+
+
+def mat_names(path: str, *, limit: int = MAX_MAT_BYTES) -> list[str]:
+    """The names of a file's variables, none of which is unpacked."""
+    with _opened(path, limit) as (parser, data):
+        return [name for name, _, _ in parser.named_elements(data)]
+
+
+@contextmanager
+def _opened(path: str, limit: int) -> Iterator[tuple["_Parser", memoryview]]:
+    data = read_bytes(path, limit=limit)
     order = {b"\0\1IM": "<", b"\1\0MI": ">"}.get(data[124:_HEADER_BYTES])
     if order is None:
         raise InputError(f"{path}: is not a MATLAB file of version 5 to 7; save it with -v7")
     try:
-        return dict(_Parser(order, wanted).variables(memoryview(data)[_HEADER_BYTES:]))
+        yield _Parser(order, limit), memoryview(data)[_HEADER_BYTES:]
     except (ValueError, LookupError, struct.error, zlib.error) as error:
         raise InputError(f"{path}: can't be read as a MATLAB file: {error}") from error
 
 
 class _Parser:
-    def __init__(self, order: str, wanted: Container[str] | None) -> None:
-        self._wanted = wanted
+    def __init__(self, order: str, limit: int) -> None:
         self._order = order
-        self._budget = MAX_MAT_BYTES
+        self._limit = limit
+        self._unpacked = 0  # bytes
 
-    def variables(self, data: memoryview) -> Iterator[tuple[str, Any]]:
+    def variables(
+        self, data: memoryview, wanted: Container[str] | None
+    ) -> Iterator[tuple[str, Any]]:
+        for name, kind, body in self.named_elements(data):
+            if wanted is None or name in wanted:
+                matrix = self._inflate(body) if kind == _COMPRESSED else body
+                yield name, self._matrix(matrix, depth=0)
+
+    def named_elements(self, data: memoryview) -> Iterator[tuple[str, int, memoryview]]:
+        """Each variable's name, and its element as it is stored."""
         for kind, body in self._elements(data):
+            inner, start = kind, body
             if kind == _COMPRESSED:
-                kind, body = self._inflate(body)
-            if kind == _MATRIX and body:
-                _, _, (_, packed_name) = itertools.islice(self._elements(body), 3)
-                name = bytes(packed_name).decode("latin-1")
-                if self._wanted is None or name in self._wanted:
-                    yield name, self._matrix(body, depth=0)
+                head = zlib.decompressobj().decompress(body, _NAME_BYTES)
+                inner, size = struct.unpack_from(self._order + "II", head)
+                self._check_size(size)
+                start = memoryview(head)[8:]
+            if inner == _MATRIX and start:
+                _, _, (_, name) = itertools.islice(self._elements(start), 3)
+                yield bytes(name).decode("latin-1"), kind, body
 
-    def _inflate(self, packed: memoryview) -> tuple[int, memoryview]:
+    def _check_size(self, size: int) -> None:
+        if size > self._limit:
+            raise ValueError(f"it unpacks to more than the limit of {self._limit >> 20} MB")
+
+    def _allow(self, size: int) -> None:
+        self._unpacked += size
+        self._check_size(self._unpacked)
+
+    def _inflate(self, packed: memoryview) -> memoryview:
         stream = zlib.decompressobj()
-        kind, size = struct.unpack(self._order + "II", stream.decompress(packed, 8))
-        self._budget -= size
-        if self._budget < 0:
-            raise ValueError(_OVER_LIMIT)
+        _, size = struct.unpack(self._order + "II", stream.decompress(packed, 8))
+        self._allow(size)
         body = stream.decompress(stream.unconsumed_tail, size + 1)
         if len(body) != size or not stream.eof:
             raise ValueError("a variable does not have the size that it declares")
-        return kind, memoryview(body)
+        return memoryview(body)
 
     def _elements(self, data: memoryview) -> Iterator[tuple[int, memoryview]]:
         at = 0
@@ -101,6 +137,8 @@ class _Parser:
         value: Any = None
         if kind in _NUMERIC:
             value = self._numbers(*parts[0]).reshape(shape, order="F")
+        elif kind == _SPARSE:
+            value = self._dense(parts, shape)
         elif kind == _CHAR:
             value = self._text(*parts[0]) if parts else ""
         elif kind == _CELL:
@@ -108,6 +146,19 @@ class _Parser:
         elif kind == _STRUCT:
             value = self._structs(parts, math.prod(shape), depth)
         return value
+
+    def _dense(self, parts: list[tuple[int, memoryview]], shape: list[int]) -> np.ndarray:
+        """A sparse matrix, which is stored column by column, with its zeros."""
+        rows, starts, values = (self._numbers(*part) for part in parts[:3])
+        if {rows.dtype.kind, starts.dtype.kind} != {"i"} or len(starts) != shape[1] + 1:
+            raise ValueError("a sparse matrix does not have the columns that it declares")
+        count = int(starts[-1])
+        if starts[0] or (starts[1:] < starts[:-1]).any() or count > len(values) or (rows < 0).any():
+            raise ValueError("a sparse matrix lists entries that it does not hold")
+        self._allow(abs(math.prod(shape)) * values.itemsize)
+        dense = np.zeros(shape, values.dtype)
+        dense[rows[:count], np.repeat(np.arange(shape[1]), np.diff(starts))] = values[:count]
+        return dense
 
     def _text(self, kind: int, body: memoryview) -> str:
         wide = "utf-16-le" if self._order == "<" else "utf-16-be"
