@@ -9,6 +9,7 @@ beside the file.
 """
 
 import hashlib
+import io
 import json
 import math
 import os
@@ -82,6 +83,12 @@ def reason_to_keep(path: PathLike, kind: str) -> str | None:
     if kind == "model" and _is_model(target):
         return None  # Models are copied from place to place, which drops the stamp.
     return "is not known to be an unchanged output of dpmbias"
+
+
+def is_output(path: PathLike, kind: str) -> bool:
+    """Whether `path` has the stamp of an unchanged output of this kind."""
+    stamps = _read_stamps(Path(os.path.realpath(path)))
+    return kind in stamps.values() and reason_to_keep(path, kind) is None
 
 
 def _compare_stamps(stamps: dict[str, str], kind: str, digest: str) -> str | None:
@@ -203,16 +210,30 @@ def atomic_write(
     path: PathLike, *, kind: str | None = "output", sync: bool = True
 ) -> Iterator[BinaryIO]:
     """Open the draft of `atomic_path`. Without `sync`, a power cut may leave the file damaged."""
-    with atomic_path(path, kind=kind) as draft, open(draft, "wb") as file:
-        yield file
+    with atomic_path(path, kind=kind) as draft:
+        with open_for_writing(draft) as file:
+            yield file
         if sync:
-            sync_file(file)
+            sync_file(draft)
 
 
-def sync_file(file: BinaryIO) -> None:
+class _FileWithoutDescriptor(io.BufferedWriter):
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
+
+
+def open_for_writing(path: PathLike) -> BinaryIO:
+    """A new binary file on which a full disk is always an error.
+
+    Given a file's descriptor, Pillow writes to that, and overlooks a write that is cut short.
+    """
+    return _FileWithoutDescriptor(io.FileIO(path, "wb"))
+
+
+def sync_file(path: Path) -> None:
     """Wait for the disk, which only now may turn out to be full."""
-    file.flush()
-    os.fsync(file.fileno())
+    with open(path, "ab") as file:
+        os.fsync(file.fileno())
 
 
 @contextmanager
@@ -220,9 +241,9 @@ def atomic_texts(texts: Mapping[Path, str], *, kind: str | None) -> Iterator[Non
     """Draft UTF-8 files that belong together. After the block, they all take their places."""
     with ExitStack() as drafts:
         for path, text in texts.items():
-            with open(drafts.enter_context(atomic_path(path, kind=kind)), "wb") as file:
-                file.write(text.encode("utf-8", errors="replace"))
-                sync_file(file)
+            draft = drafts.enter_context(atomic_path(path, kind=kind))
+            draft.write_bytes(text.encode("utf-8", errors="replace"))
+            sync_file(draft)
         yield
 
 

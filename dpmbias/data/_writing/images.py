@@ -8,6 +8,7 @@ from typing import Any
 
 from PIL import Image, JpegImagePlugin
 
+from dpmbias._files import open_for_writing
 from dpmbias.data._filenames import suffix_of
 from dpmbias.data._images.header import embeds_image, open_with_pillow, read_content
 from dpmbias.data._images.jpeg_metadata import without_position_and_orientation
@@ -62,8 +63,12 @@ def write_image(item: Item, target: Path, *, link: bool) -> None:
     sample = item.sample
     target.parent.mkdir(parents=True, exist_ok=True)
     if not item.is_copy:
-        options = _jpeg_options(sample) if item.suffix == ".jpg" else {"compress_level": 3}
-        Image.fromarray(sample.read()).save(target, None, **options)
+        if item.suffix == ".jpg":
+            format, options = "JPEG", _jpeg_options(sample)
+        else:
+            format, options = "PNG", {"compress_level": 3}
+        with open_for_writing(target) as file:
+            Image.fromarray(sample.read()).save(file, format, **options)
     elif sample.header.orientation != 1 or (sample.header.has_position and not link):
         target.write_bytes(without_position_and_orientation(read_content(str(sample.path))))
     elif link:
