@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dpmbias.studies import StudyResult
 
 _ROWS_SHOWN = {"misnamed": 10}
+_NUMBER_WIDTH = 6  # characters, as in -0.123
 
 
 def print_json(document: Any) -> None:
@@ -25,6 +26,19 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+class LiveTable:
+    """A table whose rows are printed as they come, in columns at least `width` characters wide."""
+
+    def __init__(self, header: Sequence[str], *, width: int) -> None:
+        self._widths = [max(len(name), width, _NUMBER_WIDTH) for name in header]
+        self._waiting: list[Sequence[object]] = [header]
+
+    def print(self, rows: Sequence[Sequence[object]]) -> None:
+        for row in [*self._waiting, *rows]:
+            click.echo("  ".join(map(str.ljust, map(_cell, row), self._widths)).rstrip())
+        self._waiting = []
 
 
 def _cell(value: object) -> str:

@@ -105,6 +105,12 @@ def guarded_stdout() -> Iterator[None]:
             _exit(f"error: the standard output can't be written: {stream.error.strerror}", 2)
 
 
+def stdout_has_failed() -> bool:
+    """Whether output is being dropped, which a command with no end of its own must ask."""
+    stream: Any = getattr(sys.stdout, "buffer", None)
+    return isinstance(stream, _Forgiving) and stream.error is not None
+
+
 def _exit(message: str, code: int) -> NoReturn:
     click.echo(message, err=True)
     sys.exit(code)

@@ -38,6 +38,7 @@ from ._writing.dataset import write_dataset as write_dataset
 from ._writing.dataset import check_outside as check_outside
 from ._writing.predictions import find_coco_ids as find_coco_ids, result_ids as result_ids
 from ._writing.predictions import write_coco_results as write_coco_results
+from ._writing.predictions import voc_result_paths as voc_result_paths
 from ._writing.predictions import write_voc_results as write_voc_results
 from ._matfile import read_mat as read_mat
 from ._geometry import AREA as AREA, ID as ID, KEYPOINTS as KEYPOINTS, OUTLINES as OUTLINES

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,21 +12,25 @@ import click
 
 from dpmbias import data
 from dpmbias._errors import ImageError, InputError
-from dpmbias._files import check_writable, check_writable_folder
-from dpmbias._video import is_video
+from dpmbias._files import PathLike, check_writable, check_writable_folder
+from dpmbias._video import is_camera, is_video, open_camera
 from dpmbias.cli import _options
 from dpmbias.cli._drawings import Drawings
-from dpmbias.cli._output import print_json, print_table
+from dpmbias.cli._output import LiveTable, print_json, print_table
+from dpmbias.cli._process import stdout_has_failed
 from dpmbias.data import find_images
 from dpmbias.detection import EVALUATION_THRESHOLD, MAX_DETECTIONS, map_images
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from dpmbias.classification import Classifier
     from dpmbias.detection import Detections, Detector
 
 PredictionRow = dict[str, Any]
 _LIMITS = ("min_size", "max_size", "overlap", "max_detections")
 _COLUMNS = ("image", "frame", "class", "score", "probability")
+_CORNERS = ("x0", "y0", "x1", "y1")
 _log = logging.getLogger(__name__)
 
 
@@ -77,33 +81,42 @@ def command(
     voc_results: str | None,
     **opening: Any,
 ) -> None:
-    """Run a model on images or videos. Boxes are x0, y0, x1, y1 in the upright image."""
+    """Run a model on images or videos. Boxes are x0, y0, x1, y1 in the upright image.
+
+    A number, such as 0, is a camera, which is read until Ctrl-C.
+    """
     limits = {name: value for name in _LIMITS if (value := opening.pop(name)) is not None}
     model = _options.open_model(model_path, **opening)
     model.weights_[weights]  # Refuses an unknown name before any image is read.
-    paths = find_images(inputs)
-    videos = [path for path in paths if is_video(path)]
-    if videos and (coco_results or voc_results):
-        raise InputError(f"{videos[0]}: is a video, and result files are for images; use --json")
-    if model.task == "detect":
-        if threshold is None and (coco_results or voc_results):
-            threshold = EVALUATION_THRESHOLD
-            limits.setdefault("max_detections", None)
-        drawings = Drawings(paths, draw or ".", boxes=bool(draw), heatmaps=heatmap)
-    elif draw or heatmap or limits:
+    writes_results = bool(coco_results or voc_results)
+    if model.task == "classify" and (draw or heatmap or limits):
         raise InputError(f"{model_path}: is a classifier, so there are no boxes to draw or limit")
-    elif videos:
-        raise InputError(f"{videos[0]}: is a video, and a classifier takes images")
-    elif coco_results:
+    if model.task == "classify" and coco_results:
         raise InputError(f"{model_path}: is a classifier, and COCO results hold boxes")
+    if coco_ids and not coco_results:
+        raise InputError("--coco-ids needs --coco-results")
+    _check_videos(inputs, model.task, writes_results)
+    drawings = Drawings(draw or ".", boxes=bool(draw), heatmaps=heatmap)
+    if model.task == "detect" and is_camera(inputs[0]):
+        detect = partial(model.predict, weights=weights, threshold=threshold, **limits)
+        _watch(inputs[0], model, detect, drawings, as_json)
+        return
+
+    named = set(map(os.path.normpath, inputs))
+    paths = find_images(inputs, videos=model.task == "detect" and not writes_results)
+    paths = drawings.without_earlier(paths, named)
+    drawings.prepare(paths)
+    if model.task == "detect" and writes_results and threshold is None:
+        threshold = EVALUATION_THRESHOLD
+        limits.setdefault("max_detections", None)
     if coco_results:
-        sources = [model_path, coco_ids or "", *paths]
+        sources: list[PathLike] = [model_path, coco_ids or "", *paths]
         check_writable(coco_results, kind="predictions", inputs=sources)
         ids = data.find_coco_ids(paths, model.class_specs_, coco_ids)
-    elif coco_ids:
-        raise InputError("--coco-ids needs --coco-results")
     if voc_results:
         check_writable_folder(voc_results)
+        for path in data.voc_result_paths(voc_results, model.classes_, task=model.task):
+            check_writable(path, kind="predictions")
         data.result_ids(paths)  # Refuses two images of one name.
 
     failures: dict[Path, ImageError] = {}
@@ -114,7 +127,6 @@ def command(
         classify = partial(_classify, model, weights, threshold)
         results = map_images(classify, paths, model.n_jobs, "predicting", failures.__setitem__)
         records = [row for rows in results for row in rows or ()]
-    named = set(map(os.path.normpath, inputs))
     fatal = [path for path in failures if str(path) in named or len(failures) == len(paths)][:1]
     for path, error in failures.items():
         if path not in fatal:
@@ -128,6 +140,58 @@ def command(
         _print(records, as_json)
     if fatal:
         raise failures[fatal[0]]
+
+
+def _check_videos(inputs: Sequence[str], task: str, writes_results: bool) -> None:
+    """Refuse a video or a camera that is named where it can't be used."""
+    for name in inputs:
+        if not (is_video(name) or is_camera(name)):
+            continue
+        what = "is a video" if is_video(name) else "is no file or folder, so it is a camera"
+        if writes_results:
+            raise InputError(f"{name}: {what}, and result files are for images; use --json")
+        if task == "classify":
+            raise InputError(f"{name}: {what}, and a classifier takes images")
+        if is_camera(name) and len(inputs) > 1:
+            raise InputError(f"{name}: {what}, and a camera must be the only input")
+
+
+def _watch(
+    camera: str,
+    model: "Detector",
+    detect: "Callable[[np.ndarray], Detections]",
+    drawings: Drawings,
+    as_json: bool,
+) -> None:
+    """Detect in a camera's frames, one at a time so as not to lag. Ctrl-C loses no result."""
+    clip = Path(f"camera{camera}.mp4")
+    drawings.prepare([clip], are_files=False)
+    table = LiveTable([*_COLUMNS, *_CORNERS], width=max(map(len, model.classes_)))
+    records: list[PredictionRow] = []
+    interrupt = None
+    with open_camera(int(camera)) as (frames, rate), drawings.open_videos(clip, rate) as add:
+        _log.info("reading camera %s; Ctrl-C stops", camera)
+        done = 0
+        try:
+            for frame in frames:
+                found = detect(frame)
+                add(drawings.draw(model, frame, found))
+                rows = _rows(found, image=camera, frame=done)
+                done += 1
+                if as_json:
+                    records += rows
+                else:
+                    table.print([_cells(row, _COLUMNS) for row in rows])
+                if stdout_has_failed():
+                    break
+        except KeyboardInterrupt as error:
+            if not done:
+                raise
+            interrupt = error
+    if as_json:
+        _print(records, as_json)
+    if interrupt:
+        raise interrupt
 
 
 def _detect(
@@ -184,9 +248,10 @@ def _print(records: list[PredictionRow], as_json: bool) -> None:
     elif not records:
         _log.info("nothing scored above the threshold; lower it with --threshold")
     else:
-        corners = ["x0", "y0", "x1", "y1"] if "box" in records[0] else []
+        corners = _CORNERS if "box" in records[0] else ()
         columns = [name for name in _COLUMNS if any(name in record for record in records)]
-        rows = [
-            [*(r.get(name, "") for name in columns), *map(round, r.get("box", ()))] for r in records
-        ]
-        print_table([*columns, *corners], rows)
+        print_table([*columns, *corners], [_cells(record, columns) for record in records])
+
+
+def _cells(record: PredictionRow, columns: Sequence[str]) -> list[object]:
+    return [*(record.get(name, "") for name in columns), *map(round, record.get("box", ()))]

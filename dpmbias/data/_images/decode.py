@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike
+from dpmbias._video import is_video
 from dpmbias.data._filenames import is_image, walk
 from dpmbias.data._images import header
 
@@ -215,13 +216,19 @@ def _over_white(colour: Pixels, alpha: Pixels) -> Pixels:
     return 255 - ink.astype(np.uint8)
 
 
-def find_images(paths: PathLike | Iterable[PathLike]) -> list[Path]:
-    """The given files, and every image below the given folders, in sorted order and once each."""
+def find_images(paths: PathLike | Iterable[PathLike], *, videos: bool = False) -> list[Path]:
+    """The given files, and every image below the given folders, in sorted order and once each.
+
+    The folders' videos are listed too with `videos`, and otherwise get a warning.
+    """
     found: list[Path] = []
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if os.path.isdir(path):
             listing = walk(str(path))
-            images = [Path(file) for file in listing.files if is_image(file)]
+            images = [Path(file) for file in listing.files if is_image(file) or is_video(file)]
+            if not videos and (clips := [file for file in images if is_video(file)]):
+                _log.warning("skipped %d videos among the images, such as %s", len(clips), clips[0])
+                images = [file for file in images if not is_video(file)]
             unread = [name for name in listing.broken if not is_image(name)]
             if not images:
                 cause = f"; {unread[0]} can't be read" if unread else ""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dpmbias._errors import InputError
-from dpmbias._files import PathLike, write_text
+from dpmbias._files import PathLike, write_text, write_texts
 from dpmbias.data._classes import ClassSpec
 from dpmbias.data._filenames import safe_file_name
 
@@ -105,9 +105,14 @@ def write_voc_results(
         sides = () if box is None else (box[0] + 1, box[1] + 1, box[2], box[3])
         fields = [ids[os.fspath(image)], f"{score:.6f}", *(f"{side:.2f}" for side in sides)]
         lines[name].append(" ".join(fields) + "\n")
+    paths = voc_result_paths(folder, classes, task=task)
+    texts = {path: "".join(lines[name]) for path, name in zip(paths, classes, strict=True)}
+    write_texts(texts, kind="predictions")
+    return paths
+
+
+def voc_result_paths(folder: PathLike, classes: Sequence[str], *, task: str) -> list[Path]:
+    """The VOC devkit's file for each class."""
     prefix = "comp3_det_test_" if task == "detect" else "comp1_cls_test_"
     taken: dict[str, int] = {}
-    paths = [Path(folder, f"{prefix}{safe_file_name(name, taken)}.txt") for name in classes]
-    for path, name in zip(paths, classes, strict=True):
-        write_text(path, "".join(lines[name]))
-    return paths
+    return [Path(folder, f"{prefix}{safe_file_name(name, taken)}.txt") for name in classes]
