@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dpmbias as db
-from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
+from dpmbias._recipes import RECIPE_REVISIONS
 
 MODELS = {
     "roots": db.Detector("car", rounds=2),

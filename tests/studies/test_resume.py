@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dpmbias import detection, features, study
-from dpmbias.studies._engine import classification_task, recipes, training
+from dpmbias.studies._engine import classification_task, training
 
 
 @pytest.fixture
@@ -78,9 +78,9 @@ def test_work_of_another_recipe_is_redone_with_a_notice(
         return len(fitted), "trained differently" in caplog.text
 
     assert trained() == (3, False)
-    monkeypatch.setitem(recipes.RECIPE_REVISIONS, "detect", -1)
+    monkeypatch.setitem(RECIPE_REVISIONS, "detect", -1)
     assert trained() == (0, False)
-    monkeypatch.setitem(recipes.RECIPE_REVISIONS, "classify", -1)
+    monkeypatch.setitem(RECIPE_REVISIONS, "classify", -1)
     assert trained() == (3, True)
     assert trained() == (0, False)
 

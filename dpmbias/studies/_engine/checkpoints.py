@@ -14,7 +14,7 @@ from dpmbias._errors import InputError
 from dpmbias._files import strict_json, write_text
 from dpmbias._load_model import load_model
 from dpmbias._modelfile import read_model, write_model
-from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
+from dpmbias._recipes import RECIPE_REVISIONS
 
 Arrays = dict[str, np.ndarray]
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dpmbias._errors import InputError
+from dpmbias._recipes import RECIPE_REVISIONS
 from dpmbias._version import __version__
-from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dpmbias._recipes import RECIPE_REVISIONS
 from dpmbias.classification import is_transformer
 from dpmbias.data import ClassSpec, Dataset
 from dpmbias.studies._engine.checkpoints import Checkpoints, digest
 from dpmbias.studies._engine.cluster import Runner
-from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
 from dpmbias.studies._engine.records import FitJob
 from dpmbias.studies._engine.search import best, search, search_published
 from dpmbias.studies._engine.task import task_named

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias._recipes import RECIPE_REVISIONS
 from dpmbias._table import Table
 from dpmbias.metrics import CONFIDENCE, DRAWS
 from dpmbias.studies._engine.experiment import Experiment
-from dpmbias.studies._engine.recipes import RECIPE_REVISIONS
 from dpmbias.studies._engine.records import Outcome, Trial
 from dpmbias.studies._engine.search import edges
 from dpmbias.studies._engine.seeds import over_seeds

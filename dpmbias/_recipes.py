@@ -1,4 +1,4 @@
-"""The revision of each kind of model's training recipe. A study reuses only that recipe's work.
+"""The revision of each kind of model's training recipe. Only that recipe's stored work is reused.
 
 Raise a number with any change that gives other weights or predictions for the same data, settings
 and seed. tests/studies/test_recipes.py notices the usual ones.
