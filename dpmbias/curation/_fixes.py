@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias._errors import InputError
-from dpmbias._files import PathLike, atomic_write, check_writable
+from dpmbias._files import PathLike, atomic_write, check_replaceable, check_writable
 from dpmbias.curation._fixes_file import (
     BYTE_ORDER_MARK,
     FixesFile,
@@ -20,7 +20,7 @@ from dpmbias.curation._fixes_file import (
     saved_number,
     text_cell,
 )
-from dpmbias.data import Dataset, Sample, normalize_label, number, read_text
+from dpmbias.data import Dataset, Sample, normalize_label, number
 from dpmbias.metrics import iou
 
 FORMAT_VERSION = 2
@@ -31,16 +31,24 @@ REJECTED = "rejected"
 NEW_COLUMNS = ("class", "x0", "y0", "x1", "y1")
 OLD_COLUMNS = tuple(f"old_{name}" for name in NEW_COLUMNS)
 PROPOSED_COLUMNS = tuple(f"proposed_{name}" for name in NEW_COLUMNS)
+_SIZE_COLUMNS = ("image_width", "image_height")
 COLUMNS = (
-    *("action", "dataset", "image", "reason", "source", "score"),
+    "action",
+    "dataset",
+    "image",
+    "reason",
+    "source",
+    "score",
     *NEW_COLUMNS,
     *OLD_COLUMNS,
     "decision",
     *PROPOSED_COLUMNS,
+    *_SIZE_COLUMNS,
     "format_version",
 )
 ACTIONS = ("add", "ignore", "change", "remove", "drop")
 
+_KIND = "fixes"  # of output, as its stamp has it
 _DECISIONS = {
     **dict.fromkeys(("", "undecided"), ""),
     **dict.fromkeys((ACCEPTED, "accept", "yes"), ACCEPTED),
@@ -109,17 +117,17 @@ def _is_same(first: Label | None, second: Label | None, overlap: float) -> bool:
 
 
 def check_fixes_path(path: PathLike) -> None:
-    """Refuse a file that can't be written, or that is something else, such as annotations."""
-    check_writable(path)
-    if os.path.exists(path) and os.path.getsize(path):
-        header = normalize_label(read_text(os.fspath(path)).partition("\n")[0])
-        if not all(name in header for name in ("action", "dataset", "old x0")):
-            raise InputError(f"{path}: is not a file of fixes, and would be replaced")
+    """Refuse a file that can't be written, or that holds anything but untouched proposals."""
+    check_writable(path, kind=_KIND)
+    check_replaceable(path, _KIND)
 
 
 def write_fixes(path: PathLike, fixes: Iterable[Fix]) -> None:
+    """Write a fixes file. One that holds a person's decisions is never replaced by a later call."""
     check_fixes_path(path)
-    with atomic_write(path) as file:
+    fixes = list(fixes)
+    kind = None if any(fix.decision for fix in fixes) else _KIND
+    with atomic_write(path, kind=kind) as file:
         file.write(BYTE_ORDER_MARK.encode() + csv_bytes([COLUMNS, *map(_row, fixes)]))
 
 
@@ -132,6 +140,7 @@ def _row(fix: Fix) -> list[str]:
         *label_cells(fix.old),
         fix.decision,
         *label_cells(fix.proposed),
+        *map(str, ("", "") if fix.new is None else fix.sample.size),
         str(FORMAT_VERSION),
     ]
 
@@ -139,7 +148,7 @@ def _row(fix: Fix) -> list[str]:
 def label_cells(label: Label | None) -> list[str]:
     if label is None:
         return [""] * len(NEW_COLUMNS)
-    return [text_cell(label.name), *(str(round(value, 2)) for value in label.box.tolist())]
+    return [text_cell(label.name), *(f"{round(value, 2):.10g}" for value in label.box.tolist())]
 
 
 def read_fixes(path: PathLike, datasets: Sequence[Dataset]) -> tuple[list[Fix], set[str]]:
@@ -227,6 +236,7 @@ class FixParser:
         sample = self.sample(dataset, row["image"])
         new = old = proposed = None
         if action in ("add", "ignore", "change"):
+            _check_size(sample, [row[column] for column in _SIZE_COLUMNS])
             new = _inside(self._label(row, NEW_COLUMNS, version), sample)
             if any(row[column].strip() for column in PROPOSED_COLUMNS):
                 proposed = self._label(row, PROPOSED_COLUMNS, version)
@@ -268,6 +278,15 @@ class FixParser:
         cells = (cell.strip().replace(",", ".") for row in self._file.rows for cell in row)
         padded = (cell for cell in cells if cell.startswith("0") or cell.endswith("0"))
         return all(saved_number(cell) in (None, cell) for cell in padded if len(cell) <= 15)
+
+
+def _check_size(sample: Sample, cells: Sequence[str]) -> None:
+    if all(cell.strip() for cell in cells) and tuple(map(number, cells)) != sample.size:
+        width, height = sample.size
+        raise ValueError(
+            f"{sample.name} is {width} × {height} pixels, but the fix is for "
+            f"{cells[0]:.20} × {cells[1]:.20}; has the image changed?"
+        )
 
 
 def _inside(label: Label, sample: Sample) -> Label:

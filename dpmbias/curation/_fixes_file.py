@@ -6,6 +6,8 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from dpmbias._errors import InputError
@@ -14,6 +16,7 @@ from dpmbias.data import normalize_label, number, read_text
 BYTE_ORDER_MARK = "\ufeff"  # Without it, a spreadsheet reads names in the wrong encoding.
 
 _REQUIRED = {"action", "dataset", "image"}
+_MOST_HEAD_ROWS = 100
 _UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _FIRST_ESCAPED_BYTE = 0xDC80  # Python holds a byte of a name that is not UTF-8 as such a character.
 _LAST_ESCAPED_BYTE = 0xDCFF
@@ -27,9 +30,14 @@ _NUMBER_WORD = re.compile(
 
 
 class FixesFile(NamedTuple):
-    """A fixes file as text. `columns` is `header` in our spelling, and `lines` numbers the rows."""
+    """A fixes file as text.
 
-    header: list[str]
+    `head` is the header, after any rows that stand above it. `columns` is the header in our
+    spelling, and `lines` numbers the `rows`.
+    """
+
+    delimiter: str
+    head: list[list[str]]
     columns: list[str]
     rows: list[list[str]]
     lines: list[int]
@@ -44,37 +52,44 @@ def read_fixes_file(path: str) -> FixesFile:
     text = read_text(path)
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, strict=True)
-        try:
-            header = next((row for row in reader if _REQUIRED.issubset(map(_column, row))), None)
-        except csv.Error:
-            continue
-        if header:
+        if head := _head(reader):
             break
     else:
         raise InputError(f"{path}: is not a file of fixes, with the columns action, dataset, image")
-    columns = list(map(_column, header))
+    columns = list(map(_column, head[-1]))
     if repeated := [name for name in columns if name and columns.count(name) > 1]:
         raise InputError(f"{path}: has two columns named {repeated[0]!r}")
     rows, lines = [], []
     try:
         for row in reader:
-            if len(row) > len(header) and "".join(row[len(header) :]).strip():
+            if len(row) > len(columns) and "".join(row[len(columns) :]).strip():
                 raise csv.Error("has more cells than the header")
             if row and (row[0].strip() or "".join(row).strip()):
                 rows.append(row)
                 lines.append(reader.line_num)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from error
-    return FixesFile(header, columns, rows, lines)
+    return FixesFile(delimiter, head, columns, rows, lines)
+
+
+def _head(reader: Iterable[list[str]]) -> list[list[str]]:
+    """The rows as far as the header, or none if there is no header."""
+    rows = []
+    with suppress(csv.Error):
+        for row in islice(reader, _MOST_HEAD_ROWS):
+            rows.append(row)
+            if _REQUIRED.issubset(map(_column, row)):
+                return rows
+    return []
 
 
 def _column(cell: str) -> str:
     return normalize_label(cell).replace(" ", "_")
 
 
-def csv_bytes(rows: Iterable[Sequence[str]]) -> bytes:
+def csv_bytes(rows: Iterable[Sequence[str]], delimiter: str = ",") -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows(rows)
+    csv.writer(text, delimiter=delimiter).writerows(rows)
     return text.getvalue().encode()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from dpmbias._errors import InputError
 from dpmbias._parallel import worker_count
 from dpmbias._params import check_seed
 from dpmbias._version import __version__
@@ -30,6 +31,7 @@ def check(
     classes: str | Sequence[str] | None = None,
     *,
     predictions: Predictions | None = None,
+    prefer: str | Sequence[str] = (),
     seed: int = 0,
     n_jobs: int | None = -1,
 ) -> Check:
@@ -44,6 +46,8 @@ def check(
     predictions : dict, optional
         Your model's detections, by the name of a dataset: a file or folder of results, or for
         each of its images `Detections`, or a tuple of boxes (n, 4), scores (n,) and labels (n,).
+    prefer : str or list of str, optional
+        The `prefer` of the merge to come. Fixes are proposed for the images that it keeps.
     seed, n_jobs : int
         The seed of the intervals, and the number of threads, which never changes a result.
 
@@ -61,10 +65,14 @@ def check(
     worker_count(n_jobs)
     specs = wanted_classes(classes)
     loaded = as_datasets(datasets)
+    names = [dataset.name for dataset in loaded]
+    prefer = [prefer] if isinstance(prefer, str) else list(prefer)
+    if unknown := [name for name in prefer if name not in names]:
+        raise InputError(f"can't prefer {unknown[0]!r}; the datasets are named {', '.join(names)}")
     predicted = predictions_by_dataset(predictions or {}, loaded, specs)
     record = measure(loaded, specs, predicted, seed=seed, n_jobs=n_jobs)
     findings, evidence = sorted_content(examine(record))
-    fixes = [*proposed_fixes(record), *model_fixes(record.reviews)]
+    fixes = proposed_fixes(record, model_fixes(record.reviews), prefer=prefer, seed=seed)
     details = describe(record) | {"seed": seed, "versions": {"dpmbias": __version__}}
     return Check(findings, details, evidence, fixes)
 

@@ -132,7 +132,5 @@ def test_the_json_is_the_same_on_any_threads(cli, leaky):
 
 def test_fixes_replace_no_other_file(cli, leaky):
     before = (leaky / "data.yaml").read_bytes()
-    assert (
-        "not a file of fixes" in cli("check", leaky, "--fixes", leaky / "data.yaml", code=2).stderr
-    )
+    assert "is not replaced" in cli("check", leaky, "--fixes", leaky / "data.yaml", code=2).stderr
     assert (leaky / "data.yaml").read_bytes() == before

@@ -8,7 +8,16 @@ import pytest
 from hypothesis import given, strategies as st
 
 import dpmbias as db
-from dpmbias.curation import ACCEPTED, REJECTED, Fix, Label, read_fixes, write_fixes
+from dpmbias.curation import (
+    ACCEPTED,
+    REJECTED,
+    Fix,
+    Label,
+    measure,
+    proposed_fixes,
+    read_fixes,
+    write_fixes,
+)
 from dpmbias.curation._fixes_file import text_cell
 
 BOX = np.array([100.0, 80, 130, 110])
@@ -137,3 +146,47 @@ def test_an_edited_fix_still_answers_its_proposal(dataset_of, grid):
     assert first._replace(new=edited.new).answers(first)
     assert not first.answers(second)
     assert not first.answers(proposal)
+
+
+def test_a_resized_image_is_not_given_the_boxes_of_the_old_one(dataset_of, picture, tmp_path):
+    write_fixes(tmp_path / "fixes.csv", [added(dataset_of("a", [0]))])
+    larger = db.Dataset([db.Sample(picture(0).repeat(2, 0).repeat(2, 1), name="0")], name="a")
+    with pytest.raises(db.InputError, match="is 320 × 240 pixels, but the fix is for 160 × 120"):
+        read_fixes(tmp_path / "fixes.csv", [larger])
+
+
+def test_only_untouched_proposals_are_replaced(dataset_of, tmp_path):
+    fix, path = added(dataset_of("a", [0])), tmp_path / "fixes.csv"
+    write_fixes(path, [fix])
+    write_fixes(path, [fix, fix])
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:2]))
+    decided = tmp_path / "decided.csv"
+    write_fixes(decided, [fix._replace(decision=REJECTED)])
+    for kept in (path, decided):
+        before = kept.read_bytes()
+        with pytest.raises(db.InputError, match="is not replaced"):
+            write_fixes(kept, [fix])
+        assert kept.read_bytes() == before
+
+
+@pytest.mark.parametrize("prefer", [(), "few"])
+def test_every_proposed_fix_is_of_an_image_that_the_merge_keeps(dataset_of, tmp_path, prefer):
+    """Of six shared pictures, `few` has more boxes only on the first."""
+    few, many = dataset_of("few", range(7), ["car"] * 3), dataset_of("many", range(6), ["car"] * 5)
+    first = dataset_of("few", [0], ["car"] * 12)[0]
+    few = db.Dataset([first.replace(first.annotations[1:]), *list(few)[1:]], name="few")
+    many = db.Dataset([*many, dataset_of("many", [9])[0].replace(name="own")], name="many")
+    db.check([few, many], prefer=prefer).save_fixes(tmp_path / "fixes.csv")
+    fixes, _ = read_fixes(tmp_path / "fixes.csv", [few, many])
+    expected = ["0", *"1122334455"] if prefer else ["0"]
+    assert [(fix.dataset, fix.sample.name) for fix in fixes] == [("few", n) for n in expected]
+    merged = db.merge([few, many], out=tmp_path / "out", prefer=prefer).manifest.records()
+    kept = {(row["dataset"], row["path"]) for row in merged if row["status"] == "kept"}
+    assert kept >= {(fix.dataset, fix.sample.name) for fix in fixes}
+
+
+def test_a_models_box_on_a_dropped_copy_matters_if_the_kept_picture_lacks_it(dataset_of, grid):
+    few, many = dataset_of("few", range(2)), dataset_of("many", [0], ["car"] * 2)
+    held, lacked = (added(few, box=box) for box in grid[1:3])
+    proposed = proposed_fixes(measure([few, many]), [held, lacked])
+    assert list(map(plain, proposed)) == [plain(lacked)]

@@ -135,7 +135,7 @@ def folders(tmp_path_factory):
         (["--class", "car", "--class", "car,auto"], "is given twice"),
         (["--features", "sift"], "features"),
         (["--predictions", "results.json"], "say which dataset"),
-        (["--fixes", "labels.json"], "is not a file of fixes"),
+        (["--fixes", "labels.json"], "is not replaced"),
         (["-j", 0], "n_jobs"),
     ],
 )

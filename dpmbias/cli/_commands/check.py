@@ -24,6 +24,12 @@ _log = logging.getLogger(__name__)
     "kind, such as duplicates-across-splits. Repeatable.",
 )
 @fixes_option
+@click.option(
+    "--prefer",
+    metavar="NAME",
+    multiple=True,
+    help="As merge will be given it. Fixes are proposed for the images that it keeps. Repeatable.",
+)
 @_options.json_option
 @_options.seed_option
 @_options.jobs_option
