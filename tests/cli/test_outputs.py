@@ -40,7 +40,7 @@ SLOW = [
 @pytest.fixture(autouse=True)
 def _inputs(beside_the_demo, quick_model):
     shutil.copy(quick_model, "car.npz")
-    for seed, name in enumerate("ab"):
+    for seed, name in enumerate("abc"):
         y = np.arange(30) % 2
         np.savez(name, X=np.random.default_rng(seed).normal(size=(30, 4)) + y[:, None], y=y)
 
@@ -134,6 +134,16 @@ def test_a_study_keeps_its_results_on_a_full_disk_and_moves_edited_ones(cli, ful
     run(out="out")
     assert Path("out/earlier/cross/results.tex").read_text() == "my caption"
     assert before.items() <= files().items()
+
+
+@pytest.mark.parametrize("kind", ["seen", "unseen", "cross", "name", "adapt"])
+def test_every_table_of_a_study_is_foreseen(kind):
+    options = {"methods": ["sa"]} if kind == "adapt" else {"tune": False}
+    for name in db.study(kind, ["a.npz", "b.npz", "c.npz"], n_jobs=1, **options).tables:
+        Path(f"{name}.csv").write_text("mine")
+        with pytest.raises(db.InputError, match=f"{name}.csv"):
+            db.study(kind, ["missing", "datasets"], out=".")
+        Path(f"{name}.csv").unlink()
 
 
 def test_a_study_leaves_files_that_are_not_in_its_way():
