@@ -1,6 +1,7 @@
 from . import (
     adaptation as adaptation,
     classification as classification,
+    completion as completion,
     curation as curation,
     data as data,
     detection as detection,
@@ -16,7 +17,7 @@ from ._load_model import load_model as load_model
 from ._progress import show_progress as show_progress
 from ._version import __version__ as __version__
 from .classification import Classifier as Classifier
-from .curation import merge as merge
+from .completion import merge as merge
 from .data import Dataset as Dataset, Sample as Sample, load_dataset as load_dataset
 from .detection import Detector as Detector
 from .features import hog as hog, hog_pyramid as hog_pyramid

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+LONG_SECONDS = 20  # A pass that takes longer is announced.
 _SECONDS_BETWEEN_LINES = 10.0
 _log = logging.getLogger(__name__)
 _enabled = False
@@ -40,3 +41,9 @@ def progress(items: Iterable[T], description: str | None, total: int | None) -> 
                 _log.info("%s: %d of %s", description, done, total or "?")
                 due = time.monotonic() + _SECONDS_BETWEEN_LINES
             yield item
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -33,7 +33,7 @@ fixes_option = click.option(
 )
 
 
-def _named_paths(values: Iterable[str], datasets: Sequence[Dataset]) -> dict[str, str]:
+def named_paths(values: Iterable[str], datasets: Sequence[Dataset]) -> dict[str, str]:
     """Each NAME=PATH. A single dataset needs no name."""
     paths = {}
     for value in values:
@@ -66,7 +66,7 @@ def run_checks(
     if fixes:
         check_fixes_path(fixes)
     loaded = reader.load(datasets)
-    given = _named_paths(predictions, loaded)
+    given = named_paths(predictions, loaded)
     result = function(loaded, reader.classes(classes), predictions=given, **options)
     if as_json:
         print_json(result.to_dict())

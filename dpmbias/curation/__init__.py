@@ -2,5 +2,5 @@
 
 import lazy_loader
 
-__all__ = ["Merged", "merge"]
+__all__ = ["Merged"]
 __getattr__, __dir__ = lazy_loader.attach_stub(__name__, __file__)[0], __all__.copy

@@ -7,7 +7,16 @@ from ._fixes import ACCEPTED as ACCEPTED, MODEL as MODEL, REJECTED as REJECTED
 from ._fixes import read_fixes as read_fixes
 from ._fixes import check_fixes_path as check_fixes_path, write_fixes as write_fixes
 from ._measure import Measurements as Measurements, measure as measure
-from ._merging.merge import Merged as Merged, merge as merge
+from ._merging.options import MergeOptions as MergeOptions
+from ._merging.plan import MergePlan as MergePlan
+from ._merging.unlabelled import gap_error as gap_error
+from ._merging.write import Merged as Merged, write_merged as write_merged
+from ._label_map import LabelMap as LabelMap
+from ._coverage.convention import is_other_convention as is_other_convention
+from ._coverage.convention import redrawn_boxes as redrawn_boxes
+from ._coverage.coverage import Candidate as Candidate, Coverage as Coverage, Labelling as Labelling
+from ._coverage.matching import match_labels as match_labels
+from ._coverage.rule import CoverageRule as CoverageRule, prediction_rules as prediction_rules
 from ._label_issues import IssueKind as IssueKind, LabelIssues as LabelIssues
 from ._missing_labels import SAME_OBJECT as SAME_OBJECT, confidence as confidence
 from ._missing_labels import find_missing_labels as find_missing_labels

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from dpmbias import detection, features, study
+from dpmbias._recipes import RECIPE_REVISIONS
 from dpmbias.studies._engine import classification_task, training
 
 

@@ -1,5 +1,7 @@
 """`dpmbias merge`."""
 
+import os
+import shlex
 from collections import Counter
 from typing import Any
 
@@ -8,6 +10,7 @@ import click
 from dpmbias._files import check_new_folder
 from dpmbias.cli import _options
 from dpmbias.cli._datasets import DatasetReader, dataset_options
+from dpmbias.cli._findings import named_paths, predictions_option
 from dpmbias.cli._output import print_table
 from dpmbias.data import WRITERS
 
@@ -35,9 +38,18 @@ _FATES = ("train", "val", "test", "dropped")
 )
 @click.option(
     "--unlabelled",
-    metavar="[NAME=]leave-out|background",
+    metavar="[NAME=]complete|leave-out|background",
     multiple=True,
-    help="What to do with images that were not searched for some class. Repeatable.",
+    help="What to do with images that were not searched for some class. Repeatable.  "
+    "[default: complete]",
+)
+@click.option(
+    "--complete", is_flag=True, help="Also complete the classes that a dataset labels in part."
+)
+@click.option("--boxes-like", metavar="NAME", help="Redraw all boxes as this dataset draws them.")
+@predictions_option
+@click.option(
+    "--features", help="The teacher's: hog, or a network.  [default: hog or dinov2, the better]"
 )
 @click.option(
     "--group",
@@ -49,7 +61,7 @@ _FATES = ("train", "val", "test", "dropped")
     metavar="TRAIN:VAL[:TEST]",
     help="The shares for images that have no split.  [default: 80:20, or 70:20:10 beside a test]",
 )
-@click.option("--fixes", metavar="FILE", help="Apply the changes that check or audit proposed.")
+@click.option("--fixes", metavar="FILE", help="Apply these changes, but for the rejected ones.")
 @click.option("--link", is_flag=True, help="Make symbolic links to the images, not copies.")
 @_options.seed_option
 @_options.jobs_option
@@ -58,6 +70,7 @@ def command(
     datasets: tuple[str, ...],
     classes: tuple[str, ...],
     output: str,
+    predictions: tuple[str, ...],
     reader: DatasetReader,
     **options: Any,
 ) -> None:
@@ -65,10 +78,11 @@ def command(
 
     manifest.csv says what became of every image.
     """
-    from dpmbias.curation import merge
+    from dpmbias.completion import merge
 
     check_new_folder(output)
     loaded = reader.load(datasets)
+    options["predictions"] = named_paths(predictions, loaded)
     names, manifest, ids = merge(loaded, reader.classes(classes), out=output, **options)
     counts = Counter((row["dataset"], row["split"] or "dropped") for row in manifest.records())
     rows = [[d.name, *(counts[d.name, fate] for fate in _FATES)] for d in loaded]
@@ -80,3 +94,6 @@ def command(
     click.echo(
         f"\nwrote {output}; its README.md sums it up, and manifest.csv accounts for every image"
     )
+    if any(row["model_boxes"] != row["confirmed_boxes"] for row in manifest.records()):
+        review = shlex.join(["dpmbias", "review", os.path.join(output, "fixes.csv"), output])
+        click.echo(f"To judge the boxes that a model made: {review}")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike
-from dpmbias.curation._fixes import Fix
+from dpmbias.curation._fixes import REJECTED, Fix
 from dpmbias.curation._label_map import LabelMap
 from dpmbias.curation._measure import Measurements
 from dpmbias.curation._merge_plan import Entry
@@ -44,7 +44,7 @@ def checked_classes(
 
 
 def fixes_by_image(fixes: Sequence[Fix], label_map: LabelMap) -> FixesByImage:
-    names = sorted({fix.new.name for fix in fixes if fix.new})
+    names = sorted({fix.new.name for fix in fixes if fix.new and fix.decision != REJECTED})
     for name, number in zip(names, label_map.named(names), strict=True):
         if number is None:
             _log.warning("no dataset has the class %r; its fixes are skipped", name)
@@ -63,8 +63,6 @@ def unrelated_datasets(
         specs = (label_map.classes[number] for number in label_map.wanted)
         if choices.get(dataset.name) != BACKGROUND and not any(map(dataset.labels_class, specs)):
             unrelated.add(dataset.name)
-            message = "%s labels none of the classes: its images are left out, unless you give %s"
-            _log.warning(message, dataset.name, as_background(dataset))
     return unrelated
 
 
@@ -76,7 +74,8 @@ def new_entries(
     for sample, is_readable in zip(record.samples, record.duplicates.readable, strict=True):
         numbers = label_map.of(sample)[: len(sample.boxes)].tolist()
         entries.append(entry := Entry(sample, [n for n in numbers if n in label_map.wanted]))
-        drops = [fix for fix in fixes.get((sample.dataset, sample), ()) if fix.action == "drop"]
+        listed = fixes.get((sample.dataset, sample), ())
+        drops = [fix for fix in listed if fix.action == "drop" and fix.decision != REJECTED]
         if not is_readable:
             entry.drop("can't be decoded")
         elif sample.dataset in unrelated:

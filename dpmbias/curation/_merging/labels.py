@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.curation._fixes import MODEL, Fix
+from dpmbias.curation._coverage.convention import BOX_CONVENTION
+from dpmbias.curation._coverage.matching import Objects, are_explained
+from dpmbias.curation._fixes import ACCEPTED, MODEL, REJECTED, Fix, Label
 from dpmbias.curation._label_map import REGION, LabelMap
 from dpmbias.curation._merging.categories import MergedCategories
 from dpmbias.curation._merging.join_labels import (
@@ -16,19 +19,45 @@ from dpmbias.curation._merging.join_labels import (
     shows_all,
 )
 from dpmbias.curation._merging.unlabelled import SearchedClasses
-from dpmbias.data import AREA, ID, OUTLINES, Annotations, Sample, transform_objects
+from dpmbias.data import (
+    AREA,
+    ATTRIBUTES,
+    ID,
+    OUTLINES,
+    Annotations,
+    Sample,
+    object_column,
+    transform_objects,
+)
 from dpmbias.metrics import iou
 
 # Columns that a merge adds while it works, and takes off before it writes.
 _CLASS = "merged_class"
 _FROM_MODEL = "from_model"
+_CONFIRMED = "confirmed"
 _ROW = "source_row"  # None for an object that the image did not have
-_MARKS = {_CLASS: int, _FROM_MODEL: bool}
+_MARKS = {_CLASS: int, _FROM_MODEL: bool, _CONFIRMED: bool}
 
 _SAME_PROPOSAL = 0.5  # IoU at which two added boxes are one object
 _SAME_LABEL = 0.9  # IoU at which an added box is one that the image has
 _ROUNDING = 0.01  # pixels, in a file of fixes
-_DONE = {"add": "added", "change": "changed", "remove": "removed"}
+_DONE = {"add": "added", "ignore": "set to be ignored", "change": "changed", "remove": "removed"}
+
+
+class _Addition(NamedTuple):
+    """A box that waits until the copies' labels are joined, since any of those comes first."""
+
+    objects: Annotations  # one, or none if the kept image does not show it
+    fix: Fix
+    is_listed: bool  # in the fixes file
+
+
+class FinishedLabels(NamedTuple):
+    """The objects to write, those that a model proposed, and of these the accepted ones."""
+
+    objects: Annotations
+    from_model: np.ndarray
+    confirmed: np.ndarray
 
 
 class MergedLabels:
@@ -40,43 +69,86 @@ class MergedLabels:
         objects = categories.with_joined_keypoints(
             sample.annotations, numbers.tolist(), sample.dataset
         )
-        marks = {_CLASS: numbers, _FROM_MODEL: np.zeros(len(numbers), bool)}
+        unmarked = np.zeros(len(numbers), bool)
+        marks = {_CLASS: numbers, _FROM_MODEL: unmarked, _CONFIRMED: unmarked}
         self.objects = objects.replace(data=objects.data | marks | {_ROW: np.arange(len(numbers))})
         self._refused = self.objects[:0]  # What fixes took away, so that no copy brings it back.
+        self.rejected = self.objects[:0]  # Proposals that a person has refused, or has redrawn.
+        self.additions: list[_Addition] = []
         self._most_outlines: Counter[int] = Counter()  # By class, on any one copy.
         self.changes: Counter[str] = Counter()
         self.fixes_applied = 0
+        self.proposals_taken: list[Fix] = []
 
-    def apply(self, fixes: Sequence[Fix]) -> None:
-        """Skip those of unknown classes, a second fix of one box, and an object added twice."""
-        if not fixes:
+    def apply(self, listed: Sequence[Fix], proposals: Sequence[Fix]) -> None:
+        """Apply the rows of a fixes file, and then this merge's own proposals.
+
+        Those of unknown classes are skipped, as are a second fix of one box and a repeated object.
+        """
+        if not listed and not proposals:
             return
         rows = {row: self.objects[[row]] for row in range(len(self.objects))}
         added, touched = self.objects[:0], set()
-        for fix in fixes:
-            new, row = self._proposed(fix), fix.position
-            if fix.new is not None and new is None:
+        for number, fix in enumerate([*listed, *proposals]):
+            is_listed = number < len(listed)
+            self._remember_refusal(fix)
+            new, row = self._as_object(fix.new, fix), fix.position
+            if fix.decision == REJECTED or (fix.new is not None and new is None):
                 continue
             if row is not None and row not in touched:
                 touched.add(row)
-                self._refused = Annotations.concatenate([self._refused, rows[row]])
+                if fix.reason != BOX_CONVENTION:
+                    self._refused = Annotations.concatenate([self._refused, rows[row]])
                 rows[row] = rows[row][:0] if new is None else self._changed(rows[row], new)
-            elif fix.action == "add" and new is not None and self._is_wanted(new).all():
+                self._count_fix(fix, is_listed)
+            elif fix.old is None and new is not None and self._is_wanted(new).all():
+                if fix.source == MODEL or fix.action == "ignore":
+                    self.additions.append(_Addition(new, fix, is_listed))
+                    continue
                 labelled = Annotations.concatenate([added[:0], *rows.values()])
                 if _repeats(new, added, _SAME_PROPOSAL) or _repeats(new, labelled, _SAME_LABEL):
                     continue
                 added = Annotations.concatenate([added, new])
-            else:
-                continue
-            self.fixes_applied += 1
-            self.changes[f"{_DONE[fix.action]} as proposed by {fix.source or 'a fix'}"] += 1
+                self._count_fix(fix, is_listed)
         self.objects = Annotations.concatenate([*rows.values(), added])
 
-    def _proposed(self, fix: Fix) -> Annotations | None:
-        if fix.new is None or (number := self._label_map.named([fix.new.name])[0]) is None:
+    def _remember_refusal(self, fix: Fix) -> None:
+        """Of a box that was proposed, and that a person has rejected or put another in place of."""
+        label = fix.proposed or (fix.new if fix.decision == REJECTED else None)
+        if fix.old is None and (refused := self._as_object(label, fix)) is not None:
+            self._refused = Annotations.concatenate([self._refused, refused])
+            self.rejected = Annotations.concatenate([self.rejected, refused])
+
+    def _add_waiting_boxes(self) -> None:
+        """What a person confirmed goes in first, and this merge's own proposals last."""
+        self.additions.sort(key=lambda each: (each.fix.decision != ACCEPTED, not each.is_listed))
+        for new, fix, is_listed in self.additions:
+            if not len(new) or _repeats(new, self.objects, _SAME_PROPOSAL):
+                continue
+            if fix.decision != ACCEPTED and _overlapping(new, self.rejected).any():
+                continue
+            if not is_listed and are_explained(_numbered(new), _numbered(self.objects)).any():
+                continue
+            self.objects = Annotations.concatenate([self.objects, new])
+            self._count_fix(fix, is_listed)
+
+    def _count_fix(self, fix: Fix, is_listed: bool) -> None:
+        self.changes[f"{_DONE[fix.action]} as proposed by {fix.source or 'a fix'}"] += 1
+        if is_listed:
+            self.fixes_applied += 1
+        else:
+            self.proposals_taken.append(fix)
+
+    def _as_object(self, label: Label | None, fix: Fix) -> Annotations | None:
+        if label is None or (number := self._label_map.named([label.name])[0]) is None:
             return None
-        marks = {_CLASS: np.array([number]), _FROM_MODEL: np.array([fix.source == MODEL])}
-        return Annotations([fix.new.box], data=marks)
+        from_model = fix.source == MODEL
+        marks = {
+            _CLASS: np.array([number]),
+            _FROM_MODEL: np.array([from_model]),
+            _CONFIRMED: np.array([from_model and fix.decision == ACCEPTED]),
+        }
+        return Annotations([label.box], ignore=fix.action == "ignore", data=marks)
 
     def _changed(self, old: Annotations, new: Annotations) -> Annotations:
         """An outline that fitted the old box does not fit a moved one."""
@@ -101,6 +173,15 @@ class MergedLabels:
         """
         ours, theirs = self.sample.dataset, copy.sample.dataset
         self.fixes_applied += copy.fixes_applied
+        self.proposals_taken += copy.proposals_taken
+        self.additions += [
+            addition._replace(objects=self._moved(addition.objects, affine))
+            for addition in copy.additions
+        ]
+        if len(copy.rejected):
+            self.rejected = Annotations.concatenate(
+                [self.rejected, self._moved(copy.rejected, affine)]
+            )
         moved = self._in_this_image(copy, affine)
         is_exact = not is_tilted(affine) and shows_all(copy.sample, affine, self.sample)
         our_rank, their_rank = ([*prefer, name].index(name) for name in (ours, theirs))
@@ -132,10 +213,13 @@ class MergedLabels:
             outlines = max(are_outlined(mine).sum(), are_outlined(other).sum())
             self._most_outlines[number] = max(self._most_outlines[number], outlines)
 
+    def _moved(self, objects: Annotations, affine: np.ndarray) -> Annotations:
+        moved = transform_objects(objects, affine, self.sample.size)
+        return _typed(moved.replace(data=moved.data | {_ROW: np.full(len(moved), None)}))
+
     def _in_this_image(self, copy: "MergedLabels", affine: np.ndarray) -> Annotations:
         """The copy's wanted objects and regions, less those that a fix took from this image."""
-        moved = transform_objects(copy.objects, affine, self.sample.size)
-        moved = _typed(moved.replace(data=moved.data | {_ROW: np.full(len(moved), None)}))
+        moved = self._moved(copy.objects, affine)
         if np.linalg.det(affine) < 0:
             moved = self._categories.mirrored(moved, moved.data[_CLASS].tolist())
         is_wanted = self._is_wanted(moved) | (moved.data[_CLASS] == REGION)
@@ -163,11 +247,9 @@ class MergedLabels:
     def _is_wanted(self, objects: Annotations) -> np.ndarray:
         return (objects.data[_CLASS] >= 0) & (objects.data[_CLASS] < len(self._label_map.wanted))
 
-    def finished(self, *, keep_ids: bool, has_no_flags: bool) -> tuple[Annotations, np.ndarray]:
-        """The objects to write, and which of them a model proposed.
-
-        Regions come last, and with `has_no_flags` all ignored objects, as they then get no row.
-        """
+    def finished(self, *, keep_ids: bool, has_no_flags: bool) -> FinishedLabels:
+        """Regions come last, and with `has_no_flags` all ignored objects, which then get no row."""
+        self._add_waiting_boxes()
         rows = [len(self.sample.boxes) if row is None else row for row in self.objects.column(_ROW)]
         every, classes = self.objects[np.argsort(rows, kind="stable")], self._label_map.classes
         wanted, regions = self._is_wanted(every), every.data[_CLASS] == REGION
@@ -183,7 +265,20 @@ class MergedLabels:
         ]
         removed = {*_MARKS, _ROW} if keep_ids else {*_MARKS, _ROW, ID}
         data = {name: column for name, column in kept.data.items() if name not in removed}
-        return kept.replace(labels=np.array(labels, object), data=data), kept.data[_FROM_MODEL]
+        from_model, confirmed = kept.data[_FROM_MODEL], kept.data[_CONFIRMED]
+        if from_model.any() and not has_no_flags:
+            data[ATTRIBUTES] = _marked(kept.column(ATTRIBUTES), from_model, confirmed)
+        objects = kept.replace(labels=np.array(labels, object), data=data)
+        return FinishedLabels(objects, from_model, confirmed)
+
+
+def _marked(attributes: np.ndarray, from_model: np.ndarray, confirmed: np.ndarray) -> np.ndarray:
+    """The objects' attributes, with "labelled_by" on each that a model proposed."""
+    marked = attributes.tolist()
+    for row in np.flatnonzero(from_model).tolist():
+        by = "model, confirmed" if confirmed[row] else "model"
+        marked[row] = (marked[row] or {}) | {"labelled_by": by}
+    return object_column(marked)
 
 
 def _check_nothing_is_lost(
@@ -201,6 +296,10 @@ def _typed(objects: Annotations) -> Annotations:
         name: objects.column(name).astype(kind) for name, kind in _MARKS.items()
     }
     return objects.replace(data=objects.data | marks)
+
+
+def _numbered(objects: Annotations) -> Objects:
+    return Objects(objects.boxes, objects.data[_CLASS])
 
 
 def _overlapping(objects: Annotations, others: Annotations) -> np.ndarray:

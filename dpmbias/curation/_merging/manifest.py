@@ -14,19 +14,20 @@ FORMAT_VERSION = 1
 UNREAD = "unreadable, or has no usable annotation"
 
 _SOURCE_COLUMNS = ("dataset", "path", "source_split")
-_FATE_COLUMNS = ("status", "split", "output", "reason", "boxes", "model_boxes")
+_FATE_COLUMNS = ("status", "split", "output", "reason", "boxes", "model_boxes", "confirmed_boxes")
 
 
 class KeptImage(NamedTuple):
     """An image as it is written, with so many `boxes`.
 
-    `from_model` counts, from 1, those that a model proposed. `gap` is what the user has said is
-    background.
+    `from_model` counts, from 1, those that a model proposed, and `confirmed` those of them that a
+    person has accepted. `gap` is what the user has said is background.
     """
 
     sample: Sample
     boxes: int
     from_model: list[int]
+    confirmed: list[int]
     changes: Mapping[str, int]
     gap: Gap | None
 
@@ -59,9 +60,10 @@ def _kept(entry: Entry, image: KeptImage, path: Path) -> list[Cell]:
     changes = [f"{n} {'box' if n == 1 else 'boxes'} {what}" for what, n in image.changes.items()]
     if image.gap:
         changes.append(f"taken as fully labelled, though {image.gap}")
-    reason, from_model = "; ".join([*entry.reasons, *changes]), " ".join(map(str, image.from_model))
-    return ["kept", entry.split, path.as_posix(), reason, image.boxes, from_model]
+    reason = "; ".join([*entry.reasons, *changes])
+    marked = (" ".join(map(str, rows)) for rows in (image.from_model, image.confirmed))
+    return ["kept", entry.split, path.as_posix(), reason, image.boxes, *marked]
 
 
 def _dropped(reason: str) -> list[Cell]:
-    return ["dropped", None, None, reason, None, None]
+    return ["dropped", None, None, reason, None, None, None]

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from textwrap import indent
@@ -48,6 +48,7 @@ def write_readme(
     kept: Mapping[Entry, KeptImage],
     written: Written,
     counts: ClassCounts,
+    notes: Sequence[str],
     command: str,
 ) -> None:
     """Also copy each source's licence files, which many licences require."""
@@ -58,13 +59,14 @@ def write_readme(
         "## " + _sources(folder, datasets, entries).to_markdown(),
         *_classes(counts, written),
         _dropped(datasets, entries),
-        *_label_changes(kept, written),
+        *_label_changes(kept, written, notes),
+        *_model_boxes(kept, counts.splits),
         "## Command\n",
         indent("\n".join(printable(line, limit=len(line)) for line in command.split("\n")), "    ")
         + "\n",
     ]
     text = "\n".join(sections)
-    (folder / "README.md").write_bytes(text.encode(errors="backslashretarget"))
+    (folder / "README.md").write_bytes(text.encode(errors="backslashreplace"))
 
 
 def _sources(folder: Path, datasets: Sequence[Dataset], entries: Sequence[Entry]) -> Table:
@@ -133,11 +135,14 @@ def _dropped(datasets: Sequence[Dataset], entries: Sequence[Entry]) -> str:
     return "## " + (table.to_markdown() if rows else "Dropped images\n\nNone.\n")
 
 
-def _label_changes(kept: Mapping[Entry, KeptImage], written: Written) -> list[str]:
+def _label_changes(
+    kept: Mapping[Entry, KeptImage], written: Written, notes: Sequence[str]
+) -> list[str]:
     changes: Counter[str] = Counter()
     for image in kept.values():
         changes.update(image.changes)
-    lines = [
+    lines = [f"{note.removesuffix('.')}." for note in notes]
+    lines += [
         f"{count:,} {'box' if count == 1 else 'boxes'} {what}." for what, count in changes.items()
     ]
     gaps = Counter((e.sample.dataset, str(i.gap)) for e, i in kept.items() if i.gap is not None)
@@ -146,3 +151,25 @@ def _label_changes(kept: Mapping[Entry, KeptImage], written: Written) -> list[st
     if written.losses:
         lines.append(f"This format can't hold, and so lacks: {written.losses}.")
     return ["## Labels\n", "".join(f"- {escape_markdown(it)}\n" for it in lines)] if lines else []
+
+
+def _model_boxes(kept: Mapping[Entry, KeptImage], splits: Sequence[str]) -> list[str]:
+    counts: dict[tuple[str, str, str], Counter[str | None]] = defaultdict(Counter)
+    for entry, image in kept.items():
+        labels, ignore = image.sample.labels, image.sample.ignore
+        for row in image.from_model:
+            kind = "ignore regions" if ignore[row - 1] else "boxes"
+            if row in image.confirmed:
+                kind += " that a person confirmed"
+            counts[entry.sample.dataset, str(labels[row - 1]), kind][entry.split] += 1
+    if not counts:
+        return []
+    rows: list[list[Cell]] = [[*key, *(counts[key][it] for it in splits)] for key in sorted(counts)]
+    table = Table("Model-labelled objects", ["source", "class", "written as", *splits], rows)
+    text = (
+        "`manifest.csv` marks them, and `fixes.csv` lists them. "
+        "To accept or reject each, run `dpmbias review fixes.csv .` in this folder."
+    )
+    if any(split != "train" for by_split in counts.values() for split in by_split):
+        text += " Some are held out, so a score on this dataset is partly against a model's labels."
+    return ["## " + table.to_markdown(), text + "\n"]

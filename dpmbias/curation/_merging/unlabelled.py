@@ -1,6 +1,6 @@
 """Images that were not searched for a class, whose objects a trainer would take for background."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from dpmbias.curation._merge_plan import Entry
 from dpmbias.curation._merging.join_labels import shows_all
 from dpmbias.data import Dataset, Sample, declared_classes, printable
 
+COMPLETE = "complete"
 LEAVE_OUT = "leave-out"
 BACKGROUND = "background"
 
@@ -23,10 +24,14 @@ _NAMED = 5
 
 
 class Gap(NamedTuple):
-    """The classes that an image may show without a box, and why."""
+    """The `numbers` of the classes that an image may show without a box.
+
+    `cause` says why for the first of them, and `classes` names those with that cause.
+    """
 
     cause: str
     classes: tuple[str, ...]
+    numbers: tuple[int, ...]
 
     def __str__(self) -> str:
         more = f" and {len(self.classes) - _NAMED} more" if self.classes[_NAMED:] else ""
@@ -43,7 +48,7 @@ def parse_unlabelled(given: Unlabelled, datasets: Sequence[Dataset]) -> dict[str
     names, choices = [dataset.name for dataset in datasets], dict[str, str]()
     option = worded("unlabelled", "--unlabelled")
     for name, choice in pairs:
-        check_choice(option, choice, (LEAVE_OUT, BACKGROUND))
+        check_choice(option, choice, (COMPLETE, LEAVE_OUT, BACKGROUND))
         if name and name not in names:
             raise InputError(
                 f"{option}: no dataset is named {name!r}; there are {', '.join(names)}"
@@ -102,34 +107,28 @@ class SearchedClasses:
         if not causes:
             return None
         first = next(iter(causes.values()))
-        numbers = [number for number, cause in causes.items() if cause == first]
-        return Gap(first, tuple(self._label_map.classes[number].name for number in numbers))
+        specs = [self._label_map.classes[n] for n, cause in causes.items() if cause == first]
+        return Gap(first, tuple(spec.name for spec in specs), tuple(causes))
 
 
-def refuse_gaps(gaps: Mapping[Entry, Gap], choices: Mapping[str, str]) -> None:
-    """Stop, unless the user has chosen for every dataset that has a gap."""
-    undecided: dict[str, Counter[Gap]] = defaultdict(Counter)
-    examples: dict[tuple[str, Gap], str] = {}
-    for entry, gap in gaps.items():
-        if (dataset := entry.sample.dataset) not in choices:
-            undecided[dataset][gap] += 1
-            examples.setdefault((dataset, gap), entry.sample.name)
-    if not undecided:
-        return
+def gap_error(gaps: Mapping[Entry, Gap], reasons: Mapping[str, str]) -> InputError:
+    """For the datasets whose gaps can't be completed, each with the reason why not."""
     lines = []
-    for dataset, counts in undecided.items():
-        gap = counts.most_common(1)[0][0]
-        example = printable(examples[dataset, gap])
-        lines.append(f"  {dataset}: {counts.total():,} images, such as {example}: {gap}")
-    name = next(iter(undecided))
+    for dataset, reason in reasons.items():
+        own = {entry: gap for entry, gap in gaps.items() if entry.sample.dataset == dataset}
+        gap = Counter(own.values()).most_common(1)[0][0]
+        example = printable(next(entry for entry in own if own[entry] == gap).sample.name)
+        lines.append(f"  {dataset}: {len(own):,} images, such as {example}: {gap}. {reason}")
+    name = next(iter(reasons))
     leave_out, background = (
         worded(f"unlabelled={{{name!r}: {choice!r}}}", f"--unlabelled {name}={choice}")
         for choice in (LEAVE_OUT, BACKGROUND)
     )
-    raise InputError(
+    return InputError(
         "a model would learn that objects with no box are background, and these may hold some:\n"
         + "\n".join(lines)
         + f"\nGive {leave_out} to leave those images out, or {background} if they hold no such "
         f"object. {worded('unlabelled=CHOICE', '--unlabelled CHOICE')} decides for all datasets. "
-        f"Or merge only classes that all label, with {worded('classes=', '--class')}"
+        f"Or merge fewer classes, with {worded('classes=', '--class')}, or give your own model's "
+        f"{worded('predictions=', '--predictions')}"
     )

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 from dpmbias._errors import InputError
 from dpmbias._parallel import parallel_map, worker_count
+from dpmbias._progress import LONG_SECONDS, duration
 from dpmbias.data import Sample
 from dpmbias.detection._feature_maps.image import LazyImage, map_images
 from dpmbias.detection._feature_maps.network import NetworkInput
 from dpmbias.features import cache_limit, stored_bytes
 
 _TIMED_IMAGES = 2  # a thread
-_LONG_SECONDS = 20  # A pass that takes longer is announced.
 _log = logging.getLogger(__name__)
 
 
@@ -37,13 +37,13 @@ def store_maps(source: NetworkInput, samples: Iterable[Sample], n_jobs: int | No
     timed, start = _TIMED_IMAGES * worker_count(n_jobs), time.monotonic()
     each = sum(filter(None, map_images(run, missing[:timed], n_jobs))) / len(missing[:timed])
     seconds = (time.monotonic() - start) * (len(missing) / timed - 1)
-    if seconds > _LONG_SECONDS:
+    if seconds > LONG_SECONDS:
         _log.info(
             "running %s on %d images (%d are cached): about %s, and %.1f GB of cache",
             source.network.name,
             len(missing),
             len(samples) - len(missing),
-            _duration(seconds),
+            duration(seconds),
             max(0.1, each * len(missing) / 1e9),
         )
     if (needed := each * len(missing) + sum(filter(None, sizes))) > cache_limit():
@@ -54,9 +54,3 @@ def store_maps(source: NetworkInput, samples: Iterable[Sample], n_jobs: int | No
         )
         return
     list(map_images(run, missing[timed:], n_jobs, "running the network"))
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,253 @@
+"""How each dataset labels each class, by the best teacher that the other datasets can give."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dpmbias.completion._images import FEWEST_BOXES, ImageChoice
+from dpmbias.completion._teacher import HOG, NETWORK, Teacher, TrainingError
+from dpmbias.curation import (
+    Coverage,
+    CoverageRule,
+    Labelling,
+    LabelMap,
+    Measurements,
+    match_labels,
+    prediction_rules,
+)
+from dpmbias.data import Dataset, Detections, Sample
+
+Key = tuple[str, int]
+"""A dataset's name and a class's number."""
+
+_STAND_INS = 2  # classes that test a teacher, where the target has no label of its own class
+_TESTED_LABELS = 30  # With fewer in the target, the sources' own labels test the teacher too.
+# Where HOG finds this share of the labels, and they cover this share, the network is not run.
+_SETTLED_RECALL = 0.8
+_SETTLED_COVERAGE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """One dataset's labels of one class, as a `teacher` or else the user's predictions show them.
+
+    There is no `coverage` if no teacher could be trained. `account` says in a clause who judged,
+    and how it did in its test.
+    """
+
+    coverage: Coverage | None
+    account: str
+    teacher: Teacher | None = None
+    ap: float = 0.0
+
+    @property
+    def labelling(self) -> Labelling:
+        return self.coverage.labelling if self.coverage else Labelling.UNKNOWN
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.coverage is not None and self.coverage.is_trusted
+
+
+class Survey:
+    """Trains teachers as they are asked for, and keeps their verdicts.
+
+    `datasets` are those of `record`, or parts of them. No teacher learns from the images that are
+    `held_out`, unless they are nearly all that label a class. With no `features`, both HOG and the
+    network are tried.
+    """
+
+    def __init__(
+        self,
+        datasets: Sequence[Dataset],
+        record: Measurements,
+        label_map: LabelMap,
+        *,
+        predictions: Mapping[str, Mapping[Sample, Detections]] | None = None,
+        features: str | None = None,
+        held_out: Collection[Sample] = (),
+        device: str = "cpu",
+        seed: int = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.label_map, self.predictions = label_map, predictions or {}
+        self._datasets = {dataset.name: dataset for dataset in datasets}
+        self._images = ImageChoice(datasets, record, label_map, held_out, seed)
+        self._features = [features] if features else [HOG, NETWORK]
+        self._device, self._seed, self._n_jobs = device, seed, n_jobs
+        self._predicted = prediction_rules(self.predictions, label_map)
+        self._verdicts: dict[tuple[Key, tuple[str, ...]], Verdict] = {}
+        self._classes: dict[Teacher, list[int]] = {}
+
+    def verdicts(self, keys: Collection[Key]) -> dict[Key, Verdict]:
+        """First the datasets that label a class test each other. Those that pass then teach."""
+        untaught = {number for name, number in keys if not self._is_predicted((name, number))}
+        holders = [(name, number) for number in sorted(untaught) for name in self._holders(number)]
+        first = self._judge({key: others for key in holders if (others := self._others(key))})
+        partial = {key for key, its in first.items() if its.labelling is Labelling.PARTIAL}
+        settled = {key: its for key, its in first.items() if its.labelling is Labelling.FULL}
+        asked = {
+            key: self._others(key, partial) or self._holders(key[1])
+            for key in keys
+            if key not in settled
+        }
+        verdicts = settled | self._judge(asked)
+        return {key: verdicts[key] for key in keys}
+
+    def coverages(
+        self, verdicts: Mapping[Key, Verdict], images: Mapping[Key, Sequence[Sample]]
+    ) -> dict[Key, Coverage]:
+        """Search these `images` by trusted teachers. Only their candidates are in the results."""
+        wanted: dict[tuple[str, Teacher], dict[Sample, None]] = defaultdict(dict)
+        for key, samples in images.items():
+            if (teacher := verdicts[key].teacher) is not None:
+                surveyed = self._images.to_survey(key[0], [key[1]])
+                wanted[key[0], teacher] |= dict.fromkeys([*surveyed, *samples])
+        rules = {each: self._rule(*each, list(samples)) for each, samples in wanted.items()}
+        coverages = {}
+        for key, samples in images.items():
+            verdict, chosen = verdicts[key], set(samples)
+            assert verdict.coverage is not None
+            coverage = verdict.coverage
+            if verdict.teacher is not None:
+                coverage = rules[key[0], verdict.teacher].coverage(key[1])
+            candidates = [each for each in coverage.candidates if each.sample in chosen]
+            coverages[key] = replace(verdict.coverage, candidates=candidates)
+        return coverages
+
+    def box_scales(self, like: str, keys: Collection[Key]) -> dict[Key, np.ndarray]:
+        """The width and height (2,) of a dataset's boxes over those that `like` would draw.
+
+        One model measures both, so that its own way of drawing cancels. NaN if it is unknown.
+        """
+        scales = dict.fromkeys(keys, np.full(2, np.nan))
+        predicted = [k for k in keys if self._is_predicted(k) and self._is_predicted((like, k[1]))]
+        for name, number in predicted:
+            ours, theirs = (self._predicted[each].coverage(number) for each in (name, like))
+            if ours.is_trusted and theirs.is_trusted:
+                scales[name, number] = ours.box_scale / theirs.box_scale
+        asked = {key: (like,) for key in keys if key not in predicted}
+        for key, verdict in self._by_teachers(asked).items():
+            if verdict.teacher and verdict.coverage and verdict.is_trusted:
+                at_home = self._rule(like, verdict.teacher, verdict.teacher.tested)
+                scales[key] = verdict.coverage.box_scale / at_home.coverage(key[1]).box_scale
+        return scales
+
+    def _holders(self, number: int) -> tuple[str, ...]:
+        """The datasets that mean to box every object of a class."""
+        return tuple(
+            name
+            for name, dataset in self._datasets.items()
+            if dataset.exhaustive and self._images.boxes_in([name], number)
+        )
+
+    def _others(self, key: Key, partial: Collection[Key] = ()) -> tuple[str, ...]:
+        """The other holders that are not known to be `partial`; none if they have too few boxes."""
+        target, number = key
+        holders = self._holders(number)
+        others = tuple(name for name in holders if name != target and (name, number) not in partial)
+        return others if self._images.boxes_in(others, number) >= FEWEST_BOXES else ()
+
+    def _is_predicted(self, key: Key) -> bool:
+        return key[0] in self._predicted and key[1] in self._predicted[key[0]].known
+
+    def _judge(self, sources: Mapping[Key, tuple[str, ...]]) -> dict[Key, Verdict]:
+        """By the user's predictions where there are any, and else by teachers from `sources`."""
+        verdicts = self._by_teachers(
+            {k: s for k, s in sources.items() if not self._is_predicted(k)}
+        )
+        for name, number in filter(self._is_predicted, sources):
+            coverage = self._predicted[name].coverage(number)
+            verdicts[name, number] = Verdict(coverage, f"your model {coverage.evidence}")
+        return verdicts
+
+    def _by_teachers(self, sources: Mapping[Key, tuple[str, ...]]) -> dict[Key, Verdict]:
+        """Classes with the same target and sources share a teacher."""
+        groups: dict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
+        for (target, number), its in sources.items():
+            if self._images.boxes_in(its, number) < FEWEST_BOXES:
+                account = f"the datasets that label it fully have under {FEWEST_BOXES} boxes"
+                self._verdicts[(target, number), its] = Verdict(None, account)
+            elif ((target, number), its) not in self._verdicts:
+                groups[target, its].append(number)
+        for (target, its), numbers in groups.items():
+            for number, verdict in self._best_teachers(target, its, sorted(numbers)).items():
+                self._verdicts[(target, number), its] = verdict
+        return {key: self._verdicts[key, its] for key, its in sources.items()}
+
+    def _best_teachers(
+        self, target: str, sources: Sequence[str], numbers: Sequence[int]
+    ) -> dict[int, Verdict]:
+        """For each class, the features that pass their test, and then give the higher AP."""
+        surveyed = self._images.to_survey(target, numbers)
+        best: dict[int, Verdict] = {}
+        for features in self._features:
+            if open_ := [n for n in numbers if n not in best or not _is_settled(best[n])]:
+                for number, verdict in self._taught(features, target, sources, open_, surveyed):
+                    best[number] = max(verdict, best.get(number, verdict), key=_merit)
+        return best
+
+    def _taught(
+        self,
+        features: str,
+        target: str,
+        sources: Sequence[str],
+        numbers: Sequence[int],
+        surveyed: Sequence[Sample],
+    ) -> Iterable[tuple[int, Verdict]]:
+        classes = sorted({*numbers, *self._stand_ins(target, sources, numbers)})
+        teacher = Teacher(
+            features,
+            [self.label_map.classes[number] for number in classes],
+            [self._datasets[name] for name in sources],
+            self._images.for_teacher(target, sources, classes),
+            self._images.pictures,
+            device=self._device,
+            seed=self._seed,
+            n_jobs=self._n_jobs,
+        )
+        self._classes[teacher] = classes
+        try:
+            rule = self._rule(target, teacher, surveyed)
+        except TrainingError as error:
+            return [(n, Verdict(None, f"no teacher can be trained: {error}")) for n in numbers]
+        coverages = {number: rule.coverage(number) for number in numbers}
+        return [
+            (number, Verdict(its, f"{teacher} {its.evidence}", teacher, rule.ap(number)))
+            for number, its in coverages.items()
+        ]
+
+    def _stand_ins(self, target: str, sources: Sequence[str], numbers: Sequence[int]) -> list[int]:
+        """The classes that both sides label most, if the target can't test one of `numbers`."""
+        if all(self._has_test((target, number)) for number in numbers):
+            return []
+        shared = {
+            number: min(self._images.boxes_in(names, number) for names in ([target], sources))
+            for number in range(len(self.label_map.classes))
+        }
+        enough = (number for number, boxes in shared.items() if boxes >= FEWEST_BOXES)
+        return sorted(enough, key=lambda number: -shared[number])[:_STAND_INS]
+
+    def _has_test(self, key: Key) -> bool:
+        return self._images.boxes_in([key[0]], key[1]) >= _TESTED_LABELS
+
+    def _rule(self, target: str, teacher: Teacher, samples: Sequence[Sample]) -> CoverageRule:
+        classes = self._classes[teacher]
+        tested = [] if all(self._has_test((target, n)) for n in classes) else teacher.tested
+        here, elsewhere = (
+            match_labels(teacher.detections(its), self.label_map) for its in (samples, tested)
+        )
+        return CoverageRule(target, self.label_map, classes, here, elsewhere)
+
+
+def _is_settled(verdict: Verdict) -> bool:
+    if verdict.coverage is None or verdict.labelling is not Labelling.FULL:
+        return False
+    test, share = verdict.coverage.test, verdict.coverage.share
+    return test.recall >= _SETTLED_RECALL and share.value >= _SETTLED_COVERAGE
+
+
+def _merit(verdict: Verdict) -> tuple[bool, bool, float]:
+    return verdict.is_trusted, verdict.coverage is not None, float(np.nan_to_num(verdict.ap))

@@ -1,0 +1,180 @@
+"""From a model's matches to each class's coverage, and whether the model can be trusted on it."""
+
+import math
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dpmbias.curation._coverage.coverage import Candidate, Coverage, Labelling
+from dpmbias.curation._coverage.label_test import LabelTest
+from dpmbias.curation._coverage.matching import LabelMatches, match_labels
+from dpmbias.curation._coverage.probabilities import CONFIDENT, DOUBTFUL, SURE, ScoreCalibration
+from dpmbias.curation._label_map import LabelMap
+from dpmbias.data import Detections, Sample
+from dpmbias.metrics import Interval
+
+FULL_COVERAGE = 0.8  # Under this share, a dataset labels a class in part,
+_CLEARLY_UNDER = 0.9  # if the share's interval ends under this.
+_LEAST_RECALL_FOR_FULL = 0.5
+_FEWEST_OBJECTS = 3  # confident candidates, for a class to be in the pictures
+_FALSE_PER_DOUBTFUL = 1 / 3  # confident false alarms, at most, for each doubtful one
+_MOST_CONFUSIONS = 0.2  # for each confident candidate
+_FEWEST_FOR_CONVENTION = 15  # hits
+_Z = 1.96  # standard deviations in half of a 95% interval
+
+
+class _Tested(NamedTuple):
+    """One class's matches, with the calibration and the test that its own labels give."""
+
+    matches: LabelMatches
+    calibration: ScoreCalibration
+    test: LabelTest
+
+
+def _tested(matches: LabelMatches) -> _Tested:
+    calibration = ScoreCalibration.fit(matches)
+    return _Tested(matches, calibration, LabelTest.of(matches, calibration(matches.detections)))
+
+
+class CoverageRule:
+    """Judges a dataset's labels by a model's `matches` in images that it never trained on.
+
+    The model detects the classes `known`. `elsewhere` are its matches in other datasets, which
+    show how good it is at a class that this one does not label.
+    """
+
+    def __init__(
+        self,
+        dataset: str,
+        label_map: LabelMap,
+        known: Collection[int],
+        matches: LabelMatches,
+        elsewhere: LabelMatches,
+    ) -> None:
+        self._dataset, self._label_map, self.known = dataset, label_map, known
+        self._matches, self._elsewhere = matches, elsewhere
+        self._classes = {number: _tested(matches.of_classes(number)) for number in sorted(known)}
+
+    def coverage(self, number: int) -> Coverage:
+        matches, calibration, test = self._classes[number]
+        away = None if test.is_possible else _tested(self._elsewhere.of_classes(number))
+        if away is not None:
+            calibration = away.calibration if away.test.is_possible else self._shared_calibration
+        rows, hits = matches.detections, matches.hits
+        probabilities = calibration(rows)
+        is_confident = probabilities >= CONFIDENT
+        listed = np.flatnonzero(~hits & (probabilities >= DOUBTFUL))
+        listed = listed[np.argsort(-probabilities[listed], kind="stable")]
+        share = _share(rows["image"][is_confident], hits[is_confident])
+        is_low = share.value < FULL_COVERAGE and share.high < _CLEARLY_UNDER
+
+        if away is None:
+            is_trusted, evidence = test.is_passed, test.describe("labels")
+            # Without probabilities of its own, a model's mistakes may look like missing labels.
+            is_clear = calibration.is_steady or not np.isnan(rows["probability"]).any()
+            labelling = Labelling.UNKNOWN
+            if is_low and is_clear:
+                labelling = Labelling.PARTIAL
+            elif share.value >= FULL_COVERAGE and test.recall >= _LEAST_RECALL_FOR_FULL:
+                labelling = Labelling.FULL
+        else:
+            objects = _objects_among(probabilities[listed])
+            confusions = np.count_nonzero(calibration(matches.confusions) >= CONFIDENT)
+            is_trusted, evidence = self._trust(away.test, objects, int(confusions))
+            if self._label_map.images[self._dataset][number]:
+                labelling = Labelling.PARTIAL if objects and is_low else Labelling.UNKNOWN
+            else:
+                labelling = Labelling.NEVER if objects else Labelling.ABSENT
+
+        return Coverage(
+            dataset=self._dataset,
+            spec=self._label_map.classes[number],
+            images=len(matches.samples),
+            labelling=labelling if is_trusted else Labelling.UNKNOWN,
+            share=share,
+            test=test,
+            is_trusted=is_trusted,
+            evidence=evidence,
+            candidates=[
+                Candidate(float(probability), matches.samples[row["image"]], row["box"])
+                for probability, row in zip(probabilities[listed], rows[listed], strict=True)
+            ],
+            box_scale=_box_scale(rows["log_scale"][is_confident]),
+            sure_score=float(rows["score"][probabilities >= SURE].min(initial=np.inf)),
+        )
+
+    def ap(self, number: int) -> float:
+        """How well the model ranks a class here, or with too few labels here, elsewhere."""
+        matches, _, test = self._classes[number]
+        return (matches if test.is_possible else self._elsewhere.of_classes(number)).ap()
+
+    @cached_property
+    def _testable(self) -> dict[int, LabelTest]:
+        return {number: its.test for number, its in self._classes.items() if its.test.is_possible}
+
+    @cached_property
+    def _shared_calibration(self) -> ScoreCalibration:
+        """A model's scores mean much the same for all of its classes."""
+        return ScoreCalibration.fit(self._matches.of_classes(*self._testable))
+
+    def _trust(self, away: LabelTest, objects: int, confusions: int) -> tuple[bool, str]:
+        """For a class with no labels here: the model must know it, and see in these pictures."""
+        if away.is_possible and not away.is_passed:
+            return False, away.describe("labels of other datasets")
+        if self._testable:
+            number, best = max(
+                self._testable.items(), key=lambda each: (each[1].is_passed, each[1].gain)
+            )
+            name = self._label_map.classes[number].name
+            return best.is_passed, best.describe(f"labels of {name!r}")
+        if not away.is_possible:
+            return False, "has no labels to be tested on"
+        if objects and confusions > _MOST_CONFUSIONS * objects:
+            return False, f"takes {confusions:,} objects of other classes for it"
+        return True, away.describe("labels of other datasets")
+
+
+def prediction_rules(
+    predictions: Mapping[str, Mapping[Sample, Detections]], label_map: LabelMap
+) -> dict[str, CoverageRule]:
+    """The rule for each dataset that has predictions. They are taken to be those of one model."""
+    matches = {name: match_labels(its.items(), label_map) for name, its in predictions.items()}
+    known = set().union(*(its.classes for its in matches.values()))
+    rules = {}
+    for name, own in matches.items():
+        others = LabelMatches.joined([its for other, its in matches.items() if other != name])
+        rules[name] = CoverageRule(name, label_map, known, own, others)
+    return rules
+
+
+def _objects_among(probabilities: np.ndarray) -> int:
+    """How many candidates are confident, or 0 if false alarms could explain that many.
+
+    False alarms gather at the lowest probabilities, and objects at the highest.
+    """
+    confident = int(np.count_nonzero(probabilities >= CONFIDENT))
+    false = _FALSE_PER_DOUBTFUL * (len(probabilities) - confident)
+    is_clear = confident >= _FEWEST_OBJECTS and confident - math.sqrt(confident) >= false
+    return confident if is_clear else 0
+
+
+def _share(images: np.ndarray, hits: np.ndarray) -> Interval:
+    """The share of hits, with Wilson's interval. Objects of one image are not independent."""
+    if not len(hits):
+        return Interval(math.nan, math.nan, math.nan)
+    share, count = float(hits.mean()), float(len(hits))
+    if variance := float((np.bincount(images, hits - share) ** 2).sum()) / count**2:
+        count = min(count, share * (1 - share) / variance)
+    middle = share + _Z**2 / (2 * count)
+    half = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
+    low, high = ((middle + sign * half) / (1 + _Z**2 / count) for sign in (-1, 1))
+    return Interval(share, min(max(low, 0.0), share), max(min(high, 1.0), share))
+
+
+def _box_scale(log_scales: np.ndarray) -> np.ndarray:
+    known = (column[~np.isnan(column)] for column in log_scales.T)
+    return np.exp(
+        [np.median(its) if len(its) >= _FEWEST_FOR_CONVENTION else np.nan for its in known]
+    )
