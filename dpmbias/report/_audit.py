@@ -20,7 +20,6 @@ from dpmbias.detection import Detector, checked_settings
 from dpmbias.plots import plot_templates, render_figure
 from dpmbias.report._check import describe, examine, sorted_content, wanted_classes
 from dpmbias.report._checks.boxes import box_statistics, tightness, unreachable
-from dpmbias.report._checks.label_issues import missing_labels
 from dpmbias.report._checks.merging import merging
 from dpmbias.report._checks.recommendation import merge_command, recommendation
 from dpmbias.report._checks.separability import separability
@@ -31,7 +30,7 @@ from dpmbias.report._models import Comparison, run_comparisons
 from dpmbias.report._plan import Plan, compared_datasets, describe_plan
 from dpmbias.report._result import Audit, check_report_path
 from dpmbias.report._summary import headline
-from dpmbias.studies import LabelSearch, label_gaps, recommend, search_missing_labels, versions
+from dpmbias.studies import label_gaps, recommend, versions
 from dpmbias.svm import WORLD
 
 _QUICK_SIFT = "sift:step=8,sizes=16+24,words=128,max_side=300"
@@ -110,17 +109,11 @@ def audit(
         measured, given, specs, task=task, full=full, features=features, seed=seed, n_jobs=n_jobs
     )
     comparisons, failures = run_comparisons(plan, settings | {"device": device})
-    searches = {}
-    if task == "detect":
-        _log.info("checking the labels")
-        searches = {c: search_missing_labels(c, plan.splits) for c in comparisons}
-    doubted = [found for search in searches.values() for found in search.doubted.values()]
-    findings, evidence = sorted_content(_examine(measured, plan, comparisons, failures, searches))
+    findings, evidence = sorted_content(_examine(measured, plan, comparisons, failures))
     fixes = [*proposed_fixes(measured), *model_fixes(measured.reviews)]
-    fixes += [fix for found in doubted for fix in found.fixes()]
     record: dict = {"headline": headline(findings, plan.one_source), "recommendation": None}
     if task == "detect":
-        choice = recommend(plan.sources, plan.wanted, comparisons, label_gaps(measured, doubted))
+        choice = recommend(plan.sources, plan.wanted, comparisons, label_gaps(measured))
         findings.append(recommendation(plan, choice))
         record["recommendation"] = {"keep": choice.keep, "command": merge_command(plan, choice)}
     record |= describe(measured) | {
@@ -146,7 +139,6 @@ def _examine(
     plan: Plan,
     comparisons: Sequence[Comparison],
     failures: Mapping[ClassSpec, str],
-    searches: Mapping[Comparison, LabelSearch],
 ) -> Content:
     compared = [comparison for comparison in comparisons if len(comparison.names) > 1]
     _log.info("telling the datasets apart")
@@ -161,11 +153,11 @@ def _examine(
     yield from weak_models(plan, comparisons)
     yield from left_out(plan, comparisons, failures)
     yield from examine(measured)
-    for comparison, search in searches.items():
-        yield from missing_labels(plan, comparison, search)
-        known = compared_directly(measured, comparison.classes[0])
-        yield from tightness(comparison, plan.seed, known)
-        yield from unreachable(comparison)
+    if plan.task == "detect":
+        for comparison in comparisons:
+            known = compared_directly(measured, comparison.classes[0])
+            yield from tightness(comparison, plan.seed, known)
+            yield from unreachable(comparison)
     yield from describe_plan(plan)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from dpmbias.curation import IssueKind, LabelIssues, Measurements, labelled_boxes
+from dpmbias.curation import IssueKind, Measurements, labelled_boxes
 from dpmbias.data import ClassSpec, Dataset
 from dpmbias.metrics import Estimate
 from dpmbias.studies._comparison import DatasetComparison, clear
@@ -31,14 +31,13 @@ class Recommendation(NamedTuple):
     kept_ap: Estimate | None = None  # on the same test images, if fewer are kept
 
 
-def label_gaps(record: Measurements, doubted: Sequence[LabelIssues]) -> list[LabelGap]:
-    """By shared pictures, by a user's model, and by what the audit's detectors have `doubted`."""
+def label_gaps(record: Measurements) -> list[LabelGap]:
+    """By shared pictures, and by a user's model."""
     gaps = [
         LabelGap(c.other, record.label_map.classes[c.number], len(c.unmatched) / c.boxes)
         for c in record.label_gaps()
     ]
     missing = [found for review in record.reviews for found in review.issues[IssueKind.MISSING]]
-    missing += [found for found in doubted if found.labelled]
     return gaps + [LabelGap(m.dataset, m.spec, m.share) for m in missing if m.is_clear]
 
 

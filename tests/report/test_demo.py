@@ -81,7 +81,7 @@ def test_the_audit_finds_the_biases_and_invents_no_faults(demo):
     report = json.loads((demo[0] / "report.json").read_text())
     level = {finding["kind"]: finding["level"] for finding in report["findings"]}
     assert level["naming"] == level["cost"] == "warning"
-    clean = ("control", "duplicates", "missing labels", "loose boxes", "classes", "repairs")
+    clean = ("control", "duplicates", "loose boxes", "classes", "repairs")
     assert {level[kind] for kind in clean} == {"fine"}
     cues = {row["shown"]: row["accuracy"]["value"] for row in report["tables"]["cues"]["rows"]}
     assert cues["object only: shape"] > 0.9 > 0.5 > cues["boxes only"]

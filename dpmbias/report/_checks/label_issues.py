@@ -1,36 +1,17 @@
-"""Detections that contradict the labels, by the audit's detectors or by a user's own model."""
+"""Detections that contradict the labels, by a user's own model."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from operator import itemgetter
-from typing import TYPE_CHECKING
 
 from dpmbias._table import Cell, Table
 from dpmbias.curation import IssueKind, LabelIssues, PredictionReview
 from dpmbias.data import original_box
 from dpmbias.plots import AMBER, SKY
-from dpmbias.report._findings import (
-    Content,
-    Evidence,
-    Finding,
-    Gallery,
-    Level,
-    counted,
-    listed,
-    photo,
-    quoted,
-    some,
-)
-
-if TYPE_CHECKING:  # These load the detector, which `check` does without.
-    from dpmbias.report._models import Comparison
-    from dpmbias.report._plan import Plan
-    from dpmbias.studies import LabelSearch
+from dpmbias.report._findings import Content, Evidence, Finding, Gallery, Level, photo, quoted, some
 
 _PICTURES = 6  # in a gallery
 _GALLERIES = 6
-_FEW = 100  # added to the confident detections, so that a handful of cases doesn't lead the report
 _WORDING = {
     # The kind of finding, its table, what the detections do, and what the pictures show.
     IssueKind.MISSING: (
@@ -72,45 +53,6 @@ def label_issues(reviews: Sequence[PredictionReview]) -> Content:
                     if not is_clear:
                         text += " The model's own mistakes could explain that many."
                     yield _finding(kind, text, classes, table, "note")
-
-
-def missing_labels(plan: "Plan", comparison: "Comparison", search: "LabelSearch") -> Content:
-    name, subject = f"missing-labels{comparison.suffix}", comparison.subject
-    searched, doubted, trusted = search
-    explanation = (
-        "Amber marks a place where a detector is as sure as it is of its better labelled "
-        "objects, but nothing is annotated; blue boxes are existing labels."
-    )
-    if unsearched := [dataset for dataset in plan.names if dataset not in searched]:
-        explanation += f" The detector is too weak to search {listed(unsearched)}."
-    yield _evidence(name, f"Likely missing labels: {subject}", explanation, searched.values())
-    for dataset, found in doubted.items():
-        count = len(found.issues)
-        text = (
-            f"{dataset} may be missing labels for {subject}: {count:,} of "
-            f"{counted(found.confident, 'confident detection')} in {found.images:,} of its "
-            "images have no box."
-        )
-        if not found.is_clear:
-            text += " The detector's own mistakes could explain that many, so look at the pictures."
-        extent = count / (found.confident + _FEW) if found.labelled else 0.0
-        alarm = _finding("missing labels", text, [found], name, "unclear")
-        yield replace(alarm, headline=f"{dataset} seems to be missing labels.", extent=extent)
-    if trusted and not doubted:
-        count = sum(len(found.issues) for found in trusted.values())
-        confident = sum(found.confident for found in trusted.values())
-        text = (
-            f"No sign of many missing labels for {subject} in {listed(trusted)}: {count} of "
-            f"{counted(confident, 'confident detection')} have no box. Hard objects may still "
-            "be unlabelled."
-        )
-        yield Finding("missing labels", "fine", text, count, str(count), name)
-    if weak := [n for n in comparison.strong if n not in trusted and n not in doubted]:
-        text = (
-            f"The detector of {subject} finds too few of the objects in {listed(weak)} "
-            f"to rule out missing labels. {plan.stronger}"
-        )
-        yield Finding("weak model", "unclear", text, len(weak), "?", name, tuple(weak))
 
 
 def _finding(
