@@ -6,6 +6,9 @@ from ._hog.hog import mirror_hog as mirror_hog
 from ._hog.planes import PlanarImage as PlanarImage
 from ._hog.pyramid import MAX_INTERVAL as MAX_INTERVAL, layout as layout
 from ._hog.pyramid import build_pyramid as build_pyramid, hog_pyramid as hog_pyramid
+from ._keypoints.keypoints import gradient_harmonics as gradient_harmonics
+from ._keypoints.keypoints import nearest_in_tree as nearest_in_tree
+from ._keypoints.keypoints import strongest_blobs as strongest_blobs
 from ._networks.network import MapFunction as MapFunction, NETWORK_NAMES as NETWORK_NAMES
 from ._networks.network import Network as Network, names_network as names_network
 from ._networks.projection import Projection as Projection, resampled_box as resampled_box

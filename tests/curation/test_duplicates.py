@@ -7,7 +7,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from dpmbias import Sample
 from dpmbias.curation import find_duplicates
-from dpmbias.curation._duplicates import keypoints, matcher, search, thumbnails
+from dpmbias.curation._duplicates import forest, keypoints, matcher, search, thumbnails
 from dpmbias.curation._duplicates.views import view_of
 from dpmbias.data._synthetic import synthetic_datasets
 
@@ -208,6 +208,27 @@ def test_copies_among_30_000_thumbnails_are_found_with_few_comparisons(monkeypat
     pairs = np.unique(np.sort(thumbnails.lookalikes(count, small.__getitem__)[:, :2]), axis=0)
     assert pairs.tolist() == [[i, count - 500 + i] for i in range(500)]
     assert sum(compared) < count
+
+
+def test_shared_keypoints_are_found_across_blocks_and_branches(monkeypatch):
+    monkeypatch.setattr(forest, "_IMAGES_PER_BLOCK", 70)
+    monkeypatch.setattr(forest, "_BRANCH_SIZE", 4000)
+    rng, count = np.random.default_rng(0), 400
+    descriptors = rng.normal(0, 35, (count, 60, 32))
+    angles = rng.integers(0, 256, (count, 60), np.uint8)
+    descriptors[-50:, :20] = descriptors[:50, :20] + rng.normal(0, 4, (50, 20, 32))
+    angles[-50:, :20] = angles[:50, :20] + 100
+    descriptors[-25:] *= keypoints.MIRROR
+    angles[-25:] = -angles[-25:]
+    images = [
+        keypoints.Keypoints(np.zeros((60, 2), np.uint8), its, bytes_.clip(-127, 127).astype("i1"))
+        for its, bytes_ in zip(angles, descriptors, strict=True)
+    ]
+    images[200] = keypoints.Keypoints(*(part[:0] for part in images[200]))
+    pairs = forest.sharing_keypoints(images, 1)
+    planted = [[i, count - 50 + i] for i in range(50)]
+    assert pairs[pairs[:, 2] == 0, :2].tolist() == planted + [pair[::-1] for pair in planted]
+    assert forest.sharing_keypoints(images, 3).tolist() == pairs.tolist()
 
 
 def test_hundreds_of_copies_of_one_frame_are_not_all_compared(monkeypatch, picture):

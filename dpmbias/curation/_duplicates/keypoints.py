@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from dpmbias.curation._duplicates.views import SIDE, View
+from dpmbias.features import gradient_harmonics, strongest_blobs
 
 DIMENSIONS = 32  # of a descriptor
 LENGTH = 200  # of a descriptor, in the units of its bytes
@@ -44,18 +45,18 @@ def _grid(count: int) -> np.ndarray:
 
 
 def _descriptor_basis() -> tuple[np.ndarray, np.ndarray]:
-    """The lowest frequencies (harmonics × samples × 2, d), and their signs (d,) in a mirror."""
+    """The lowest frequencies (harmonics × 2 × samples, d), and their signs (d,) in a mirror."""
     waves = np.cos(np.pi * np.outer(range(4), np.arange(_DESCRIPTOR_GRID) + 0.5) / _DESCRIPTOR_GRID)
     waves[1:] *= np.sqrt(2)
     window = np.exp(-0.7 * np.abs(_PATCH) ** 2)
     terms = [term for term in np.ndindex(4, 4, 4, 2) if term[2:] != (0, 1)]
     terms.sort(key=lambda term: term[0] ** 2 + term[1] ** 2 + term[2] ** 2 / 2)
-    basis = np.zeros((len(_HARMONIC_WEIGHTS), len(_PATCH), 2, DIMENSIONS), np.float32)
+    basis = np.zeros((len(_HARMONIC_WEIGHTS), 2, len(_PATCH), DIMENSIONS), np.float32)
     signs = np.empty(DIMENSIONS, np.int8)
     # The very lowest is the mean strength, which the normalisation takes out.
     for column, (down, across, harmonic, is_sine) in enumerate(terms[1 : DIMENSIONS + 1]):
         wave = np.outer(waves[down], waves[across]).ravel()
-        basis[harmonic, :, is_sine, column] = wave * window * _HARMONIC_WEIGHTS[harmonic]
+        basis[harmonic, is_sine, :, column] = wave * window * _HARMONIC_WEIGHTS[harmonic]
         signs[column] = (-1) ** (down + is_sine)
     return basis.reshape(-1, DIMENSIONS), signs
 
@@ -63,7 +64,7 @@ def _descriptor_basis() -> tuple[np.ndarray, np.ndarray]:
 _PATCH = _grid(_DESCRIPTOR_GRID)
 _BASIS, MIRROR = _descriptor_basis()
 _DISC = _grid(9)[np.abs(_grid(9)) <= 1]
-_DISC_WINDOW = np.exp(-2 * np.abs(_DISC) ** 2).astype(np.complex64)
+_DISC_WINDOW = np.exp(-2 * np.abs(_DISC) ** 2)
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(STEPS) / STEPS).astype(np.complex64)
 _ORDERS = np.arange(1, 5)[:, None]
 _SMOOTH_HISTOGRAM = (_DIRECTIONS**-_ORDERS * np.exp(-0.06 * _ORDERS**2)).astype(np.complex64)
@@ -74,33 +75,21 @@ def find_keypoints(view: View) -> Keypoints:
     """The strongest keypoints of a view; a larger view has more."""
     side = len(view.grey)
     blurred = _scale_space(_equalised(view))
-    inside = cv2.erode(view.content, _MARGIN, borderValue=(0,)) > 0
-    places, levels, sigmas = _blobs(blurred, inside, round(_COUNT * (side / SIDE) ** 2))
-    if len(places) == 0:
-        return Keypoints(
-            np.empty((0, 2), np.uint8), np.empty(0, np.uint8), np.empty((0, DIMENSIONS), np.int8)
-        )
-    stacked = blurred[:-1].reshape(-1, side)
-    gradients = cv2.merge([cv2.Sobel(stacked, -1, *axis, ksize=1) for axis in ((1, 0), (0, 1))])
-    gradients.reshape(-1, side, side, 2)[:, [0, -1]] = 0  # There two levels meet.
-    tops = (side * levels[:, None]).astype(np.float32)
-
-    def sampled(offsets: np.ndarray) -> np.ndarray:
-        points = places[:, None] + offsets
-        rows = points.imag.clip(0, side - 1) + tops
-        values = cv2.remap(gradients, points.real.copy(), rows, cv2.INTER_LINEAR)
-        return values.view(np.complex64)[..., 0]
-
-    around = sampled(np.outer(_DIRECTION_RADIUS * sigmas, _DISC))
-    histograms = (_harmonics(around, around) @ _DISC_WINDOW @ _SMOOTH_HISTOGRAM).real
-    angles = histograms.argmax(axis=1)
-    directions = _DIRECTIONS[angles, None]
-    patches = sampled(_DESCRIPTOR_RADIUS * sigmas[:, None] * directions * _PATCH) / directions
-    harmonics = _harmonics(patches, np.sqrt(np.abs(patches)))
-    descriptors = harmonics.view(np.float32).reshape(len(places), -1) @ _BASIS
+    inside = cv2.erode(view.content, _MARGIN, borderValue=(0,))
+    count = round(_COUNT * (side / SIDE) ** 2)
+    blobs = strongest_blobs(blurred, inside, count, _LEAST_PEAK, _MOST_ELONGATION)
+    sigmas = _SIGMAS[0] * (_SIGMAS[1] / _SIGMAS[0]) ** blobs.scales
+    around = gradient_harmonics(blurred, blobs, _DIRECTION_RADIUS * sigmas, _DISC, from_root=False)
+    sums = (around.reshape(-1, len(_DISC)) @ _DISC_WINDOW).view(np.complex64)
+    angles = (sums.reshape(-1, len(_ORDERS)) @ _SMOOTH_HISTOGRAM).real.argmax(axis=1)
+    spans = _DESCRIPTOR_RADIUS * sigmas * _DIRECTIONS[angles]
+    harmonics = gradient_harmonics(blurred, blobs, spans, _PATCH, from_root=True)
+    descriptors = harmonics.reshape(-1, len(_BASIS)) @ _BASIS
     descriptors *= LENGTH / np.maximum(np.linalg.norm(descriptors, axis=1, keepdims=True), 1e-6)
     return Keypoints(
-        places=((places.view(np.float32).reshape(-1, 2) + 0.5) * STEPS / side).astype(np.uint8),
+        places=((blobs.places.view(np.float32).reshape(-1, 2) + 0.5) * STEPS / side).astype(
+            np.uint8
+        ),
         angles=angles.astype(np.uint8),
         descriptors=np.rint(descriptors).clip(-127, 127).astype(np.int8),
     )
@@ -123,43 +112,3 @@ def _scale_space(image: np.ndarray) -> np.ndarray:
         size = 2 * round(3 * sigma) + 1
         image = cv2.GaussianBlur(image, (size, size), sigma, level, borderType=cv2.BORDER_REPLICATE)
     return levels
-
-
-def _blobs(blurred: np.ndarray, inside: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
-    """The place, level and sigma of the strongest peaks over place and scale, between samples."""
-    strengths = np.abs(np.diff(blurred, axis=0))
-    side, last = len(inside), len(strengths) - 1
-    nearby = cv2.dilate(strengths.reshape(-1, side), np.ones((3, 3))).reshape(strengths.shape)
-    is_peak = (strengths >= nearby) & inside
-    is_peak[1:] &= strengths[1:] > nearby[:-1]
-    is_peak[:-1] &= strengths[:-1] > nearby[1:]
-    flat, peaks = strengths.ravel(), np.flatnonzero(is_peak)
-    peaks = peaks[flat[peaks] > _LEAST_PEAK]
-    peaks = peaks[np.argsort(-flat[peaks], kind="stable")]
-    near = flat[peaks + np.add.outer([-side, 0, side], [-1, 0, 1])[..., None]]
-    across = near[1, 0] + near[1, 2] - 2 * near[1, 1]
-    down = near[0, 1] + near[2, 1] - 2 * near[1, 1]
-    mixed = (near[0, 0] + near[2, 2] - near[0, 2] - near[2, 0]) / 4
-    is_round = _MOST_ELONGATION * (across * down - mixed**2) > (across + down) ** 2
-    kept = np.flatnonzero(is_round)[:count]
-    levels, rows, columns = np.unravel_index(peaks[kept], strengths.shape)
-    places = columns + _vertex(*near[1][:, kept]) + 1j * (rows + _vertex(*near[:, 1, kept]))
-    finer, own, coarser = strengths[(levels + np.c_[-1:2]).clip(0, last), rows, columns]
-    scales = levels + np.where((levels > 0) & (levels < last), _vertex(finer, own, coarser), 0)
-    sigmas = _SIGMAS[0] * (_SIGMAS[1] / _SIGMAS[0]) ** scales
-    return places.astype(np.complex64), levels, sigmas.astype(np.float32)
-
-
-def _vertex(before: np.ndarray, peak: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Where the parabola through three samples is highest, from the middle one."""
-    return (after - before) / (2 * (2 * peak - before - after) + 1e-6)
-
-
-def _harmonics(gradients: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """(n, 4, samples): `first`, turned by each gradient's direction 0, 1, 2 and 3 times."""
-    directions = gradients * (1 / (np.abs(gradients) + np.float32(1e-6)))
-    harmonics = np.empty((len(gradients), 4, gradients.shape[1]), np.complex64)
-    harmonics[:, 0] = first
-    for order in range(3):
-        np.multiply(harmonics[:, order], directions, out=harmonics[:, order + 1])
-    return harmonics

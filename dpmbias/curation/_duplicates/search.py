@@ -70,7 +70,7 @@ def _compare_lookalikes(graph: Graph, positions: np.ndarray) -> None:
 
     def by_keypoints(chosen: np.ndarray) -> np.ndarray:
         keypoints = (summary.keypoints for summary in images.summaries(chosen))
-        return sharing_keypoints(list(keypoints), images.n_jobs)
+        return sharing_keypoints(keypoints, images.n_jobs)
 
     alike = images.proposed(by_thumbnails, "thumbnails", positions)
     _compare_by_rank(graph, positions[alike[:, :2]], _ranks(alike[:, :2]))

@@ -1,0 +1,1 @@
+"""The inner loops of the search for copies: blobs, their gradients, and nearest descriptors."""
