@@ -80,9 +80,12 @@ class Files:
         task = {"data": {"image": "a.jpg"}, "annotations": [{"result": [result]}]}
         centred = {"label": label, "coordinates": {"x": 30, "y": 40, "width": 40, "height": 40}}
         row = {"file_name": "a.jpg", "objects": {"bbox": [[10, 20, 40, 40]], "category": [label]}}
+        rect = {"name": "rect", "x": 10, "y": 20, "width": 40, "height": 40}
+        regions = [{"shape_attributes": rect, "region_attributes": {"class": label}}]
         text = partial(json.dumps, ensure_ascii=False)
         return {
             "label-studio": {"project.json": text([task])},
+            "via": {"via.json": text({"a.jpg1": {"filename": "a.jpg", "regions": regions}})},
             "createml": {"c.json": text([{"image": "a.jpg", "annotations": [centred]}])},
             "huggingface": {"metadata.jsonl": text(row) + "\n"},
             "box-list": {"_annotations.txt": "a.jpg 10,20,50,60,0\n", "_classes.txt": label},

@@ -70,12 +70,36 @@ def write(form, root, rows, folder, order=(0, 1, 2)):
             for name, n, box, score in rows
         ]
         path.write_text(json.dumps({"predictions": items}))
+    elif form == "whole coco":
+        names = sorted({row[0] for row in rows})
+        items = [  # The model saw the images at twice their size.
+            item | {"image_id": names.index(row[0]), "bbox": [2 * side for side in item["bbox"]]}
+            for item, row in zip(coco_results(root, rows), rows, strict=True)
+        ]
+        size = {"width": 240, "height": 180}
+        images = [{"id": i, "file_name": f"{name}.jpg"} | size for i, name in enumerate(names)]
+        categories = [{"id": i, "name": name} for i, name in enumerate(CLASSES, 1)]
+        document = {"annotations": items, "images": images, "categories": categories}
+        path.write_text(json.dumps(document))
+    elif form.startswith("csv"):
+        path, lines = folder / "results.csv", ["image;class;Confidence;x;y;width;height"]
+        for name, n, box, score in rows:
+            point = (box[:2] + box[2:]) / 2 if "centre" in form else box[:2]
+            cells = name, CLASSES[n], score, *point, *box[2:] - box[:2]
+            lines.append(";".join(map(str, cells)).replace(".", ","))
+        path.write_text("\n".join(lines))
     else:
         for name, n, box, score in rows:
             file, row = f"comp4_det_val_{CLASSES[n]}", [name, score, *(box[:2] + 1), *box[2:]]
             if form == "yolo":
                 shape = np.r_[(box[:2] + box[2:]) / 2, box[2:] - box[:2]] / SIZE
                 file, row = name, [order[n], *shape, score]
+            elif form == "voc, by bare class":
+                file = CLASSES[n]
+            elif form != "voc":
+                sides = dict(zip("ltrbwh", [*box, *box[2:] - box[:2]], strict=True))
+                fields = sides | {"name": CLASSES[n], "number": n, "score": score}
+                file, row = name, [fields[word] for word in form.split()]
             with open(folder / f"{file}.txt", "a") as text:
                 print(*row, file=text)
         return folder
@@ -99,7 +123,17 @@ def scores(cli, *arguments):
         ("yolo", "yolo"),
         ("yolo", "coco"),
         ("voc", "voc"),
+        ("voc, by bare class", "yolo"),
         ("ours", "voc"),
+        ("whole coco", "yolo"),
+        ("whole coco", "coco"),
+        ("csv", "yolo"),
+        ("csv of centres", "coco"),
+        ("name score l t r b", "voc"),
+        ("number score l t r b", "yolo"),
+        ("name score l t w h", "yolo"),
+        ("number l t r b score", "coco"),
+        ("name score t l b r", "coco"),
     ],
 )
 def test_every_format_scores_as_pycocotools_does(cli, case, expected, tmp_path, form, dataset):
@@ -107,18 +141,24 @@ def test_every_format_scores_as_pycocotools_does(cli, case, expected, tmp_path, 
     assert scores(cli, path, case[0] / dataset) == pytest.approx(expected)
 
 
-def test_class_numbers_are_never_shifted_silently(cli, case, expected, tmp_path):
-    path, voc = write("yolo", *case, tmp_path), case[0] / "voc"
-    assert "class 0 is 'bus', but" in cli("evaluate", path, voc, code=2).stderr
-    options = [part for name in CLASSES for part in ("--class", name)]
-    assert scores(cli, path, voc, *options) == pytest.approx(expected)
-    (path / "classes.txt").write_text("\n".join(CLASSES))
-    assert scores(cli, path, voc) == pytest.approx(expected)
+@pytest.mark.parametrize("dataset", ["yolo", "voc", "coco"])
+@pytest.mark.parametrize("form", ["yolo", "coco by stem, from 1"])
+def test_another_order_of_classes_is_found_and_announced(
+    cli, case, expected, tmp_path, form, dataset
+):
+    path = write(form, *case, tmp_path, order=(1, 2, 0) if dataset == "voc" else (2, 1, 0))
+    assert scores(cli, path, case[0] / dataset) == pytest.approx(expected)
+    assert "warning: " in cli("evaluate", path, case[0] / dataset).stderr
 
 
-def test_a_model_with_another_order_than_its_dataset_gets_a_warning(cli, case, tmp_path):
-    path = write("yolo", *case, tmp_path, order=(2, 1, 0))
-    assert "of its detections lie on" in cli("evaluate", path, case[0] / "yolo").stderr
+@pytest.mark.parametrize("form", ["coco", "whole coco", "ours"])
+def test_a_large_file_is_streamed(cli, case, expected, tmp_path, monkeypatch, form):
+    monkeypatch.setattr("dpmbias.data._predictions.json_files._STREAMED_BYTES", 0)
+    path = write(form, *case, tmp_path)
+    path.write_text(path.read_text(), encoding="utf-8-sig")
+    assert scores(cli, path, case[0] / "coco") == pytest.approx(expected)
+    path.write_bytes(path.read_bytes()[:-9])
+    assert "is not valid JSON" in cli("evaluate", path, case[0] / "coco", code=2).stderr
 
 
 def test_check_takes_the_splits_that_the_predictions_cover(cli, case, tmp_path):
@@ -135,15 +175,33 @@ def test_check_takes_the_splits_that_the_predictions_cover(cli, case, tmp_path):
         ("0030.txt", "0 0.5 0.5 0.2 0.2", "line 1: has no confidence"),
         (
             "0030.txt",
-            "0 0.5 0.5 0.2 0.2 0.9\n0 50 50 20 20 0.9",
-            "line 2: the box is not in fractions",
+            "0 0.5 0.5 0.2 0.2 0.9\n" * 2 + "0 50 50 20 20 0.9",
+            "'0030' is not in fractions",
         ),
-        ("0030.txt", "0 0.99 0.5 0.5 0.2 0.2\n" * 9, "and then the confidence"),
+        (
+            "0030.txt",
+            "0 0.99 0.5 0.5 0.2 0.2\n" * 9,
+            "height, confidence, many boxes reach outside",
+        ),
         ("0030.txt", "7 0.5 0.5 0.2 0.2 0.9", "class numbers up to 7"),
         ("other.txt", "0 0.5 0.5 0.2 0.2 0.9", "has no image of yolo"),
         ("det_val_bus.txt", "0030 nan 1 1 9 9", "line 1: 'nan' is not a finite number"),
         ("r.json", '[{"image_id": 30, "category_id": 1, "bbox": [1, 1, 9, 9]}]', "has no 'score'"),
-        ("r.json", '{"images": [], "annotations": []}', "is neither COCO's list of results"),
+        ("r.json", '{"images": [], "annotations": []}', "Give COCO's list of results"),
+        ("r.json", "[1]", "item 1 of its list is no object"),
+        ("0030.txt", "0 0.5 0.5 0.2 0.2 1\n1 0.2 0.5 0.2 0.2 2", "like a tracker's ids"),
+        ("0030.txt", "van 7 5 5 35 30", "like a tracker's ids"),
+        ("0030.txt", "van 5 5 35 30 7", "like a tracker's ids"),
+        ("0030.txt", "0 0.5 0.5 0.2 0.2 7 0.9", "a row must be"),
+        ("0030.txt", "0 0.1 0.1 0.5 0.1 0.5 0.5 0.9", "For outlines or keypoints"),
+        ("0030.txt", "0.9 0.5 0.5 0.2 0.2 0", "starts with its class"),
+        (
+            "r.csv",
+            "image,class,x0,y0,x1,y1,track_id\n0030,van,5,5,35,30,1",
+            "no column named score",
+        ),
+        ("r.csv", "image,class,x0,y0,x1,y1,score\n0030,van,5,5,35,30,", "line 2: a missing value"),
+        ("r.csv", "action,dataset,image,x0,y0,x1,y1,score\nadd,a,0030,5,5,9,9,1", "proposed fixes"),
         ("0030.txt", "", "holds no detections"),
         ("r.json", "[]", "holds no detections"),
     ],

@@ -93,7 +93,8 @@ def test_open_images_masks_repeat_its_boxes_and_its_names_may_be_in_any_file(loa
     boxes = "ImageID,LabelName,XMin,XMax,YMin,YMax\na,/m/01,0.1,0.5,0.25,0.75"
     dataset = load({"labels/detections.csv": boxes})
     assert dataset[0].boxes.tolist() == [list(files.BOX)]
-    assert len(dataset.warnings) == note(dataset, "masks").count == 1
+    assert note(dataset, "masks").count == note(dataset, "no table of verified").count == 1
+    assert len(dataset.warnings) == 2
 
 
 def test_a_list_of_four_whose_values_rule_out_corners(load):

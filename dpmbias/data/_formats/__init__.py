@@ -18,6 +18,7 @@ from dpmbias.data._formats import (
     labelme_json,
     pascal_text,
     sun09,
+    via,
     voc,
     yolo,
 )
@@ -73,6 +74,7 @@ FORMATS = {
         Format("cvat", cvat.read, cvat.sniff, (".xml",)),
         Format("imglab", imglab.read, imglab.sniff, (".xml",)),
         Format("label-studio", label_studio.read, label_studio.sniff, (".json", ".csv", ".tsv")),
+        Format("via", via.read, via.sniff, (".json", ".csv", ".tsv")),
         Format("createml", createml.read, createml.sniff, (".json",)),
         Format("huggingface", huggingface.read, huggingface.sniff, (".jsonl",)),
         Format(

@@ -1,10 +1,9 @@
 """A table with one box per row, in pixels, in fractions (Open Images) or in percent."""
 
-import csv
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 
@@ -20,14 +19,13 @@ from dpmbias.data._formats.coordinates import (
 )
 from dpmbias.data._formats.csv_header import Columns, find_table, read_table
 from dpmbias.data._formats.head import Head
+from dpmbias.data._formats.open_images import display_names, with_verified_classes
 from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record, Source, with_data
 from dpmbias.data._geometry import ATTRIBUTES, ROTATED_BOX
-from dpmbias.data._parsers import flag, label_or_none, read_head, read_text, size_or_none
+from dpmbias.data._parsers import flag, label_or_none, read_text, size_or_none
 from dpmbias.data._repairs import Notes
 
 NumberedRows = list[tuple[int, list[str]]]
-
-OPEN_IMAGES_NAME = re.compile(r"(LabelName,DisplayName\s+)?/[mg]/\w+,[^/\d]")
 
 _LARGEST_FRACTION = 1.1
 _NO_VALUE = frozenset({"", "na", "n/a", "null", "none", "-", "[]"})
@@ -37,11 +35,12 @@ _BOTH_MARKS = re.compile(r"(\d{1,2})([,.])(\d{3}(?!\2)[,.]\d+)")
 
 
 def sniff(head: Head) -> bool:
-    return bool(find_table(head.text))
+    table = find_table(head.text)
+    return table is not None and not table.holds_fixes
 
 
-def read(source: Source, files: list[str]) -> Iterator[Record]:
-    display_names = _open_images_names(source)
+def read(source: Source, files: list[str]) -> list[Record]:
+    names, records = display_names(source), []
     tables = {path: read_table(path) for path in files}
     masks = {path for path, (table, _) in tables.items() if "maskpath" in table.names}
     for path, (table, rows) in tables.items():
@@ -50,11 +49,12 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
             continue
         _note_unused_text(path, table, rows, source.notes)
         _note_rotations(path, table, rows, source.notes)
-        yield from _records(path, table, rows, display_names, source.notes)
+        records += _records(path, table, rows, names, source.notes)
         if "isgroupof" in table.names or path in masks:
             # Open Images publishes boxes apart from images: no row does not mean no object.
             source.never_background.update(source.images)
     _reserve_images_of_other_tables(source, files)
+    return with_verified_classes(records, source, names)
 
 
 def _other_columns(table: Columns) -> dict[int, str]:
@@ -95,31 +95,26 @@ def _reserve_images_of_other_tables(source: Source, files: list[str]) -> None:
         )
 
 
-def _open_images_names(source: Source) -> dict[str, str]:
-    """Open Images labels its boxes with ids, such as /m/0k4j, that another file spells out."""
-    names = {}
-    for path in source.others:
-        if suffix_of(path) == ".csv" and OPEN_IMAGES_NAME.match(read_head(path)):
-            with suppress(csv.Error):
-                rows = csv.reader(read_text(path).splitlines())
-                names.update({row[0]: row[1] for row in rows if len(row) == 2})
-    return names
-
-
-def _cell(table: Columns, row: list[str], role: str) -> str:
+def cell_of(table: Columns, row: list[str], role: str) -> str:
     at = table.columns.get(role, len(row))
     return row[at] if at < len(row) else ""
 
 
-def _box_cells(table: Columns, row: list[str]) -> list[str]:
+def box_cells(table: Columns, row: list[str]) -> list[str]:
     cells = [row[at] if at < len(row) else "" for at in table.box]
     return re.split(r"[\s,;]+", cells[0].strip("[]() ")) if len(cells) == 1 else cells
 
 
+def is_blank(table: Columns, row: list[str]) -> bool:
+    """Whether the row is whole and has no box."""
+    cells = box_cells(table, row)
+    return len(row) > max(table.box) and all(cell.lower() in _NO_VALUE for cell in cells)
+
+
 def _records(
-    path: str, table: Columns, rows: NumberedRows, display_names: dict[str, str], notes: Notes
+    path: str, table: Columns, rows: NumberedRows, names: dict[str, str], notes: Notes
 ) -> list[Record]:
-    plain = _number_cleaner(path, table, rows)
+    plain = number_cleaner(path, table, rows)
     file_split = split_word(os.path.basename(path))
     records: dict[tuple[str, str], Record] = {}
     record, blank = None, []
@@ -127,9 +122,9 @@ def _records(
     # Rows with the same flags share one dict.
     attributes: Callable[[tuple], dict] = lru_cache(maxsize=1024)(dict)
     for line, row in rows:
-        name, split = _image_name(table, row), _cell(table, row, "split").lower()
-        cells, label = _box_cells(table, row), _label(table, row)
-        label = display_names.get(label or "", label)
+        name, split = image_name(table, row), cell_of(table, row, "split").lower()
+        cells, label = box_cells(table, row), _label(table, row)
+        label = names.get(label or "", label)
         if not name:
             notes.repair("rows with no image name, skipped", f"{path}, line {line}")
             if record and all(cells):  # Merged cells in a spreadsheet name the image only once.
@@ -137,9 +132,9 @@ def _records(
             continue
         record = records.get((name, split))
         if record is None:
-            size = size_or_none(*(plain(_cell(table, row, side)) for side in ("width", "height")))
+            size = size_or_none(*(plain(cell_of(table, row, side)) for side in ("width", "height")))
             record = records[name, split] = Record(path, [name], size, split=split or file_split)
-        if len(row) > max(table.box) and all(cell.lower() in _NO_VALUE for cell in cells):
+        if is_blank(table, row):
             blank.append((record, line, label))
             continue
         try:
@@ -157,20 +152,20 @@ def _records(
 
 def _label(table: Columns, row: list[str]) -> str | None:
     """Label Studio's column holds a list of one name."""
-    cell = _cell(table, row, "label")
+    cell = cell_of(table, row, "label")
     listed = "rectanglelabels" in table.names and _LIST_OF_ONE.fullmatch(cell)
     return label_or_none(listed[1] if listed else cell)
 
 
-def _image_name(table: Columns, row: list[str]) -> str:
-    name, folder = _cell(table, row, "image"), _cell(table, row, "folder")
+def image_name(table: Columns, row: list[str]) -> str:
+    name, folder = cell_of(table, row, "image"), cell_of(table, row, "folder")
     return f"{folder}/{name}" if folder and name and not re.search(r"[/\\]", name) else name
 
 
 def _box(table: Columns, row: list[str], cells: list[str], label: str | None) -> Box:
     if any(row[table.width :]):
         raise ValueError(f"the row has {len(row)} fields and the header {table.width}")
-    flags = flag(_cell(table, row, "difficult")), flag(_cell(table, row, "crowd"))
+    flags = flag(cell_of(table, row, "difficult")), flag(cell_of(table, row, "crowd"))
     if len(table.box) <= 4:
         return Box(corners(cells), label, *flags)
     rotated = points(cells)
@@ -187,9 +182,9 @@ def _lose_blank_boxes(
             record.lose_box(notes, f", line {line}", f"{label:.40} has no coordinates", label)
 
 
-def _number_cleaner(path: str, table: Columns, rows: NumberedRows) -> Callable[[str], str]:
+def number_cleaner(path: str, table: Columns, rows: NumberedRows) -> Callable[[str], str]:
     """A function that removes this file's thousands separators."""
-    cells = [(line, cell) for line, row in rows for cell in _box_cells(table, row)]
+    cells = [(line, cell) for line, row in rows for cell in box_cells(table, row)]
     marked = {mark: [(line, cell) for line, cell in cells if mark in cell] for mark in ",."}
     decimal = {
         mark

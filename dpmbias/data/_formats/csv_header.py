@@ -80,6 +80,11 @@ class Columns:
     names: list[str]
     in_percent: bool = False
 
+    @property
+    def holds_fixes(self) -> bool:
+        """Whether this is the table of proposed changes that `check` and `merge` write."""
+        return {"action", "dataset", "image"}.issubset(self.names)
+
 
 def _rows(text: str, delimiter: str) -> Any:
     return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
@@ -97,17 +102,23 @@ def _long_cells(path: str, reader: Any) -> Iterator[None]:
         csv.field_size_limit(limit)
 
 
-def read_records(path: str, column: str) -> list[tuple[int, dict[str, str]]]:
-    """The rows under the header that has `column`, by name, each with its line number."""
-    text = read_text(path)
+def read_records(
+    path: str, column: str, *, plain: bool = False
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows under the header that has `column`, each with its line number.
+
+    A row is a dict by the columns' names; with `plain`, by their `plain_name`.
+    """
+    text, wanted = read_text(path), plain_name(column)
     lines = text[:_HEAD_CHARACTERS].splitlines()
-    first = next((line for line in lines if column in line), "")
+    first = next((line for line in lines if wanted in re.sub(r"[\W_]", "", line.casefold())), "")
     reader = _rows(text, max(",;\t", key=first.count))
     with _long_cells(path, reader):
-        header: list[str] = next((row for row in reader if not first or column in row), [])
-        return [
-            (reader.line_num, dict(zip(header, row, strict=False))) for row in reader if any(row)
-        ]
+        headers = (row for row in reader if not first or wanted in map(plain_name, row))
+        header = [plain_name(cell) if plain else cell.strip() for cell in next(headers, [])]
+        for row in reader:
+            if any(row):
+                yield reader.line_num, dict(zip(header, row, strict=False))
 
 
 def find_table(text: str) -> Columns | None:
@@ -124,6 +135,12 @@ def find_table(text: str) -> Columns | None:
         except csv.Error:
             continue
     return None
+
+
+def holds_fixes(text: str) -> bool:
+    """Whether a file that starts so is a table of proposed changes."""
+    table = find_table(text)
+    return table is not None and table.holds_fixes
 
 
 def _is_bare_row(row: list[str]) -> bool:
@@ -177,6 +194,10 @@ def read_table(path: str) -> tuple[Columns, list[tuple[int, list[str]]]]:
         raise InputError(
             f"{path}: has no header that names the image and the box, such as "
             f"filename,class,xmin,ymin,xmax,ymax; it starts with {first[:100]!r}"
+        )
+    if table.holds_fixes:
+        raise InputError(
+            f"{path}: holds proposed fixes, not labels; give it to review, or to merge --fixes"
         )
     for at in (*table.box, *table.columns.values()):
         if table.names and table.names.count(table.names[at]) > 1:

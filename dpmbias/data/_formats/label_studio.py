@@ -35,7 +35,6 @@ from dpmbias.data._parsers import (
 from dpmbias.data._repairs import Notes
 
 _SERVED = re.compile(r"^.*/data/(?:upload/(?:\d+/)?|local-files/\?d=)|^(?:/data/)?upload/(?:\d+/)?")
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _GEOMETRY = ("x", "y", "width", "height", "radiusX", "radiusY", "points")
 _TASK_KEY = re.compile(r'"(data|annotations|completions)"\s*:|annotation_id|original_width')
 
@@ -57,7 +56,7 @@ def read(source: Source, files: list[str]) -> Iterator[Record]:
             where = f"{path}, task {position}"
             by_image[_address(task, where)] += _annotations(task, where)
         for address, annotations in by_image.items():
-            record = Record(path, _names(address), relative=True)
+            record = Record(path, [_name(address)], relative=True)
             record.split = split_word(os.path.basename(path))
             if not annotations:
                 source.notes.notice("tasks that nobody has annotated, left out", record.where)
@@ -92,13 +91,13 @@ def _address(task: dict, where: str) -> str:
     return address
 
 
-def _names(address: str) -> list[str]:
-    """The server's own folders are none of the dataset's, and an upload's name gets a prefix."""
+def _name(address: str) -> str:
+    """The server's own folders are none of the dataset's."""
     name = _SERVED.sub("", address)
     name = unquote(name.partition("?")[0]) if name != address or "://" in name else name
     if "local-files" in address:  # From the server's root for local files, wherever that was.
         name = "/" + name.lstrip("/")
-    return list(dict.fromkeys([name, _UPLOAD_PREFIX.sub("", name)]))
+    return name
 
 
 def _annotations(task: dict, where: str) -> Iterator[dict]:

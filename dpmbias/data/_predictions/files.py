@@ -1,190 +1,111 @@
-"""Files of detections as they are written: COCO results, YOLO text, VOC results and our JSON."""
+"""Which files at a path hold the detections, and the class names beside them."""
 
+import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
+from contextlib import suppress
 
 from dpmbias._errors import InputError
-from dpmbias.data._detections import Detections
-from dpmbias.data._filenames import suffix_of, walk
-from dpmbias.data._formats.coco import plain_id
-from dpmbias.data._formats.yolo_settings import holds_names, read_settings
-from dpmbias.data._parsers import is_list_of_objects, number, read_json, read_text
+from dpmbias.data._filenames import is_annotation_folder, suffix_of, walk
+from dpmbias.data._formats.csv_header import find_table
+from dpmbias.data._formats.yolo_settings import YAML, holds_names, read_settings
+from dpmbias.data._parsers import read_head
+from dpmbias.data._predictions.json_files import read_json_results
+from dpmbias.data._predictions.results import Results
+from dpmbias.data._predictions.tables import read_table_results
+from dpmbias.data._predictions.text_files import WHOLE_SCORES, read_text_results
 
-EMPTY = Detections([], data={"class": []})
-
-_VOC_NAME = re.compile(r"(?:.*?_)?det_[^_]+_(.+)")
-LARGEST_FRACTION = 1.5  # a coordinate above this is in pixels
-_MARGIN = 0.05  # of an image's side, by which a box may reach outside it
-_MOST_OUTSIDE = 0.25  # share of boxes beyond the margin; more means that columns are swapped
-
-
-@dataclass
-class Results:
-    """A file's detections, and the `rows` of each image, by the name or id that it has there.
-
-    The detections have no labels yet: `data["class"]` has each one's class as written, a name or a
-    number. `names` are those of the numbers, if a file beside the results has them. In the format
-    "yolo", boxes are fractions of the image.
-    """
-
-    path: str
-    format: str
-    detections: Detections = EMPTY
-    rows: dict[str, list[int]] = field(default_factory=dict)
-    names: dict[int, str] = field(default_factory=dict)
+_TABLES = (".csv", ".tsv")
+_NUMBERED_NAME = re.compile(r"(\d{1,9})[\s:,]+(\D.*)")
+_log = logging.getLogger(__name__)
 
 
-def holds_results(path: str) -> bool:
+def split_words(given: str) -> tuple[str, list[str]]:
+    """The path and the words of `PATH[@WORD,...]`. A path that exists is taken as it is."""
+    given = os.path.expanduser(given)
+    if not os.path.exists(given):
+        for at in reversed([at for at, character in enumerate(given) if character == "@"]):
+            if os.path.exists(given[:at]):
+                return given[:at], list(filter(None, given[at + 1 :].split(",")))
+    return given, []
+
+
+def holds_results(given: str) -> bool:
     """Whether the path is one of predictions, and not of a model."""
-    return os.path.isdir(path) or suffix_of(path) in (".json", ".txt")
+    path, _ = split_words(given)
+    return os.path.isdir(path) or suffix_of(path) in (".json", ".txt", *_TABLES)
 
 
-def read_results(path: str) -> Results:
+def read_results(path: str, words: Sequence[str]) -> list[Results]:
+    """Each way to tell the file's images from its classes. Only text files have two."""
     if not os.path.exists(path):
         raise InputError(f"{path}: no such file or folder")
-    files = walk(path).files if os.path.isdir(path) else [path]
-    names = [file for file in files if holds_names(file) and os.path.isdir(path)]
-    texts = [file for file in files if suffix_of(file) == ".txt" and file not in names]
-    documents = [file for file in files if suffix_of(file) == ".json"]
-    if texts:
-        results = _read_texts(path, texts)
-        results.names = next(filter(None, (read_settings(file).names for file in names)), {})
-    elif len(documents) == 1:
-        results = _read_json(documents[0])
+    if os.path.isdir(path):
+        files = walk(path).files
+        readings = _read(path, [file for file in files if not holds_names(file)], words)
     else:
-        raise InputError(
-            f"{path}: give one JSON file of predictions, or a folder of YOLO or VOC text files"
-        )
-    if not len(results.detections):
-        raise InputError(f"{path}: holds no detections")
-    return results
+        files = []
+        readings = _read(path, [path], words)
+    if any(isinstance(label, int) for label in readings[0].classes):
+        readings[0].name_lists = _name_lists(files) or _name_lists(_files_beside(path))
+    return readings
 
 
-def _gather(path: str, format: str, rows: Iterable[tuple]) -> Results:
-    """Turn each `_row` of a file into a row of one record."""
-    images, classes, scores, *corners = list(zip(*rows, strict=True)) or [()] * 7
-    found = Detections(np.transpose(corners), scores, data={"class": classes})
-    results = Results(path, format, found)
-    for row, image in enumerate(images):
-        results.rows.setdefault(image, []).append(row)
-    return results
-
-
-def _row(image: str, label: Any, score: float, x0: float, y0: float, x1: float, y1: float) -> tuple:
-    if x1 < x0 or y1 < y0:
-        raise ValueError("the box has a negative width or height")
-    return image, label, score, x0, y0, x1, y1
-
-
-def _read_json(path: str) -> Results:
-    items = read_json(path)
-    if is_ours := isinstance(items, dict) and "predictions" in items:
-        items = items["predictions"]
-    if not is_list_of_objects(items):
-        raise InputError(
-            f"{path}: is neither COCO's list of results nor the JSON that `predict` prints"
-        )
-    rows = _parsed(f"{path}, detection", enumerate(items, 1), _our_row if is_ours else _coco_row)
-    results = _gather(path, "dpmbias" if is_ours else "coco", rows)
-    if not is_ours and all(item.get("file_name") for item in items):
-        results.format = "coco with file names"
-    return results
-
-
-def _four(values: Any) -> list[float]:
-    if not isinstance(values, list) or len(values) != 4:
-        raise ValueError("a box must be four numbers")
-    return list(map(number, values))
-
-
-def _our_row(item: dict) -> tuple:
-    return _row(str(item["image"]), str(item["class"]), number(item["score"]), *_four(item["box"]))
-
-
-def _coco_row(item: dict) -> tuple:
-    x, y, width, height = _four(item["bbox"])
-    category = plain_id(item["category_id"])
-    label = item.get("category_name") or (int(category) if category.isdecimal() else category)
-    if not isinstance(label, str | int):
-        raise ValueError("category_name must be text")
-    image = item.get("file_name") or plain_id(item["image_id"])
-    return _row(str(image), label, number(item["score"]), x, y, x + width, y + height)
-
-
-def _read_texts(path: str, files: list[str]) -> Results:
-    """A VOC row starts with an image's id and ends in pixels; a YOLO row holds fractions."""
-    first = next((row for file in files for _, row in _lines(file)), "")
-    try:
-        is_voc = max(map(number, first.split()[-4:-1]), default=0) > LARGEST_FRACTION
-    except ValueError:
-        is_voc = False
-    if is_voc or all(_VOC_NAME.fullmatch(_stem(file)) for file in files):
-        return _gather(path, "voc", chain.from_iterable(map(_voc_rows, files)))
-    folder = path if os.path.isdir(path) else os.path.dirname(path)
-    images = {file: os.path.relpath(file, folder or ".")[: -len(".txt")] for file in files}
-    by_file = (_parsed(f"{f}, line", _lines(f), partial(_yolo_row, images[f])) for f in files)
-    results = _gather(path, "yolo", chain.from_iterable(by_file))
-    # An empty file says that the model found nothing in that image.
-    results.rows = {image: results.rows.get(image, []) for image in images.values()}
-    boxes = results.detections.boxes
-    outside = ((boxes < -_MARGIN) | (boxes > 1 + _MARGIN)).any(axis=1)
-    if outside.sum() > _MOST_OUTSIDE * len(boxes) + 2:
-        raise InputError(
-            f"{path}: many boxes reach outside their images; "
-            "a row must be class, x, y, width, height, and then the confidence"
-        )
-    return results
-
-
-def _stem(file: str) -> str:
-    return os.path.splitext(os.path.basename(file))[0]
-
-
-def _lines(file: str) -> Iterator[tuple[int, str]]:
-    lines = enumerate(read_text(file).splitlines(), 1)
-    return ((line, row) for line, row in lines if row.strip())
-
-
-def _parsed(where: str, items: Iterable[tuple[int, Any]], parse: Callable) -> Iterator[tuple]:
-    """Parse numbered lines or JSON objects; an error gives the number."""
-    for position, item in items:
+def _read(path: str, files: list[str], words: Sequence[str]) -> list[Results]:
+    documents = [file for file in files if suffix_of(file) == ".json"]
+    documents += [
+        file
+        for file in files
+        if suffix_of(file) in _TABLES and (file == path or _holds_boxes(file))
+    ]
+    texts = [file for file in files if suffix_of(file) == ".txt"]
+    if len(texts) == 1 and find_table(read_head(texts[0])):
+        documents.append(texts.pop())
+    if texts:
         try:
-            yield parse(item)
-        except KeyError as error:
-            raise InputError(f"{where} {position}: has no {error}") from None
-        except ValueError as error:
-            raise InputError(f"{where} {position}: {error}") from error
+            return read_text_results(path, texts, whole_scores=WHOLE_SCORES in words)
+        except InputError as error:
+            # Ultralytics may leave rows with no confidence beside its JSON file.
+            if len(documents) != 1:
+                raise
+            _log.warning("%s; reading %s in its place", error, documents[0])
+    if len(documents) != 1:
+        raise InputError(
+            f"{path}: give one JSON or CSV file of predictions, or a folder of text files"
+        )
+    read = read_json_results if suffix_of(documents[0]) == ".json" else read_table_results
+    return [read(documents[0])]
 
 
-def _voc_rows(file: str) -> Iterator[tuple]:
-    named = _VOC_NAME.fullmatch(_stem(file))
-    label = named[1] if named else _stem(file)
-
-    def parse(row: str) -> tuple:
-        if len(fields := row.strip().rsplit(maxsplit=5)) != 6:
-            raise ValueError("a row of VOC results is an image's id, a score and four corners")
-        score, x0, y0, x1, y1 = map(number, fields[1:])
-        return _row(fields[0], label, score, x0 - 1, y0 - 1, x1, y1)
-
-    return _parsed(f"{file}, line", _lines(file), parse)
+def _holds_boxes(file: str) -> bool:
+    table = find_table(read_head(file))
+    return table is not None and not table.holds_fixes
 
 
-def _yolo_row(image: str, row: str) -> tuple:
-    label, *values = map(number, row.split())
-    if len(values) == 4:
-        raise ValueError("has no confidence; Ultralytics writes it with save_conf=True")
-    has_track = len(values) == 6 and values[-1].is_integer()
-    if len(values) != (6 if has_track else 5) or label < 0 or not label.is_integer():
-        raise ValueError("a row must be a class's number, x, y, width, height and the confidence")
-    x, y, width, height, score = values[:5]
-    if max(x, y, width, height) > LARGEST_FRACTION:
-        raise ValueError("the box is not in fractions of the image's size")
-    box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    return _row(image, int(label), score, *box)
+def _files_beside(path: str) -> list[str]:
+    """Those next to a file, or next to a folder such as labels/."""
+    folder, name = os.path.split(os.path.abspath(path))
+    if os.path.isfile(path) or is_annotation_folder(name):
+        with suppress(OSError):
+            names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+            return [os.path.join(folder, name) for name in names]
+    return []
+
+
+def _name_lists(files: list[str]) -> dict[str, dict[int, str]]:
+    lists: dict[str, dict[int, str]] = {}
+    for file in filter(os.path.isfile, filter(holds_names, files)):
+        try:
+            names = read_settings(file).names
+        except InputError as error:
+            if suffix_of(file) not in YAML:
+                raise
+            _log.warning("%s; it is not used for class names", error)
+            continue
+        numbered = [found for name in names.values() if (found := _NUMBERED_NAME.fullmatch(name))]
+        if suffix_of(file) not in YAML and len({found[1] for found in numbered}) == len(names):
+            names = {int(found[1]): found[2] for found in numbered}
+        if names and names not in lists.values():
+            lists[file] = names
+    return lists

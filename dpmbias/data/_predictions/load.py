@@ -13,153 +13,152 @@ from dpmbias._files import PathLike
 from dpmbias.data._classes import ClassSpec
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._detections import Detections
-from dpmbias.data._predictions.class_numbers import name_classes
-from dpmbias.data._predictions.files import EMPTY, LARGEST_FRACTION, Results, read_results
+from dpmbias.data._predictions.evidence import Rank
+from dpmbias.data._predictions.files import read_results, split_words
+from dpmbias.data._predictions.images import Images, Matching
+from dpmbias.data._predictions.merged import Manifest, find_manifest, manifest_at
+from dpmbias.data._predictions.reading import Reading, decide, read_on
+from dpmbias.data._predictions.results import Results, Rows
 from dpmbias.data._sample import Sample
-from dpmbias.data._selection import NameIndex
 
 Predictions = Mapping[str, PathLike | Iterable[Any]]
 
+_NOTHING = Detections([])
+_MANY_UNPREDICTED = 0.1  # share of a split's labelled images from which that is a warning
 _log = logging.getLogger(__name__)
 
 
 def predictions_by_dataset(
     predictions: Predictions, datasets: Sequence[Dataset], classes: Sequence[ClassSpec]
 ) -> dict[str, dict[Sample, Detections]]:
-    """For each named dataset, the detections in every image that the model was run on."""
+    """For each named dataset, the detections in every image that the model was run on.
+
+    The folder of a merged set, in place of a name, stands for the datasets that went into it.
+    """
     by_name = {dataset.name: dataset for dataset in datasets}
     if not isinstance(predictions, Mapping):
         raise InputError("predictions must be a dict, by the name of a dataset")
-    found = {}
+    found: dict[str, dict[Sample, Detections]] = {}
     for name, given in predictions.items():
-        if name not in by_name:
+        is_path = isinstance(given, str | os.PathLike)
+        if name in by_name:
+            if not by_name[name].has_boxes:
+                raise InputError(f"{name}: has no boxes to set predictions against")
+            if isinstance(given, str | os.PathLike):
+                its = load_predictions(given, [by_name[name]], classes)
+            else:
+                its = [_from_arrays(given, by_name[name], classes)]
+            new = {name: its[0]}
+        elif is_path and (manifest := manifest_at(str(name))):
+            path, words = split_words(str(given))
+            boxed = [dataset for dataset in datasets if dataset.has_boxes]
+            its = _through(Manifest(manifest), read_results(path, words), boxed, classes, words)
+            new = {dataset.name: one for dataset, one in zip(boxed, its, strict=True) if one}
+        else:
             raise InputError(
                 f"the predictions are for {name!r}, but the datasets are named {', '.join(by_name)}"
             )
-        if not by_name[name].has_boxes:
-            raise InputError(f"{name}: has no boxes to set predictions against")
-        if isinstance(given, str | os.PathLike):
-            (its,) = load_predictions(given, [by_name[name]], classes)
-            found[name] = _whole_splits(its, by_name[name])
-        else:
-            found[name] = _from_arrays(given, by_name[name], classes)
+        if twice := found.keys() & new.keys():
+            raise InputError(f"predictions are given twice for {min(twice)!r}")
+        found |= new
     return found
 
 
 def load_predictions(
     path: PathLike, datasets: Sequence[Dataset], classes: Sequence[ClassSpec]
 ) -> list[dict[Sample, Detections]]:
-    """For each dataset, the detections in those of its images that the file mentions."""
-    results = read_results(os.path.expanduser(path))
+    """For each dataset, the detections in every image that the model was run on.
+
+    `path` is `PATH[@WORD,...]`. A file leaves out the images in which nothing was found, so it
+    stands for every split of which it has an image.
+    """
+    path, words = split_words(os.fspath(path))
+    ways = read_results(path, words)
+    splits = {split for dataset in datasets for split in dataset.splits}
+    given = {word: file for word in words if word not in splits and (file := manifest_at(word))}
+    if given:
+        manifest: Manifest | None = Manifest(next(iter(given.values())))
+    else:
+        manifest = next(filter(None, (find_manifest(way, datasets) for way in ways)), None)
+    if manifest:
+        found = _through(manifest, ways, datasets, classes, [w for w in words if w not in given])
+        for dataset, its in zip(datasets, found, strict=True):
+            if not its:
+                raise InputError(f"{path}: by {manifest.path}, it has no image of {dataset.name}")
+        return found
+    readings = [read_on(dataset, ways, classes, words) for dataset in datasets]
+    _refuse_shared_names(path, readings)
+    _note_unknown(path, readings, " or ".join(dataset.name for dataset in datasets))
     found = []
-    owners: dict[str, Sample] = {}
-    for dataset in datasets:
-        samples, chosen = _find_images(results, dataset), set(dataset)
-        its = {}
-        for key, sample in samples.items():
-            other = owners.setdefault(key, sample) if sample in chosen else sample
-            if other != sample and other.path != sample.path:
-                raise InputError(
-                    f"{path}: {key!r} may be {other.path} or {sample.path}; "
-                    "give one dataset at a time"
-                )
-            if sample in its:
-                raise InputError(f"{path}: names the image {sample.name} in two ways")
-            if sample in chosen:
-                its[sample] = _in_pixels(results, key, sample)
-        if not its:
-            example = next(iter(samples or results.rows))
-            where = f"{dataset.name}@{dataset.split}" if samples else dataset.name
-            hint = "; choose its split with @" if samples else ""
-            raise InputError(f"{path}: has no image of {where}, only others like {example!r}{hint}")
-        if (unknown := results.rows.keys() - samples.keys()) and len(datasets) == 1:
-            text = "%s: %d images, such as %r, are not in %s, and are skipped"
-            _log.warning(text, path, len(unknown), min(unknown), dataset.name)
-        if not all(sample.upright for sample in its):
+    for dataset, reading in zip(datasets, readings, strict=True):
+        if not all(sample.upright for sample in reading.detections):
             text = "%s: the boxes of %s ignore the EXIF rotation, so its predictions must too"
             _log.warning(text, path, dataset.name)
-        found.append(_named(its, results, dataset, classes))
+        found.append(_whole_splits(reading.detections, dataset))
     return found
 
 
-def _in_pixels(results: Results, key: str, sample: Sample) -> Detections:
-    found = results.detections[np.array(results.rows[key], int)]
-    if results.format == "yolo" and len(found):
-        width, height = sample.size
-        return found.replace(boxes=found.boxes * (width, height, width, height))
-    return found
+def _through(
+    manifest: Manifest,
+    ways: Sequence[Results],
+    datasets: Sequence[Dataset],
+    specs: Sequence[ClassSpec],
+    words: Sequence[str],
+) -> list[dict[Sample, Detections]]:
+    """Read the predictions on the merged set, and hand each image's to its source."""
+    path = ways[0].path
+    if not any(map(manifest.sources, datasets)):
+        names = ", ".join(dataset.name for dataset in datasets)
+        raise InputError(f"{manifest.path}: lists no kept image of {names}")
+    _log.info("%s: is of a merged set, and is mapped back through %s", path, manifest.path)
+    merged = manifest.merged_set(datasets)
+    reading = read_on(merged, ways, specs, words)
+    if merged.load_report.root:
+        _note_unknown(path, [reading], merged.name)
+    found = _whole_splits(reading.detections, merged)
+    return [manifest.mapped_back(found, dataset) for dataset in datasets]
 
 
-def _named(
-    found: dict[Sample, Detections], results: Results, dataset: Dataset, specs: Sequence[ClassSpec]
-) -> dict[Sample, Detections]:
-    """With the labels that the column "class" stands for."""
-    boxes = np.concatenate([one.boxes for one in found.values()])
-    if len(boxes) and boxes.max() <= LARGEST_FRACTION:
-        raise InputError(f"{results.path}: its boxes are fractions of the image; give pixels")
-    names = name_classes(found, results, dataset, specs)
-    return {
-        sample: one.replace(labels=np.array([names.get(c, c) for c in one.data["class"]], str))
-        for sample, one in found.items()
-    }
+def _refuse_shared_names(path: str, readings: Sequence[Reading]) -> None:
+    owners: dict[str, Sample] = {}
+    for reading in readings:
+        for sample, name in reading.names.items():
+            other = owners.setdefault(name, sample)
+            if other != sample and other.path != sample.path:
+                raise InputError(
+                    f"{path}: {name!r} may be {other.path} or {sample.path}; "
+                    "give one dataset at a time"
+                )
 
 
-def _find_images(results: Results, dataset: Dataset) -> dict[str, Sample]:
-    """The sample that each of the file's images is, in any split. A chosen one comes first."""
-    samples, chosen = dataset.all_samples, set(dataset)
-    index: dict[str | None, list[Sample]] = defaultdict(list)
-    keys = {key: key for key in results.rows}
-    if is_ours := results.format == "dpmbias":
-        keys = {key: os.path.realpath(key.replace("\0", "")) for key in keys}
-        for sample in samples:
-            index[os.path.realpath(sample.path) if sample.path else None].append(sample)
-    elif results.format == "coco":
-        for sample in samples:
-            index[sample.id].append(sample)
-    candidates = {key: index[mark] for key, mark in keys.items() if mark in index}
-    if len(candidates) < len(keys) and not (candidates and is_ours):
-        candidates = max(candidates, _by_name(results, samples), key=len)
-        other = next(filter(os.path.isfile, candidates), None) if is_ours else None
-        if other:
-            text = "%s: is of other files, such as %s; they are matched to %s by name"
-            _log.warning(text, results.path, other, dataset.name)
-    found = {}
-    for key, its in candidates.items():
-        first, *others = [sample for sample in its if sample in chosen] or its[:1]
-        if others:
-            raise InputError(
-                f"{results.path}: the image {key!r} may be {first.name} or {others[0].name} "
-                f"of {dataset.name}; choose its split with @"
-            )
-        found[key] = first
-    return found
-
-
-def _by_name(results: Results, samples: Sequence[Sample]) -> dict[str, list[Sample]]:
-    """By file name or stem. As a COCO id, the stem 000012 is the number 12."""
-    names, numbers = NameIndex([sample.name for sample in samples]), defaultdict(list)
-    if results.format == "coco":
-        for position, sample in enumerate(samples):
-            stem = os.path.splitext(os.path.basename(sample.name))[0]
-            numbers[stem.lstrip("0") or "0"].append(position)
-    found = {key: numbers.get(key) or names.find(key, flags=False) for key in results.rows}
-    return {key: [samples[i] for i in positions] for key, positions in found.items() if positions}
+def _note_unknown(path: str, readings: Sequence[Reading], where: str) -> None:
+    if unknown := set.intersection(*(set(reading.unknown) for reading in readings)):
+        text = "%s: %d images, such as %r, are not in %s, and are skipped"
+        _log.warning(text, path, len(unknown), min(unknown), where)
 
 
 def _whole_splits(found: dict[Sample, Detections], dataset: Dataset) -> dict[Sample, Detections]:
-    """A file leaves out the images in which nothing was found, so it stands for whole splits."""
-    splits: dict[int, str] = {}
-    for name, members in sorted(dataset._splits.items(), key=lambda split: -len(split[1])):
-        splits |= dict.fromkeys(members, name)
-    seen = {splits.get(position) for position, sample in enumerate(dataset) if sample in found}
-    images = [sample for position, sample in enumerate(dataset) if splits.get(position) in seen]
+    """With no detections for the other images of the splits that `found` has any of."""
+    splits = defaultdict(list)
+    for sample in dataset:
+        splits[sample.splits[-1] if sample.splits else ""].append(sample)
+    seen = {name: its for name, its in splits.items() if not found.keys().isdisjoint(its)}
+    images = {sample for samples in seen.values() for sample in samples}
     if len(images) < len(dataset):
         names = ", ".join(sorted(name or "those in no split" for name in seen))
         _log.info("%s: the predictions cover %d images (%s)", dataset.name, len(images), names)
-    if 2 * len(found) < sum(len(sample.boxes) > 0 for sample in images):
-        text = "%s: only %d of %d images have predictions; the others count as missed"
-        _log.warning(text, dataset.name, len(found), len(images))
-    return {sample: found.get(sample, EMPTY) for sample in images}
+    for name, samples in seen.items():
+        if empty := [sample for sample in samples if not len(found.get(sample, _NOTHING))]:
+            missed, labelled = (sum(len(s.boxes) > 0 for s in its) for its in (empty, samples))
+            _log.log(
+                logging.WARNING if missed > _MANY_UNPREDICTED * labelled else logging.INFO,
+                "%s: %d of %d images%s have no prediction; their objects count as missed",
+                dataset.name,
+                len(empty),
+                len(samples),
+                f" of {name}" if name else "",
+            )
+    return {sample: found.get(sample, _NOTHING) for sample in dataset if sample in images}
 
 
 def _from_arrays(
@@ -169,20 +168,31 @@ def _from_arrays(
     items = list(given) if isinstance(given, Iterable) else []
     if len(items) != len(dataset):
         raise InputError(f"{where}: there are {len(items)}, for {len(dataset)} images")
-    found = {}
-    for sample, item in zip(dataset, items, strict=True):
+    rows, samples = Rows(where), {}
+    for position, (sample, item) in enumerate(zip(dataset, items, strict=True)):
+        if item is None:
+            continue
         try:
-            if item is not None:
-                found[sample] = _checked(item)
+            numbers, labels = _checked(item)
         except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"{where}, image {sample.name}: {error}") from error
-    if not found:
+        samples[rows.mention(str(position))] = sample
+        for label, its in zip(labels, numbers.tolist(), strict=True):
+            rows.add(str(position), label, its)
+    if not samples:
         raise InputError(f"{where}: all are None")
-    return _named(found, Results(where, "arrays"), dataset, classes)
+    if not rows.classes:
+        return dict.fromkeys(samples.values(), _NOTHING)
+    layouts = rows.score_and_box({"xyxy": Rank.CONVENTION})
+    if layouts[0].in_fractions:
+        raise InputError(f"{where}: its boxes are fractions of the image; give pixels")
+    results = rows.results(layouts, naming="names", first_number=0)
+    in_order = Matching(description="in order", words=(), rank=Rank.CONVENTION, samples=samples)
+    return decide(results, Images(dataset), [in_order], classes).detections
 
 
-def _checked(item: Any) -> Detections:
-    """From `Detections`, anything with their attributes, or a tuple of boxes, scores and labels."""
+def _checked(item: Any) -> tuple[np.ndarray, list[str | int]]:
+    """Each score and box (n, 5), and each class, of `Detections` or the like, or of a tuple."""
     if hasattr(item, "boxes"):
         item = item.boxes, item.scores, item.labels
     boxes, scores, labels = item
@@ -194,4 +204,4 @@ def _checked(item: Any) -> Detections:
     if not np.isfinite(boxes.sum() + scores.sum()) or (boxes[:, 2:] < boxes[:, :2]).any():
         raise ValueError("scores must be finite, and boxes finite x0, y0, x1, y1")
     classes = [label if isinstance(label, str) else int(label) for label in labels]
-    return Detections(boxes, scores, data={"class": classes})
+    return np.column_stack([scores, boxes]), classes

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 
 from dpmbias._errors import InputError, worded
 from dpmbias.data._filenames import (
@@ -14,8 +15,10 @@ from dpmbias.data._filenames import (
     suffix_of,
 )
 from dpmbias.data._formats import FORMATS, Format
+from dpmbias.data._formats.csv_header import holds_fixes
 from dpmbias.data._formats.folders import class_of_each, refuse_several_datasets
 from dpmbias.data._formats.record import Source
+from dpmbias.data._parsers import read_head
 from dpmbias.data._reading.sniff import (
     SENSOR_FOLDERS,
     SPREADSHEETS,
@@ -25,8 +28,11 @@ from dpmbias.data._reading.sniff import (
     unsupported_format,
     why_unknown,
 )
+from dpmbias.data._reading.unread_labels import find_unread_labels
+from dpmbias.data._reading.upload_names import server_stem, uploaded_stem
 
 _FEW_FILES = 10
+_TABLES = (".csv", ".tsv")
 _RUN_FOLDER = re.compile(r"(^|/)runs/(detect|segment|pose|obb|val)/")
 _OUTPUT_NAME = re.compile(r"(?<![a-z])(submission|prediction|pred)s?(?![a-z])[^/]*$", re.I)
 _SAME_FAMILY = {"voc": "labelme-xml", "labelme-xml": "voc"}
@@ -38,6 +44,10 @@ def detect_format(source: Source, location: str, wanted: str | None) -> tuple[Fo
     for file in source.candidates:
         seen[sniff_format(file)].append(file)
     unknown = seen.pop(None, [])
+    if not source.is_one_file:
+        fixes = {f for f in unknown if suffix_of(f) in _TABLES and holds_fixes(read_head(f))}
+        source.candidates = [file for file in source.candidates if file not in fixes]
+        unknown = [file for file in unknown if file not in fixes]
     _drop_predictions(seen, source)
     name = wanted or _likeliest(seen, source, location, unknown)
     form = FORMATS[name]
@@ -160,9 +170,12 @@ def _without_annotations(source: Source, location: str, unknown: list[str]) -> s
     # Folders of a video's frames would pass for classes.
     unsupported = list(filter(unsupported_format, unknown))
     texts += unsupported
-    if source.whole and any(class_of_each(source)) and not texts and len(suspects) < _FEW_FILES:
-        refuse_several_datasets(source, location)
-        return "folders"
+    classes = class_of_each(source) if source.whole else []
+    if any(classes) and not texts and len(suspects) < _FEW_FILES:
+        if not (labels := find_unread_labels(source, classes, unknown)):
+            refuse_several_datasets(source, location)
+            return "folders"
+        suspects = [labels]
     if suspects or texts:
         first = min(unsupported, key=_is_detections) if unsupported else (suspects + texts)[0]
         way_out = ". To read only the images, give the format 'folders' or 'images'"
@@ -201,11 +214,18 @@ def _odd_sidecars(form: Format, source: Source, known: list[str], rest: list[str
 def _named_after_images(form: Format, source: Source, files: list[str]) -> list[str]:
     files = [file for file in files if suffix_of(file) in form.suffixes]
     stems = set(map(_stem, source.images)) if files else set()
+    originals = cache(lambda: set(map(server_stem, source.images)))
+
+    def has_image(file: str) -> bool:
+        name = os.path.basename(file)[: -len(suffix_of(file))]
+        if image_stem(name) in stems:
+            return True
+        return (uploaded := uploaded_stem(name)) is not None and uploaded in originals()
+
     return [
         file
         for file in files
-        if _stem(file[: -len(suffix_of(file))]) in stems
-        and file.split(os.sep)[-2].lower() not in SENSOR_FOLDERS
+        if has_image(file) and file.split(os.sep)[-2].lower() not in SENSOR_FOLDERS
     ]
 
 

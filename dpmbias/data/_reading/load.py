@@ -154,7 +154,7 @@ def _read(
     refuse_fractions(records)
     if label is not None and not label_boxes(records, label):
         _log.warning("%s: no box lacks a label, so none becomes %r", location, label)
-    orphans = pair_with_images(records, source)
+    orphans = pair_with_images(records, source, form.name)
     alone = source.is_one_file and len(orphans) == len(records) > 0
     for record in orphans:
         source.notes.repair("annotations whose image is missing", record.where)

@@ -19,10 +19,11 @@ from dpmbias.data._reading.folder_keys import (
     telling_names,
     without_roles,
 )
+from dpmbias.data._reading.upload_names import find_uploads, uploaded_stem
 from dpmbias.data._repairs import Notes
 
 
-def pair_with_images(records: list[Record], source: Source) -> list[Record]:
+def pair_with_images(records: list[Record], source: Source, format: str) -> list[Record]:
     """Set each record's `image`, and return the records that have none."""
     waiting = [record for record in records if record.image is None]
     if not waiting:
@@ -53,8 +54,30 @@ def pair_with_images(records: list[Record], source: Source) -> list[Record]:
                 source.notes.notice("images found in another folder than the stated one", where)
         elif not _take_embedded(record, source.notes):
             orphans.append(record)
+    orphans = _pair_uploads(orphans, records, source, format)
     _withhold_lookalikes(orphans, source)
     return orphans
+
+
+def _pair_uploads(
+    orphans: list[Record], records: list[Record], source: Source, format: str
+) -> list[Record]:
+    """Give Label Studio's uploads their originals, and return the records that have none."""
+    if not orphans:
+        return []
+    taken = {record.image for record in records if record.image}
+    uploads = find_uploads(orphans, taken, source, is_label_studio=format == "label-studio")
+    for position, found in uploads.items():
+        record = orphans[position]
+        if found[1:]:
+            where = f"{record.where}: {found[0]} or {found[1]}"
+            source.notes.repair("annotations that fit several images, left out", where)
+            source.never_background.update(found)
+        else:
+            record.image = found[0]
+            kind = "images found without the prefix that Label Studio gives to uploads"
+            source.notes.notice(kind, found[0])
+    return [record for position, record in enumerate(orphans) if position not in uploads]
 
 
 def _one_of_identical(
@@ -103,9 +126,10 @@ def _take_embedded(record: Record, notes: Notes) -> bool:
 def _withhold_lookalikes(orphans: list[Record], source: Source) -> None:
     """An annotation of "17" that found no image may mean 000017.jpg, which is no background."""
     names = {
-        _loose_stem(name)
+        _loose_stem(form)
         for record in orphans
         for name in ([record.own_stem] if record.sidecar else record.image_names)
+        for form in (name, uploaded_stem(name) or name)
     }
     if names:
         source.never_background.update(

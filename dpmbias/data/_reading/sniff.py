@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dpmbias._errors import InputError
 from dpmbias.data._filenames import folder_split, is_image, suffix_of
 from dpmbias.data._formats import FORMATS
-from dpmbias.data._formats.csv import OPEN_IMAGES_NAME
-from dpmbias.data._formats.csv_header import read_table
+from dpmbias.data._formats.csv_header import holds_fixes, read_table
 from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.kitti import NUMBER
+from dpmbias.data._formats.open_images import is_companion
 from dpmbias.data._formats.yolo_settings import YAML
 from dpmbias.data._matfile import read_mat
 from dpmbias.data._parsers import read_head, read_json, read_xml
@@ -18,8 +18,8 @@ from dpmbias.data._parsers import read_head, read_json, read_xml
 STRUCTURED = (".xml", ".json", ".csv", ".tsv", ".mat")
 SPREADSHEETS = (".xlsx", ".xls", ".ods")
 SENSOR_FOLDERS = ("calib", "planes", "oxts", "velodyne")
+ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
-_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 _OUR_TABLES = re.compile("dataset,path,source_split,")  # The manifest that `merge` writes.
 _DATA_FILES = re.compile(
     r"\.(jsonl|ndjson|geojson|parquet|arrow|feather|(tf)?records?|pkl|pickle|h5|hdf5|np[yz]|db"
@@ -38,11 +38,11 @@ _BOX_FIELD = re.compile(r"(?<![a-z])(bbox|boxes|x_?min)[^\w\n]{0,2}[:=]", re.I)
 # The formats to try for each suffix. Those that take more files for their own come later.
 _CANDIDATES = {
     ".xml": ("voc", "labelme-xml", "imglab", "cvat"),
-    ".json": ("createml", "label-studio", "labelme-json", "coco"),
+    ".json": ("via", "createml", "label-studio", "labelme-json", "coco"),
     ".jsonl": ("huggingface",),
     ".txt": ("pascal-text", "box-list", "yolo", "kitti", "csv"),
-    ".csv": ("csv", "label-studio"),
-    ".tsv": ("csv", "label-studio"),
+    ".csv": ("via", "csv", "label-studio"),
+    ".tsv": ("via", "csv", "label-studio"),
     ".mat": ("caltech101", "sun09"),
 }
 
@@ -81,9 +81,9 @@ def may_hold_annotations(path: str) -> bool:
     """For a file in no known format: whether it is a data file, or text with boxes or labels."""
     *_, folder, name = path.split(os.sep)
     suffix = suffix_of(name)
-    if suffix in (*STRUCTURED, *SPREADSHEETS, *_ARCHIVES) or _DATA_FILES.fullmatch(suffix):
-        head = read_head(path) if suffix == ".csv" else ""
-        return not (OPEN_IMAGES_NAME.match(head) or _OUR_TABLES.match(head))
+    if suffix in (*STRUCTURED, *SPREADSHEETS, *ARCHIVES) or _DATA_FILES.fullmatch(suffix):
+        head = read_head(path) if suffix in (".csv", ".tsv") else ""
+        return not (is_companion(head) or holds_fixes(head) or _OUR_TABLES.match(head))
     if _NO_DATA.fullmatch(name) or folder.lower() in SENSOR_FOLDERS:
         return False
     if "annotation" in name.lower():
@@ -91,6 +91,8 @@ def may_hold_annotations(path: str) -> bool:
     text = read_head(path)
     if suffix in YAML:
         return "names" not in text and bool(_BOX_FIELD.search(text))
+    if holds_fixes(text):
+        return False
     lines = [line for line in text.splitlines() if not is_image(line.strip(' "'))]
     has_labels = not folder_split(name.partition(".")[0]) and any(
         is_image(re.split(r"[\s,;]", line)[0]) for line in lines if "." in line
@@ -102,8 +104,10 @@ def may_hold_annotations(path: str) -> bool:
 
 def why_unknown(path: str) -> str:
     suffix = suffix_of(path)
-    if suffix in _ARCHIVES:
+    if suffix in ARCHIVES:
         return f"{path}: is an archive; unpack it and give its folder"
+    if is_image(path):
+        return f"{path}: is named after another image, like a mask; masks in images are not read"
     if suffix == ".toml":
         return f"{path}: a TOML file names datasets on the command line; here, give one's folder"
     if suffix in SPREADSHEETS:

@@ -1,0 +1,155 @@
+"""What the labels under a model's detections say of its classes."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from dpmbias.data._classes import ClassSpec, normalize_label
+from dpmbias.data._dataset import Dataset
+from dpmbias.data._predictions.evidence import Support
+from dpmbias.data._predictions.numberings import Numbering
+from dpmbias.data._predictions.overlap import Hits
+
+Written = str | int  # a class as the file gives it
+
+# A written class and a label are a pair if each goes with the other far more than with the next.
+_PAIR_RATIO = 2.0
+_PAIR_Z = 1.7  # standard deviations of the lead; three boxes against none reach it
+# Among many classes, a model may confuse two rare ones. A pair refutes a numbering from:
+_REFUTING_BOXES = 10  # so many boxes,
+_REFUTING_SHARE = 0.25  # or this share of all the labels that were found
+# Where each class has too few boxes for a pair, a numbering is refuted if:
+_LEAST_HITS = 5  # so many labels were found,
+_CONSISTENT = 0.8  # this share of them by their label's usual number,
+_FEW_AGREE = 0.25  # and it names under this share of them right
+_STRAY_SHARE = 0.05  # of the labels found, that a number which stays nameless may lie on
+
+
+class Confusion:
+    """How often each written class lies on each of the dataset's classes.
+
+    `pairs` has the label of each written class that clearly has one, and no other shares.
+    """
+
+    def __init__(self, hits: Hits, dataset: Dataset, specs: Sequence[ClassSpec]) -> None:
+        self._dataset, self._specs = dataset, specs
+        self._dialect = dataset[0].dialect
+        self._spellings: dict[str, str] = {}
+        self._hits: Hits = Counter()
+        self._labels_under: dict[Written, Counter[str]] = defaultdict(Counter)
+        self._classes_on: dict[str, Counter[Written]] = defaultdict(Counter)
+        for (written, spelt), count in hits.items():
+            label = self._one_spelling(spelt)
+            self._hits[written, label] += count
+            self._labels_under[written][label] += count
+            self._classes_on[label][written] += count
+        self.pairs = {
+            written: label
+            for written, label in self._hits
+            if _leads(self._labels_under[written], label)
+            and _leads(self._classes_on[label], written)
+        }
+
+    def _spec(self, name: str) -> ClassSpec:
+        return next((spec for spec in self._specs if spec.matches(name)), ClassSpec((name,)))
+
+    def _one_spelling(self, label: str) -> str:
+        return self._spellings.setdefault(normalize_label(self._spec(label).name), label)
+
+    def _agree(self, name: str | None, label: str) -> bool:
+        return name is not None and self._spec(name).matches(label, dialect=self._dialect)
+
+    def _named(self, names: Iterable[str], label: str) -> bool:
+        return any(self._agree(name, label) for name in names)
+
+    def support(self, numbering: Numbering) -> Support:
+        """For each label that a numbered detection lies on, whether that has the label's class."""
+        cases = [case for case in self._hits if isinstance(case[0], int)]
+        counts = [self._hits[case] for case in cases]
+        names = [numbering.names.get(int(written)) for written, _ in cases]
+        agrees = [self._agree(name, label) for name, (_, label) in zip(names, cases, strict=True)]
+        fit = np.repeat(np.array(agrees, float), counts)
+        meaning = np.repeat(np.array(names, str), counts)
+        return Support(fit, np.ones(len(fit)), meaning, bool(2 * fit.sum() > len(fit)))
+
+    def objection(self, numbering: Numbering) -> str | None:
+        """What refutes the numbering, if the labels do."""
+        names: dict[Written, str] = dict(numbering.names.items())
+        strays = self.strays(names)
+        if numbering.is_stated:  # The model may have another word for the label's class.
+            strays = {
+                written: label
+                for written, label in strays.items()
+                if self._dataset.knows(self._spec(names[written]))
+                or self._named(names.values(), label)
+            }
+        counts = {written: self._hits[written, label] for written, label in strays.items()}
+        is_exchange = any(self._agree(names[w], it) for w in strays for it in strays.values())
+        if counts and (
+            is_exchange
+            or max(counts.values()) >= _REFUTING_BOXES
+            or sum(counts.values()) >= _REFUTING_SHARE * self._hits.total()
+        ):
+            worst = max(counts, key=counts.__getitem__)
+            return (
+                f"by {numbering.description}, class {worst} is {names[worst]!r}, "
+                f"but {counts[worst]} of its detections lie on {strays[worst]!r}"
+            )
+        used = {written: names[written] for written in names if written in self._labels_under}
+        right, found = self.agreement(used)
+        consistent = sum(max(its.values()) for its in self._classes_on.values())
+        is_consistent = consistent >= _CONSISTENT * self._hits.total()
+        if found >= _LEAST_HITS and right < _FEW_AGREE * found and is_consistent:
+            return (
+                f"by {numbering.description}, only {right} of the {found} labels that it finds "
+                "get their own class"
+            )
+        return None
+
+    def strays(self, names: Mapping[Written, str]) -> dict[Written, str]:
+        """The pairs whose label is not what `names` says.
+
+        A class that is also the one to find its own labels is merely too eager: cars and vans.
+        """
+        return {
+            written: label
+            for written, label in self.pairs.items()
+            if written in names and not self._finds_its_own(written, names[written])
+        }
+
+    def _finds_its_own(self, written: Written, name: str) -> bool:
+        own = (self._classes_on[it] for it in self._labels_under[written] if self._agree(name, it))
+        return any(counts[written] == max(counts.values()) for counts in own)
+
+    def agreement(self, names: Mapping[Written, str]) -> tuple[int, int]:
+        """Of the labels found whose class is among `names`: how many got it, and their count."""
+        named = {label for label in self._classes_on if self._named(names.values(), label)}
+        right = found = 0
+        for (written, label), count in self._hits.items():
+            if written in names and label in named:
+                found += count
+                if self._agree(names[written], label):
+                    right += count
+        return right, found
+
+    def inferred_names(
+        self, numbers: Sequence[int], labels: Iterable[str]
+    ) -> dict[int, str] | None:
+        """Each number's paired label, if that leaves no number or else none of `labels` open."""
+        names = {number: self.pairs[number] for number in numbers if number in self.pairs}
+        open_labels = set(map(self._one_spelling, labels)).difference(names.values())
+        if not names or (open_labels and len(names) < len(numbers)):
+            return None
+        for number in set(numbers).difference(names):  # Two of the model's classes may be one here.
+            under = self._labels_under.get(number, Counter())
+            if under.total() > _STRAY_SHARE * self._hits.total():
+                return None
+        return {number: names.get(number, f"class {number}") for number in numbers}
+
+
+def _leads(counts: Counter, key: Written) -> bool:
+    own = counts[key]
+    rival = max((count for other, count in counts.items() if other != key), default=0)
+    return own >= _PAIR_RATIO * rival and own - rival >= _PAIR_Z * math.sqrt(own + rival)
