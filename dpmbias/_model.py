@@ -22,6 +22,7 @@ from dpmbias.data import (
     Datasets,
     Sample,
     check_classes,
+    find_class,
     image_ids,
     parse_classes,
 )
@@ -275,7 +276,11 @@ def pair_classes(
     """The labels that stand for each trained class in `test`, and which classes to report."""
     specs, reported = list(trained), list(range(len(trained)))
     if asked is not None:
-        given = parse_classes(asked, exclusive=exclusive)
+        # One of `classes_` is that class, though its name may have commas.
+        by_name = {spec.name: ClassSpec((spec.name,)) for spec in trained}
+        texts = [asked] if isinstance(asked, str) or not isinstance(asked, Iterable) else asked
+        named = [by_name.get(text, text) if isinstance(text, str) else text for text in texts]
+        given = parse_classes(named, exclusive=exclusive)
         reported = [_trained_index(trained, spec) for spec in given]
         if len(set(reported)) < len(reported):
             raise InputError("two of the given classes stand for the same class of the model")
@@ -288,10 +293,9 @@ def pair_classes(
 
 
 def _trained_index(trained: Sequence[ClassSpec], spec: ClassSpec) -> int:
-    for word in spec.words:
-        for index, candidate in enumerate(trained):
-            if len(trained) == 1 or candidate.matches(word):
-                return index
+    index = 0 if len(trained) == 1 else find_class(trained, spec)
+    if index is not None:
+        return index
     known = ", ".join(candidate.name for candidate in trained)
     raise InputError(
         f"the model has no class {str(spec)!r}; put one of its own among the words: {known}"

@@ -60,6 +60,7 @@ class DatasetReader:
     own: dict[str, dict[str, str]] = field(default_factory=dict)
     """By a dataset's name, the arguments of `load_dataset` that are for it alone."""
     _classes: list[str] = field(default_factory=list)
+    _loaded: list[data.Dataset] = field(default_factory=list)
 
     def load(self, specs: Iterable[str], *, features: bool = False) -> list[data.Dataset]:
         """Each `[NAME=]PATH[@SPLIT]`. A .toml file stands for the datasets that it names.
@@ -74,6 +75,7 @@ class DatasetReader:
         for dataset in datasets:
             dataset.background |= dataset.name in self.background
             dataset.exhaustive &= dataset.name not in self.main_object_only
+        self._loaded += datasets
         return datasets
 
     def _load(self, spec: str, features: bool) -> list[data.Dataset]:
@@ -100,10 +102,18 @@ class DatasetReader:
     def classes(self, given: Iterable[str]) -> list[str]:
         """The --class values, else the classes of the loaded .toml files.
 
-        A value that is the name of a class in such a file stands for all of its words.
+        A value that is the name of a class in such a file stands for all of its words. One that is
+        a loaded dataset's label is one word, though it may have commas.
         """
-        in_file = {words.split(",")[0].strip().casefold(): words for words in self._classes}
-        return [in_file.get(words.casefold(), words) for words in given] or list(self._classes)
+        in_file = {data.ClassSpec.parse(text).name.casefold(): text for text in self._classes}
+        texts = [in_file.get(text.casefold(), text) for text in given] or self._classes
+        return [str(data.ClassSpec((text,))) if self._is_label(text) else text for text in texts]
+
+    def _is_label(self, text: str) -> bool:
+        if "," not in text:
+            return False
+        labels = (label for dataset in self._loaded for label in dataset.classes)
+        return data.normalize_label(text) in map(data.normalize_label, labels)
 
 
 def dataset_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,6 +2,7 @@ from ._annotations import Annotations as Annotations, object_column as object_co
 from ._detections import Detection as Detection, Detections as Detections
 from ._classes import (
     ClassSpec as ClassSpec,
+    find_class as find_class,
     normalize_label as normalize_label,
     parse_classes as parse_classes,
 )

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -64,7 +64,9 @@ class ClassSpec:
 
     @cached_property
     def _folded(self) -> frozenset[str]:
-        return frozenset(map(normalize_label, self.words))
+        """The words; and all of them as one, since a label may have commas of its own."""
+        whole = [separator.join(self.words) for separator in (",", ", ")]
+        return frozenset(map(normalize_label, (*self.words, *whole)))
 
     def matches(self, label: str | None, *, dialect: str | None = None) -> bool:
         """Whether `label` names this class. A box with no label takes any class.
@@ -87,6 +89,20 @@ class ClassSpec:
             text = " " + _without_qualifiers(label).removesuffix(" part")
             return any(text.endswith((f" {word}", f" {word}s")) for word in self._folded)
         return False
+
+
+def find_class(specs: Sequence[ClassSpec], wanted: ClassSpec) -> int | None:
+    """The position of the class that `wanted` names: by all its words as one name, else by any."""
+    whole = [separator.join(wanted.words) for separator in (",", ", ")]
+    names = [spec.name for spec in specs]
+    for word in whole:
+        if word in names:
+            return names.index(word)
+    for word in (*whole, *wanted.words):
+        for position, spec in enumerate(specs):
+            if spec.matches(word):
+                return position
+    return None
 
 
 class CheckedClasses(NamedTuple):
