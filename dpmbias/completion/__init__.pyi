@@ -1,4 +1,5 @@
 from ._completed import completed as completed
 from ._merge import merge as merge
+from ._proposals import Proposals as Proposals
 from ._survey import Survey as Survey, Verdict as Verdict
-from ._teacher import check_features as check_features
+from ._teacher import NetworkError as NetworkError, check_features as check_features

@@ -1,7 +1,7 @@
 """The fixes that complete and redraw a planned merge's labels, with an account of each class."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -22,12 +22,23 @@ _log = logging.getLogger(__name__)
 
 
 class Proposals:
-    """`fixes` are for the plan's images. `notes` say why, and are logged too."""
+    """`fixes` are for the plan's images. `notes` say why, and are logged too.
+
+    To preview a merge, give a `survey` that has its teachers already, and the images `among` which
+    to search.
+    """
 
     def __init__(
-        self, plan: MergePlan, predictions: Mapping[str, Mapping[Sample, Detections]]
+        self,
+        plan: MergePlan,
+        predictions: Mapping[str, Mapping[Sample, Detections]],
+        *,
+        survey: Survey | None = None,
+        among: Container[Sample] | None = None,
     ) -> None:
         self._plan, self._predictions = plan, predictions
+        if survey is not None:
+            self._survey = survey
         self.fixes: list[Fix] = []
         self.notes: list[str] = []
         self._redrawn: dict[Key, np.ndarray] = {}
@@ -50,6 +61,8 @@ class Proposals:
             self._refuse_shapes(None if images.keys() & plan.to_complete() else _complete_option())
         if options.boxes_like is not None:
             self._redraw(options.boxes_like, labelled)
+        if among is not None:
+            images = {key: [it for it in its if it in among] for key, its in images.items()}
         if images:
             self._complete(verdicts, images)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from dpmbias.curation import (
     prediction_rules,
 )
 from dpmbias.data import Dataset, Detections, Sample
+
+if TYPE_CHECKING:
+    from dpmbias.detection import Detector
 
 Key = tuple[str, int]
 """A dataset's name and a class's number."""
@@ -80,6 +84,7 @@ class Survey:
         self._predicted = prediction_rules(self.predictions, label_map)
         self._verdicts: dict[tuple[Key, tuple[str, ...]], Verdict] = {}
         self._classes: dict[Teacher, list[int]] = {}
+        self._trained: dict[str, Detector] = {}
 
     def verdicts(self, keys: Collection[Key]) -> dict[Key, Verdict]:
         """First the datasets that label a class test each other. Those that pass then teach."""
@@ -134,6 +139,16 @@ class Survey:
                 at_home = self._rule(like, verdict.teacher, verdict.teacher.tested)
                 scales[key] = verdict.coverage.box_scale / at_home.coverage(key[1]).box_scale
         return scales
+
+    def scale_to_sources(self, key: Key, verdict: Verdict) -> np.ndarray:
+        """As `box_scales`, against the datasets that taught its teacher. It trains nothing new."""
+        teacher, coverage = verdict.teacher, verdict.coverage
+        if teacher is None or coverage is None or not verdict.is_trusted:
+            return np.full(2, np.nan)
+        if key[0] in teacher.sources or np.isnan(coverage.box_scale).all():
+            return np.full(2, np.nan)
+        at_home = self._rule(teacher.sources[0], teacher, teacher.tested)
+        return coverage.box_scale / at_home.coverage(key[1]).box_scale
 
     def _holders(self, number: int) -> tuple[str, ...]:
         """The datasets that mean to box every object of a class."""
@@ -204,6 +219,7 @@ class Survey:
             [self._datasets[name] for name in sources],
             self._images.for_teacher(target, sources, classes),
             self._images.pictures,
+            self._trained,
             device=self._device,
             seed=self._seed,
             n_jobs=self._n_jobs,

@@ -33,6 +33,10 @@ class TrainingError(InputError):
     """These datasets can't train a teacher."""
 
 
+class NetworkError(InputError):
+    """The network that a teacher needs can't be had."""
+
+
 def check_features(features: str | None, device: str = "cpu") -> None:
     """Refuse what names no kind of features. No network is opened."""
     if features is not None:
@@ -51,11 +55,14 @@ def features_key(features: str, device: str) -> str:
         return Network.open(features, device).cache_key
     except InputError as error:
         option = worded("features='hog'", "--features hog")
-        raise InputError(f"{error}. Or give {option}, which needs no network") from error
+        raise NetworkError(f"{error}. Or give {option}, which needs no network") from error
 
 
 class Teacher:
-    """Detectors of some classes, which are trained only once the cache lacks a detection."""
+    """Detectors of some classes, which are trained only once the cache lacks a detection.
+
+    Teachers that would learn from the same images find each other's detectors in `trained`.
+    """
 
     def __init__(
         self,
@@ -64,6 +71,7 @@ class Teacher:
         sources: Sequence[Dataset],
         images: TeacherImages,
         pictures: Mapping[Sample, int],
+        trained: dict[str, "Detector"],
         *,
         device: str,
         seed: int,
@@ -73,18 +81,19 @@ class Teacher:
         self._specs, self._pictures = specs, pictures
         self._device, self._seed, self._n_jobs = device, seed, n_jobs
         self._folds = [_as_datasets(fold, sources) for fold in images.folds]
-        self._sources = [source.name for source in sources]
+        self.sources = [source.name for source in sources]
+        self.training = [sample for fold in images.folds for sample in fold]
         settings = features_key(features, device), RECIPE_REVISIONS["detect"], seed
         self._keys = [
             digest(*settings, list(map(str, specs)), [dataset.fingerprint() for dataset in fold])
             for fold in self._folds
         ]
-        self._detectors: dict[int, Detector] = {}
+        self._trained = trained
         self._cache = RecordCache("teachers")
 
     def __str__(self) -> str:
         folds = ", out of fold" if len(self._folds) > 1 else ""
-        return f"a teacher ({self.features}, from {' and '.join(self._sources)}{folds})"
+        return f"a teacher ({self.features}, from {' and '.join(self.sources)}{folds})"
 
     def detections(self, samples: Sequence[Sample]) -> Iterator[tuple[Sample, Detections]]:
         """Each image's, by a detector that never saw its picture. An interrupted pass resumes."""
@@ -102,7 +111,7 @@ class Teacher:
             yield from ((sample, self._unpacked(records[keys[sample]])) for sample in own)
 
     def _search(self, fold: int, samples: Sequence[Sample]) -> Iterator[Detections]:
-        detector = self._detectors.get(fold) or self._train(fold)
+        detector = self._trained.get(self._keys[fold]) or self._train(fold)
         timed, start = _TIMED_IMAGES * worker_count(self._n_jobs), time.monotonic()
         limits = {"threshold": _LEAST_SCORE, "overlap": _OVERLAP, "max_detections": None}
         yield from detector.predict_many(samples[:timed], **limits)
@@ -131,7 +140,7 @@ class Teacher:
             fit_together([(detector, datasets)], n_jobs=self._n_jobs)
         except InputError as error:
             raise TrainingError(str(error)) from error
-        self._detectors[fold] = detector
+        self._trained[self._keys[fold]] = detector
         return detector
 
     def _packed(self, found: Detections) -> bytes:

@@ -11,6 +11,7 @@ from ._merging.options import MergeOptions as MergeOptions
 from ._merging.plan import MergePlan as MergePlan
 from ._merging.unlabelled import gap_error as gap_error
 from ._merging.write import Merged as Merged, write_merged as write_merged
+from ._merging.write import merged_samples as merged_samples
 from ._label_map import LabelMap as LabelMap
 from ._coverage.convention import is_other_convention as is_other_convention
 from ._coverage.convention import redrawn_boxes as redrawn_boxes

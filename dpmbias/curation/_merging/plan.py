@@ -34,16 +34,19 @@ class MergePlan:
     """All that a merge decides without a model.
 
     `entries` has one for each of `record.samples`. `gaps` are those of the kept ones: they are to
-    be completed or taken as background, as `choice` says. `listed` are the rows of the fixes file.
+    be completed or taken as background, as `choice` says. `listed` are the rows of the fixes file,
+    which may be given in its place.
     """
 
-    def __init__(self, datasets: Sequence[Dataset], options: MergeOptions) -> None:
+    def __init__(
+        self, datasets: Sequence[Dataset], options: MergeOptions, listed: Iterable[Fix] = ()
+    ) -> None:
         self.datasets, self.options = datasets, options
         specs = checked_classes(datasets, options.classes, options.prefer, options.out)
         self._choices = parse_unlabelled(options.unlabelled, datasets)
         self._shares = parse_split(options.split)
         self._groups = parse_group(options.group, [each for its in datasets for each in its])
-        self.listed: list[Fix] = []
+        self.listed = list(listed)
         if options.fixes is not None:
             self.listed, others = read_fixes(options.fixes, datasets)
             if others:

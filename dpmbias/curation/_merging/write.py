@@ -46,7 +46,7 @@ def write_merged(plan: MergePlan, proposals: Sequence[Fix], notes: Sequence[str]
 
     `notes` are sentences for its README, on how the proposals were made.
     """
-    kept, fixes, applied = _kept_images(plan, proposals)
+    kept, fixes, applied = _kept_images(plan, proposals, plan.kept)
     if plan.options.fixes is not None:
         notes = [*notes, _account_of_fixes(plan.listed, applied)]
         _log.info("%s", notes[-1])
@@ -76,8 +76,15 @@ def write_merged(plan: MergePlan, proposals: Sequence[Fix], notes: Sequence[str]
     return Merged(names, table, [written.class_ids[name] for name in names])
 
 
+def merged_samples(
+    plan: MergePlan, proposals: Sequence[Fix], entries: Sequence[Entry]
+) -> list[Sample]:
+    """Some kept images, with the labels that `write_merged` would give them."""
+    return [image.sample for image in _kept_images(plan, proposals, entries)[0].values()]
+
+
 def _kept_images(
-    plan: MergePlan, proposals: Sequence[Fix]
+    plan: MergePlan, proposals: Sequence[Fix], entries: Sequence[Entry]
 ) -> tuple[dict[Entry, KeptImage], list[Fix], int]:
     """The images; the listed fixes and the proposals taken; how many listed ones were applied."""
     proposed: dict[tuple[str, Sample], list[Fix]] = defaultdict(list)
@@ -94,7 +101,7 @@ def _kept_images(
 
     kept, fixes = {}, list(plan.listed)
     applied = sum(fix.action == "drop" and fix.decision != REJECTED for fix in plan.listed)
-    for entry, name in _new_names(plan.kept).items():
+    for entry, name in _new_names(entries).items():
         labels = labels_of(entry)
         for copy, affine in entry.copies:
             labels.join(labels_of(copy), affine, plan.searched, plan.options.prefer)
