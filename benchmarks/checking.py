@@ -1,8 +1,7 @@
-"""How fast `check` is, and how often it and the audit are right about copies and missing labels.
+"""How fast `check` is, and how often it is right about copies.
 
     python benchmarks/checking.py DATA speed|growth|copies
     python benchmarks/checking.py DATA leaks [--export FOLDER]
-    python benchmarks/checking.py DATA missing [--features dinov2] [--seeds 3]
 
 Times are CPU seconds on one thread.
 """
@@ -14,7 +13,7 @@ import re
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -23,15 +22,9 @@ from _timing import require
 from PIL import Image, ImageEnhance, ImageOps
 
 import dpmbias as db
-from dpmbias.metrics import iou
 
 BLOOD = ("bccd", "draaslan", "txl")
 PHOTOS_PER_EDIT = 30
-REMOVED = 0.3
-SIDES = ("x0", "y0", "x1", "y1")
-
-Truth = dict[str, np.ndarray]
-"""By an image's name, the boxes that it lacks."""
 
 
 def cpu_seconds(call: Callable[[], object]) -> float:
@@ -201,89 +194,15 @@ def leaks(data: Path, export: Path | None) -> None:
         print(f"{name}, a fifth held out at random: {splits.count(None)} of {len(paths)} go")
 
 
-def without_some(dataset: db.Dataset, label: str, seed: int) -> tuple[db.Dataset, Truth]:
-    rng, samples, removed = np.random.default_rng(seed), [], {}
-    for sample in dataset:
-        labels = np.array(sample.labels)
-        gone = (labels == label) & ~sample.ignore & (rng.random(len(labels)) < REMOVED)
-        kept = sample.boxes[~gone], labels[~gone].tolist()
-        samples.append(db.Sample(sample.path, *kept, ignore=sample.ignore[~gone], name=sample.name))
-        removed[sample.name] = sample.boxes[gone]
-    return db.Dataset(samples, name=dataset.name), removed
-
-
-def bccd_as_txl_labels_it(data: Path) -> tuple[db.Dataset, dict[str, Truth]]:
-    """The files of bccd that txl holds too, and by class the boxes that only txl has."""
-    bccd, txl = (db.load_dataset(data / "blood" / name) for name in ("bccd", "txl"))
-    by_content = {sample.path.read_bytes(): sample for sample in txl}
-    shared = bccd.select(lambda sample: sample.path.read_bytes() in by_content)
-    truths: dict[str, Truth] = {"RBC": {}, "WBC": {}}
-    for label, truth in truths.items():
-        for sample in shared:
-            theirs = by_content[sample.path.read_bytes()].objects(label)[0]
-            truth[sample.name] = theirs[
-                iou(theirs, sample.objects(label)[0]).max(1, initial=0) < 0.5
-            ]
-    return db.Dataset(shared, name="bccd"), truths
-
-
-def cases(data: Path, seeds: int) -> Iterator[tuple[str, list[db.Dataset], str, Truth]]:
-    """The first dataset lacks the boxes of the truth. The second is as it was published."""
-    bccd, truths = bccd_as_txl_labels_it(data)
-    for label, truth in truths.items():
-        yield "by txl's boxes", [bccd, db.load_dataset(data / "blood/draaslan")], label, truth
-    voc = db.load_dataset(data / "voc2007", split="trainval")
-    others = {
-        "car": db.Dataset(db.load_dataset(data / "voc2007", split="test"), name="voc2007 test"),
-        "person": db.load_dataset(data / "pennfudan"),
-    }
-    for label, other in others.items():
-        yield "unchanged", [db.Dataset(voc, name=voc.name), other], label, {}
-        for seed in range(seeds):
-            damaged, truth = without_some(voc, label, seed)
-            yield f"{REMOVED:.0%} removed, seed {seed}", [damaged, other], label, truth
-
-
-def score(result: db.report.Check, table: str, name: str, truth: Truth) -> str:
-    """A suspect is right if it overlaps a missing box by half."""
-    rows = [row for row in result.tables[table].records() if row["dataset"] == name]
-    right = sum(
-        iou([[row[side] for side in SIDES]], truth.get(row["image"], [])).max(initial=0) >= 0.5
-        for row in rows
-    )
-    raised = [
-        f"{finding.level} for {finding.datasets[0]}"
-        for finding in result.findings
-        if finding.evidence == table and finding.level != "fine"
-    ]
-    lacking = sum(map(len, truth.values()))
-    return f"{', '.join(raised) or 'nothing'} | {len(rows)} | {right} | {lacking} |"
-
-
-def missing(data: Path, features: str | None, seeds: int) -> None:
-    print("| dataset, class | case | raised | suspects | right | missing |")
-    for title, datasets, label, truth in cases(data, seeds):
-        result, name = db.audit(datasets, label, features=features, n_jobs=1), datasets[0].name
-        print(
-            f"| {name}, {label} | {title} |",
-            score(result, "missing-labels", name, truth),
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of datasets")
-    parser.add_argument("what", choices=["speed", "growth", "copies", "leaks", "missing"])
+    parser.add_argument("what", choices=["speed", "growth", "copies", "leaks"])
     parser.add_argument("--export", type=Path, help="for leaks; a Roboflow export, augmented")
-    parser.add_argument("--features", help="for missing; HOG by default")
-    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     logging.disable(logging.WARNING)
-    if arguments.what == "missing":
-        missing(arguments.data, arguments.features, arguments.seeds)
-    elif arguments.what == "leaks":
+    if arguments.what == "leaks":
         leaks(arguments.data, arguments.export)
     else:
         {"speed": speed, "growth": growth, "copies": copies}[arguments.what](arguments.data)

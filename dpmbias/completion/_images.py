@@ -1,7 +1,7 @@
 """Which images a teacher learns from, and which it is tested on."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ _ENOUGH_IMAGES = 250  # of a class, to train on,
 _ENOUGH_BOXES = 2000  # or so many boxes
 _ANY_IMAGES = 100  # more to train on, whatever they hold
 _TESTED_IMAGES = 60  # of a class, among the sources' own
-_TESTED_PART = 5  # One in so many of the sources' pictures is not trained on.
+_TESTED_PART = 5  # Without a val split, one in so many of the sources' pictures stands in for it.
 _SPARE_BOXES = 100  # With so many, a teacher can do without the pictures that the target shares.
 _FEWEST_SURVEYED = 256  # images
 _MOST_SURVEYED = 1024
@@ -42,7 +42,7 @@ class ImageChoice:
         datasets: Sequence[Dataset],
         record: Measurements,
         label_map: LabelMap,
-        held_out: Collection[Sample],
+        held_out: Mapping[Sample, str],
         seed: int,
     ) -> None:
         self._label_map, self._held_out = label_map, held_out
@@ -80,23 +80,29 @@ class ImageChoice:
         in_turn = chain.from_iterable(zip_longest(*(self._shuffled[name] for name in sources)))
         pool = [sample for sample in in_turn if sample is not None]
         training = [sample for sample in pool if sample not in self._held_out]
-        if min(self._boxes(training)[number] for number in numbers) >= FEWEST_BOXES:
-            pool = training
+        tested = [sample for sample in pool if self._held_out.get(sample) == "val"]
+        if not self._has_enough(training, numbers):
+            training, tested = pool, []
 
         searched = {self.pictures[sample] for sample in self._shuffled[target]}
-        unshared = [sample for sample in pool if self.pictures[sample] not in searched]
-        left, every = self._boxes(unshared), self._boxes(pool)
-        if all(left[n] >= min(_SPARE_BOXES, max(FEWEST_BOXES, every[n] / 2)) for n in numbers):
-            # Pictures are numbered in the order of their files, which spreads these evenly.
-            tested = [each for each in unshared if self.pictures[each] % _TESTED_PART == 0]
-            folds = [[each for each in unshared if self.pictures[each] % _TESTED_PART]]
+        unshared = [sample for sample in training if self.pictures[sample] not in searched]
+        left, every = self._boxes(unshared), self._boxes(training)
+        if any(left[n] < min(_SPARE_BOXES, max(FEWEST_BOXES, every[n] / 2)) for n in numbers):
+            tested = [sample for sample in (*tested, *training) if sample.dataset != target]
+            folds = [[it for it in training if self.pictures[it] % 2 != fold] for fold in (0, 1)]
         else:
-            tested = [sample for sample in pool if sample.dataset != target]
-            folds = [[each for each in pool if self.pictures[each] % 2 != fold] for fold in (0, 1)]
+            if not self._has_enough(tested, numbers):
+                tested += [it for it in unshared if self.pictures[it] % _TESTED_PART == 0]
+            spared = {self.pictures[sample] for sample in tested}
+            folds = [[sample for sample in unshared if self.pictures[sample] not in spared]]
         return TeacherImages(
             [self._some(fold, numbers, _ENOUGH_IMAGES, _ANY_IMAGES) for fold in folds],
             self._some(tested, numbers, _TESTED_IMAGES, _TESTED_IMAGES // 2),
         )
+
+    def _has_enough(self, samples: Sequence[Sample], numbers: Collection[int]) -> bool:
+        boxes = self._boxes(samples)
+        return all(boxes[number] >= FEWEST_BOXES for number in numbers)
 
     def _some(
         self, samples: Sequence[Sample], numbers: Collection[int], holding: int, any_kind: int

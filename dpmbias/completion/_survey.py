@@ -58,9 +58,9 @@ class Verdict:
 class Survey:
     """Trains teachers as they are asked for, and keeps their verdicts.
 
-    `datasets` are those of `record`, or parts of them. No teacher learns from the images that are
-    `held_out`, unless they are nearly all that label a class. With no `features`, both HOG and the
-    network are tried.
+    `datasets` are those of `record`, or parts of them. `held_out` gives the split of each image in
+    val or test. No teacher learns from those, unless they are nearly all that label a class. With
+    no `features`, both HOG and the network are tried.
     """
 
     def __init__(
@@ -71,14 +71,14 @@ class Survey:
         *,
         predictions: Mapping[str, Mapping[Sample, Detections]] | None = None,
         features: str | None = None,
-        held_out: Collection[Sample] = (),
+        held_out: Mapping[Sample, str] | None = None,
         device: str = "cpu",
         seed: int = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.label_map, self.predictions = label_map, predictions or {}
         self._datasets = {dataset.name: dataset for dataset in datasets}
-        self._images = ImageChoice(datasets, record, label_map, held_out, seed)
+        self._images = ImageChoice(datasets, record, label_map, held_out or {}, seed)
         self._features = [features] if features else [HOG, NETWORK]
         self._device, self._seed, self._n_jobs = device, seed, n_jobs
         self._predicted = prediction_rules(self.predictions, label_map)

@@ -1,4 +1,4 @@
-from ._classes import shared_classes as shared_classes
+from ._classes import labelled_boxes as labelled_boxes, shared_classes as shared_classes
 from ._duplicates.graph import repeated as repeated
 from ._duplicates.search import find_duplicates as find_duplicates
 from ._evaluate import evaluate_predictions as evaluate_predictions
@@ -19,10 +19,6 @@ from ._coverage.coverage import Candidate as Candidate, Coverage as Coverage, La
 from ._coverage.matching import match_labels as match_labels
 from ._coverage.rule import CoverageRule as CoverageRule, prediction_rules as prediction_rules
 from ._label_issues import IssueKind as IssueKind, LabelIssues as LabelIssues
-from ._missing_labels import SAME_OBJECT as SAME_OBJECT, confidence as confidence
-from ._missing_labels import find_missing_labels as find_missing_labels
-from ._missing_labels import labelled_boxes as labelled_boxes
-from ._missing_labels import second_model_agrees as second_model_agrees
 from ._proposed_fixes import proposed_fixes as proposed_fixes
 from ._predictions import PredictionReview as PredictionReview, model_fixes as model_fixes
 from ._shared_labels import Difference as Difference, LabelComparison as LabelComparison

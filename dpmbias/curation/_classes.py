@@ -1,9 +1,11 @@
-"""The classes that several datasets share."""
+"""The classes that several datasets share, and their boxes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from dpmbias.curation._label_map import LabelMap
-from dpmbias.data import NO_LABEL, ClassSpec, Dataset
+from dpmbias.data import NO_LABEL, ClassSpec, Dataset, Sample
 
 _LEAST_IMAGES = 8
 
@@ -26,3 +28,9 @@ def shared_classes(datasets: Sequence[Dataset], classes: Sequence[ClassSpec]) ->
     shared = [spec for spec, row in enough.items() if len(row) > 1]
     shared.sort(key=lambda spec: (-len(enough[spec]), -min(enough[spec]), -sum(enough[spec])))
     return shared[: 1 if nameless else None]
+
+
+def labelled_boxes(samples: Iterable[Sample], specs: Sequence[ClassSpec]) -> np.ndarray:
+    """The boxes (n, 4) of these classes that are not to be ignored."""
+    objects = (sample.objects(spec) for sample in samples for spec in specs)
+    return np.concatenate([np.empty((0, 4)), *(boxes[~ignore] for boxes, ignore in objects)])

@@ -1,5 +1,6 @@
 """Confident detections that contradict the labels, and the fixes that they propose."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,17 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpmbias.curation._coverage.coverage import MISSING_LABEL, Coverage, Labelling
 from dpmbias.curation._fixes import MODEL, Fix, Label
-from dpmbias.data import ClassSpec, Sample, original, original_box
+from dpmbias.data import Sample
 
-_GOOD_RECALL = 0.75  # from here, a model that finds no issue is evidence that there is none
-_LEAST_RECALL = 0.5  # below this, a model says nothing about the labels
 _LEAST_ISSUES = 5  # fewer are never clear
+_LEAST_MISSING = 0.05  # share of the confident detections from which missing labels are clear
+_LEAST_WRONG = 0.03  # the same for wrong classes and misplaced boxes
 _FALSE_PER_MISS = 0.5  # share of confident detections taken to be false, per share of misses
 
 
 class IssueKind(StrEnum):
-    MISSING = "missing label"
+    MISSING = MISSING_LABEL
     WRONG_CLASS = "wrong class"
     MISPLACED = "misplaced box"
 
@@ -31,52 +33,37 @@ class LabelIssue(NamedTuple):
     label: int | None = None
 
 
-class Confidence(NamedTuple):
-    """A model's recall on the labels, and the score from which its detections are confident."""
-
-    recall: float
-    threshold: float
-
-    @property
-    def is_weak(self) -> bool:
-        return self.recall < _LEAST_RECALL
-
-    @property
-    def is_good(self) -> bool:
-        return self.recall >= _GOOD_RECALL
-
-    def is_clear(self, issues: int, confident: int, least_share: float) -> bool:
-        """Whether the issues exceed the model's own mistakes by a Poisson standard deviation."""
-        share = max(least_share, _FALSE_PER_MISS * (1 - self.recall))
-        return issues >= _LEAST_ISSUES and issues - issues**0.5 >= share * confident
-
-
 @dataclass(frozen=True, eq=False)
 class LabelIssues:
-    """The issues of one kind that a model's detections of one class raise in one dataset."""
+    """The issues of one kind, best first, in the dataset and class of a `coverage`."""
 
     kind: IssueKind
-    dataset: str
-    spec: ClassSpec
-    issues: list[LabelIssue]  # best score first
-    images: int  # how many were searched
-    labelled: int  # how many confident detections have a label
-    confidence: Confidence
-    is_clear: bool  # there are more issues than the model's own mistakes would explain
+    coverage: Coverage
+    issues: list[LabelIssue]
 
     @property
     def confident(self) -> int:
-        return self.labelled + len(self.issues)
+        return self.coverage.test.hits + len(self.issues)
 
     @property
-    def share(self) -> float:
-        return len(self.issues) / max(1, self.confident)
+    def is_clear(self) -> bool:
+        """Whether the issues exceed the model's own mistakes by a Poisson standard deviation."""
+        is_missing, count = self.kind is IssueKind.MISSING, len(self.issues)
+        if is_missing and self.coverage.labelling in (Labelling.PARTIAL, Labelling.NEVER):
+            return True
+        if is_missing and self.coverage.labelling is not Labelling.FULL:
+            return False
+        mistakes = _FALSE_PER_MISS * (1 - self.coverage.test.recall)
+        share = max(_LEAST_MISSING if is_missing else _LEAST_WRONG, mistakes)
+        return count >= _LEAST_ISSUES and count - math.sqrt(count) >= share * self.confident
 
     def fixes(self) -> Iterator[Fix]:
+        if self.kind is IssueKind.MISSING:
+            yield from self.coverage.fixes()
+            return
+        name = self.coverage.spec.name
         for score, sample, box, row in self.issues:
-            new, old = Label(self.spec.name, original_box(sample, box)), None
-            if row is not None:
-                old = Label(sample.labels[row] or self.spec.name, sample.boxes[row])
-                new = Label(new.name, old.box) if self.kind is IssueKind.WRONG_CLASS else new
-            action = "add" if old is None else "change"
-            yield Fix(action, self.dataset, original(sample), self.kind, MODEL, score, new, old)
+            assert row is not None
+            old = Label(sample.labels[row] or name, sample.boxes[row])
+            new = Label(name, old.box if self.kind is IssueKind.WRONG_CLASS else box)
+            yield Fix("change", self.coverage.dataset, sample, self.kind, MODEL, score, new, old)

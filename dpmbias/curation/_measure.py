@@ -80,9 +80,5 @@ def measure(
         same_classes=same,
         label_map=label_map,
         comparisons=compare_labels(pictures, label_map),
-        reviews=[
-            review_predictions(dataset, predictions[dataset.name], label_map, seed)
-            for dataset in datasets
-            if predictions and dataset.name in predictions
-        ],
+        reviews=review_predictions(predictions or {}, label_map, seed),
     )

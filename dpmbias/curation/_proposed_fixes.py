@@ -12,10 +12,10 @@ from dpmbias.curation._duplicates.links import UNCHANGED
 from dpmbias.curation._fixes import MODEL, Fix, Label
 from dpmbias.curation._measure import Measurements
 from dpmbias.curation._merge_plan import Entry, parse_group, settle
+from dpmbias.curation._merging.join_labels import SAME_OBJECT
 from dpmbias.data import transform_boxes
 from dpmbias.metrics import iou
 
-_SAME_OBJECT = 0.25  # IoU at which a kept picture's box stands for one proposed on its copy
 _log = logging.getLogger(__name__)
 
 
@@ -96,7 +96,7 @@ def _changes_the_kept_picture(
     (number,) = record.label_map.named([fix.new.name])
     boxes = kept.sample.boxes
     same_class = boxes[record.label_map.of(kept.sample)[: len(boxes)] == number]
-    return not (iou(transform_boxes(fix.new.box[None], affine), same_class) >= _SAME_OBJECT).any()
+    return not (iou(transform_boxes(fix.new.box[None], affine), same_class) >= SAME_OBJECT).any()
 
 
 def _changed_copies(record: Measurements) -> Iterator[Fix]:

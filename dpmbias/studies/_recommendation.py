@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from dpmbias.curation import IssueKind, Measurements, labelled_boxes
+from dpmbias.curation import Measurements, labelled_boxes
 from dpmbias.data import ClassSpec, Dataset
 from dpmbias.metrics import Estimate
 from dpmbias.studies._comparison import DatasetComparison, clear
@@ -37,8 +37,7 @@ def label_gaps(record: Measurements) -> list[LabelGap]:
         LabelGap(c.other, record.label_map.classes[c.number], len(c.unmatched) / c.boxes)
         for c in record.label_gaps()
     ]
-    missing = [found for review in record.reviews for found in review.issues[IssueKind.MISSING]]
-    return gaps + [LabelGap(m.dataset, m.spec, m.share) for m in missing if m.is_clear]
+    return gaps
 
 
 def recommend(

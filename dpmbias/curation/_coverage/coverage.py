@@ -29,9 +29,13 @@ class Labelling(StrEnum):
 
 
 class Candidate(NamedTuple):
-    """A detection where nothing is labelled."""
+    """A detection where nothing is labelled.
+
+    `score` is the one to show: the probability, or the model's own score if it gives no other.
+    """
 
     probability: float
+    score: float
     sample: Sample
     box: np.ndarray
 
@@ -68,8 +72,8 @@ class Coverage:
             ("add", MISSING_LABEL, missing),
             ("ignore", DOUBTFUL_OBJECT, self.candidates[len(missing) :] if may_ignore else []),
         ):
-            for probability, sample, box in candidates:
+            for _, score, sample, box in candidates:
                 drawn = box if scale is None else rescaled(box, scale, sample.size)
                 new = Label(self.spec.name, drawn.clip(0, sample.size * 2))
                 if (new.box[:2] + 1 <= new.box[2:]).all():
-                    yield Fix(action, self.dataset, sample, reason, MODEL, probability, new)
+                    yield Fix(action, self.dataset, sample, reason, MODEL, score, new)

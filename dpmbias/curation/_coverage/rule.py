@@ -67,7 +67,9 @@ class CoverageRule:
         is_confident = probabilities >= CONFIDENT
         listed = np.flatnonzero(~hits & (probabilities >= DOUBTFUL))
         listed = listed[np.argsort(-probabilities[listed], kind="stable")]
-        share = _share(rows["image"][is_confident], hits[is_confident])
+        # Where only the labels make a detection confident, they also say how often it is false.
+        objects = np.where(rows["probability"] >= CONFIDENT, 1, probabilities)
+        share = _share(rows["image"][is_confident], hits[is_confident], objects[is_confident])
         is_low = share.value < FULL_COVERAGE and share.high < _CLEARLY_UNDER
 
         if away is None:
@@ -80,14 +82,15 @@ class CoverageRule:
             elif share.value >= FULL_COVERAGE and test.recall >= _LEAST_RECALL_FOR_FULL:
                 labelling = Labelling.FULL
         else:
-            objects = _objects_among(probabilities[listed])
+            unlabelled = _objects_among(probabilities[listed])
             confusions = np.count_nonzero(calibration(matches.confusions) >= CONFIDENT)
-            is_trusted, evidence = self._trust(away.test, objects, int(confusions))
+            is_trusted, evidence = self._trust(away.test, unlabelled, int(confusions))
             if self._label_map.images[self._dataset][number]:
-                labelling = Labelling.PARTIAL if objects and is_low else Labelling.UNKNOWN
+                labelling = Labelling.PARTIAL if unlabelled and is_low else Labelling.UNKNOWN
             else:
-                labelling = Labelling.NEVER if objects else Labelling.ABSENT
+                labelling = Labelling.NEVER if unlabelled else Labelling.ABSENT
 
+        shown = np.where(np.isnan(rows["probability"]), rows["score"], probabilities)
         return Coverage(
             dataset=self._dataset,
             spec=self._label_map.classes[number],
@@ -98,8 +101,13 @@ class CoverageRule:
             is_trusted=is_trusted,
             evidence=evidence,
             candidates=[
-                Candidate(float(probability), matches.samples[row["image"]], row["box"])
-                for probability, row in zip(probabilities[listed], rows[listed], strict=True)
+                Candidate(
+                    float(probabilities[row]),
+                    float(shown[row]),
+                    matches.samples[rows["image"][row]],
+                    rows["box"][row],
+                )
+                for row in listed.tolist()
             ],
             box_scale=_box_scale(rows["log_scale"][is_confident]),
             sure_score=float(rows["score"][probabilities >= SURE].min(initial=np.inf)),
@@ -160,12 +168,17 @@ def _objects_among(probabilities: np.ndarray) -> int:
     return confident if is_clear else 0
 
 
-def _share(images: np.ndarray, hits: np.ndarray) -> Interval:
-    """The share of hits, with Wilson's interval. Objects of one image are not independent."""
+def _share(images: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> Interval:
+    """The share of the `objects` that are hits, with Wilson's interval.
+
+    It is widened as far as the objects of one image are labelled alike.
+    """
     if not len(hits):
         return Interval(math.nan, math.nan, math.nan)
-    share, count = float(hits.mean()), float(len(hits))
-    if variance := float((np.bincount(images, hits - share) ** 2).sum()) / count**2:
+    count = float(objects.sum())
+    share = min(1.0, float(hits.sum()) / count)
+    variance = float((np.bincount(images, hits - share * objects) ** 2).sum()) / count**2
+    if variance and 0 < share < 1:
         count = min(count, share * (1 - share) / variance)
     middle = share + _Z**2 / (2 * count)
     half = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)

@@ -115,11 +115,14 @@ class MergePlan:
         return [entry for entry in self.entries if entry.is_kept]
 
     @property
-    def held_out(self) -> set[Sample]:
-        """The pictures of val and test, with their dropped copies."""
-        entries = [entry for entry in self.kept if entry.split != "train"]
-        copies = [copy for entry in entries for copy, _ in entry.copies]
-        return {entry.sample for entry in (*entries, *copies)}
+    def held_out(self) -> dict[Sample, str]:
+        """The split of each picture in val or test, and of its dropped copies."""
+        return {
+            each.sample: entry.split
+            for entry in self.kept
+            if entry.split and entry.split != "train"
+            for each in (entry, *(copy for copy, _ in entry.copies))
+        }
 
     def to_complete(self) -> dict[tuple[str, int], list[Sample]]:
         """By dataset and class, the kept images that were not searched for it, and are to be."""

@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from dpmbias._table import Cell, Table
-from dpmbias.curation import SAME_OBJECT, labelled_boxes
+from dpmbias.curation import labelled_boxes
 from dpmbias.data import ClassSpec, Sample
 from dpmbias.metrics import Estimate, Interval, Resampler, iou
 from dpmbias.report._findings import Content, Evidence, Finding, Level, points, span
@@ -155,7 +155,7 @@ def _log_size(outcome: Outcome, spec: ClassSpec, seed: Sequence[int]) -> Estimat
     ratios = []
     for sample, found in zip(outcome.dataset, outcome.detections, strict=True):
         boxes = labelled_boxes([sample], [spec])
-        if found and (overlaps := iou(found.boxes[:1], boxes)).max(initial=0) >= SAME_OBJECT:
+        if found and (overlaps := iou(found.boxes[:1], boxes)).max(initial=0) >= 0.25:
             both = np.array([boxes[overlaps.argmax()], found.boxes[0]])
             labelled, detected = np.log(both[:, 2:] - both[:, :2]).mean(axis=1)
             ratios.append(labelled - detected)

@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from operator import itemgetter
 
 from dpmbias._table import Cell, Table
-from dpmbias.curation import IssueKind, LabelIssues, PredictionReview
-from dpmbias.data import original_box
+from dpmbias.curation import IssueKind, LabelIssues, Labelling, PredictionReview
 from dpmbias.plots import AMBER, SKY
-from dpmbias.report._findings import Content, Evidence, Finding, Gallery, Level, photo, quoted, some
+from dpmbias.report._findings import Content, Evidence, Finding, Gallery, photo, quoted, some
 
 _PICTURES = 6  # in a gallery
 _GALLERIES = 6
+_SETTLED = (Labelling.FULL, Labelling.ABSENT)
 _WORDING = {
     # The kind of finding, its table, what the detections do, and what the pictures show.
     IssueKind.MISSING: (
@@ -42,27 +42,34 @@ def label_issues(reviews: Sequence[PredictionReview]) -> Content:
         yield _evidence(table, f"Likely {kind}, by your model", explanation, every)
         for review in reviews:
             dataset, found = review.dataset, [its for its in review.issues[reason] if its.issues]
-            if not found and len(review.weak) < len(review.scores):
-                text = f"Your model finds no {kind} in {dataset}."
+            if not found and (judged := _judged(review)):
+                which = "" if len(judged) == len(review.coverages) else f" for {some(judged)}"
+                text = f"Your model finds no {kind} in {dataset}{which}."
                 yield Finding(kind, "fine", text, 0, "0", table, (dataset,))
             found.sort(key=lambda its: -len(its.issues))
             for is_clear in (True, False):
                 if classes := [its for its in found if its.is_clear == is_clear]:
-                    which = some(f"{len(its.issues):,} of {quoted(its.spec)}" for its in classes)
+                    which = some(
+                        f"{len(its.issues):,} of {quoted(its.coverage.spec)}" for its in classes
+                    )
                     text = f"{dataset} may have {kind}. Confident detections that {claim}: {which}."
                     if not is_clear:
                         text += " The model's own mistakes could explain that many."
-                    yield _finding(kind, text, classes, table, "note")
+                    yield _finding(kind, text, classes, table)
 
 
-def _finding(
-    kind: str, text: str, classes: Sequence[LabelIssues], table: str, if_doubtful: Level
-) -> Finding:
-    dataset, is_clear = classes[0].dataset, classes[0].is_clear
+def _judged(review: PredictionReview) -> list[str]:
+    """The classes of which the model finds enough for its silence to mean something."""
+    coverages = review.coverages.values()
+    return [quoted(its.spec) for its in coverages if its.labelling in _SETTLED]
+
+
+def _finding(kind: str, text: str, classes: Sequence[LabelIssues], table: str) -> Finding:
+    dataset, is_clear = classes[0].coverage.dataset, classes[0].is_clear
     count = sum(len(its.issues) for its in classes)
     return Finding(
         kind=kind,
-        level="warning" if is_clear else if_doubtful,
+        level="warning" if is_clear else "note",
         text=text,
         value=count,
         figure=f"{count:,}",
@@ -78,10 +85,17 @@ def _evidence(name: str, title: str, explanation: str, found: Collection[LabelIs
     by_dataset: dict[str, list[list[Cell]]] = defaultdict(list)
     for its in found:
         for score, sample, box, row in its.issues:
-            corners = original_box(sample, box).round(1).tolist()
+            corners = box.round(1).tolist()
             label = None if row is None else sample.labels[row]
-            cells = [its.dataset, sample.name, score, *corners, its.spec.name, label]
-            by_dataset[its.dataset].append(cells)
+            cells = [
+                its.coverage.dataset,
+                sample.name,
+                score,
+                *corners,
+                its.coverage.spec.name,
+                label,
+            ]
+            by_dataset[its.coverage.dataset].append(cells)
     rows = [r for own in by_dataset.values() for r in sorted(own, key=itemgetter(2), reverse=True)]
     if rows:
         explanation += " Some will be false alarms. The JSON file lists them all."
@@ -94,10 +108,12 @@ def _evidence(name: str, title: str, explanation: str, found: Collection[LabelIs
 def _gallery(found: LabelIssues) -> Gallery:
     pictures = []
     for _, sample, box, row in found.issues[:_PICTURES]:
-        labels, caption = sample.objects(found.spec)[0], sample.name
+        labels, caption = sample.objects(found.coverage.spec)[0], sample.name
         if row is not None:
             labels, caption = sample.boxes[[row]], f"Labelled {sample.labels[row]}: {caption}"
         boxes = [(labels, SKY), (box[None], AMBER)]
         pictures.append(photo(sample, caption, boxes=boxes, around=box))
-    title = f"{found.dataset}: {len(found.issues):,} taken for {quoted(found.spec)}"
+    title = (
+        f"{found.coverage.dataset}: {len(found.issues):,} taken for {quoted(found.coverage.spec)}"
+    )
     return Gallery(title, pictures)

@@ -88,10 +88,10 @@ def _summary(record: Measurements, review: PredictionReview) -> Content:
     if losses:
         text += f" It loses {listed(losses)}."
     yield finding("predictions", "note", text, ap.value, points(ap.value))
-    if weak := review.weak:
+    if weak := [record.label_map.classes[number] for number in review.weak]:
         text = (
             f"Your model can't judge the labels of {some(map(quoted, weak))} in "
-            f"{review.dataset}: there are too few, or it finds under half of them with fair "
-            "precision. That also happens where most labels are missing."
+            f"{review.dataset}: there are too few, or it finds too few of those that random "
+            "boxes would miss."
         )
         yield finding("weak model", "unclear", text, len(weak), "?")
