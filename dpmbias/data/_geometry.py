@@ -12,7 +12,7 @@ from dpmbias.data._annotations import Annotations, object_column
 from dpmbias.data._masks import Mask
 
 POLYGONS = "polygons"
-"""A tuple of arrays (k, 2), one for each piece of the object."""
+"""A sequence of arrays (k, 2), one for each piece of the object."""
 MASK = "mask"
 ROTATED_BOX = "rotated_box"
 """Its corners (4, 2)."""

@@ -1,5 +1,6 @@
 """Masks as COCO's run lengths, which are decoded only to be moved or outlined."""
 
+from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +18,7 @@ class Mask(NamedTuple):
     `counts` are the runs' lengths, or the text into which pycocotools compresses them.
     """
 
-    counts: str | tuple[int, ...]
+    counts: str | Sequence[int]
     width: int
     height: int
 
@@ -26,7 +27,9 @@ class Mask(NamedTuple):
         """From COCO's "counts" and "size". A damaged one raises `ValueError` or `TypeError`."""
         height, width = map(int, rle["size"])
         counts = rle["counts"]
-        mask = cls(counts if isinstance(counts, str) else tuple(map(int, counts)), width, height)
+        if not isinstance(counts, str):
+            counts = array("i", map(int, counts))
+        mask = cls(counts, width, height)
         runs = mask.runs()
         if min(width, height) <= 0 or width * height > MAX_PIXELS:
             raise ValueError(f"a mask of {width}x{height} pixels")
@@ -44,7 +47,8 @@ class Mask(NamedTuple):
             raise ValueError(f"a mask of {width}x{height} pixels")
         flat = np.pad(pixels.astype(bool), ((top, 0), (left, 0))).ravel(order="F")
         changes = np.flatnonzero(np.diff(flat, prepend=False))
-        return cls(tuple(np.diff(changes, prepend=0, append=flat.size).tolist()), width, height)
+        runs = np.diff(changes, prepend=0, append=flat.size)
+        return cls(array("i", runs.tolist()), width, height)
 
     def runs(self) -> Sequence[int]:
         return _decompressed(self.counts) if isinstance(self.counts, str) else self.counts

@@ -370,15 +370,12 @@ def _bearing(spec: ClassSpec, label: str | None, dialect: str | None) -> bool | 
     return False if spec.may_cover(label, dialect=dialect) else None
 
 
-def samples_of(columns: Annotations, images: Iterable[tuple[ImageInfo, int]]) -> list[Sample]:
-    """Views of a dataset's columns, in which each image has the next so many rows."""
-    for column in (columns.boxes, columns.labels, columns.ignore, columns.crowd):
-        column.flags.writeable = False
-    samples, start = [], 0
-    for info, count in images:
-        samples.append(Sample._view(info, columns, start, stop := start + count))
-        start = stop
-    return samples
+def sample_of(info: ImageInfo, columns: Annotations, start: int, stop: int) -> Sample:
+    """A view of some rows of a dataset's columns, which from now on can't be changed."""
+    if columns.boxes.flags.writeable:
+        for column in (columns.boxes, columns.labels, columns.ignore, columns.crowd):
+            column.flags.writeable = False
+    return Sample._view(info, columns, start, stop)
 
 
 def image_ids(samples: Iterable[Sample]) -> NDArray[np.uint64]:

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from dpmbias.data._images.header import MAX_IMAGE_BYTES
+from dpmbias.data._json_stream import MAX_STREAMED_BYTES
 from dpmbias.data._parsers import MAX_ANNOTATION_BYTES
 
 CAPPED = """
@@ -73,6 +74,7 @@ def test_refusals(make, files):
         ),
         ({"a.xml": "<annotation>" + "<a>" * 3_000_000}, "nested deeper"),
         ({"c.json": '{"images": ' + "[" * 3_000_000}, "nested deeper"),
+        ({"c.json": '{"images": ' + "[" * 5_000_000}, "nested deeper"),
         ({"a.txt": files.YOLO, "d.yaml": f"a0: &a0 x\n{aliases}names: *a12"}, "aliases"),
         ({"a.txt": files.YOLO, "d.yaml": "names: " + "[" * 100_000}, "nest"),
         ({"a.txt": files.YOLO, "d.yaml": "#" * 2**21}, "limit of 1 MB"),
@@ -81,12 +83,14 @@ def test_refusals(make, files):
         (matlab(matrix(2, (2**30, 2**30), *fields)), "a struct declares"),
         (matlab(element(15, zlib.compress(element(14, b"", declared=2**31)))), "limit of 512 MB"),
         (matlab(nested), "nested deeper"),
-        ({"c.json": files.coco("a.jpg")}, "limit of 1024 MB"),
+        ({"a.xml": files.voc()}, "limit of 1024 MB"),
+        ({"c.json": files.coco("a.jpg")}, "limit of 32 GB"),
         ({}, "limit of 1024 MB"),
     ]
     roots = [make(contents, "a.jpg", root=f"case{n}") for n, (contents, _) in enumerate(cases)]
     for path, size in (
-        (roots[-2] / "c.json", MAX_ANNOTATION_BYTES),
+        (roots[-3] / "a.xml", MAX_ANNOTATION_BYTES),
+        (roots[-2] / "c.json", MAX_STREAMED_BYTES),
         (roots[-1] / "a.jpg", MAX_IMAGE_BYTES),
     ):
         with open(path, "r+b") as sparse:

@@ -5,11 +5,11 @@ import re
 import zlib
 from contextlib import suppress
 
-from dpmbias._errors import InputError
 from dpmbias.data._filenames import suffix_of
-from dpmbias.data._parsers import HEAD_BYTES, decode, read_bytes
+from dpmbias.data._parsers import HEAD_BYTES, decode
 
 _XML_TAG = re.compile(r"<!--.*?(?:-->|$)|<(\w[\w.:-]*)", re.S)
+_BYTES_AT_ONCE = 2**20
 _FIRST_MAT_VARIABLE = 136  # bytes from the start of the file
 
 
@@ -40,7 +40,10 @@ class Head:
         return self.content
 
     def file_contains(self, word: bytes) -> bool:
-        """This reads all of the file."""
-        with suppress(InputError):
-            return word in read_bytes(self.path).replace(b"\0", b"")
+        """This may read all of the file."""
+        with suppress(OSError), open(self.path, "rb") as file:
+            text = b""
+            while part := file.read(_BYTES_AT_ONCE):
+                if word in (text := text[-len(word) :] + part.replace(b"\0", b"")):
+                    return True
         return False

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.coco import read_box
+from dpmbias.data._formats.coco_objects import read_box
 from dpmbias.data._formats.head import Head
 from dpmbias.data._formats.record import Record, Source
 from dpmbias.data._formats.yolo_settings import YoloSettings, settings_by_folder

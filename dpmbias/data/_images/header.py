@@ -5,6 +5,7 @@ import io
 import os
 import re
 import stat
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -23,6 +24,11 @@ GPS_TAG = 0x8825
 POSITION_IN_XMP = re.compile(rb"latitude|longitude|GPSCoordinates", re.I)
 
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
+_USUAL_HEADER_BYTES = 4096
+_FRAME = struct.Struct(">HHBHHB")  # A segment's marker and length; then what a frame's starts with.
+_FRAME_MARKERS = frozenset({0xFFC0, 0xFFC1, 0xFFC2})
+_PLAIN_MARKERS = frozenset({0xFFE0, 0xFFDB, 0xFFC4, 0xFFDD, 0xFFFE})  # JFIF, tables and comments
+_START_OF_SCAN = 0xFFDA
 _OTHER_FORMATS = ("BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 _PILLOW_MODES = {
     "1": "grey",
@@ -105,6 +111,8 @@ def read_content(path: PathLike) -> bytes:
 
 def read_header(path: PathLike) -> Header:
     """Read an image's header. A cut-off JPEG or PNG file, which Pillow would pass, is refused."""
+    if header := _plain_jpeg_header(path):
+        return header
     with opened_image(path) as file:
         image = open_with_pillow(file)
         if image.format in _ENDINGS:
@@ -114,6 +122,44 @@ def read_header(path: PathLike) -> Header:
         kind = image.format or ""
         orientation, is_located = orientation_of(image), _has_position(image)
         return Header(*image.size, orientation, mode, kind, has_frames(image), is_deep, is_located)
+
+
+def _plain_jpeg_header(path: PathLike) -> Header | None:
+    """That of a whole JPEG file with no EXIF or XMP, in a fifth of Pillow's time. Else None."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # It may be a pipe.
+    except (OSError, ValueError):
+        return None
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode) or not 2 < status.st_size <= MAX_IMAGE_BYTES:
+            return None
+        start = os.read(descriptor, _USUAL_HEADER_BYTES)
+        end = os.pread(descriptor, 2, status.st_size - 2)
+    except OSError:
+        return None
+    finally:
+        os.close(descriptor)
+    return _frame_of(start) if start[:2] == b"\xff\xd8" and end == _ENDINGS["JPEG"] else None
+
+
+def _frame_of(start: bytes) -> Header | None:
+    """Walk a JPEG file's segments up to its pixels. Anything unusual gives None."""
+    position, header = 2, None
+    while position + _FRAME.size <= len(start):
+        marker, length, bits, height, width, channels = _FRAME.unpack_from(start, position)
+        if marker == _START_OF_SCAN:
+            return header
+        if marker in _FRAME_MARKERS:
+            if header or bits != 8 or channels not in (1, 3):
+                return None
+            if not 0 < width * height <= MAX_PIXELS:
+                return None
+            header = Header(width, height, 1, "RGB" if channels == 3 else "grey", "JPEG")
+        elif marker not in _PLAIN_MARKERS and not start.startswith(b"ICC_PROFILE", position + 4):
+            return None
+        position += 2 + length
+    return None
 
 
 def _has_position(image: "Image") -> bool:

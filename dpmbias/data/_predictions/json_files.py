@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from dpmbias._errors import InputError
-from dpmbias.data._formats.coco import plain_id
+from dpmbias.data._formats.coco_objects import plain_id
 from dpmbias.data._parsers import label_or_none, number, read_head, read_json, size_or_none
 from dpmbias.data._predictions.evidence import Rank
 from dpmbias.data._predictions.results import Results, Rows, number_or_name

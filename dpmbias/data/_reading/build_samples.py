@@ -1,29 +1,24 @@
 """From a reader's records to samples: the checks and repairs that all formats share."""
 
 import os
-import sys
-from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from dpmbias._errors import InputError
 from dpmbias._progress import progress
-from dpmbias.data._annotations import Annotations
 from dpmbias.data._classes import is_dont_care, normalize_label
 from dpmbias.data._filenames import folder_splits, without_image_suffix
 from dpmbias.data._formats import Format
+from dpmbias.data._formats.box_table import BoxRows, BoxTable, labels_of
 from dpmbias.data._formats.record import DONT_CARE, Box, Record, Source
-from dpmbias.data._geometry import columns_of
 from dpmbias.data._image_info import ImageInfo
 from dpmbias.data._images.header import Header, read_header
 from dpmbias.data._reading.fit_boxes import distinct_boxes, fit_boxes, orientations
 from dpmbias.data._repairs import Notes
-from dpmbias.data._sample import Sample, samples_of
+from dpmbias.data._sample import Sample, sample_of
 
-Splits = set[str]
+Splits = frozenset[str]
 
 
 def make_samples(
@@ -59,7 +54,7 @@ def make_samples(
         info.header, info.upright = header, upright or header.orientation == 1
         columns.add(info, boxes)
         stated = {other.split for other in by_image[str(record.image)] if other.split}
-        splits.append(stated or set(filter(None, [its_folder or its_source])))
+        splits.append(_splits(*stated) or _splits(its_folder or its_source))
     return list(zip(columns.samples(), splits, strict=True))
 
 
@@ -81,8 +76,14 @@ def samples_without_images(
             record.size = size
             boxes = fit_boxes(record, size, source.notes, turned=False)
             columns.add(_image_info(record, image, source, form), boxes)
-            splits.append(set(filter(None, [record.split])))
+            splits.append(_splits(record.split))
     return list(zip(columns.samples(), splits, strict=True))
+
+
+@lru_cache(maxsize=256)
+def _splits(*names: str | None) -> Splits:
+    """Images share their set, which is larger than all else that is known of one."""
+    return frozenset(filter(None, names))
 
 
 def _image_info(record: Record, image: str, source: Source, form: Format) -> ImageInfo:
@@ -96,32 +97,31 @@ def _image_info(record: Record, image: str, source: Source, form: Format) -> Ima
 
 
 class _Columns:
-    """Gathers all images' boxes into one set of columns, of which each sample is a view."""
+    """Gathers all images' boxes into one set of columns, of which each sample is a view.
+
+    Boxes that are rows of a reader's table already stay where they are.
+    """
 
     def __init__(self) -> None:
-        self._images: list[tuple[ImageInfo, int]] = []
-        self._corners, self._ignore, self._crowd = array("d"), array("B"), array("B")
-        self._labels: list[str | None] = []
-        self._data: list[Mapping[str, Any] | None] = []
+        self._images: list[tuple[ImageInfo, BoxRows | int]] = []
+        self._table = BoxTable()
 
-    def add(self, info: ImageInfo, boxes: list[Box]) -> None:
+    def add(self, info: ImageInfo, boxes: Sequence[Box]) -> None:
+        if isinstance(boxes, BoxRows):
+            self._images.append((info, boxes))
+            return
         self._images.append((info, len(boxes)))
-        for corners, label, ignore, crowd, data in boxes:
-            self._corners.extend(corners)
-            self._labels.append(label and sys.intern(label))
-            self._ignore.append(ignore or is_dont_care(label))
-            self._crowd.append(crowd)
-            self._data.append(data)
+        for box in boxes:
+            self._table.append(*box)
 
     def samples(self) -> list[Sample]:
-        columns = Annotations(
-            np.array(self._corners).reshape(-1, 4),
-            self._labels,
-            ignore=self._ignore,
-            crowd=self._crowd,
-            data=columns_of(self._data),
-        )
-        return samples_of(columns, self._images)
+        columns, samples, start = self._table.finish(), [], 0
+        for info, boxes in self._images:
+            if isinstance(boxes, BoxRows):
+                samples.append(sample_of(info, boxes.columns, boxes.start, boxes.stop))
+            else:
+                samples.append(sample_of(info, columns, start, start := start + boxes))
+        return samples
 
 
 def _header(image: str, notes: Notes) -> Header | None:
@@ -180,7 +180,7 @@ def _merged(records: list[Record], notes: Notes) -> Record:
 
 def label_boxes(records: list[Record], label: str) -> bool:
     """Give `label` to the boxes that have none, and say whether there were any."""
-    nameless = [record for record in records if any(box.label is None for box in record.boxes)]
+    nameless = [record for record in records if None in labels_of(record)]
     for record in nameless:
         record.boxes = [b._replace(label=label) if b.label is None else b for b in record.boxes]
     return bool(nameless)
@@ -188,10 +188,11 @@ def label_boxes(records: list[Record], label: str) -> bool:
 
 def _ignore_nameless_boxes(records: list[Record], notes: Notes) -> None:
     """Among labelled boxes, one with no label may be of any class."""
-    named = {box.label is not None for r in records for box in r.boxes if box.label != DONT_CARE}
-    if len(named) < 2:
+    labels = {label for record in records for label in labels_of(record)}
+    if None not in labels or labels <= {None, DONT_CARE}:
         return
     for record in records:
+        record.boxes = list(record.boxes)
         for index, box in enumerate(record.boxes):
             if box.label is None:
                 notes.repair("boxes with no label, ignored for every class", record.where)
@@ -200,7 +201,7 @@ def _ignore_nameless_boxes(records: list[Record], notes: Notes) -> None:
 
 def _note_spellings(records: list[Record], notes: Notes) -> None:
     spellings: dict[str, list[str]] = defaultdict(list)
-    for label in sorted({box.label for record in records for box in record.boxes if box.label}):
+    for label in sorted({label for record in records for label in labels_of(record) if label}):
         spellings[normalize_label(label)].append(label)
     for labels in spellings.values():
         if len(labels) > 1:

@@ -13,7 +13,7 @@ _ORDER = ("train", "val", "trainval", "test")
 
 
 def find_splits(
-    source: Source, names: Sequence[str], stated: Sequence[set[str]]
+    source: Source, names: Sequence[str], stated: Sequence[frozenset[str]]
 ) -> dict[str, list[int]]:
     """Positions by split. Lists overrule what annotations state, which overrules folders."""
     splits: dict[str, set[int]] = defaultdict(set)

@@ -9,6 +9,7 @@ import numpy as np
 
 from dpmbias._errors import InputError, worded
 from dpmbias.data._classes import normalize_label
+from dpmbias.data._formats.box_table import need_no_repair
 from dpmbias.data._formats.record import LARGEST_PERCENT, Box, Record
 from dpmbias.data._geometry import MASK, have_same_shapes, transform_shapes
 from dpmbias.data._images.header import MAX_PIXELS, Header
@@ -101,6 +102,8 @@ def fit_boxes(record: Record, size: Size | None, notes: Notes, *, turned: bool) 
     """The record's boxes in pixels, in order and inside `size`; those with no area are dropped."""
     x_scale, y_scale = _scale(record, size, notes, turned=turned) if size else (1, 1)
     width, height = size or (MAX_PIXELS, MAX_PIXELS)
+    if x_scale == y_scale == 1 and need_no_repair(record.boxes, width, height):
+        return record.boxes
     kept = []
     for box in record.boxes:
         if box.data and size and ((x_scale, y_scale) != (1, 1) or MASK in box.data):

@@ -187,7 +187,7 @@ def _gather(location: str, format: str | None, *, strict: bool) -> Source:
 
 
 def _dataset(
-    made: list[tuple[Sample, set[str]]],
+    made: list[tuple[Sample, frozenset[str]]],
     source: Source,
     form: Format,
     location: str,

@@ -3,8 +3,8 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import count
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,9 @@ from dpmbias._files import json_values
 from dpmbias.data import _geometry as geometry
 from dpmbias.data._formats.record import Box
 from dpmbias.data._image_info import Licence
-from dpmbias.data._writing.items import (
-    Category,
-    Contents,
-    Item,
-    Layout,
-    Losses,
-    write_file,
-    write_lists,
-)
+from dpmbias.data._writing.items import Category, Contents, Item, Layout, Losses, write_lists
 
+_ITEMS_AT_ONCE = 256
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -51,25 +44,48 @@ def write(contents: Contents, folder: Path, losses: Losses) -> Layout:
             for each in contents.categories
         ],
     }
-    first_image = first_object = 1  # pycocotools takes the id 0 for "not matched".
-    for split, members in by_split.items():
-        images, objects = [], []
-        image_ids = _distinct_ids([_as_id(item.sample.id) for item in members], first_image)
+
+    def objects(members: list[Item], image_ids: list[Any], ids: Iterator[Any]) -> Iterator[dict]:
         for item, image_id in zip(members, image_ids, strict=True):
-            images.append(_image(item, image_id, licence_ids, category_ids))
             for box in item.boxes():
                 label = str(box.label)
-                objects.append(_object(box, image_id, category_ids[label], keypoints[label]))
                 losses.add_object(box, written=(box.data or {}).keys() - {geometry.PARTS})
-        object_ids = _distinct_ids([each["id"] for each in objects], first_object)
-        for each, object_id in zip(objects, object_ids, strict=True):
-            each["id"] = object_id
-        first_image, first_object = first_image + len(images), first_object + len(objects)
-        document = shared | {"images": images, "annotations": objects}
+                entry = _object(box, image_id, category_ids[label], keypoints[label])
+                yield entry | {"id": next(ids)}
+
+    first_image = first_object = 1  # pycocotools takes the id 0 for "not matched".
+    for split, members in by_split.items():
+        image_ids = _distinct_ids([_as_id(item.sample.id) for item in members], first_image)
+        own_ids = [id for item in members for id in item.sample.annotations.column(geometry.ID)]
+        object_ids = _distinct_ids(own_ids, first_object)
+        first_image, first_object = first_image + len(image_ids), first_object + len(object_ids)
+        lists = {
+            "images": (
+                _image(item, image_id, licence_ids, category_ids)
+                for item, image_id in zip(members, image_ids, strict=True)
+            ),
+            "annotations": objects(members, image_ids, iter(object_ids)),
+        }
         name = f"instances_{split}.json" if split else "instances.json"
-        write_file(folder / "annotations" / name, json.dumps(document, default=json_values) + "\n")
+        _write_streamed(folder / "annotations" / name, shared, lists)
     write_lists(items, [f"./images/{item.file_name}" for item in items], folder, all_splits=False)
     return Layout([folder / "images"] * len(items), category_ids)
+
+
+def _write_streamed(path: Path, fields: dict[str, Any], lists: dict[str, Iterator[dict]]) -> None:
+    """One JSON object of the `fields` and then the `lists`, which are encoded a batch at a time."""
+    encode = json.JSONEncoder(default=json_values).encode
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "w", encoding="ascii", newline="") as file:
+        file.write(encode(fields).removesuffix("}"))
+        for key, items in lists.items():
+            file.write(f", {encode(key)}: [")
+            separator = ""
+            while batch := list(islice(items, _ITEMS_AT_ONCE)):
+                file.write(separator + encode(batch)[1:-1])
+                separator = ", "
+            file.write("]")
+        file.write("}\n")
 
 
 def _as_id(text: str | None) -> int | str | None:
@@ -152,13 +168,14 @@ def _object(box: Box, image_id: Any, category_id: int, keypoints: int) -> dict[s
 
 
 def _segmentation(data: dict[str, Any]) -> tuple[Any, float]:
-    """With its area. An object that has only a box gets an empty list, as from CVAT."""
+    """With its area, unless that is known. An object with only a box gets [], as from CVAT."""
     if mask := data.get(geometry.MASK):
         return {"size": [mask.height, mask.width], "counts": mask.counts}, mask.area()
     pieces = data.get(geometry.POLYGONS, ())
     if not len(pieces) and geometry.ROTATED_BOX in data:
         pieces = [data[geometry.ROTATED_BOX]]
-    return [piece.ravel().tolist() for piece in pieces], sum(map(geometry.polygon_area, pieces))
+    area = 0 if geometry.AREA in data else sum(map(geometry.polygon_area, pieces))
+    return [piece.ravel().tolist() for piece in pieces], area
 
 
 def _keypoints(points: np.ndarray) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dpmbias.data import _geometry as geometry
-from dpmbias.data._formats.coco import FLAG_KEYS, OBJECT_KEYS
+from dpmbias.data._formats.coco_objects import FLAG_KEYS, OBJECT_KEYS
 from dpmbias.data._formats.record import Box
 from dpmbias.data._image_info import Licence
 from dpmbias.data._sample import Sample
