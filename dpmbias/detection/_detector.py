@@ -54,8 +54,11 @@ class Detector(Settings, Model):
         The weights of the losses under w_vw and under each dataset's w_i.
     lam : float, default 0.5
         λ, the penalty on the biases. With 0, w_vw and each w_i are independent SVMs.
+    dataset_weights : dict of str to float, optional
+        By a dataset's name, how many times each of its examples counts. Others count once.
     components : int, default 2
-        Templates a class. With HOG, each is used with its mirror image.
+        Templates a class. With HOG, each is used with its mirror image. With 2, merged datasets
+        may get more, to reach every box that each would alone.
     parts : int, default 0
         Parts on each HOG template, at twice its resolution.
     balance_components : bool, optional

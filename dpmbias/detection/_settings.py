@@ -1,5 +1,6 @@
 """What training is given, and what it returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from dpmbias.detection._parts import MAX_COMPONENTS, MAX_PARTS
 from dpmbias.detection._refinement import Refinement
 from dpmbias.detection._regression import BoxRegression
 from dpmbias.features import MAX_INTERVAL, NETWORK_NAMES, MapFunction, names_network
-from dpmbias.svm import METHODS, Weights, check_setting
+from dpmbias.svm import METHODS, Weights, check_setting, checked_dataset_weights
 
 HOG = "hog"
 PATCHES = 4  # training boxes that picture each of a network's templates
@@ -30,6 +31,7 @@ class Settings:
     C1: float = 0.001
     C2: float = 0.003
     lam: float = 0.5
+    dataset_weights: Mapping[str, float] | None = None
     components: int = 2
     parts: int = 0
     balance_components: bool | None = None
@@ -47,6 +49,7 @@ def checked_settings(given: Settings) -> Settings:
     settings = Settings(**{each.name: getattr(given, each.name) for each in fields(Settings)})
     check_choice("method", settings.method, METHODS)
     check_setting(settings.C1, settings.C2, settings.lam)
+    settings.dataset_weights = checked_dataset_weights(settings.dataset_weights)
     check_integer("components", settings.components, 1, MAX_COMPONENTS)
     check_choice("balance_components", settings.balance_components, (None, False, True))
     check_integer("parts", settings.parts, 0, MAX_PARTS)

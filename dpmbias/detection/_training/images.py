@@ -92,10 +92,12 @@ def place_positives(
     mixture: Mixture,
     maps: Sequence[FeatureMap],
     groups: np.ndarray,
+    reach_overlaps: np.ndarray,
     names: Sequence[str],
 ) -> dict[str, dict[str, int]]:
     """Give each image its positives, ignore the boxes out of reach, and count those by dataset."""
     group_of, rules = iter(groups.tolist()), mixture.features.rules
+    reach_of = iter(reach_overlaps.tolist())
     smallest = mixture.box_shapes.prod(axis=1).min() * mixture.features.finest_cell**2
     counts = {name: {"boxes": 0, "too small": 0, "wrong shape": 0} for name in names}
     for image in (image for image in images if len(image.objects)):
@@ -103,9 +105,11 @@ def place_positives(
         for index in np.flatnonzero(~image.ignored):
             box, group, size = image.objects[index], next(group_of), image.sample.size
             geometry = features.layout(size, LATENT_INTERVAL)
-            locations, overlaps = mixture.placements(box, size, geometry, rules.candidate_overlap)
+            reach = next(reach_of) - 1e-9
+            least = min(rules.candidate_overlap, reach)
+            locations, overlaps = mixture.placements(box, size, geometry, least)
             tally["boxes"] += 1
-            if overlaps.max(initial=0) >= rules.reach_overlap - 1e-9:
+            if overlaps.max(initial=0) >= reach:
                 ids = image.dataset, image.number, group
                 image.positives.append(PositiveBox(box, *ids, locations, geometry.scales, overlaps))
             else:

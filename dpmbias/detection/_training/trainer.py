@@ -26,9 +26,10 @@ from dpmbias.detection._training.images import (
 )
 from dpmbias.detection._training.negatives import NegativeSearch, batch_count, schedule
 from dpmbias.detection._training.positives import LATENT_INTERVAL, Cutout, Positives, cut_out
-from dpmbias.detection._training.shapes import MIN_BOXES_PER_COMPONENT, choose_mixture
+from dpmbias.detection._training.reach import choose_templates
+from dpmbias.detection._training.shapes import MIN_BOXES_PER_COMPONENT
 from dpmbias.features import LEVEL
-from dpmbias.svm import Costs, Weights
+from dpmbias.svm import Costs, Weights, weights_by_dataset
 
 if TYPE_CHECKING:
     from dpmbias.svm import Solution
@@ -80,15 +81,13 @@ class Trainer:
         self.settings, self.spec = settings, spec
         self.datasets, self.choice = datasets, choice
         self.names = [dataset.name for dataset in datasets]
+        self._dataset_weights = weights_by_dataset(settings.dataset_weights, self.names)
         self.images = training_images(datasets, spec)
         features, self.maps = choice.choose(settings, datasets, self.images)
-        sizes = [
-            (i.boxes[:, 2:] - i.boxes[:, :2]) * self.maps[i.dataset].scale(i.sample.size)
-            for i in self.images
-            if len(i.boxes)
-        ]
-        self.mixture, groups = choose_mixture(np.concatenate(sizes), features, settings)
-        self.unreachable = place_positives(self.images, self.mixture, self.maps, groups, self.names)
+        self.mixture, groups, reach = choose_templates(self.images, features, self.maps, settings)
+        self.unreachable = place_positives(
+            self.images, self.mixture, self.maps, groups, reach, self.names
+        )
         if not any(image.positives for image in self.images):
             raise InputError(
                 f"no box of {spec.name!r} in {', '.join(self.names)} can be reached by templates "
@@ -113,6 +112,8 @@ class Trainer:
             few = boxes < MIN_BOXES_PER_COMPONENT * asked
             reason = "there are too few boxes" if few else "the boxes are alike in shape"
             _log.info("%susing %d of the %d components asked for: %s", prefix, count, asked, reason)
+        if count > asked:
+            _log.info("%susing %d components, to reach every dataset's boxes", prefix, count)
         if added := sum(image.is_added for image in self.images):
             text = "%sthe objects fill their photos, so %d stock images are added as background"
             _log.info(text, prefix, added)
@@ -232,7 +233,8 @@ class Trainer:
         each = len(self.positives) / len(self.mixture.shapes)
         weight = float(np.clip(_ENOUGH_POSITIVES / each, 1, _MOST_WEIGHT))
         examples = self.cache.examples(1 if self.mixture.parts else _POSITIVE_WEIGHT)
-        return replace(examples, sample_weight=weight * examples.sample_weight)
+        weights = weight * self._dataset_weights[examples.datasets]
+        return replace(examples, sample_weight=weights * examples.sample_weight)
 
     def solution(self, sample_weight: np.ndarray, tol: float) -> "Solution":
         from dpmbias.svm import solve
