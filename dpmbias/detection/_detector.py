@@ -1,6 +1,6 @@
 """The detector as an estimator: it takes settings, and holds what training returns."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -19,7 +19,7 @@ from dpmbias._model import (
 )
 from dpmbias._modelfile import ModelFile, write_model
 from dpmbias._params import check_choice, check_keywords
-from dpmbias.data import Detections, parse_classes
+from dpmbias.data import ClassSpec, Detections, find_class, parse_classes
 from dpmbias.detection._explanation import Explanation, explain
 from dpmbias.detection._feature_maps import NetworkMap
 from dpmbias.detection._feature_maps.image import OnError
@@ -293,13 +293,21 @@ class Detector(Settings, Model):
             A new one, which finds those classes as this one does.
         """
         check_fitted(self)
-        names = [spec.name for spec in parse_classes(classes)]
-        if unknown := [name for name in names if name not in self.classes_]:
-            known = ", ".join(self.classes_)
-            raise InputError(f"the model has no class {unknown[0]!r}; it has {known}")
+        single = isinstance(classes, str) or not isinstance(classes, Iterable)
+        positions: list[int] = []
+        for text in [classes] if single else classes:
+            spec = ClassSpec.parse(text)
+            if (position := find_class(self.class_specs_, spec)) is None:
+                known = ", ".join(self.classes_)
+                raise InputError(f"the model has no class {spec.name!r}; it has {known}")
+            if position in positions:
+                raise InputError(f"{self.classes_[position]!r} is given twice")
+            positions.append(position)
+        if not positions:
+            raise InputError("no class was given")
         states = [
             FittedState(self._models[k], self._class_weights(k), self._training_images)
-            for k in map(self.classes_.index, names)
+            for k in positions
         ]
         chosen = replace(self, **{**self._waiting, "classes": [str(s.model.spec) for s in states]})
         chosen._hold(self._settings, states, self.vector_path_)
