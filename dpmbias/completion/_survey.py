@@ -173,10 +173,24 @@ class Survey:
         verdicts = self._by_teachers(
             {k: s for k, s in sources.items() if not self._is_predicted(k)}
         )
+        verdicts |= self._overruled(verdicts)
         for name, number in filter(self._is_predicted, sources):
             coverage = self._predicted[name].coverage(number)
             verdicts[name, number] = Verdict(coverage, f"your model {coverage.evidence}")
         return verdicts
+
+    def _overruled(self, verdicts: Mapping[Key, Verdict]) -> dict[Key, Verdict]:
+        """The verdicts of datasets' own teachers, where they clear a dataset that another doubts.
+
+        If a teacher from elsewhere is unsure of a dataset's objects, look-alikes may score as high,
+        and pass for missing labels. One from the dataset itself, out of fold, tells them apart.
+        """
+        doubted = {
+            key: (key[0],)
+            for key, it in verdicts.items()
+            if it.labelling is Labelling.PARTIAL and it.coverage and it.coverage.is_recalibrated
+        }
+        return {key: own for key, own in self._by_teachers(doubted).items() if _is_settled(own)}
 
     def _by_teachers(self, sources: Mapping[Key, tuple[str, ...]]) -> dict[Key, Verdict]:
         """Classes with the same target and sources share a teacher."""

@@ -54,6 +54,7 @@ class Coverage:
     evidence: str  # that test in words, such as "finds 9 of 10 labels, and chance 1"
     candidates: list[Candidate]  # from the probability `DOUBTFUL`, best first
     box_scale: np.ndarray  # a label's width and height over a detection's; NaN if unknown
+    is_recalibrated: bool  # only the labels, and not the model, make most of its hits confident
     sure_score: float  # the model's score at the probability `SURE`
 
     @property

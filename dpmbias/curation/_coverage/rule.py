@@ -110,6 +110,8 @@ class CoverageRule:
                 for row in listed.tolist()
             ],
             box_scale=_box_scale(rows["log_scale"][is_confident]),
+            is_recalibrated=2 * np.count_nonzero(rows["probability"][hits] >= CONFIDENT)
+            < test.hits,
             sure_score=float(rows["score"][probabilities >= SURE].min(initial=np.inf)),
         )
 
