@@ -2,12 +2,15 @@
 
 import logging
 import os
+import shlex
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from dpmbias._command_line import dataset_arguments
 from dpmbias._errors import InputError
 from dpmbias.cli._datasets import DatasetReader
 from dpmbias.cli._output import one_line, print_json
@@ -25,11 +28,13 @@ predictions_option = click.option(
     "--predictions",
     metavar="NAME=PATH",
     multiple=True,
-    help="Your model's detections on the dataset NAME: COCO results, YOLO text with confidences, "
-    "VOC result files, or the JSON of predict. Repeatable.",
+    help="Your model's detections on the dataset NAME, or on the merged set in the folder NAME: "
+    "COCO JSON, YOLO or VOC text, a CSV, or the JSON of predict. Repeatable.",
 )
 fixes_option = click.option(
-    "--fixes", metavar="FILE", help="Write the proposed changes as CSV, to prune and give to merge."
+    "--fixes",
+    metavar="FILE",
+    help="Write the proposed changes as CSV, to review and give to merge.",
 )
 
 
@@ -72,9 +77,26 @@ def run_checks(
         print_json(result.to_dict())
     else:
         print_text(result)
+    closing = "To judge the proposed fixes by eye, add --fixes FILE, and give it to dpmbias review."
     if fixes:
-        _log.info("wrote %d proposed fixes to %s", result.save_fixes(fixes), fixes)
+        count = result.save_fixes(fixes)
+        _log.info("wrote %d proposed fixes to %s", count, fixes)
+        arguments = [*dataset_arguments(loaded), *merge_options(classes, options.get("prefer", ()))]
+        closing = _review_advice(count, [fixes, *arguments])
+    click.get_current_context().call_on_close(lambda: _log.info("%s", closing))
     return result
+
+
+def merge_options(classes: Iterable[str], prefer: Iterable[str]) -> list[str]:
+    pairs = [("--class", words) for words in classes] + [("--prefer", name) for name in prefer]
+    return list(chain(*pairs))
+
+
+def _review_advice(count: int, arguments: Sequence[str]) -> str:
+    if not count:
+        return "There is nothing for dpmbias review to show."
+    review = one_line(shlex.join(["dpmbias", "review", *arguments]))
+    return f"\nTo accept or reject them by eye:\n\n    {review}"
 
 
 def print_findings(findings: Iterable["Finding"]) -> None:

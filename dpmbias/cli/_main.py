@@ -20,6 +20,7 @@ COMMANDS = {
     "demo": "Train on synthetic datasets with planted biases.",
     "check": "Find copies, leaks and labels that disagree, without training.",
     "audit": "Report what happens if you merge these datasets.",
+    "review": "Accept, reject or correct proposed fixes, in a browser.",
     "merge": "Write several datasets as one, with no leak.",
     "inspect": "Show what is read from datasets, and every repair.",
     "train": "Learn visual-world weights and one bias per dataset.",

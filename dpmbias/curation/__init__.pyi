@@ -4,7 +4,15 @@ from ._duplicates.search import find_duplicates as find_duplicates
 from ._evaluate import evaluate_predictions as evaluate_predictions
 from ._fixes import Fix as Fix, Label as Label
 from ._fixes import ACCEPTED as ACCEPTED, MODEL as MODEL, REJECTED as REJECTED
-from ._fixes import read_fixes as read_fixes
+from ._fixes import read_fixes as read_fixes, other_datasets_error as other_datasets_error
+from ._fixes import FIX_COLUMNS as FIX_COLUMNS, FIXES_FORMAT as FIXES_FORMAT
+from ._fixes import NEW_COLUMNS as NEW_COLUMNS, OLD_COLUMNS as OLD_COLUMNS
+from ._fixes import PROPOSED_COLUMNS as PROPOSED_COLUMNS, label_cells as label_cells
+from ._fixes import FixParser as FixParser, parse_decision as parse_decision
+from ._fixes import number_or_none as number_or_none
+from ._fixes_file import BYTE_ORDER_MARK as BYTE_ORDER_MARK, csv_bytes as csv_bytes
+from ._fixes_file import cell_text as cell_text, saved_number as saved_number, spelled as spelled
+from ._fixes_file import read_fixes_file as read_fixes_file
 from ._fixes import check_fixes_path as check_fixes_path, write_fixes as write_fixes
 from ._measure import Measurements as Measurements, measure as measure
 from ._merging.options import MergeOptions as MergeOptions

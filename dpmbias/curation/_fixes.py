@@ -23,7 +23,7 @@ from dpmbias.curation._fixes_file import (
 from dpmbias.data import Dataset, Sample, normalize_label, number
 from dpmbias.metrics import iou
 
-FORMAT_VERSION = 2
+FIXES_FORMAT = 2
 MODEL = "model"
 ACCEPTED = "accepted"
 REJECTED = "rejected"
@@ -32,7 +32,7 @@ NEW_COLUMNS = ("class", "x0", "y0", "x1", "y1")
 OLD_COLUMNS = tuple(f"old_{name}" for name in NEW_COLUMNS)
 PROPOSED_COLUMNS = tuple(f"proposed_{name}" for name in NEW_COLUMNS)
 _SIZE_COLUMNS = ("image_width", "image_height")
-COLUMNS = (
+FIX_COLUMNS = (
     "action",
     "dataset",
     "image",
@@ -128,7 +128,7 @@ def write_fixes(path: PathLike, fixes: Iterable[Fix]) -> None:
     fixes = list(fixes)
     kind = None if any(fix.decision for fix in fixes) else _KIND
     with atomic_write(path, kind=kind) as file:
-        file.write(BYTE_ORDER_MARK.encode() + csv_bytes([COLUMNS, *map(_row, fixes)]))
+        file.write(BYTE_ORDER_MARK.encode() + csv_bytes([FIX_COLUMNS, *map(_row, fixes)]))
 
 
 def _row(fix: Fix) -> list[str]:
@@ -141,7 +141,7 @@ def _row(fix: Fix) -> list[str]:
         fix.decision,
         *label_cells(fix.proposed),
         *map(str, ("", "") if fix.new is None else fix.sample.size),
-        str(FORMAT_VERSION),
+        str(FIXES_FORMAT),
     ]
 
 
@@ -189,8 +189,8 @@ def parse_decision(cell: str) -> str:
     return decision
 
 
-def parse_score(cell: str) -> float | None:
-    """A score only orders the fixes, so one that can't be read stops nothing."""
+def number_or_none(cell: str) -> float | None:
+    """For a cell such as the score, which only orders the fixes, and so should stop nothing."""
     try:
         return number(cell) if cell else None
     except ValueError:
@@ -208,7 +208,10 @@ class FixParser:
         self._samples: dict[str, dict[str, list[Sample]]] = {}
         for dataset in datasets:
             named = self._samples[dataset.name] = defaultdict(list)
-            for sample in dataset.all_samples:
+            for sample in dataset:  # Only these know their splits.
+                named[sample.name].append(sample)
+            unselected = [sample for sample in dataset.all_samples if sample.name not in named]
+            for sample in unselected:
                 named[sample.name].append(sample)
         self._images = {name: Names(samples) for name, samples in self._samples.items()}
 
@@ -226,7 +229,7 @@ class FixParser:
 
     def fix(self, row: Mapping[str, str]) -> Fix:
         version = number(row["format_version"]) if row["format_version"].strip() else 1
-        if version not in range(1, FORMAT_VERSION + 1):
+        if version not in range(1, FIXES_FORMAT + 1):
             raise ValueError(f"has the format version {row['format_version']:.20}; upgrade dpmbias")
         action = normalize_label(row["action"])
         if action not in ACTIONS:
@@ -248,7 +251,7 @@ class FixParser:
             sample,
             reason=cell_text(row["reason"]),
             source=cell_text(row["source"]),
-            score=parse_score(row["score"]),
+            score=number_or_none(row["score"]),
             new=new,
             old=old,
             proposed=proposed,

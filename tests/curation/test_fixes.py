@@ -1,11 +1,13 @@
 """The fixes file: what is written is what is read, also after a spreadsheet has saved it."""
 
 import csv
+import io
 import os
 
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
+from PIL import Image
 
 import dpmbias as db
 from dpmbias.curation import (
@@ -18,7 +20,8 @@ from dpmbias.curation import (
     read_fixes,
     write_fixes,
 )
-from dpmbias.curation._fixes_file import text_cell
+from dpmbias.curation._fixes_file import csv_bytes, text_cell
+from dpmbias.data import write_dataset
 
 BOX = np.array([100.0, 80, 130, 110])
 FORMAT_1 = "action,dataset,image,class,x0,y0,x1,y1,format_version\n"
@@ -190,3 +193,30 @@ def test_a_models_box_on_a_dropped_copy_matters_if_the_kept_picture_lacks_it(dat
     held, lacked = (added(few, box=box) for box in grid[1:3])
     proposed = proposed_fixes(measure([few, many]), [held, lacked])
     assert list(map(plain, proposed)) == [plain(lacked)]
+
+
+@pytest.mark.parametrize("name", ["fixes.csv", "annotations.csv", "fixes.txt"])
+def test_a_fixes_file_in_a_datasets_folder_is_no_labels(picture, tmp_path, caplog, name):
+    Image.fromarray(picture(0)).save(tmp_path / "0.png")
+    (tmp_path / "boxes.csv").write_text("filename,class,xmin,ymin,xmax,ymax\n0.png,car,8,6,24,18\n")
+    write_fixes(tmp_path / name, [added(db.load_dataset(tmp_path))])
+    assert db.load_dataset(tmp_path)[0].boxes.tolist() == [[8, 6, 24, 18]]
+    assert not caplog.messages
+    with pytest.raises(db.InputError, match="holds proposed fixes"):
+        db.load_dataset(tmp_path / name, format="csv")
+
+
+def test_check_ends_with_the_command_that_reviews_its_fixes(cli, dataset_of, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, count in [("few", 1), ("many", 2)]:
+        write_dataset(dataset_of(name, range(6), ["car"] * count), name, format="coco")
+    said = cli("check", "few", "many", "--prefer", "few", "--fixes", "my fixes.csv").stderr
+    assert said.splitlines()[-1].strip() == "dpmbias review 'my fixes.csv' few many --prefer few"
+    assert "dpmbias review" in cli("check", "few").stderr.splitlines()[-1]
+
+
+@given(st.lists(st.lists(st.text('a ,;"\r\n', max_size=2), min_size=2, max_size=3), max_size=3))
+def test_rows_are_written_as_the_csv_module_writes_them(rows):
+    text = io.StringIO()
+    csv.writer(text, delimiter=";").writerows(rows)
+    assert csv_bytes(rows, ";") == text.getvalue().encode()
