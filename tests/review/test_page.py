@@ -80,7 +80,7 @@ def test_from_the_first_crop_to_the_merged_set(street, start_review, open_tab, r
     page.locator('[data-line="2"]').click(button="right")
     press(page, "Shift+A")
     expect_total(page, 22, 2)
-    expect(page.locator("#precision")).to_contain_text("of the rest are right")
+    expect(page.locator("#precision")).to_contain_text("of the 6 that are like those you judged")
 
     # Names are text, and a copy stands beside the image that stays.
     expect(page.locator('[data-line="32"] .what')).to_have_text(

@@ -27,7 +27,7 @@ export function tally({ accepted, rejected, undecided }) {
 export function precisionText(precision, rest, called = "the rest") {
   if (!precision) return "Decide 10 fixes of a kind by eye, to see how many of the others are right.";
   const { value, low, high, covered } = precision;
-  const which = covered < rest ? `${number(covered)} of ${called}` : called;
+  const which = covered < rest ? `the ${number(covered)} that are like those you judged` : called;
   const interval = `${Math.floor(100 * low)}% to ${Math.ceil(100 * high)}%`;
   return `About ${Math.round(100 * value)}% of ${which} are right (likely ${interval}).`;
 }
