@@ -21,6 +21,7 @@ _COLUMNS: dict[str, Phrase] = {
     "Δ_i": [Symbol("Δ", "i")],
     "pooled": [Symbol("SVM", "all")],
     "pooled-C1": [Symbol("SVM", "all"), ", C = ", Symbol("C", "1")],
+    "weighted": [Symbol("SVM", "all"), ", weighted"],
     "single": [Symbol("SVM", "one")],
     "multitask": ["multitask"],
     "C1": [Symbol("C", "1")],

@@ -32,7 +32,7 @@ from dpmbias.studies._engine.records import Outcome, Trial
 FORMAT_VERSION = 1
 _LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "pillow", "opencv-python-headless")
 _TABLE_FILES = {  # the names that the tables of each kind of study may have
-    "seen": "ap|gain|cases",
+    "seen": "ap|gain|cases|reach",
     "unseen": "ap|gain|cases|accuracy|likeness",
     "cross": "ap|drop",
     "name": r"bias|own-bias|pools|classifier|confusion-\d|misnamed",

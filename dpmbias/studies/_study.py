@@ -256,6 +256,8 @@ def _check_settings(
     """A model with these settings, if a study can use them."""
     if "method" in settings:
         raise InputError("a study trains every method itself, so it takes no method")
+    if "dataset_weights" in settings:
+        raise InputError("a study weighs the datasets itself, so it takes no dataset_weights")
     model = task_named(task).new_model(classes, settings)
     if kind in ("seen", "unseen") and not model.C1 > 0:
         raise InputError("C1 must be above 0: one baseline is the pooled SVM with C = C1")

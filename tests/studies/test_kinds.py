@@ -86,7 +86,7 @@ def test_the_vocabulary_comes_from_the_sources_alone(scenes):
 
 def test_seen_scores_every_weight_vector_on_every_test_split(feature_files):
     result = study("seen", feature_files(rows=120), n_jobs=1)
-    columns = ["w[a]", "w[b]", "w[c]", "w_vw", "pooled", "pooled-C1", "single"]
+    columns = ["w[a]", "w[b]", "w[c]", "w_vw", "pooled", "pooled-C1", "weighted", "single"]
     assert list(result.tables["ap"].columns[2:]) == columns
     for dataset in result.record["datasets"]:
         assert (dataset["rule"], dataset["train"]["images"]) == ("seeded", 80)
@@ -96,6 +96,31 @@ def test_seen_scores_every_weight_vector_on_every_test_split(feature_files):
         single = "single" if len(trial.sources) == 1 else trial.method.replace("unbias", "w_vw")
         column = single if trial.weights == "world" else f"w[{trial.weights}]"
         assert row(result, "ap", "cat", trial.test)[column] == pytest.approx(alone)
+
+
+def test_the_weighted_baseline_is_the_svm_with_the_targets_rows_repeated():
+    def drawn(rows, seed):
+        y = np.arange(rows) % 2
+        return np.random.default_rng(seed).normal(size=(rows, 5)) + y[:, None], y
+
+    result = study("seen", {"small": drawn(30, 0), "large": drawn(120, 1)}, 1, n_jobs=1)
+    by_case = {(t.method, t.test): o for t, o in result.outcomes.items() if len(t.sources) > 1}
+    pooled, weighted = by_case["pooled", "small"], by_case["weighted", "small"]
+    assert weighted.model.dataset_weights == {"small": 4}
+    assert by_case["weighted", "large"].model is pooled.model
+    small, large = weighted.training
+    repeated = Dataset([*small] * 4, name="small")
+    alone = Classifier("1", method="pooled", C1=pooled.model.C1, C2=0).fit([repeated, large])
+    ours, theirs = weighted.model.weights_.world, alone.weights_.world
+    assert np.linalg.norm(ours - theirs) < 0.05 * np.linalg.norm(theirs)
+    assert np.linalg.norm(pooled.model.weights_.world - theirs) > 0.1 * np.linalg.norm(theirs)
+
+
+def test_a_bias_is_judged_against_chance(feature_files):
+    result = study("name", feature_files(), "car", tune=False, n_jobs=1)
+    aps = result.tables["bias"].records()
+    lead = np.mean([case[f"bias[{case['dataset']}]"] - case["chance"] for case in aps])
+    assert f"{100 * lead:.1f} points of AP above chance" in result.findings[0]
 
 
 def test_cross_gives_the_percent_drop(scenes):
@@ -151,7 +176,7 @@ def test_a_dataset_without_the_class_or_without_negatives_is_named_and_left_out(
 
 def test_a_sentence_says_when_its_interval_includes_zero():
     assert compare("A", "B", Estimate(-0.02, np.linspace(-0.03, -0.01, 41))) == (
-        "A is 2.0 points of AP below B (95% interval -2.9 to -1.1)."
+        "A is 2.0 points of AP below B (95% interval -2.9 to -1.1 points)."
     )
     assert "includes zero" in compare("A", "B", Estimate(0.02, np.linspace(-0.01, 0.05, 41)))
 
@@ -162,8 +187,8 @@ def test_a_finding_counts_the_cases_and_names_those_against_its_mean():
     spread = np.linspace(-0.03, 0.03, 1000)
     gains = with_means({key: {"gain": Estimate(v, v + spread)} for key, v in values.items()})
     assert finding("A", "B", gains, "gain").endswith(
-        "It is above in 2 of 5 cases and level in 1. "
-        "Against the mean, it is below for dog on b (-5.0), car on b (-0.03)."
+        "It is higher in 2 of 5 cases, and equal in 1. "
+        "It is lower for dog on b by 5.0 points, for car on b by 0.03 points."
     )
     assert cases_table(gains, ["gain"]).rows == [["gain", 2, 1, 2, 1, 1, "3 of 7"]]
 

@@ -83,14 +83,16 @@ class Experiment:
             any(has in self._holds[n, class_name, "train"] for n in sources) for has in needed
         )
 
-    def training(self, class_name: str, sources: tuple[str, ...], method: str) -> Training:
+    def training(
+        self, class_name: str, sources: tuple[str, ...], method: str, target: str | None = None
+    ) -> Training:
         """A classifier takes on every class that the same sources can teach."""
         names = [class_name]
         if not self._task.ONE_CLASS:
             labelled = [name for name in self.classes if set(sources) <= set(self.sources(name))]
             if class_name in labelled:
                 names = [name for name in labelled if self.can_train(name, sources)]
-        return Training(tuple(self.classes[name] for name in names), sources, method)
+        return Training(tuple(self.classes[name] for name in names), sources, method, target)
 
     def fit(self, trainings: Iterable[Training]) -> dict[Training, Any]:
         """The fitted model of each training."""
@@ -102,14 +104,14 @@ class Experiment:
         """The outcome of each trial. The more are given at once, the more work they share."""
         trials = list(trials)
         fresh = [trial for trial in dict.fromkeys(trials) if trial not in self._outcomes]
-        trainings = {part: self.training(*part) for part in dict.fromkeys(t[:3] for t in fresh)}
+        trainings = {t: self.training(t.class_name, t.sources, t.method, t.target) for t in fresh}
         models = self.fit(trainings.values())
-        predictions = self._predictions({t: self.trained[trainings[t[:3]]] for t in fresh})
+        predictions = self._predictions({t: self.trained[trainings[t]] for t in fresh})
         for trial in fresh:
             if trial.test not in self._resamplers:
                 self.share_draws(trial.test, [self])
             outcome = self._task.match(
-                models[trainings[trial[:3]]],
+                models[trainings[trial]],
                 predictions[trial],
                 self.splits[trial.test].test,
                 self.classes[trial.class_name],

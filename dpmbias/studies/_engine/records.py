@@ -12,7 +12,8 @@ class Trial(NamedTuple):
     """Train `method` on the datasets `sources`, and score its `weights` on the dataset `test`.
 
     The methods are "unbias", "pooled" (C = C1 + C2, or tuned), "pooled-C1" (C is the Unbias
-    model's C1) and "multitask" (C1 = 0).
+    model's C1), "multitask" (C1 = 0) and "weighted" (pooled, with the examples of `test` weighted
+    up).
     """
 
     class_name: str
@@ -20,6 +21,11 @@ class Trial(NamedTuple):
     method: str
     weights: str
     test: str
+
+    @property
+    def target(self) -> str | None:
+        """The dataset that the model is trained for, if it is any one in particular."""
+        return self.test if self.method == "weighted" else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,6 +23,9 @@ MODELS_AT_ONCE = 8
 """Each holds a cache of examples, and a study that is killed loses the batch under way."""
 _UNKEPT_MODELS_AT_ONCE = 12  # where nothing is kept to resume from
 
+TAKES_COSTS_OF = {"pooled-C1": "unbias", "weighted": "pooled"}
+"""The methods that have no search of their own."""
+
 _WITHOUT_EFFECT = ("n_jobs", "cache", "device")
 _NOT_STORED = (*_WITHOUT_EFFECT, "cascade")
 _PUBLISHED_MIDDLE = 1000.0  # the middle C1 of Tommasi et al.'s grid
@@ -30,9 +33,12 @@ _log = logging.getLogger(__name__)
 
 
 class Training(NamedTuple):
+    """One model of a study. `target` is the source that the method "weighted" weighs up."""
+
     classes: tuple[ClassSpec, ...]
     sources: tuple[str, ...]
     method: str
+    target: str | None = None
 
 
 @dataclass(eq=False)
@@ -96,12 +102,23 @@ class ModelPool:
         job = self._as_given(training)
         measured = self.tune and np.isfinite(self.tried(training)[:, 3]).any()
         costs = best(self.tried(training)) if measured else _given(job.model)
-        if training.method.startswith("pooled"):
+        if training.method in ("pooled", "pooled-C1", "weighted"):
             C = costs.C1 if training.method == "pooled-C1" else costs.C1 + costs.C2
             job.model.set_params(method="pooled", C1=C, C2=0.0)
         else:
             job.model.set_params(**costs.for_method(training.method)._asdict())
+        if training.target is not None and (weight := self._target_weight(training)) > 1:
+            job.model.set_params(dataset_weights={training.target: weight})
         return job
+
+    def _target_weight(self, training: Training) -> float:
+        """What makes the target's positive images count as much as all the other sources'."""
+        positives = {
+            name: int((self.datasets[name].presence(training.classes) == 1).any(axis=1).sum())
+            for name in training.sources
+        }
+        own = positives.pop(str(training.target))
+        return sum(positives.values()) / own if own else 1.0
 
     def tried(self, training: Training) -> np.ndarray:
         """A row for each setting that was tried for it: C1, C2, λ and the validation AP."""
@@ -171,6 +188,7 @@ def _effective(model: Any) -> dict[str, Any]:
         else value
         for name, value in model.get_params(deep=False).items()
         if name not in _WITHOUT_EFFECT
+        if name != "dataset_weights" or value  # Without any, earlier releases' keys still hold.
     }
 
 
@@ -179,8 +197,10 @@ def _given(model: Any) -> Costs:
 
 
 def _searched(training: Training) -> Training:
-    """The training whose search settles this one: "pooled-C1" takes its C from Unbias."""
-    return training._replace(method="unbias") if training.method == "pooled-C1" else training
+    """The training whose search settles this one's costs."""
+    return training._replace(
+        method=TAKES_COSTS_OF.get(training.method, training.method), target=None
+    )
 
 
 def _search(

@@ -16,7 +16,7 @@ from dpmbias.studies._engine.experiment import Experiment
 from dpmbias.studies._engine.records import Outcome, Trial
 from dpmbias.studies._engine.search import edges
 from dpmbias.studies._engine.seeds import over_seeds
-from dpmbias.studies._engine.training import Training
+from dpmbias.studies._engine.training import TAKES_COSTS_OF, Training
 from dpmbias.studies._kinds.grids import share_interval
 from dpmbias.studies._results import StudyResult, versions
 
@@ -167,7 +167,7 @@ def _dataset_records(experiment: Experiment) -> list[dict[str, Any]]:
 
 def _model_record(experiment: Experiment, training: Training) -> dict[str, Any]:
     model = experiment.models.job(training).model
-    searched = experiment.tune and training.method != "pooled-C1"
+    searched = experiment.tune and training.method not in TAKES_COSTS_OF
     tried = experiment.models.tried(training) if searched else np.empty((0, 4))
     return {
         "classes": [spec.name for spec in training.classes],
@@ -177,10 +177,19 @@ def _model_record(experiment: Experiment, training: Training) -> dict[str, Any]:
         "C1": model.C1,
         "C2": model.C2,
         "lam": model.lam if model.method == "unbias" else None,
+        "target": training.target,
+        "dataset_weights": model.dataset_weights,
         "key": experiment.trained[training],
         "search": [dict(zip(("C1", "C2", "lam", "ap"), r, strict=True)) for r in tried.tolist()],
         "edges": edges(tried, published=experiment.tune == "sources") if searched else [],
     }
+
+
+def _method_text(model: Mapping[str, Any]) -> str:
+    if (target := model["target"]) is None:
+        return model["method"]
+    weight = (model["dataset_weights"] or {}).get(target, 1)
+    return f"{model['method']}: {target} × {weight:.3g}"
 
 
 def _tuning_table(models: Sequence[dict[str, Any]], lengths: list[int], seeds: bool) -> Table:
@@ -188,7 +197,7 @@ def _tuning_table(models: Sequence[dict[str, Any]], lengths: list[int], seeds: b
         [
             ", ".join(model["classes"]) if len(model["classes"]) < 4 else "(several)",
             ", ".join(model["trained_on"]),
-            model["method"],
+            _method_text(model),
             *(None if model[k] is None else f"{model[k]:.3g}" for k in ("C1", "C2", "lam")),
             len(model["search"]) or None,
             ", ".join(model["edges"]) or None,

@@ -49,7 +49,9 @@ def cross(experiments: common.Experiments) -> StudyResult:
         grids.finding("On its own dataset, a model", "its mean on the others", drops, "drop")
     ]
     if mean and mean["self"].value > 0:
-        findings.append(f"That is a drop of {mean['percent drop'].value:.0f}%.")
+        findings.append(
+            f"The drop is {mean['percent drop'].value:.0f}% of the AP on its own dataset."
+        )
     return common.finish(experiments, "cross", tables, findings, outcomes)
 
 

@@ -110,39 +110,41 @@ def finding(subject: str, other: str, gains: Grid, column: str) -> str:
     sentence = compare(subject, other, mean)
     if mean is None or len(cases) < 2:
         return sentence
-    side, against = (1, "below") if mean.value >= 0 else (-1, "above")
+    side, against = (1, "lower") if mean.value >= 0 else (-1, "higher")
     signs = dict(zip(cases, _signs(cases).tolist(), strict=True))
     won, tied = (list(signs.values()).count(sign) for sign in (1, 0))
-    sentence += f" It is above in {won} of {len(cases)} cases"
-    sentence += f" and level in {tied}." if tied else "."
+    agreeing = won if side > 0 else len(cases) - won - tied
+    sentence += f" It is {'higher' if side > 0 else 'lower'} in {agreeing} of {len(cases)} cases"
+    sentence += f", and equal in {tied}." if tied else "."
     contrary = sorted((k for k in cases if signs[k] == -side), key=lambda k: side * cases[k].value)
     several = len({class_name for class_name, _ in cases}) > 1
     named = [
-        f"{' on '.join(key) if several else key[1]} ({_points(cases[key].value)})"
+        f"{f'for {key[0]} ' if several else ''}on {key[1]} by {_points(cases[key].value)} points"
         for key in contrary[:_MOST_NAMED]
     ]
     if more := len(contrary) - len(named):
-        named.append(f"and {more} more")
+        named.append(f"and in {more} more")
     if named:
-        sentence += f" Against the mean, it is {against} for {', '.join(named)}."
+        sentence += f" It is {against} {', '.join(named)}."
     return sentence
 
 
 def _points(difference: float) -> str:
-    """To one decimal, unless that would read as zero."""
-    return format(100 * difference, "+.1f" if abs(difference) >= 0.0005 else "+.1g")
+    """Its size in points, to one decimal unless that would read as zero."""
+    size = 100 * abs(difference)
+    return format(size, ".1f" if size >= 0.05 else ".1g")
 
 
 def compare(subject: str, other: str, difference: Estimate | None, *, unit: str = "AP") -> str:
-    """A sentence on `subject` less `other`, which says so if the interval includes zero."""
+    """A sentence on `subject` less `other`, and another if the interval includes zero."""
     if difference is None or np.isnan(difference.value):
         return f"{subject} can't be compared with {other}: {unit} is undefined."
     value, low, high = interval = difference.interval
     side = "above" if value >= 0 else "below"
-    doubt = ""
-    if interval.includes_zero:
-        doubt = ", which includes zero: the data can't tell them apart"
-    return (
+    sentence = (
         f"{subject} is {100 * abs(value):.1f} points of {unit} {side} {other} "
-        f"({CONFIDENCE:.0%} interval {100 * low:+.1f} to {100 * high:+.1f}{doubt})."
+        f"({CONFIDENCE:.0%} interval {100 * low:+.1f} to {100 * high:+.1f} points)."
     )
+    if interval.includes_zero:
+        sentence += " That interval includes zero, so the data can't tell them apart."
+    return sentence

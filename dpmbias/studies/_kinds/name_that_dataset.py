@@ -25,7 +25,8 @@ from dpmbias.studies._results import StudyResult
 GIVEN_FEATURES = "the given features"
 _LARGEST_POOL = 400  # positives of each dataset
 _SHUFFLES = 100  # random rankings, whose mean AP is chance
-_OWN = ["own bias", "other biases", "difference"]
+_SHARES = ["own bias", "other biases", "chance"]
+_LEADS = {"difference": ("own bias", "other biases"), "over chance": ("own bias", "chance")}
 
 
 def name(experiments: common.Experiments, features: Sequence[str]) -> StudyResult:
@@ -149,21 +150,24 @@ def _bias_tables(
         for source, row in _retrieval_aps(experiments, pools).items():
             grid[class_name, source], mine = row, row[f"bias[{source}]"]
             others = Estimate.mean([row[c] for c in row if c not in (f"bias[{source}]", "chance")])
-            own[class_name, source] = dict(zip(_OWN, (mine, others, mine - others), strict=True))
-    own = grids.with_means(own)
+            own[class_name, source] = dict(zip(_SHARES, (mine, others, row["chance"]), strict=True))
+    leads = grids.differences(own, _LEADS)
+    own = grids.with_means({key: own[key] | leads[key] for key in own})
     columns = [*(f"bias[{source}]" for source in experiment.splits), "chance"]
     title = (
         f"AP ({experiment.metric}) of each Δ_i at finding a dataset among equal pools of positives"
     )
-    own_title = "A dataset's own Δ_i against the mean of the others, with 95% intervals"
+    own_title = (
+        "A dataset's own Δ_i against the mean of the others, and against chance, with 95% intervals"
+    )
     tables = {
         "bias": grids.grid_table(title, "dataset", grid, columns, best="row"),
         "own-bias": grids.grid_table(
-            own_title, "dataset", own, _OWN, intervals=True, shares=_OWN[:2]
+            own_title, "dataset", own, [*_SHARES, *_LEADS], intervals=True, shares=_SHARES
         ),
     }
     subject = "At finding a dataset's images, its own Δ_i"
-    return tables, grids.finding(subject, "the other biases", own, "difference")
+    return tables, grids.finding(subject, "chance", own, "over chance")
 
 
 def _chance(labels: np.ndarray, experiment: Experiment) -> Estimate:
@@ -264,10 +268,13 @@ def _classifier_findings(retrieval: Retrieval, accuracies: Mapping[str, Estimate
     findings = []
     for kind, classified in retrieval.classifications.items():
         lead = accuracies[kind] - Estimate(classified.chance, np.array(classified.chance))
-        subject = f"A classifier on {kind} names {accuracies[kind].value:.0%} of the images, which"
+        right = f"{accuracies[kind].value:.0%} of the images"
+        subject = f"A classifier on {kind} names the dataset of {right}. That"
         findings.append(grids.compare(subject, "chance", lead, unit="accuracy"))
     if retrieval.contrasts:
         one, other = retrieval.contrasts[0]
         gap = accuracies[one] - accuracies[other]
-        findings.append(grids.compare(f"With {one} it", f"that with {other}", gap, unit="accuracy"))
+        findings.append(
+            grids.compare(f"The classifier on {one}", f"that on {other}", gap, unit="accuracy")
+        )
     return findings

@@ -52,10 +52,10 @@ def _mean(experiment: Experiment, class_name: str, outcomes: Sequence[Outcome]) 
 
 def _sentence(means: Mapping[str, Estimate], seeds: int) -> str:
     gain, low, high = (means["w_vw"] - means["pooled"]).interval
-    doubt = f", {CONFIDENCE:.0%} interval {low:+.3f} to {high:+.3f}" if seeds > 1 else ""
+    doubt = f" ({CONFIDENCE:.0%} interval {low:+.3f} to {high:+.3f})" if seeds > 1 else ""
     world, pooled, stiff = (means[name].value for name in ("w_vw", "pooled", "pooled-C1"))
     return (
-        f"Across held-out datasets, w_vw has a mean cosine of {world:.3f} with itself, and the "
-        f"pooled SVM {pooled:.3f} ({gain:+.3f}{doubt}). Regularisation alone changes this: with "
-        f"C = C1 the pooled SVM has {stiff:.3f}."
+        "Weights learnt without one dataset and without another have a mean cosine similarity of "
+        f"{world:.3f} for w_vw and {pooled:.3f} for the pooled SVM, a difference of {gain:+.3f}"
+        f"{doubt}. Regularisation alone changes this: with C = C1 the pooled SVM has {stiff:.3f}."
     )
