@@ -2,148 +2,191 @@
 
     python figures/results.py DATA -o results [--only PART]
 
-DATA holds the datasets named below. The run resumes if it is stopped.
+DATA holds the datasets that protocol.py names. The run resumes if it is stopped. It uses the engine
+of `dpmbias study`, but trains and scores only the models that the page compares.
 """
 
 import argparse
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import tables
+from protocol import CLASSES, TAKES_PART, datasets_of, open_dataset
+from sift_files import sift_files
 
 import dpmbias as db
-from dpmbias._table import MEAN
-from dpmbias.metrics import Estimate
-from dpmbias.plots import save_figure
-from dpmbias.plots._studies.charts import plot_gains
-from dpmbias.studies._engine.records import Outcome, Trial
-from dpmbias.studies._kinds import grids
+from dpmbias._files import write_text
+from dpmbias.data import feature_datasets, parse_classes
+from dpmbias.studies._engine.checkpoints import Checkpoints
+from dpmbias.studies._engine.experiment import Experiment
+from dpmbias.studies._engine.records import Outcome, Trial, without
+from dpmbias.studies._engine.splits import Split
+from dpmbias.studies._kinds.common import run_trials
 from dpmbias.studies._kinds.seen import seen_grid
 from dpmbias.studies._kinds.unseen import unseen_grid
+from dpmbias.svm import WORLD
 
-STUDIES = {
-    "car,car_side": ["voc2007", "openimages", "caltech101", "roadside"],
-    "person,faces": ["voc2007", "pennfudan", "coco_yolo", "caltech101"],
-    "chair": ["voc2007", "caltech101", "coco_yolo"],
-}
-OFFICE = ["amazon", "caltech", "dslr", "webcam"]
 DETECTORS: dict[str, dict[str, Any]] = {
-    "hog": {},
-    # The size that the whole datasets choose; a sample of coco_yolo might choose the next.
+    "hog": {"interval": 5},
     "dinov2": {"features": "dinov2", "working_size": 336},
 }
-CLASSIFIERS: dict[str, dict[str, Any]] = {
-    "sift": {"features": "sift:step=8"},
-    "dinov2": {"features": "dinov2"},
-}
-WITH_CLASS, WITHOUT_CLASS, SEEDS = 60, 30, 3
-GAINS = {
-    "seen": [("w_i", "single"), ("w_i", "pooled"), ("w_vw", "pooled"), ("single", "pooled")],
-    "unseen": [("w_vw", "pooled"), ("w_vw", "pooled-C1"), ("w_vw", "multitask")],
-}
-
-Outcomes = dict[Trial, Outcome]
+LARGE = ("voc2007",)  # Held out, these are tested on their test split, and the others whole.
+SEEN_COLUMNS = ["w_i", "single", "pooled", "weighted", "w_vw"]
+SEEN_GAINS = [("w_i", "single"), ("w_i", "pooled"), ("w_i", "weighted"), ("w_vw", "pooled")]
+TABLE_1_COLUMNS = [f"w[{name}]" for name in datasets_of("car")]
 
 
-def sampled(path: Path, words: str) -> db.Dataset:
-    """So many images of each split with the class and without it, the same for every seed.
+@dataclass(frozen=True)
+class Run:
+    """The command's arguments."""
 
-    `max_images` would keep the class's share, and leave only a few chairs.
-    """
-    dataset = db.load_dataset(path)
-    training = set(dataset.for_training())
-    trains = np.array([sample in training for sample in dataset])
-    holds = dataset.presence([words])[:, 0] == 1
-    order = np.random.default_rng(0).permutation(len(dataset))
-    chosen = [
-        order[(split & kind)[order]][:most]
-        for split in (trains, ~trains)
-        for kind, most in ((holds, WITH_CLASS), (~holds, WITHOUT_CLASS))
+    data: Path
+    output: Path
+    seeds: int
+    tune_detectors: bool
+    n_jobs: int
+
+
+def seen_trials(class_name: str, *, every_bias: bool) -> list[Trial]:
+    """With `every_bias`, each w_i is scored on the other datasets too, as in Table 1."""
+    sources, trials = tuple(datasets_of(class_name)), []
+    for test in sources:
+        weights = [*sources, WORLD] if every_bias else [test, WORLD]
+        trials += [Trial(class_name, sources, "unbias", name, test) for name in weights]
+        trials += [Trial(class_name, sources, m, WORLD, test) for m in ("pooled", "weighted")]
+        trials.append(Trial(class_name, (test,), "pooled", WORLD, test))
+    return trials
+
+
+def unseen_trials(class_name: str) -> list[Trial]:
+    """None unless two sources remain, as one source's bias can't be told from the visual world."""
+    names = datasets_of(class_name)
+    if len(names) < 3:
+        return []
+    return [
+        Trial(class_name, without(names, held_out), method, WORLD, held_out)
+        for held_out in names
+        for method in ("unbias", "pooled")
     ]
-    sample = dataset.select(np.sort(np.concatenate(chosen)))
-    sample.split = None  # It stands for the whole dataset, whose splits still apply.
-    return sample
 
 
-def with_class_means(grid: grids.Grid) -> grids.Grid:
-    """Each class's mean, and theirs. A dataset gets none, as not all hold every class."""
-    rows = grids.with_means(grid).items()
-    return {key: row for key, row in rows if key[0] != MEAN or key[1] == MEAN}
-
-
-def print_gains(title: str, kind: str, grid: grids.Grid) -> None:
-    pairs = {f"{one} over {other}": (one, other) for one, other in GAINS[kind]}
-    models = list(dict.fromkeys(name for pair in GAINS[kind] for name in pair))
-    gains = with_class_means(grids.differences(grid, pairs))
-    rows = [["class", "dataset", *models, *pairs], ["---"] * (2 + len(models) + len(pairs))]
-    rows += [
-        [*key, *(f"{100 * aps[m].value:.1f}" for m in models), *map(points, gains[key].values())]
-        for key, aps in with_class_means(grid).items()
+def measure(
+    run: Run,
+    kind: str,
+    datasets: Mapping[str, db.Dataset],
+    trials: Iterable[Trial],
+    *,
+    task: str,
+    tune: bool,
+    settings: Mapping[str, Any],
+) -> dict[Trial, Outcome]:
+    """The outcomes of "seen" or "unseen" trials, of one class or several."""
+    trials, splits = list(trials), {}
+    for name, dataset in datasets.items():
+        train, test = dataset.select("train"), dataset.select("test")
+        if kind == "unseen" and name not in LARGE:
+            test = dataset.select(lambda sample: bool(sample.splits))
+        splits[name] = Split(train, test, "own")
+    specs = parse_classes([CLASSES[name] for name in dict.fromkeys(t.class_name for t in trials)])
+    experiments = [
+        Experiment(
+            splits,
+            specs,
+            task,
+            settings=settings,
+            seed=seed,
+            n_jobs=run.n_jobs,
+            tune=kind if tune else None,
+            checkpoints=Checkpoints(run.output / "work"),
+        )
+        for seed in range(run.seeds)
     ]
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    cases = grids.cases_table(gains, list(pairs)).to_markdown()
-    print(f"## {title}, {kind}", table, cases, sep="\n\n", flush=True)
+    return run_trials(experiments, lambda _: trials, "datasets that hold the class")
 
 
-def points(gain: Estimate) -> str:
-    value, low, high = (100 * each for each in gain.interval)
-    return f"{value:+z.1f} [{low:+z.1f}, {high:+z.1f}]".replace("-", "−").replace("+0.0", "0.0")
+def report(run: Run, name: str, kind: str, outcomes: Mapping[Trial, Outcome], tuned: bool) -> None:
+    if kind == "seen":
+        grid = seen_grid(outcomes)
+        text = tables.markdown(grid, SEEN_COLUMNS, SEEN_GAINS)
+        if name.startswith("classify"):
+            cars = {key: row for key, row in grid.items() if key[0] == "car"}
+            columns = [*TABLE_1_COLUMNS, "w_vw", "pooled", "single", "w_i"]
+            text += "\n" + tables.markdown(cars, columns, [])
+    else:
+        grid = unseen_grid(outcomes)
+        text = tables.markdown(grid, ["w_vw", "pooled"], [("w_vw", "pooled")])
+        tables.draw_gains(grid, run.output / f"gains-{name}.png", tuned=tuned)
+    write_text(run.output / f"{name}-{kind}.md", text)
+    print(f"## {name}, {kind}", text, sep="\n\n", flush=True)
 
 
-def draw_gains(outcomes: Outcomes, path: Path) -> None:
-    """Without pooled-C1, whose C changes so much from seed to seed that it would set the scale."""
-    pairs = {f"over {other}": ("w_vw", other) for other in ("pooled", "multitask")}
-    gains = with_class_means(grids.differences(unseen_grid(outcomes), pairs))
-    table = grids.grid_table("", "held out", gains, list(pairs), intervals=True)
-    save_figure(plot_gains(table, pooled="tuned"), path)
+def detection(run: Run, features: str) -> None:
+    """All classes are studied at once, so that they share each image's pyramid."""
+    datasets = {n: open_dataset(run.data, run.output, n, "detect", run.n_jobs) for n in TAKES_PART}
+    plans = {"unseen": unseen_trials, "seen": partial(seen_trials, every_bias=False)}
+    for kind, plan in plans.items():
+        outcomes = measure(
+            run,
+            kind,
+            datasets,
+            (trial for class_name in CLASSES for trial in plan(class_name)),
+            task="detect",
+            tune=run.tune_detectors,
+            settings=DETECTORS[features],
+        )
+        report(run, features, kind, outcomes, run.tune_detectors)
 
 
-def detection(data: Path, output: Path, features: str, n_jobs: int) -> None:
-    """Each class has its own datasets, so their studies are run apart and then joined."""
-    settings = {"seeds": SEEDS, "n_jobs": n_jobs, **DETECTORS[features]}
-    for kind in GAINS:
-        outcomes: Outcomes = {}
-        for words, names in STUDIES.items():
-            datasets = [sampled(data / name, words) for name in names]
-            out = output / f"{features}-{kind}-{words.partition(',')[0]}"
-            outcomes |= db.study(kind, datasets, words, out=out, **settings).outcomes
-        print_gains(features, kind, (seen_grid if kind == "seen" else unseen_grid)(outcomes))
-        if kind == "unseen":
-            draw_gains(outcomes, output / f"gains-{features}.png")
-
-
-def classification(data: Path, output: Path, features: str, n_jobs: int) -> None:
-    settings = {"task": "classify", "seeds": SEEDS, "n_jobs": n_jobs, **CLASSIFIERS[features]}
-    outcomes: Outcomes = {}
-    for words, names in STUDIES.items():
-        out = output / f"classify-{features}-{words.partition(',')[0]}"
-        datasets = [data / name for name in names]
-        found = db.study("unseen", datasets, words, out=out, **settings).outcomes
-        # Every pennfudan image holds a person, which leaves its AP undefined.
-        outcomes |= {trial: each for trial, each in found.items() if not np.isnan(each.ap.value)}
-    print_gains(f"classification, {features}", "unseen", unseen_grid(outcomes))
-    draw_gains(outcomes, output / f"gains-classify-{features}.png")
-    domains = [data / "office_caltech" / name for name in OFFICE]
-    office = db.study("unseen", domains, out=output / f"office-{features}", **settings)
-    means = grids.with_means(unseen_grid(office.outcomes))
-    by_domain = {("office_caltech", name): means[MEAN, name] for name in OFFICE}
-    print_gains(f"office_caltech, {features}", "unseen", by_domain)
+def classification(run: Run, features: str) -> None:
+    """Each class is studied alone, so that it gets its own tuning."""
+    if features == "sift":
+        files = sift_files(run.data, run.output, run.n_jobs)
+        datasets = {name: feature_datasets(path)[0] for name, path in files.items()}
+    else:
+        datasets = {
+            name: open_dataset(run.data, run.output, name, "classify", run.n_jobs)
+            for name in TAKES_PART
+        }
+    plans = {"seen": partial(seen_trials, every_bias=True), "unseen": unseen_trials}
+    for kind, plan in plans.items():
+        outcomes: dict[Trial, Outcome] = {}
+        for class_name in CLASSES:
+            # Every pennfudan image holds a person, so it serves only as a source.
+            if trials := [trial for trial in plan(class_name) if trial.test != "pennfudan"]:
+                outcomes |= measure(
+                    run,
+                    kind,
+                    {name: datasets[name] for name in datasets_of(class_name)},
+                    trials,
+                    task="classify",
+                    tune=True,
+                    settings={"features": features},
+                )
+        report(run, f"classify-{features}", kind, outcomes, tuned=True)
 
 
 def main() -> None:
-    parts = {
-        **{name: partial(detection, features=name) for name in DETECTORS},
-        **{f"classify-{name}": partial(classification, features=name) for name in CLASSIFIERS},
+    parts: dict[str, Callable[[Run], None]] = {
+        "classify-sift": partial(classification, features="sift"),
+        "hog": partial(detection, features="hog"),
+        "classify-dinov2": partial(classification, features="dinov2"),
+        "dinov2": partial(detection, features="dinov2"),
     }
     parser = argparse.ArgumentParser(description="Run the studies of docs/results.md.")
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--only", choices=parts, action="append", help="the default is all")
+    parser.add_argument("--seeds", type=int, default=1, help="repeat tuning and training")
+    parser.add_argument("--tune-detectors", action="store_true", help="as classifiers always are")
     parser.add_argument("-j", "--jobs", type=int, default=-1)
     given = parser.parse_args()
+    db.show_progress()
+    run = Run(given.data, given.output, given.seeds, given.tune_detectors, given.jobs)
     for name in given.only or parts:
-        parts[name](given.data, given.output, n_jobs=given.jobs)
+        parts[name](run)
 
 
 if __name__ == "__main__":
