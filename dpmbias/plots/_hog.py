@@ -76,12 +76,28 @@ def _checked(template: ArrayLike) -> np.ndarray:
     return cells
 
 
-def draw_strokes(axes: Axes, slot: Slot, template: np.ndarray, shades: Colormap) -> None:
-    """Fill `slot` with black and then a path for each level of brightness, the brightest last."""
-    rows, columns = template.shape[:2]
+def _strengths(template: np.ndarray) -> np.ndarray:
+    """Rows × columns × orientations: the positive weights of each one's three channels."""
     positive = np.maximum(template[..., : 3 * _ORIENTATIONS], 0)
-    strength = positive.reshape(rows, columns, 3, _ORIENTATIONS).sum(axis=2)
-    full = np.quantile(strength[strength > 0], _FULL_BRIGHTNESS) if strength.any() else 1.0
+    return positive.reshape(*template.shape[:2], 3, _ORIENTATIONS).sum(axis=2)
+
+
+def full_strength(template: np.ndarray) -> float:
+    """The strength of the strokes that are brightest on the template's own scale; 0 if none."""
+    strength = _strengths(template)
+    return float(np.quantile(strength[strength > 0], _FULL_BRIGHTNESS)) if strength.any() else 0.0
+
+
+def draw_strokes(
+    axes: Axes, slot: Slot, template: np.ndarray, shades: Colormap, full: float | None = None
+) -> None:
+    """Fill `slot` with black and then a path for each level of brightness, the brightest last.
+
+    Templates that are given one `full` strength share a scale.
+    """
+    rows, columns = template.shape[:2]
+    strength = _strengths(template)
+    full = full or full_strength(template) or 1.0
     levels = np.rint(_LEVELS * np.minimum(strength / full, 1) ** 1.25)
     angles = np.pi * np.arange(_ORIENTATIONS) / _ORIENTATIONS
     rotations = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]])

@@ -1,6 +1,5 @@
 """A figure of many pictures, placed by hand in inches, with y down. It grows to hold them."""
 
-import textwrap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.transforms import Bbox
 
+from dpmbias.plots._page import SCREEN, Page, wrapped
 from dpmbias.plots._style import INK, MUTED, missing_letters_allowed, new_figure
 
-_MARGIN = 0.08  # inches
+MARGIN = 0.05  # inches
 _NARROWEST_NOTE = 4.5  # inches
-_NOTE_LETTERS_AN_INCH = 15
 _MOST_PIXELS = 9000  # along a side
 
 
@@ -37,7 +36,8 @@ class Slot(NamedTuple):
 class Sheet:
     """All is drawn on one axes, which is far quicker to lay out than an axes for each picture."""
 
-    def __init__(self) -> None:
+    def __init__(self, page: Page = SCREEN) -> None:
+        self.page = page
         self._figure = new_figure(1, 1)
         self._figure.set_layout_engine("none")
         self.axes = self._figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(1, 0))
@@ -52,6 +52,7 @@ class Sheet:
     def text(self, x: float, y: float, text: str, **style: Any) -> None:
         """The text is drawn as given, so pass a user's through `plain_text`."""
         style = {"color": INK, "size": 10, "ha": "center", "va": "center", **style}
+        style["size"] = self.page.points(style["size"])
         with missing_letters_allowed():
             pixels = self.axes.text(x, y, text, **style).get_window_extent()
         self.reserve(Slot(*pixels.transformed(self.axes.transData.inverted()).bounds))
@@ -74,21 +75,25 @@ class Sheet:
 
     def colour_bar(self, slot: Slot, scale: ScalarMappable, label: str) -> None:
         axes = self.axes.inset_axes(slot, transform=self.axes.transData)
-        bar = self._figure.colorbar(scale, cax=axes)
-        bar.set_label(label, size=8, color=INK)
-        axes.tick_params(labelsize=8, colors=INK)
-        self.reserve(slot._replace(width=slot.width + 0.75))
+        bar = self._figure.colorbar(scale, cax=axes, orientation="horizontal")
+        bar.set_label(label, size=self.page.points(8), color=INK)
+        axes.tick_params(labelsize=self.page.points(8), colors=INK)
+        self.reserve(slot._replace(height=slot.height + 0.4))
 
     def finish(self, *, title: str = "", note: str = "") -> Figure:
         """Put the title above and the note below, and fit the figure to it all."""
-        left, top, _, height = self._taken.bounds
-        if title:
-            self.text(left, top - 0.12, title, ha="left", va="bottom", size=12)
-        letters = round(max(self._taken.width, _NARROWEST_NOTE) * _NOTE_LETTERS_AN_INCH)
-        note = textwrap.fill(note, letters, break_long_words=False, break_on_hyphens=False)
-        self.text(left, top + height + 0.12, note, ha="left", va="top", size=8, color=MUTED)
-        whole = self._taken.padded(_MARGIN)
-        self._figure.set_size_inches(*whole.size)
-        self._figure.set_dpi(min(self._figure.dpi, _MOST_PIXELS / max(whole.size)))
-        self.axes.set(xlim=(whole.x0, whole.x1), ylim=(whole.y1, whole.y0))
-        return self._figure
+        left, top, width, height = self._taken.bounds
+        room = max(width, self.page.width - 2 * MARGIN if self.page.width else _NARROWEST_NOTE)
+        if self.page.titles and title:
+            lines = wrapped(title, room, self.page.points(11))
+            self.text(left, top - 0.1, lines, ha="left", va="bottom", size=11)
+        if self.page.titles and note:
+            lines = wrapped(note, room, self.page.points(8))
+            self.text(left, top + height + 0.1, lines, ha="left", va="top", size=8, color=MUTED)
+        whole = self._taken.padded(MARGIN)
+        spare = max(0, (self.page.width or 0) - whole.width) / 2
+        self._figure.set_size_inches(whole.width + 2 * spare, whole.height)
+        self.axes.set(xlim=(whole.x0 - spare, whole.x1 + spare), ylim=(whole.y1, whole.y0))
+        figure = self.page.fitted(self._figure, title=title, note=note)
+        figure.set_dpi(min(figure.dpi, _MOST_PIXELS / max(figure.get_size_inches())))
+        return figure

@@ -42,6 +42,9 @@ def missing_letters_allowed() -> Iterator[None]:
 class PaperFigure(Figure):
     """A figure that a notebook shows without pyplot, and whose PDF has no Type 3 font."""
 
+    caption = ""
+    """Its title and note, as sentences with LaTeX's mathematics."""
+
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with rc_context(_TRUE_TYPE), missing_letters_allowed():
             super().savefig(*args, **kwargs)
@@ -84,7 +87,7 @@ def column_label(name: str) -> str:
     return typeset(column_phrase(name), lambda t: plain_text(t, limit=24), lambda s: symbol(*s))
 
 
-def new_figure(width: float, height: float) -> Figure:
+def new_figure(width: float, height: float) -> PaperFigure:
     """An empty figure of that size in inches, which pyplot does not know of."""
     return PaperFigure(figsize=(width, height), dpi=_DPI, layout="constrained", facecolor="white")
 

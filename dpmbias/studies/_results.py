@@ -41,7 +41,7 @@ _TABLE_FILES = {  # the names that the tables of each kind of study may have
 _FIGURE = re.compile(
     r"(gains|ap|bias|confusion|misnamed|pairs|source_size"
     r"|(detections|template_pairs|templates|unique|weights|retrieved|precision_recall)-.*)"
-    r"\.(png|pdf)"
+    r"\.(png|pdf)|captions\.md"
 )
 _log = logging.getLogger(__name__)
 

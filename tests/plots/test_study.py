@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
+from matplotlib.text import Text
 
 from dpmbias import Dataset, study
 from dpmbias._table import Table
@@ -15,11 +16,13 @@ from dpmbias.plots._studies.charts import plot_gains, plot_precision_recall
 from dpmbias.plots._studies.detections import (
     GREEN,
     RED,
+    WHITE,
     plot_top_detections,
     plot_unique_detections,
 )
-from dpmbias.plots._studies.disagreement import clear_wins, differences, ranked
+from dpmbias.plots._studies.disagreement import clear_wins, leads, ranked
 from dpmbias.plots._studies.matrices import plot_table
+from dpmbias.plots._studies.retrieval import picture_components
 
 NAMES = ["../a $b^$", "_c", "_C"]
 
@@ -111,20 +114,47 @@ def test_name_shows_what_each_bias_retrieves(scenes, options, tmp_path):
     written = {path.name for path in save_study_figures(result, tmp_path)}
     assert written == {"bias.png", "confusion.png", "retrieved-car.png", "misnamed.png"}
     vector = {name.replace(".png", ".pdf") for name in written}
-    assert written | vector == {path.name for path in tmp_path.iterdir()}
+    assert written | vector | {"captions.md"} == {path.name for path in tmp_path.iterdir()}
     pool, axes = result.retrieval.pools["car"], study_figures(result)["retrieved-car"]().axes[0]
-    assert len(axes.images) + len(axes.collections) == 3 * 9
-    best = pool.pictures[pool.scores[:, 0].argmax()].source
-    assert axes.texts[2].get_text() == best.replace("$", r"\$")
+    shown = np.arange(len(pool.pictures))
+    if result.task == "detect":  # The first row is of the first component.
+        components = picture_components(pool)
+        shown = shown[components == components.min()]
+    best = shown[np.argsort(-pool.scores[shown, 0], kind="stable")[:8]]
+    sources = [pool.pictures[index].source.replace("$", r"\$") for index in best]
+    assert [text.get_text() for text in axes.texts[2 : 2 + len(best)]] == sources
 
 
-def test_borders_follow_the_ranking(world):
+def test_a_bias_at_or_below_chance_is_not_shaded():
+    rows = [["car", "a", 0.3, 0.25, 0.309], ["car", "b", 0.1, 0.625, 0.25]]
+    table = Table("", ["class", "dataset", "bias[a]", "bias[b]", "chance"], rows)
+    shades = plot_table(table, title="", rows="", within="row").axes[0].collections[0].get_array()
+    assert shades.filled(0).tolist() == [[0, 0, 0], [0, 0.5, 0]]
+
+
+def test_boxes_follow_the_ranking_and_a_hit_shows_its_true_box(world):
     frames = plot_top_detections([("w", world)], title="").axes[0].patches
-    hits = world.ranking.hits[: len(frames)]
+    colours = [to_hex(frame.get_edgecolor()).upper() for frame in frames]
+    found = [colour for colour in colours if colour != WHITE]
+    hits = world.ranking.hits[: len(found)]
     assert 0 < hits.sum() < len(hits)
-    assert [to_hex(f.get_edgecolor()).upper() for f in frames] == [
-        GREEN if h else RED for h in hits
-    ]
+    assert found == [GREEN if hit else RED for hit in hits]
+    assert all(colours[k - 1] == WHITE for k, colour in enumerate(colours) if colour == GREEN)
+
+
+@pytest.mark.parametrize("name", ["ap", "precision_recall", "templates", "weights"])
+def test_a_figure_for_a_column_has_its_width_and_legible_text_and_its_title_in_a_caption(
+    seen, name
+):
+    calls = study_figures(seen, width=3.3, titles=False)
+    figure = next(draw for key, draw in calls.items() if key.startswith(name))()
+    figure.draw_without_rendering()
+    texts = [text for text in figure.findobj(Text) if text.get_text() and text.get_visible()]
+    assert figure.get_figwidth() == pytest.approx(3.3)
+    assert min(text.get_fontsize() for text in texts) >= 5
+    assert figure.get_tightbbox().width < 3.301
+    assert figure.caption.endswith(".")
+    assert not any(figure.caption[:20] in text.get_text() for text in texts)
 
 
 OBJECTS = [[100 * n, 0, 100 * n + 40, 20] for n in range(4)]
@@ -147,12 +177,11 @@ def ranks(contrasts):
     return [(own.rank, other and other.rank) for own, other in contrasts]
 
 
-def test_differences_leave_out_what_both_models_have_in_their_top(world):
-    # The two boxes on A overlap each other by less than a half.
-    one = outcome_of(world, [[0, 0, 24, 20], CLUTTER[0], B, CLUTTER[1], C], 9)
-    other = outcome_of(world, [CLUTTER[0], C, [16, 0, 40, 20], CLUTTER[2], CLUTTER[3], B], 0)
-    assert ranks(differences(one, other)) == [(3, 6), (4, None)]
-    assert ranks(differences(other, one)) == [(2, 5), (4, None)]
+def test_leads_are_the_objects_that_one_model_ranks_first_the_greatest_lead_first(world):
+    one = outcome_of(world, [A, B, C, D], 9)
+    other = outcome_of(world, [C, *CLUTTER[:2], B, *CLUTTER[2:4], A], 20)
+    assert ranks(leads(one, other)) == [(4, None), (1, 7), (2, 4)]
+    assert ranks(leads(other, one)) == [(1, 3)]
 
 
 @pytest.mark.parametrize(
@@ -171,19 +200,18 @@ def test_only_clear_cases_are_found_by_one_model_alone(world, boxes, top_score, 
     assert ranks(clear_wins(ours, outcome_of(world, boxes, top_score))) == expected
 
 
-def test_heatmaps_of_clear_cases_have_ranks_and_one_colour_bar_or_there_are_none(world):
+def test_heatmaps_show_several_cases_with_ranks_and_one_colour_bar_or_there_are_none(world):
     best = next(found for found in ranked(world) if found.hit)
     nothing = [match_detections([], [], [])] * len(world.matches)
-    (axes,) = plot_unique_detections([(world, replace(world, matches=nothing))], title="").axes
+    pairs = [(world, replace(world, matches=nothing))] * 2
+    top_hits = 2 * world.ranking.hits[: world.ranking.positives.sum()].sum()
+    (axes,) = plot_unique_detections(pairs, title="").axes
     texts = [text.get_text().replace("−", "-") for text in axes.texts]
-    assert f"rank {best.rank}, score {best.score:.2f}" in texts
-    assert f"no box, score {best.score:.2f}" in texts
-    cells = [
-        world.model.explain(world.dataset[f.image].read(), world.detections[f.image], f.row).cells
-        for f, _ in clear_wins(world, replace(world, matches=nothing))
-    ]
+    assert sum(text.startswith("rank") for text in texts) == min(6, top_hits) > 1
+    assert f"rank {best.rank}\nscore {best.score:.2f}" in texts
+    assert f"no box\nscore {best.score:.2f}" in texts
     (bar,) = axes.child_axes
-    assert bar.get_ylim()[1] == pytest.approx(max(np.abs(c).max() for c in cells))
+    assert bar.get_xlim()[1] == -bar.get_xlim()[0] > 0
     (axes,) = plot_unique_detections([(world, world)], title="").axes
     assert not axes.images
-    assert axes.texts[0].get_text().startswith("No object is clearly found")
+    assert axes.texts[0].get_text().endswith("ranks no object higher.")

@@ -76,14 +76,14 @@ def detector_with(world, biases):
     return detector
 
 
-def test_each_sign_of_each_bias_can_be_read_however_small_and_has_its_norm():
+def test_biases_share_one_scale_and_each_sign_has_its_norm():
     world, bias = np.zeros((2, 2, 3, 32))
-    world[0, 0, 0], bias[0, 1, 0], bias[1, 2, 0] = 4, 3, -0.002
-    figure = plot_templates(detector_with(world, {"a": bias, "b": -bias / 1000}))
-    assert list(map(inked, panels(figure, 2, 3))) == [[0], [0, 1], [1], [5], [0], [5], [1]]
+    world[0, 0, 0], bias[0, 1, 0], bias[1, 2, 0] = 4, 0.03, -0.025
+    figure = plot_templates(detector_with(world, {"a": bias, "b": -bias / 50}))
+    assert list(map(inked, panels(figure, 2, 3))) == [[0], [0], [1], [5], [0], [], []]
     texts = [text.get_text() for text in figure.axes[0].texts]
     norms = [float(text.removeprefix("norm")) for text in texts if text.startswith("norm")]
-    assert norms == pytest.approx([4, 5, 3, 0.002, 4, 2e-6, 0.003])
+    assert norms == pytest.approx([4, 4, 0.03, 0.025, 4, 0.0005, 0.0006])
     for text in figure.axes[0].texts:
         assert all(figure.bbox.contains(*corner) for corner in text.get_window_extent().corners())
 

@@ -57,11 +57,28 @@ def seeds_option(repeated: str) -> Callable[[Any], Any]:
     return click.option("--seeds", type=kind, default=1, show_default=True, metavar="N", help=text)
 
 
-def save_figures(result: "StudyResult", output: str | None) -> None:
+def figure_options(command: Callable[..., None]) -> Callable[..., None]:
+    width = click.option(
+        "--width",
+        type=click.FloatRange(2, 20),
+        metavar="INCHES",
+        help="Lay the figures out for a column of this width, such as 3.3 or 6.9.",
+    )
+    titles = click.option(
+        "--titles/--no-titles",
+        default=True,
+        help="Draw the figures' titles and notes, or leave them to captions.md.  [default: titles]",
+    )
+    return width(titles(command))
+
+
+def save_figures(
+    result: "StudyResult", output: str | None, width: float | None, titles: bool
+) -> None:
     if output is not None:
         from dpmbias.plots import save_study_figures
 
-        figures = save_study_figures(result, output)
+        figures = save_study_figures(result, output, width=width, titles=titles)
         _log.info("wrote results.json, the tables and %d figures to %s", len(figures), output)
 
 
@@ -158,6 +175,7 @@ def command(
     help="Also train on N images of each class in each source; repeat for a curve.",
 )
 @seeds_option("samples, noise and validation")
+@figure_options
 @click.option(
     "--label-noise",
     type=float,
@@ -174,6 +192,8 @@ def study_command(
     classes: tuple[str, ...],
     reader: DatasetReader,
     as_json: bool,
+    width: float | None,
+    titles: bool,
     **settings: Any,
 ) -> None:
     """Compare domain adaptation with a linear SVM and Unbias.
@@ -199,7 +219,7 @@ def study_command(
         result.save(output)
     means = {name: table for name, table in result.tables.items() if name != EVERY_RUN}
     print_study(result if as_json else replace(result, tables=means), as_json)
-    save_figures(result, output)
+    save_figures(result, output, width, titles)
 
 
 def _check_output(output: str, specs: list[str]) -> None:

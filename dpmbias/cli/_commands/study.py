@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dpmbias.cli import _options
-from dpmbias.cli._commands.adapt import save_figures, seeds_option, study_command
+from dpmbias.cli._commands.adapt import figure_options, save_figures, seeds_option, study_command
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._output import print_study
 from dpmbias.metrics import METRICS
@@ -56,6 +56,7 @@ _KINDS = {
 )
 @seeds_option("splits, tuning and training")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@figure_options
 @_options.model_options
 @dataset_options
 @_options.seed_option
@@ -68,6 +69,8 @@ def _run(
     reader: DatasetReader,
     settings: dict[str, Any],
     as_json: bool,
+    width: float | None,
+    titles: bool,
     **options: Any,
 ) -> None:
     from dpmbias.data import choose_task
@@ -78,7 +81,7 @@ def _run(
     _options.check_task(settings, options["task"])
     result = study(kind, datasets, reader.classes(classes), out=output, **options, **settings)
     print_study(result, as_json)
-    save_figures(result, output)
+    save_figures(result, output, width, titles)
 
 
 @click.group()

@@ -9,13 +9,14 @@ from matplotlib.figure import Figure
 
 from dpmbias._table import Table
 from dpmbias.adaptation import BASELINE
+from dpmbias.plots._page import SCREEN, Page
 from dpmbias.plots._studies.charts import tidy
-from dpmbias.plots._style import INK, MUTED, colour, new_figure, plain_text, signed
+from dpmbias.plots._style import INK, MUTED, colour, plain_text, signed
 from dpmbias.studies import EVERY_RUN, StudyResult
 
 Row = dict[str, Any]
-FigureCalls = Iterator[tuple[tuple[str, ...], Callable[[], Figure]]]
-"""The words of each figure's name, and the call that draws it."""
+FigureCalls = Iterator[tuple[tuple[str, ...], Callable[..., Figure]]]
+"""The words of each figure's name, and the call that draws it on a `page`."""
 
 _GAIN = "gain over the SVM, points of accuracy"
 _GROUPS = {"pairs": "one source", "several_sources": "several sources"}
@@ -35,10 +36,11 @@ def adaptation_figures(result: StudyResult) -> FigureCalls:
         yield ("source_size",), partial(plot_source_size, _rows(result.tables["source_size"]))
 
 
-def plot_mean_gains(means: Mapping[str, Sequence[Row]]) -> Figure:
+def plot_mean_gains(means: Mapping[str, Sequence[Row]], *, page: Page = SCREEN) -> Figure:
     """A point and its interval for each method, in a panel for each kind of source."""
     methods = _methods([row for rows in means.values() for row in rows])
-    figure = new_figure(max(5.5, 1.6 + 3.2 * len(means)), 1.5 + 0.26 * len(methods))
+    width = max(5.5, 1.6 + 3.2 * len(means))
+    figure = page.figure(width, 1.5 + 0.26 * len(methods), least=1.2 + 1.6 * len(means))
     panels = figure.subplots(1, len(means), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (title, rows) in zip(panels, means.items(), strict=True):
         for row in (row for row in rows if row["method"] != BASELINE):
@@ -54,12 +56,11 @@ def plot_mean_gains(means: Mapping[str, Sequence[Row]]) -> Figure:
         tidy(axes, grid="both")
     panels[0].set_yticks(range(len(methods)), methods)
     panels[0].set_ylim(len(methods) - 0.5, -0.5)
-    figure.suptitle("Mean gain, with paired 95% intervals", fontsize=11)
     figure.supxlabel(_GAIN, fontsize=10)
-    return figure
+    return page.finish(figure, title="Mean gain, with paired 95% intervals")
 
 
-def plot_pairs(runs: Sequence[Row]) -> Figure:
+def plot_pairs(runs: Sequence[Row], *, page: Page = SCREEN) -> Figure:
     """Each method's gain on each pair. Bold type marks an interval that is clear of zero."""
     methods = _methods(runs)
     svm = {(row["source"], row["target"]): row["svm"] for row in runs}
@@ -69,7 +70,7 @@ def plot_pairs(runs: Sequence[Row]) -> Figure:
         for (source, target), accuracy in svm.items()
     ]
     width = 1.6 + 0.07 * max(map(len, labels)) + 0.5 * len(methods)
-    figure = new_figure(max(6.0, width), 2.1 + 0.27 * len(pairs))
+    figure = page.figure(max(6.0, width), 2.1 + 0.27 * len(pairs), least=0.75 * width)
     axes = figure.subplots()
     known = [r for r in runs if r["method"] != BASELINE and not np.isnan(r["gain"].value)]
     # One method that fails everywhere must not wash out the rest.
@@ -93,15 +94,14 @@ def plot_pairs(runs: Sequence[Row]) -> Figure:
     bar = figure.colorbar(shades, ax=axes, extend="both", aspect=30)
     bar.set_label("points of accuracy", fontsize=9)
     bar.ax.tick_params(labelsize=8.5)
-    figure.suptitle("Gain over the SVM; bold where the 95% interval excludes zero", fontsize=11)
-    return figure
+    return page.finish(figure, title="Gain over the SVM; bold where the 95% interval excludes zero")
 
 
-def plot_source_size(rows: Sequence[Row]) -> Figure:
+def plot_source_size(rows: Sequence[Row], *, page: Page = SCREEN) -> Figure:
     """Accuracy and gain against the size of the source, in a row for each kind of source."""
     methods, groups = _methods(rows), list(dict.fromkeys(row["sources"] for row in rows))
     sizes = list(dict.fromkeys(row["per class"] for row in rows))
-    figure = new_figure(9.5, max(0.6 + 3.0 * len(groups), 0.6 + 0.23 * len(methods)))
+    figure = page.figure(9.5, 0.8 + max(3.0 * len(groups), 0.23 * len(methods)), least=6.5)
     panels = figure.subplots(len(groups), 2, sharex=True, squeeze=False)
     lines = {}
     for (left, right), group in zip(panels, groups, strict=True):
@@ -128,7 +128,7 @@ def plot_source_size(rows: Sequence[Row]) -> Figure:
     for axes in panels[-1]:
         axes.set_xlabel("images of each class in a source, at most", fontsize=9)
     figure.legend(lines.values(), lines, loc="outside right center", frameon=False, fontsize=8.5)
-    return figure
+    return page.finish(figure, title="Accuracy against the size of the source")
 
 
 def _line_style(method: str, index: int) -> dict[str, Any]:

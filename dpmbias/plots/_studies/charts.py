@@ -11,19 +11,22 @@ from matplotlib.transforms import offset_copy
 from dpmbias._table import MEAN, Table
 from dpmbias.metrics import Ranking
 from dpmbias.plots import _style
-from dpmbias.plots._style import INK, colour, column_label, new_figure, plain_text, signed
+from dpmbias.plots._page import SCREEN, Page, text_inches
+from dpmbias.plots._style import INK, PaperFigure, colour, column_label, plain_text, signed
 
 _NARROWEST_INCHES = 6.0  # of a figure
 _WIDEST_INCHES = 13.0
 _GROUP_INCHES = 0.5  # the width of one dataset's bars
 _CURVES_INCHES = 2.6  # the width of a panel of curves
+_AXIS_INCHES = 0.7  # left of the panels
+_PRINT_SHARE = 0.7  # of its width on screen, that a panel keeps at least in print
 _OWN_LEGEND = 6  # entries, at most
 _OUTLIER = 4  # times the size of most gains
 _DASHES = ("-", "--", ":", "-.")
 _HATCHES = ("", "////", "....")
 
 
-def plot_gains(table: Table, *, pooled: str) -> Figure:
+def plot_gains(table: Table, *, pooled: str, page: Page = SCREEN) -> Figure:
     """Draw the "gain" table of an unseen study on one axis: a panel a class, bars by dataset.
 
     `pooled` describes that baseline, such as "tuned".
@@ -37,14 +40,15 @@ def plot_gains(table: Table, *, pooled: str) -> Figure:
         by_class.setdefault(str(row[0]), {})[str(row[1])] = 100 * np.array(gains)
     limits = _gain_limits(np.array([g for rows in by_class.values() for g in rows.values()]))
     widths = [_GROUP_INCHES * max(len(rows), 2) for rows in by_class.values()]
-    figure, panels = _panels(widths, 2.9, 0.7)
+    legend_columns = _legend_columns(labels, page.width or _figure_width(widths, page), page)
+    figure, panels = _panels(widths, 2.5, 0.4 + 0.25 * -(-len(labels) // legend_columns), page)
     for axes, (class_name, rows) in zip(panels, by_class.items(), strict=True):
         _draw_bars(axes, rows, labels, limits)
         axes.set_title("all classes" if class_name == MEAN else plain_text(class_name), size=10)
-    figure.suptitle(f"Gain of {column_label('w_vw')} on held-out data, with 95% intervals", size=11)
     figure.supylabel("points of AP", size=10)
-    _shared_legend(figure, dict(zip(labels, panels[0].containers, strict=True)), len(labels))
-    return figure
+    _shared_legend(figure, dict(zip(labels, panels[0].containers, strict=True)), legend_columns)
+    title = f"Gain of {column_label('w_vw')} on held-out data, with 95% intervals"
+    return page.finish(figure, title=title)
 
 
 def _gain_limits(gains: np.ndarray) -> tuple[float, float]:
@@ -83,7 +87,7 @@ def _draw_bars(
 
 
 def plot_precision_recall(
-    curves: Mapping[str, Mapping[str, Ranking]], *, title: str, metric: str
+    curves: Mapping[str, Mapping[str, Ranking]], *, title: str, metric: str, page: Page = SCREEN
 ) -> Figure:
     """Draw a panel per test set, with a curve per model. The models' names are drawn as given.
 
@@ -92,12 +96,11 @@ def plot_precision_recall(
     labels = list(dict.fromkeys(label for rankings in curves.values() for label in rankings))
     shared = len(labels) > _OWN_LEGEND
     widths = [_CURVES_INCHES] * len(curves)
-    entry = 0.7 + 0.1 * max(map(len, labels))  # inches, even in capitals
-    legend_columns = max(1, int(_figure_width(widths) / entry))
+    legend_columns = _legend_columns(labels, page.width or _figure_width(widths, page), page)
     if shared:
-        figure, panels = _panels(widths, 2.7, 0.5 + 0.22 * -(-len(labels) // legend_columns))
+        figure, panels = _panels(widths, 2.7, 0.5 + 0.24 * -(-len(labels) // legend_columns), page)
     else:
-        figure, panels = _panels(widths, 2.9 + 0.19 * len(labels), 0.3)
+        figure, panels = _panels(widths, 2.8 + 0.21 * len(labels), 0.3, page)
     lines = {}
     for axes, (dataset, rankings) in zip(panels, curves.items(), strict=True):
         for label, ranking in rankings.items():
@@ -113,14 +116,18 @@ def plot_precision_recall(
         axes.set(xlim=(0, 1.01), ylim=(0, 1.02), xlabel="recall")
         axes.set_title(plain_text(dataset, limit=28), size=10)
         if not shared:
-            texts = [f"AP {r.ap(metric):.3f}   {label}" for label, r in rankings.items()]
+            texts = [f"AP {100 * r.ap(metric):.1f}  {label}" for label, r in rankings.items()]
             legend = axes.legend(axes.lines, texts, loc="upper left", fontsize=8, frameon=False)
             legend.set_bbox_to_anchor((0, 0), offset_copy(axes.transAxes, figure, y=-0.42))
     if shared:
         _shared_legend(figure, lines, legend_columns)
-    figure.suptitle(title, size=11)
     figure.supylabel("precision", size=10)
-    return figure
+    return page.finish(figure, title=title)
+
+
+def _legend_columns(labels: Sequence[str], inches: float, page: Page) -> int:
+    longest = max(text_inches(label, page.points(9)) for label in labels)
+    return int(np.clip(inches // (0.7 + 1.4 * longest), 1, len(labels)))  # even in capitals
 
 
 def _shared_legend(figure: Figure, handles: Mapping[str, Any], columns: int) -> None:
@@ -128,21 +135,24 @@ def _shared_legend(figure: Figure, handles: Mapping[str, Any], columns: int) -> 
     figure.legend(list(handles.values()), list(handles), fontsize=9, **layout)
 
 
-def _column_widths(widths: Sequence[float]) -> list[float]:
-    down = -(-len(widths) // max(1, int(_WIDEST_INCHES / max(widths))))
+def _column_widths(widths: Sequence[float], page: Page) -> list[float]:
+    room = _WIDEST_INCHES if page.width is None else (page.width - _AXIS_INCHES) / _PRINT_SHARE
+    down = -(-len(widths) // max(1, int(room / max(widths))))
     across = -(-len(widths) // down)
     return [max(widths[column::across]) for column in range(across)]
 
 
-def _figure_width(widths: Sequence[float]) -> float:
-    return max(_NARROWEST_INCHES, sum(_column_widths(widths)) + 0.9)
+def _figure_width(widths: Sequence[float], page: Page) -> float:
+    return max(_NARROWEST_INCHES, sum(_column_widths(widths, page)) + _AXIS_INCHES)
 
 
-def _panels(widths: Sequence[float], height: float, extra: float) -> tuple[Figure, list[Axes]]:
+def _panels(
+    widths: Sequence[float], height: float, extra: float, page: Page
+) -> tuple[PaperFigure, list[Axes]]:
     """Panels of these inches, in rows of equal length, for charts that have the same y axis."""
-    ratios = _column_widths(widths)
+    ratios = _column_widths(widths, page)
     across, down = len(ratios), -(-len(widths) // len(ratios))
-    figure = new_figure(_figure_width(widths), down * height + extra)
+    figure = page.figure(_figure_width(widths, page), down * height + extra)
     grid = figure.add_gridspec(down, across, width_ratios=ratios)
     panels = [figure.add_subplot(grid[index]) for index in range(len(widths))]
     for index, axes in enumerate(panels):

@@ -13,19 +13,25 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
 from dpmbias.detection import Explanation, class_models
-from dpmbias.plots._overlay import draw_boxes, draw_heatmaps, tinted
+from dpmbias.metrics import iou
+from dpmbias.plots._overlay import draw_heatmaps, tinted
+from dpmbias.plots._page import SCREEN, Page
 from dpmbias.plots._sheet import Sheet
-from dpmbias.plots._studies import disagreement
-from dpmbias.plots._studies.disagreement import Contrast, Ranked, allowance, clear_wins, ranked
-from dpmbias.plots._studies.tiles import Tile, plot_tiles, small
+from dpmbias.plots._studies.disagreement import Contrast, Ranked, clear_wins, leads, ranked
+from dpmbias.plots._studies.tiles import Outline, Tile, plot_tiles, small, tiles_across
 from dpmbias.plots._style import column_label, plain_text, signed
 from dpmbias.studies import Outcome, crop
 
-GREEN = "#009E73"
-RED = "#D7191C"
-_ACROSS = 10  # tiles in a row
-_HEATMAPS = 7  # cases shown
-_BORDERS = "Solid green ✓ is right; dashed red ✗ is wrong."
+GREEN = "#00C88C"
+RED = "#F0282D"
+WHITE = "#FFFFFF"
+_ACROSS = 10  # tiles in a row, at most
+_HEATMAPS = 6  # cases shown, at most
+_HEATMAP_INCHES = 1.4
+_LEGIBLE_SIDE = 48  # pixels, of the shorter side of a box that is worth showing
+_FULL_SHADE = 0.98  # the quantile of cells, so that a few strong ones don't fade the rest
+_CONTEXT = 0.15  # of a view's size, added on each side
+_BOXES = "A solid green box ✓ is right, a dashed red one ✗ is wrong, and white boxes are the truth."
 W_VW = column_label("w_vw")
 POOLED = column_label("pooled")
 
@@ -33,69 +39,87 @@ Pair = tuple[Outcome, Outcome]
 """w_vw's outcome and the pooled SVM's, on one test set."""
 
 
-def plot_top_detections(rows: Sequence[tuple[str, Outcome]], *, title: str) -> Figure:
-    """Draw a row of the highest-scoring detections of each labelled outcome (Fig. 6)."""
+def plot_top_detections(
+    rows: Sequence[tuple[str, Outcome]], *, title: str, page: Page = SCREEN
+) -> Figure:
+    """Draw a row of the highest-scoring detections of each labelled outcome (Figs. 4a and 6)."""
+    across = tiles_across(page, _ACROSS)
     tiles = [
-        (label, [_tile(outcome, f, signed(f"{f.score:.2f}")) for f in ranked(outcome)[:_ACROSS]])
+        (label, [_tile(outcome, found) for found in ranked(outcome)[:across]])
         for label, outcome in rows
     ]
-    return plot_tiles(tiles, title=title, note=f"Scores fall from left to right. {_BORDERS}")
+    note = f"The best come first, each with its score. {_BOXES}"
+    return plot_tiles(tiles, title=title, note=note, page=page)
 
 
-def plot_differences(pairs: Sequence[Pair], *, title: str) -> Figure:
-    """Draw the top detections that each model has and the other lacks (Fig. 4a)."""
-    rows = []
-    for pair in pairs:
-        heading = f"{plain_text(pair[0].dataset.name, limit=18)}, top {allowance(pair[0])}"
-        for model, (outcome, other) in ((W_VW, pair), (POOLED, pair[::-1])):
-            found = disagreement.differences(outcome, other)
-            right = sum(own.hit for own, _ in found)
-            label = f"{heading}\nonly {model}: {right} ✓, {len(found) - right} ✗"
-            tiles = [
-                _tile(outcome, own, f"{own.rank} ({same.rank if same else '–'})")
-                for own, same in found[:_ACROSS]
-            ]
-            rows.append((label, tiles))
-    note = (
-        "Each model's top is as many detections as there are objects; those that both have are "
-        f"left out. Under each is its rank and, in brackets, that of the other model's like "
-        f"detection, if any. {_BORDERS}"
-    )
-    return plot_tiles(rows, title=title, note=note)
+def _tile(outcome: Outcome, found: Ranked) -> Tile:
+    """A detection among its surroundings, with the true boxes that it touches."""
+    sample = outcome.dataset[found.image]
+    objects, ignored = sample.objects(outcome.model.class_specs_[0])
+    overlaps = iou([found.box], objects[~ignored])[0]
+    truths = objects[~ignored][overlaps > 0]
+    nearest = [objects[~ignored][overlaps.argmax()]] if len(truths) else []
+    view = _view([found.box, *nearest], sample.size)
+    mark, colour = ("✓", GREEN) if found.hit else ("✗", RED)
+    outlines = [Outline(_within(box, view), WHITE, points=0.8) for box in truths]
+    outlines.append(Outline(_within(found.box, view), colour, dashed=not found.hit))
+    caption = signed(f"{mark} {found.score:.2f}")
+    return Tile(small(crop(sample.read(), view)), caption, outlines=outlines)
 
 
-def _tile(outcome: Outcome, found: Ranked, caption: str) -> Tile:
-    picture = small(crop(outcome.dataset[found.image].read(), found.box))
-    mark, border = ("✓", GREEN) if found.hit else ("✗", RED)
-    return Tile(picture, f"{mark} {caption}", border, dashed=not found.hit)
+def _view(boxes: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
+    """Whole pixels of an image of that size: the boxes, and a little around them."""
+    low, high = np.min(boxes, axis=0)[:2], np.max(boxes, axis=0)[2:]
+    margin = _CONTEXT * (high - low)
+    start = np.floor(low - margin).clip(0, np.subtract(size, 1))
+    return np.r_[start, np.ceil(high + margin).clip(start + 1, size)]
 
 
-def plot_unique_detections(pairs: Sequence[Pair], *, title: str) -> Figure:
-    """Draw objects that w_vw finds and the baseline overlooks, with each cell's share (Fig. 5)."""
-    wins = [[(pair, contrast) for contrast in clear_wins(*pair)] for pair in pairs]
-    mixed = [win for tier in zip_longest(*wins) for win in tier if win]
+def _within(box: np.ndarray, view: np.ndarray) -> np.ndarray:
+    """A box as shares of a view's width and height."""
+    return (box - np.tile(view[:2], 2)) / np.tile(view[2:] - view[:2], 2)
+
+
+def plot_unique_detections(pairs: Sequence[Pair], *, title: str, page: Page = SCREEN) -> Figure:
+    """Draw objects that w_vw ranks before the baseline does, with each cell's share (Fig. 5)."""
+    wins = sum(len(clear_wins(*pair)) for pair in pairs)
     losses = sum(len(clear_wins(*pair[::-1])) for pair in pairs)
     note = (
-        f"Clear cases: {len(mixed)}, against {losses} that only the baseline finds. A case is "
-        "clear if one model finds the object among as many detections as there are objects, and "
-        "the other's best box near it lies beyond those, scores lower and has at least twice the "
-        "rank."
+        f"These are chosen for the lead of {W_VW}. In all, it clearly finds {wins} objects that "
+        f"{POOLED} overlooks, and overlooks {losses} that {POOLED} clearly finds. A white box is a "
+        "model's detection."
     )
-    if not mixed:
-        sheet = Sheet()
-        sheet.text(0, 0, f"No object is clearly found by {W_VW} alone.", ha="left")
-        return sheet.finish(title=title, note=note)
-    cases = [_explain(*win) for win in mixed[:_HEATMAPS]]
-    limit = max(np.abs(each.cells).max() for case in cases for each in case if each) or 1.0
+    examples = _examples(pairs)[: tiles_across(page, _HEATMAPS, _HEATMAP_INCHES)]
+    if not examples:
+        sheet = Sheet(page)
+        sheet.text(0, 0, f"{W_VW} ranks no object higher.", ha="left")
+        return sheet.finish(title=title)
+    cases = [_explain(*example) for example in examples]
+    cells = np.concatenate([each.cells.ravel() for case in cases for each in case if each])
+    limit = float(np.quantile(np.abs(cells), _FULL_SHADE)) or 1.0
     columns = [
         _heatmaps(pair[0], contrast, explanations, limit)
-        for (pair, contrast), explanations in zip(mixed, cases, strict=False)
+        for (pair, contrast), explanations in zip(examples, cases, strict=True)
     ]
     rows = list(zip(("", W_VW, POOLED), zip(*columns, strict=True), strict=True))
     shades = tinted(np.full((255, 1), 150), np.linspace(-1, 1, 255)[:, None]) / 255
-    bar = ScalarMappable(Normalize(-limit, limit), ListedColormap(shades))
-    label = "what a cell adds to the score"
-    return plot_tiles(rows, title=title, note=note, inches=1.6, colour_bar=(bar, label))
+    scale = ScalarMappable(Normalize(-limit, limit), ListedColormap(shades))
+    bar = scale, "what a cell adds to the score"
+    return plot_tiles(
+        rows, title=title, note=note, page=page, inches=_HEATMAP_INCHES, colour_bar=bar
+    )
+
+
+def _examples(pairs: Sequence[Pair]) -> list[tuple[Pair, Contrast]]:
+    """Each test set's greatest leads in turn. Objects too small to see come last."""
+    by_dataset = [[(pair, each) for each in sorted(leads(*pair), key=_is_tiny)] for pair in pairs]
+    mixed = [example for tier in zip_longest(*by_dataset) for example in tier if example]
+    return sorted(mixed, key=lambda example: _is_tiny(example[1]))
+
+
+def _is_tiny(contrast: Contrast) -> bool:
+    box = contrast.own.box
+    return bool(min(box[2:] - box[:2]) < _LEGIBLE_SIDE)
 
 
 def _explain(pair: Pair, contrast: Contrast) -> list[Explanation | None]:
@@ -115,22 +139,19 @@ def _heatmaps(
     world: Outcome, contrast: Contrast, explanations: Sequence[Explanation | None], limit: float
 ) -> list[Tile]:
     """One view of the photo, and then of each model's box and cells."""
-    photo = world.dataset[contrast.own.image].read()
+    sample = world.dataset[contrast.own.image]
     boxes = [found.box for found in contrast if found] + [e.window for e in explanations if e]
-    low, high = np.min(boxes, axis=0)[:2], np.max(boxes, axis=0)[2:]
-    view = np.r_[low, high] + 0.08 * np.r_[low - high, high - low]
-    cropped = crop(photo, view)
-    picture, corner = small(cropped), np.tile(np.floor(view[:2]).clip(0), 2)
-    zoom = np.tile(np.divide(picture.shape[1::-1], cropped.shape[1::-1]), 2)
-    tiles = [Tile(picture, plain_text(world.dataset.name, limit=18))]
+    view = _view(boxes, sample.size)
+    picture = small(crop(sample.read(), view))
+    pixels = np.tile(picture.shape[1::-1], 2)
+    tiles = [Tile(picture, plain_text(world.dataset.name, limit=16))]
     for found, explanation in zip(contrast, explanations, strict=True):
         if explanation is None:
             tiles.append(Tile(picture, "no box"))
             continue
-        moved = replace(explanation, window=(explanation.window - corner) * zoom)
-        heatmap = draw_heatmaps(picture, [moved], limit=limit)
-        if found:
-            heatmap = draw_boxes(heatmap, (found.box[None] - corner) * zoom, colour=(255, 255, 255))
+        moved = replace(explanation, window=_within(explanation.window, view) * pixels)
+        outlines = [Outline(_within(found.box, view), WHITE, points=0.8)] if found else []
         rank = f"rank {found.rank}" if found else "no box"
-        tiles.append(Tile(heatmap, signed(f"{rank}, score {explanation.score:.2f}")))
+        caption = signed(f"{rank}\nscore {explanation.score:.2f}")
+        tiles.append(Tile(draw_heatmaps(picture, [moved], limit=limit), caption, outlines=outlines))
     return tiles

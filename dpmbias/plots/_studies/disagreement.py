@@ -1,6 +1,6 @@
 """Where two detectors differ on one test set. They are compared by rank, as their scales differ."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import NamedTuple
 
@@ -51,32 +51,36 @@ def allowance(outcome: Outcome) -> int:
     return int(outcome.ranking.positives.sum())
 
 
-def differences(outcome: Outcome, other: Outcome) -> list[Contrast]:
-    """The top detections of `outcome` whose counterparts are not among the top of `other`.
-
-    A hit's counterpart is a hit on the same object, and a mistake's is a mistake that overlaps it.
-    """
-    top, theirs, result = allowance(outcome), _by_image(ranked(other)), []
-    for own in ranked(outcome)[:top]:
-        alike = [found for found in theirs.get(own.image, []) if found.hit == own.hit]
-        if own.hit:
-            target = _object(outcome, own)
-            same = next((f for f in alike if np.array_equal(_object(other, f), target)), None)
-        else:
-            same = _first_overlapping(alike, own.box, MIN_OVERLAP)
-        if same is None or same.rank > top:
-            result.append(Contrast(own, same))
-    return result
-
-
 def clear_wins(outcome: Outcome, other: Outcome) -> list[Contrast]:
     """The top hits of `outcome` on objects that `other` plainly overlooks.
 
     Its best detection near the object, even one that fits too badly to be right, must score
     lower, lie outside its top, and have at least twice the rank.
     """
-    top, theirs, result = allowance(outcome), _by_image(ranked(other, ignored=True)), []
-    for own in filter(lambda found: found.hit, ranked(outcome)[:top]):
+    top, result = allowance(outcome), []
+    for contrast, contenders in _top_hits(outcome, other):
+        least = max(top + 1, 2 * contrast.own.rank)
+        if all(each.rank >= least and each.score < contrast.own.score for each in contenders):
+            result.append(contrast)
+    return result
+
+
+def leads(outcome: Outcome, other: Outcome) -> list[Contrast]:
+    """The top hits of `outcome` that it ranks before any box that `other` has there.
+
+    The greatest lead in ranks comes first.
+    """
+    found = [
+        (min((each.rank for each in contenders), default=np.inf) - contrast.own.rank, contrast)
+        for contrast, contenders in _top_hits(outcome, other)
+    ]
+    return [contrast for lead, contrast in sorted(found, key=lambda pair: -pair[0]) if lead > 0]
+
+
+def _top_hits(outcome: Outcome, other: Outcome) -> Iterator[tuple[Contrast, list[Ranked]]]:
+    """Each top hit with the best box of `other` near its object, and all that stand for it."""
+    theirs = _by_image(ranked(other, ignored=True))
+    for own in filter(lambda found: found.hit, ranked(outcome)[: allowance(outcome)]):
         others = theirs.get(own.image, [])
         near = _first_overlapping(others, _object(outcome, own), _NEAR)
         # A larger box may have suppressed one on the object, and so stands in for it.
@@ -84,10 +88,7 @@ def clear_wins(outcome: Outcome, other: Outcome) -> list[Contrast]:
         contenders = list(compress(others, covers))
         if near:
             contenders.append(near)
-        least = max(top + 1, 2 * own.rank)
-        if all(each.rank >= least and each.score < own.score for each in contenders):
-            result.append(Contrast(own, near))
-    return result
+        yield Contrast(own, near), contenders
 
 
 def _by_image(detections: Iterable[Ranked]) -> dict[int, list[Ranked]]:

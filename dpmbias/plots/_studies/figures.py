@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
-from dpmbias._files import PathLike
+from dpmbias._files import PathLike, write_text
 from dpmbias._progress import progress
 from dpmbias.data import unused_name
+from dpmbias.plots._page import Page
 from dpmbias.plots._studies import detections
 from dpmbias.plots._studies.adaptation import FigureCalls, adaptation_figures
 from dpmbias.plots._studies.charts import plot_gains, plot_precision_recall
@@ -17,18 +19,24 @@ from dpmbias.plots._studies.detections import POOLED, W_VW
 from dpmbias.plots._studies.matrices import plot_confusion, plot_table
 from dpmbias.plots._studies.retrieval import plot_misnamed, plot_retrieval
 from dpmbias.plots._style import column_label, plain_text, save_figure, symbol
-from dpmbias.plots._templates import plot_template_pairs, plot_templates
+from dpmbias.plots._templates import draw_templates, plot_template_pairs
 from dpmbias.studies import Outcome, StudyResult, Trial
 from dpmbias.svm import WORLD
 
 
-def study_figures(result: StudyResult) -> dict[str, Callable[[], Figure]]:
+def study_figures(
+    result: StudyResult, *, width: float | None = None, titles: bool = True
+) -> dict[str, Callable[[], Figure]]:
     """List the figures of a study, without drawing them.
 
     Parameters
     ----------
     result : StudyResult
         What `study` returned.
+    width : float, optional
+        The width of a column in print, in inches. Each figure is laid out for it.
+    titles : bool, default True
+        Draw each figure's title and note. Either way, they are in its `caption`.
 
     Returns
     -------
@@ -44,13 +52,16 @@ def study_figures(result: StudyResult) -> dict[str, Callable[[], Figure]]:
     }
     figures: dict[str, Callable[[], Figure]] = {}
     taken: dict[str, int] = {}
+    page = Page(width, titles)
     for words, draw in kinds[result.kind](result):
         name = "-".join(re.sub(r"\W+", "_", word.lower())[:24] for word in words)
-        figures[unused_name(name, taken)] = draw
+        figures[unused_name(name, taken)] = partial(draw, page=page)
     return figures
 
 
-def save_study_figures(result: StudyResult, folder: PathLike) -> list[Path]:
+def save_study_figures(
+    result: StudyResult, folder: PathLike, *, width: float | None = None, titles: bool = True
+) -> list[Path]:
     """Write every figure of a study as NAME.png and, with vector lines and text, as NAME.pdf.
 
     Parameters
@@ -58,20 +69,29 @@ def save_study_figures(result: StudyResult, folder: PathLike) -> list[Path]:
     result : StudyResult
         What `study` returned.
     folder : str or Path
-        Where to write.
+        Where to write. The figures' captions go to captions.md there.
+    width : float, optional
+        The width of a column in print, in inches.
+    titles : bool, default True
+        Draw each figure's title and note, rather than leave them to its caption.
 
     Returns
     -------
     list of Path
         The PNG files.
     """
-    figures = {Path(folder, f"{name}.png"): draw for name, draw in study_figures(result).items()}
-    for path, draw in progress(figures.items(), "drawing", len(figures)):
-        figure = draw()
-        save_figure(figure, path)
+    calls = study_figures(result, width=width, titles=titles)
+    paths, captions = [], []
+    for name, draw in progress(calls.items(), "drawing", len(calls)):
+        figure: Any = draw()
+        paths.append(Path(folder, f"{name}.png"))
+        save_figure(figure, paths[-1])
         figure.set_layout_engine("none")  # It is laid out already.
-        save_figure(figure, path.with_suffix(".pdf"))
-    return list(figures)
+        save_figure(figure, paths[-1].with_suffix(".pdf"))
+        captions.append(f"## {name}\n\n{figure.caption}\n")
+    if captions:
+        write_text(Path(folder, "captions.md"), "\n".join(captions), kind="figure")
+    return paths
 
 
 def _unseen(result: StudyResult) -> FigureCalls:
@@ -87,19 +107,24 @@ def _unseen(result: StudyResult) -> FigureCalls:
             for trial, outcome in outcomes.items()
             if trial.method == "unbias"
         }
-        title = f"{subject}: where {W_VW} and {POOLED} differ, on each held-out dataset"
-        draw = partial(detections.plot_differences, [*pairs.values()], title=title)
+        title = f"{subject}: top detections of {W_VW} and {POOLED} on each held-out dataset"
+        rows = [
+            (f"{plain_text(name, limit=18)}: {model}", outcome)
+            for name, pair in pairs.items()
+            for model, outcome in zip((W_VW, POOLED), pair, strict=True)
+        ]
+        draw = partial(detections.plot_top_detections, rows, title=title)
         yield ("detections", class_name), draw
         models = {name: (world.model, other.model) for name, (world, other) in pairs.items()}
         title = f"{subject}: templates learnt without each dataset{_similarity(result, class_name)}"
         training = list({d.name: d for world, _ in pairs.values() for d in world.training}.values())
         draw = partial(plot_template_pairs, models, training, title=title)
         yield ("template_pairs", class_name), draw
-        title = f"{subject}: found by {W_VW} and overlooked by {POOLED}, on held-out datasets"
+        title = f"{subject}: held-out objects that {W_VW} ranks before {POOLED} does"
         draw = partial(detections.plot_unique_detections, [*pairs.values()], title=title)
         yield ("unique", class_name), draw
         for name, (world, _) in pairs.items():
-            draw = partial(plot_templates, world.model, world.training)
+            draw = partial(draw_templates, world.model, world.training)
             yield ("templates", class_name, "without", name), draw
 
 
@@ -116,7 +141,7 @@ def _seen(result: StudyResult) -> FigureCalls:
         return
     for class_name, outcomes in _by_class(result).items():
         world = next(o for trial, o in outcomes.items() if trial.method == "unbias")
-        yield ("templates", class_name), partial(plot_templates, world.model, world.training)
+        yield ("templates", class_name), partial(draw_templates, world.model, world.training)
         rows: dict[str, list[tuple[str, Outcome]]] = {}  # of Fig. 6, by test set
         for trial, outcome in outcomes.items():
             if trial.method == "unbias":

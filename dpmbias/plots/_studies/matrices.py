@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from dpmbias._table import MEAN, Table
-from dpmbias.plots._style import INK, MUTED, column_label, new_figure, plain_text
+from dpmbias.plots._page import SCREEN, Page
+from dpmbias.plots._style import INK, column_label, plain_text
 from dpmbias.studies import DatasetClassification
 
 _BLUES = ListedColormap(colormaps["Blues"](np.linspace(0.08, 0.9, 256)))
@@ -20,11 +21,12 @@ _SMALLEST_RANGE = 0.05  # of AP, so that a tie is not shaded as a difference
 _OWN_COLUMNS = ("w[{}]", "bias[{}]", "on {}")
 
 
-def plot_table(table: Table, *, title: str, rows: str, within: str) -> Figure:
+def plot_table(table: Table, *, title: str, rows: str, within: str, page: Page = SCREEN) -> Figure:
     """Draw a table of class, dataset and APs; of several classes, the mean over them.
 
     Datasets differ in difficulty, so the shades compare cells `within` a "row" or a "column".
-    Means and baselines are left unshaded, as they would hide the diagonal.
+    Means and baselines are left unshaded, as they would hide the diagonal. A table with a column
+    "chance" is shaded by the lead over it.
     """
     names, columns, values = _mean_over_classes(table)
     classes = list(dict.fromkeys(row[0] for row in table.rows if row[0] != MEAN))
@@ -37,14 +39,20 @@ def plot_table(table: Table, *, title: str, rows: str, within: str) -> Figure:
     ]
     of_datasets = [column.startswith(("w[", "bias[", "on ")) for column in columns]
     block = np.where(np.outer([name != MEAN for name in names], of_datasets), values, np.nan)
-    shades = relative_shades(block) if within == "row" else relative_shades(block.T).T
-    figure = new_figure(max(5.5, 2.6 + 0.62 * len(columns)), 1.9 + 0.38 * len(names))
+    if "chance" in columns:
+        shades = shades_over_chance(block, values[:, [columns.index("chance")]])
+        ends, note = ["chance", "100"], "A cell that is no better than chance is white."
+    else:
+        shades = relative_shades(block) if within == "row" else relative_shades(block.T).T
+        ends, note = ["lowest", "highest"], f"Shades compare the shaded cells of one {within}."
+    width = max(5.5, 2.6 + 0.62 * len(columns))
+    figure = page.figure(width, 2.2 + 0.34 * len(names), least=1.4 + 0.31 * len(columns))
     axes = figure.subplots()
     labels = [
         plain_text(name[3:], limit=22) if name.startswith("on ") else column_label(name)
         for name in columns
     ]
-    texts = [["–" if np.isnan(value) else f"{value:.3f}" for value in row] for row in values]
+    texts = [["–" if np.isnan(value) else f"{100 * value:.1f}" for value in row] for row in values]
     shown = ["mean" if name == MEAN else plain_text(name, limit=22) for name in names]
     mesh = _draw_matrix(axes, shades, texts, shown, labels)
     for y, x in own:
@@ -54,12 +62,17 @@ def plot_table(table: Table, *, title: str, rows: str, within: str) -> Figure:
     if within == "column":
         axes.set_xlabel("tested on")
     axes.set_ylabel(rows)
-    axes.set_title(f"{subject}: {title}", size=11)
     bar = figure.colorbar(mesh, fraction=0.05, aspect=3 * len(names), pad=0.02)
-    bar.set_ticks([0, 1], labels=["lowest", "highest"], size=8)
-    note = f"Shades compare the shaded cells of one {within}. A frame marks a dataset's own."
-    figure.supxlabel(note, size=8, color=MUTED)
-    return figure
+    bar.set_ticks([0, 1], labels=ends, size=8, rotation=90)
+    for label, end in zip(bar.ax.get_yticklabels(), ("bottom", "top"), strict=True):
+        label.set_verticalalignment(end)
+    note += " A frame marks a dataset's own."
+    return page.finish(figure, title=f"{subject}: {title}, in points", note=note)
+
+
+def shades_over_chance(values: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """From 0 at chance to 1 at an AP of 1. What is no better than chance has no shade."""
+    return np.where(values > chance, (values - chance) / (1 - chance).clip(1e-9), np.nan)
 
 
 def relative_shades(values: np.ndarray) -> np.ndarray:
@@ -82,11 +95,18 @@ def _mean_over_classes(table: Table) -> tuple[list[str], list[str], np.ndarray]:
     return list(by_dataset), [table.columns[c] for c in kept], np.array(means)
 
 
-def plot_confusion(classifications: Mapping[str, DatasetClassification]) -> Figure:
+def plot_confusion(
+    classifications: Mapping[str, DatasetClassification], *, page: Page = SCREEN
+) -> Figure:
     """Draw the dataset classifier's confusion matrix for each kind of features, in percent."""
     side = 1.9 + 0.38 * max(len(classified.names) for classified in classifications.values())
-    figure = new_figure(side * len(classifications) + 0.8, side)
-    panels = figure.subplots(1, len(classifications), squeeze=False)[0]
+    count = len(classifications)
+    if page.width is not None and page.width < 0.7 * side * count:
+        figure = page.figure(side + 0.8, side * count, least=0.8 * side)
+        panels = figure.subplots(count, 1, squeeze=False)[:, 0]
+    else:
+        figure = page.figure(side * count + 0.8, side + 0.2)
+        panels = figure.subplots(1, count, squeeze=False)[0]
     for axes, (kind, classified) in zip(panels, classifications.items(), strict=True):
         shares = classified.confusion / classified.confusion.sum(axis=1, keepdims=True)
         texts = [[f"{100 * share:.0f}" for share in row] for row in shares]
@@ -97,7 +117,7 @@ def plot_confusion(classifications: Mapping[str, DatasetClassification]) -> Figu
         axes.set(xlabel="named as", ylabel="true dataset")
     bar = figure.colorbar(mesh, ax=panels, fraction=0.04, label="% of a dataset's images")
     bar.set_ticks([0, 0.5, 1], labels=["0", "50", "100"], size=8)
-    return figure
+    return page.finish(figure, title="The dataset classifier's confusion, in percent")
 
 
 def _draw_matrix(
