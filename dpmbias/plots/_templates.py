@@ -114,20 +114,24 @@ def plot_template_pairs(
     title: str,
     page: Page = SCREEN,
 ) -> Figure:
-    """Draw w_vw's root templates beside the pooled SVM's, in a row per held-out dataset."""
+    """Draw w_vw's root templates beside the pooled SVM's, or above them in a narrow column."""
     models = with_patches([model for pair in pairs.values() for model in pair], datasets)
-    sheet, height = Sheet(page), max(map(_row_height, models))
     widest = [max(each) for each in zip_longest(*map(_aspects, models), fillvalue=0.0)]
-    room = (_room(page) - _GROUP_GAP) / 2 - _GAP * len(widest)
-    height = min(height, max(room / sum(widest), 0.5 * _NARROWEST_IN_PRINT / max(widest)))
-    starts = np.cumsum([0.0, *(height * aspect + _GAP for aspect in widest)])
-    lefts = 0.0, starts[-1] + _GROUP_GAP
-    for left, method in zip(lefts, ("w_vw", "pooled"), strict=True):
-        sheet.text(left, -0.06, column_label(method), ha="left", va="bottom", size=12)
-    for row, name in enumerate(pairs):
-        top = row * (height + _CAPTION)
-        sheet.row_label(top, height, f"without\n{plain_text(name, limit=20)}")
-        for left, model in zip(lefts, models[2 * row : 2 * row + 2], strict=True):
+    across = 2 if _room(page) >= 2 * len(widest) * (_NARROWEST_IN_PRINT + _GAP) else 1
+    room = (_room(page) - _GROUP_GAP * (across - 1)) / across - _GAP * len(widest)
+    fitting = max(room / sum(widest), _NARROWEST_IN_PRINT / max(widest))
+    height = min(max(map(_row_height, models)), fitting)
+    widths = np.maximum(height * np.array(widest), _NARROWEST_IN_PRINT)
+    starts = np.cumsum([0.0, *(widths + _GAP)])
+    sheet, pitch = Sheet(page), height + _CAPTION
+    for index, method in enumerate(("w_vw", "pooled")):
+        below, beside = divmod(index, across)
+        left, first = beside * (starts[-1] + _GROUP_GAP), below * (len(pairs) * pitch + _HEADING)
+        sheet.text(left, first - 0.06, column_label(method), ha="left", va="bottom", size=12)
+        for row, (name, model) in enumerate(zip(pairs, models[index::2], strict=True)):
+            top = first + row * pitch
+            if not beside:
+                sheet.row_label(top, height, f"without\n{plain_text(name, limit=20)}")
             for component, aspect in enumerate(_aspects(model)):
                 slot = Slot(left + starts[component], top, aspect * height, height)
                 _draw_panel(sheet, slot, Panel(model, WORLD, "w", component), {})

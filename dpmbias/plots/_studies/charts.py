@@ -18,6 +18,8 @@ _NARROWEST_INCHES = 6.0  # of a figure
 _WIDEST_INCHES = 13.0
 _GROUP_INCHES = 0.5  # the width of one dataset's bars
 _CURVES_INCHES = 2.6  # the width of a panel of curves
+_NARROW_PAGE = 4.5  # inches
+_NARROW_CURVES_INCHES = 1.8  # the width of a panel of curves on such a page
 _AXIS_INCHES = 0.7  # left of the panels
 _PRINT_SHARE = 0.7  # of its width on screen, that a panel keeps at least in print
 _OWN_LEGEND = 6  # entries, at most
@@ -92,13 +94,17 @@ def plot_precision_recall(
     """Draw a panel per test set, with a curve per model. The models' names are drawn as given.
 
     A few models have a legend with their AP under each panel, and many have one for the figure.
+    So have all on a narrow page.
     """
     labels = list(dict.fromkeys(label for rankings in curves.values() for label in rankings))
-    shared = len(labels) > _OWN_LEGEND
-    widths = [_CURVES_INCHES] * len(curves)
+    narrow = page.width is not None and page.width < _NARROW_PAGE
+    shared = narrow or len(labels) > _OWN_LEGEND
+    widths = [_NARROW_CURVES_INCHES if narrow else _CURVES_INCHES] * len(curves)
     legend_columns = _legend_columns(labels, page.width or _figure_width(widths, page), page)
     if shared:
-        figure, panels = _panels(widths, 2.7, 0.5 + 0.24 * -(-len(labels) // legend_columns), page)
+        figure, panels = _panels(
+            widths, widths[0] + 0.1, 0.5 + 0.24 * -(-len(labels) // legend_columns), page
+        )
     else:
         figure, panels = _panels(widths, 2.8 + 0.21 * len(labels), 0.3, page)
     lines = {}

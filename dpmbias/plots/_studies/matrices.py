@@ -132,7 +132,7 @@ def _draw_matrix(
     for (row, column), shade in np.ndenumerate(shades):
         text = axes.text(column + 0.5, row + 0.5, texts[row][column], ha="center", va="center")
         text.set(color="white" if shade > 0.6 else INK, size=9, in_layout=False)
-    slanted: Any = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
+    slanted: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(np.arange(len(columns)) + 0.5, columns, size=10, **slanted)
     axes.set_yticks(np.arange(len(rows)) + 0.5, rows, size=9)
     axes.invert_yaxis()
