@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import tables
+import undone
 from protocol import CLASSES, TAKES_PART, datasets_of, open_dataset
 from sift_files import sift_files
 
@@ -119,8 +120,12 @@ def report(run: Run, name: str, kind: str, outcomes: Mapping[Trial, Outcome], tu
         grid = unseen_grid(outcomes)
         text = tables.markdown(grid, ["w_vw", "pooled"], [("w_vw", "pooled")])
         tables.draw_gains(grid, run.output / f"gains-{name}.png", tuned=tuned)
-    write_text(run.output / f"{name}-{kind}.md", text)
-    print(f"## {name}, {kind}", text, sep="\n\n", flush=True)
+    publish(run, f"{name}-{kind}", text)
+
+
+def publish(run: Run, name: str, text: str) -> None:
+    write_text(run.output / f"{name}.md", text)
+    print(f"## {name}", text, sep="\n\n", flush=True)
 
 
 def detection(run: Run, features: str) -> None:
@@ -168,10 +173,19 @@ def classification(run: Run, features: str) -> None:
         report(run, f"classify-{features}", kind, outcomes, tuned=True)
 
 
+def completion(run: Run, name: str, cases: Callable[[Path], Iterable[undone.Case]]) -> None:
+    grid = {}
+    for case in cases(run.data):
+        grid |= undone.undone_grid(case, run.output, run.seeds, run.n_jobs)
+    publish(run, f"undone-{name}", tables.markdown(grid, undone.COLUMNS, undone.GAINS))
+
+
 def main() -> None:
     parts: dict[str, Callable[[Run], None]] = {
         "classify-sift": partial(classification, features="sift"),
         "hog": partial(detection, features="hog"),
+        "undone-blood": partial(completion, name="blood", cases=undone.blood_cases),
+        "undone-voc": partial(completion, name="voc", cases=undone.voc_cases),
         "classify-dinov2": partial(classification, features="dinov2"),
         "dinov2": partial(detection, features="dinov2"),
     }
