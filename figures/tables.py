@@ -33,7 +33,7 @@ def markdown(grid: grids.Grid, columns: Sequence[str], pairs: Pairs) -> str:
         cells += [points(gains[key][name]) if name in gains[key] else "" for name in named]
         rows.append([*key, *cells])
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    return f"{table}\n{grids.cases_table(gains, list(named)).to_markdown()}"
+    return f"{table}\n{grids.cases_table(gains, list(named)).to_markdown()}" if pairs else table
 
 
 def points(gain: Estimate) -> str:
