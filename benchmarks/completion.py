@@ -28,6 +28,7 @@ TWO_CLASSES = ["car", "person"]
 BLOOD_CLASSES = ["RBC", "WBC", "Platelets"]
 COSTS = (0.004, 0.001, 0.016)  # C of a pooled detector; the first is the default
 TUNING_IMAGES = 400
+TOUCHING = 0.4  # IoU up to which two detections of red cells both stay
 Rows = Iterator[list[Any]]
 
 
@@ -160,17 +161,19 @@ def voc_boxes(setup: Setup) -> Rows:
 
 def trained(data: db.Dataset, classes: list[str], features: str, cost: float) -> db.Detector:
     settings = {"features": features, "method": "pooled", "C1": cost / 4, "C2": 3 * cost / 4}
-    return db.Detector(classes, **settings).fit([data])
+    components = 3 if classes == ["RBC"] else 2
+    return db.Detector(classes, components=components, **settings).fit([data])
 
 
 def tuned(data: db.Dataset, classes: list[str], features: str, val: db.Dataset) -> db.Detector:
     """The best C on `val`. Only the plain merge gets this, so that no gain comes from tuning."""
     models = [trained(data, classes, features, cost) for cost in COSTS]
-    return max(models, key=lambda model: np.mean([each.ap for each in model.evaluate(val)]))
+    return max(models, key=lambda it: mean_ap(detections(it, val), val, classes, 0.5).value)
 
 
 def detections(model: db.Detector, test: db.Dataset) -> list[Detections]:
-    return list(model.predict_many(test, threshold=-1.3))
+    overlap = TOUCHING if model.classes_ == ["RBC"] else None
+    return list(model.predict_many(test, threshold=-1.3, overlap=overlap))
 
 
 def mean_ap(

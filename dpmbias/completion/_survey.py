@@ -10,6 +10,7 @@ import numpy as np
 from dpmbias.completion._images import FEWEST_BOXES, ImageChoice
 from dpmbias.completion._teacher import HOG, NETWORK, Teacher, TrainingError
 from dpmbias.curation import (
+    FULL_COVERAGE,
     Coverage,
     CoverageRule,
     Labelling,
@@ -27,10 +28,7 @@ Key = tuple[str, int]
 """A dataset's name and a class's number."""
 
 _STAND_INS = 2  # classes that test a teacher, where the target has no label of its own class
-_TESTED_LABELS = 30  # With fewer in the target, the sources' own labels test the teacher too.
-# Where HOG finds this share of the labels, and they cover this share, the network is not run.
-_SETTLED_RECALL = 0.8
-_SETTLED_COVERAGE = 0.9
+_TESTED_LABELS = 30  # With fewer in the target, other classes test the teacher too.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +42,7 @@ class Verdict:
     coverage: Coverage | None
     account: str
     teacher: Teacher | None = None
-    ap: float = 0.0
+    merit: float = 0.0
 
     @property
     def labelling(self) -> Labelling:
@@ -94,7 +92,7 @@ class Survey:
         partial = {key for key, its in first.items() if its.labelling is Labelling.PARTIAL}
         settled = {key: its for key, its in first.items() if its.labelling is Labelling.FULL}
         asked = {
-            key: self._others(key, partial) or self._holders(key[1])
+            key: self._others(key, partial) or self._last_resort(key, partial)
             for key in keys
             if key not in settled
         }
@@ -165,6 +163,13 @@ class Survey:
         others = tuple(name for name in holders if name != target and (name, number) not in partial)
         return others if self._images.boxes_in(others, number) >= FEWEST_BOXES else ()
 
+    def _last_resort(self, key: Key, partial: Collection[Key]) -> tuple[str, ...]:
+        """With no other full dataset: the target itself, out of fold; or else every holder."""
+        is_own_teacher = key not in partial and key[0] in self._holders(key[1])
+        if is_own_teacher and self._images.boxes_in([key[0]], key[1]) >= _TESTED_LABELS:
+            return (key[0],)
+        return self._holders(key[1])
+
     def _is_predicted(self, key: Key) -> bool:
         return key[0] in self._predicted and key[1] in self._predicted[key[0]].known
 
@@ -209,13 +214,13 @@ class Survey:
     def _best_teachers(
         self, target: str, sources: Sequence[str], numbers: Sequence[int]
     ) -> dict[int, Verdict]:
-        """For each class, the features that pass their test, and then give the higher AP."""
+        """For each class, the features that pass their test, and then do better in it."""
         surveyed = self._images.to_survey(target, numbers)
         best: dict[int, Verdict] = {}
         for features in self._features:
             if open_ := [n for n in numbers if n not in best or not _is_settled(best[n])]:
                 for number, verdict in self._taught(features, target, sources, open_, surveyed):
-                    best[number] = max(verdict, best.get(number, verdict), key=_merit)
+                    best[number] = max(best.get(number, verdict), verdict, key=_preference)
         return best
 
     def _taught(
@@ -245,7 +250,7 @@ class Survey:
             return [(n, Verdict(None, f"no teacher can be trained: {error}")) for n in numbers]
         coverages = {number: rule.coverage(number) for number in numbers}
         return [
-            (number, Verdict(its, f"{teacher} {its.evidence}", teacher, rule.ap(number)))
+            (number, Verdict(its, f"{teacher} {its.evidence}", teacher, rule.merit(number)))
             for number, its in coverages.items()
         ]
 
@@ -265,19 +270,19 @@ class Survey:
 
     def _rule(self, target: str, teacher: Teacher, samples: Sequence[Sample]) -> CoverageRule:
         classes = self._classes[teacher]
-        tested = [] if all(self._has_test((target, n)) for n in classes) else teacher.tested
         here, elsewhere = (
-            match_labels(teacher.detections(its), self.label_map) for its in (samples, tested)
+            match_labels(teacher.detections(its), self.label_map)
+            for its in (samples, teacher.tested)
         )
         return CoverageRule(target, self.label_map, classes, here, elsewhere)
 
 
 def _is_settled(verdict: Verdict) -> bool:
+    """Labels that are clearly full need no better teacher, since none would write."""
     if verdict.coverage is None or verdict.labelling is not Labelling.FULL:
         return False
-    test, share = verdict.coverage.test, verdict.coverage.share
-    return test.recall >= _SETTLED_RECALL and share.value >= _SETTLED_COVERAGE
+    return verdict.coverage.share.low >= FULL_COVERAGE
 
 
-def _merit(verdict: Verdict) -> tuple[bool, bool, float]:
-    return verdict.is_trusted, verdict.coverage is not None, float(np.nan_to_num(verdict.ap))
+def _preference(verdict: Verdict) -> tuple[bool, bool, float]:
+    return verdict.is_trusted, verdict.coverage is not None, verdict.merit

@@ -53,16 +53,25 @@ def class_scores(
     ranked_classes, resampler = classes[best_first], Resampler(len(numbered), seed=seed)
     results = {}
     for number in numbers:
-        rows, stages = best_first[ranked_classes == number], []
-        for stage in range(outcomes.shape[1]):
-            ranked = rows[outcomes[rows, stage] != IGNORED]
-            wanted = object_images[(object_classes == number) & to_find[:, stage]]
-            positives = np.bincount(wanted, minlength=len(numbered))
-            hits = outcomes[ranked, stage] == HIT
-            stages.append(Ranking(scores[ranked], hits, images[ranked], positives))
-        if count := int(stages[0].positives.sum()):
-            lost = lost_ap([ranking.ap() for ranking in stages])
-            results[number] = ClassScore(resampler.ap(stages[0]), count, lost)
+        own = object_classes == number
+        if not to_find[own, 0].any():
+            continue
+        rows = best_first[ranked_classes == number]
+        # What scores under the last hit changes no AP, and nor does an image with nothing else.
+        least = scores[rows[(outcomes[rows] == HIT).any(axis=1)]].min(initial=np.inf)
+        rows = rows[scores[rows] >= least]
+        used, columns = np.unique(np.append(images[rows], object_images[own]), return_inverse=True)
+        of_rows, of_objects = columns[: len(rows)], columns[len(rows) :]
+        stages = []
+        for stage, wanted in zip(outcomes[rows].T, to_find[own].T, strict=True):
+            counts = stage != IGNORED
+            positives = np.bincount(of_objects[wanted], minlength=len(used))
+            stages.append(
+                Ranking(scores[rows[counts]], stage[counts] == HIT, of_rows[counts], positives)
+            )
+        aps = [ranking.ap() for ranking in stages]
+        ap = Estimate(aps[0], stages[0].resampled_ap(resampler.counts[:, used]))
+        results[number] = ClassScore(ap, int(stages[0].positives.sum()), lost_ap(aps))
     return results
 
 

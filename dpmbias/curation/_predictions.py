@@ -67,7 +67,7 @@ def _review(
 
     sure_scores = np.full(len(label_map.classes) + 1, np.nan)  # The last is for regions.
     for number, coverage in coverages.items():
-        if coverage.test.is_passed:
+        if coverage.is_trusted and coverage.test.is_possible:
             sure_scores[number] = coverage.sure_score
     gathered = defaultdict(list)
     for sample, its in found.items():

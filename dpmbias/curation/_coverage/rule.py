@@ -35,7 +35,7 @@ class _Tested(NamedTuple):
 
 def _tested(matches: LabelMatches) -> _Tested:
     calibration = ScoreCalibration.fit(matches)
-    return _Tested(matches, calibration, LabelTest.of(matches, calibration(matches.detections)))
+    return _Tested(matches, calibration, LabelTest.of(matches, calibration))
 
 
 class CoverageRule:
@@ -54,13 +54,14 @@ class CoverageRule:
         elsewhere: LabelMatches,
     ) -> None:
         self._dataset, self._label_map, self.known = dataset, label_map, known
-        self._matches, self._elsewhere = matches, elsewhere
-        self._classes = {number: _tested(matches.of_classes(number)) for number in sorted(known)}
+        self._matches = matches
+        self._classes = {number: _tested(matches.of_class(number)) for number in sorted(known)}
+        self._away = {number: _tested(elsewhere.of_class(number)) for number in self._classes}
 
     def coverage(self, number: int) -> Coverage:
         matches, calibration, test = self._classes[number]
-        away = None if test.is_possible else _tested(self._elsewhere.of_classes(number))
-        if away is not None:
+        away = self._away[number]
+        if not test.is_possible:
             calibration = away.calibration if away.test.is_possible else self._shared_calibration
         rows, hits = matches.detections, matches.hits
         probabilities = calibration(rows)
@@ -72,8 +73,8 @@ class CoverageRule:
         share = _share(rows["image"][is_confident], hits[is_confident], objects[is_confident])
         is_low = share.value < FULL_COVERAGE and share.high < _CLEARLY_UNDER
 
-        if away is None:
-            is_trusted, evidence = test.is_passed, test.describe("labels")
+        if test.is_possible:
+            is_trusted, evidence = self._verdict(number, "labels")
             # Without probabilities of its own, a model's mistakes may look like missing labels.
             is_clear = calibration.is_steady or not np.isnan(rows["probability"]).any()
             labelling = Labelling.UNKNOWN
@@ -83,8 +84,8 @@ class CoverageRule:
                 labelling = Labelling.FULL
         else:
             unlabelled = _objects_among(probabilities[listed])
-            confusions = np.count_nonzero(calibration(matches.confusions) >= CONFIDENT)
-            is_trusted, evidence = self._trust(away.test, unlabelled, int(confusions))
+            confusions = LabelTest.of(matches, calibration).confusions
+            is_trusted, evidence = self._trust(away.test, unlabelled, confusions)
             if self._label_map.images[self._dataset][number]:
                 labelling = Labelling.PARTIAL if unlabelled and is_low else Labelling.UNKNOWN
             else:
@@ -115,10 +116,15 @@ class CoverageRule:
             sure_score=float(rows["score"][probabilities >= SURE].min(initial=np.inf)),
         )
 
-    def ap(self, number: int) -> float:
-        """How well the model ranks a class here, or with too few labels here, elsewhere."""
-        matches, _, test = self._classes[number]
-        return (matches if test.is_possible else self._elsewhere.of_classes(number)).ap()
+    def merit(self, number: int) -> float:
+        """How good the model is at a class, from 0 to 1, for choosing among models.
+
+        With too few labels here, it is its AP elsewhere times its best merit on another class.
+        """
+        if number in self._testable:
+            return self._testable[number].merit
+        best = max((test.merit for test in self._testable.values()), default=1.0)
+        return float(np.nan_to_num(self._away[number].matches.ap())) * best
 
     @cached_property
     def _testable(self) -> dict[int, LabelTest]:
@@ -127,18 +133,27 @@ class CoverageRule:
     @cached_property
     def _shared_calibration(self) -> ScoreCalibration:
         """A model's scores mean much the same for all of its classes."""
-        return ScoreCalibration.fit(self._matches.of_classes(*self._testable))
+        return ScoreCalibration.fit(self._matches.of_classes(self._testable))
+
+    def _verdict(self, number: int, which: str) -> tuple[bool, str]:
+        """Whether the model passes its test on a class's labels here, and why."""
+        test = self._testable[number]
+        if test.is_passed and test.has_more_fragments(self._away[number].test):
+            count = f"{test.fragments:,} times in {test.labels:,} {which}"
+            return False, f"takes a part of an object for a whole one, {count}"
+        return test.is_passed, test.describe(which)
 
     def _trust(self, away: LabelTest, objects: int, confusions: int) -> tuple[bool, str]:
         """For a class with no labels here: the model must know it, and see in these pictures."""
         if away.is_possible and not away.is_passed:
             return False, away.describe("labels of other datasets")
         if self._testable:
-            number, best = max(
-                self._testable.items(), key=lambda each: (each[1].is_passed, each[1].gain)
+            best_first = sorted(self._testable, key=lambda number: -self._testable[number].merit)
+            verdicts = (
+                self._verdict(number, f"labels of {self._label_map.classes[number].name!r}")
+                for number in best_first
             )
-            name = self._label_map.classes[number].name
-            return best.is_passed, best.describe(f"labels of {name!r}")
+            return max(verdicts, key=lambda verdict: verdict[0])
         if not away.is_possible:
             return False, "has no labels to be tested on"
         if objects and confusions > _MOST_CONFUSIONS * objects:
