@@ -1,4 +1,4 @@
-"""Decoding images against Pillow and OpenCV, and how loading a dataset grows with its size.
+"""Decoding images and loading datasets against peers, and how loading grows with their size.
 
 python benchmarks/loading.py DATA
 """
@@ -7,9 +7,11 @@ import io
 import json
 import logging
 import os
+import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import cv2
@@ -17,16 +19,18 @@ import numpy as np
 from _timing import Comparison, race, require
 from PIL import Image
 
-from dpmbias import load_dataset
-from dpmbias.data import read_image
+from dpmbias import Dataset, load_dataset
+from dpmbias.data import read_image, write_dataset
 
 BOXES_PER_IMAGE = 10
+COCO_REPEATS = 100  # of 50 images, which makes a file the size of val2017's
 
 
 def run(data: Path) -> Iterator[Comparison]:
     yield from decoding(sorted((data / "voc2007/JPEGImages").glob("*.jpg"))[:100])
     logging.disable(logging.WARNING)
     try:
+        yield from against_peers(data)
         for form in ("coco", "csv", "voc", "yolo"):
             yield growth(form)
     finally:
@@ -47,6 +51,65 @@ def decoding(paths: list[Path]) -> Iterator[Comparison]:
     for peer in list(readers)[1:]:
         work = f"decode {len(paths)} VOC JPEGs"
         yield Comparison(work, peer, seconds["ours"], seconds[peer], work_done="same pixels")
+
+
+def against_peers(data: Path) -> Iterator[Comparison]:
+    """Real annotations. We also find each image and read its header, which a peer may not."""
+    import supervision
+    from pycocotools.coco import COCO
+
+    peer = supervision.DetectionDataset
+
+    def count(dataset: supervision.DetectionDataset) -> int:
+        return sum(map(len, dataset.annotations.values()))
+
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
+        coco, yolo, voc = Path(folder, "coco"), Path(folder, "yolo"), data / "voc2007"
+        file = repeat_coco(data / "coco_json", coco)
+        write_dataset(Dataset(load_dataset(voc)), yolo, format="yolo")
+        in_yolo = [str(yolo / name) for name in ("images/train", "labels/train", "data.yaml")]
+        for name in ("images", "labels"):  # The peer reads one split.
+            for path in (yolo / name / "val").iterdir():
+                path.rename(yolo / name / "train" / path.name)
+        in_voc = [str(voc / name) for name in ("JPEGImages", "Annotations")]
+        comparisons = [
+            loading("COCO", coco, "pycocotools", lambda: len(COCO(file).anns)),
+            loading("VOC", voc, "supervision", lambda: count(peer.from_pascal_voc(*in_voc))),
+            loading("YOLO", yolo, "supervision", lambda: count(peer.from_yolo(*in_yolo))),
+        ]
+    yield from comparisons
+
+
+def loading(form: str, root: Path, peer: str, load: Callable[[], int]) -> Comparison:
+    dataset, theirs = load_dataset(root), load()
+    ours = sum(dataset.classes.values())
+    require(abs(ours - theirs) <= 0.01 * ours, f"{peer} reads {theirs} boxes, and we {ours}")
+    seconds = race({"ours": lambda: load_dataset(root), peer: load}, rounds=3)
+    work = f"load {len(dataset):,} images' {form}"
+    done = f"{ours:,} boxes against {theirs:,}"
+    return Comparison(work, peer, seconds["ours"], seconds[peer], work_done=done)
+
+
+def repeat_coco(source: Path, root: Path) -> str:
+    """Write a few images' annotations many times over, with links to them; give the file."""
+    document = json.loads((source / "annotations" / "instances_val2017.json").read_text())
+    files = {sample.path.name: sample.path for sample in load_dataset(source)}
+    images, annotations = [], []
+    (root / "images").mkdir(parents=True)
+    for image in document["images"]:
+        its = [item for item in document["annotations"] if item["image_id"] == image["id"]]
+        first = root / "images" / f"{len(images):012}.jpg"
+        shutil.copyfile(files[image["file_name"]], first)
+        for repeat in range(COCO_REPEATS):
+            number = len(images)
+            images.append(image | {"id": number, "file_name": f"{number:012}.jpg"})
+            if repeat:
+                os.link(first, root / "images" / images[-1]["file_name"])
+            for item in its:
+                annotations.append(item | {"id": len(annotations) + 1, "image_id": number})
+    path = root / "instances.json"
+    path.write_text(json.dumps(document | {"images": images, "annotations": annotations}))
+    return str(path)
 
 
 def growth(form: str) -> Comparison:

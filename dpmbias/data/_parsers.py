@@ -41,6 +41,8 @@ def read_bytes(path: str, *, limit: int = MAX_ANNOTATION_BYTES) -> bytes:
 
 def decode(data: bytes) -> str:
     """UTF-8, -16 or -32, else the encoding that an XML file declares, else Windows-1252."""
+    if data.isascii() and b"\0" not in data[:4]:
+        return data.decode()
     from bs4.dammit import EncodingDetector, UnicodeDammit
 
     if not data.strip(b"\xef\xbb\xbf\xfe\xff"):  # The library warns of a file with no text.
