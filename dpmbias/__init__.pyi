@@ -14,6 +14,7 @@ from . import (
 )
 from ._errors import InputError as InputError
 from ._load_model import load_model as load_model
+from ._parallel import use_scheduler as use_scheduler
 from ._progress import show_progress as show_progress
 from ._version import __version__ as __version__
 from .classification import Classifier as Classifier

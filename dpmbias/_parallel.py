@@ -1,4 +1,4 @@
-"""The worker pool: an ordered, streaming map over threads.
+"""The worker pool: an ordered, streaming map over threads, or over a cluster.
 
 Kernels release the GIL, so threads share images without copies. The map looks ahead by a few
 items, which keeps memory flat when the consumer is slower than the workers (joblib's generator
@@ -6,18 +6,22 @@ does not wait for its consumer). It looks further only while a slow item holds u
 that one large photo among small ones does not leave the other workers idle.
 """
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache, partial
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, partial, wraps
 from numbers import Integral
-from typing import Generic, TypeVar
+from typing import Generic, ParamSpec, TypeVar, cast
 
+from dpmbias._cluster import Cluster, connect
 from dpmbias._errors import InputError
 from dpmbias._progress import progress
 
+P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -25,6 +29,54 @@ _AHEAD_PER_WORKER = 8  # items submitted before their results are taken
 _MOST_AHEAD_PER_WORKER = 128  # the same, while one slow item holds up the results
 _LONGEST_NAP = 0.1  # seconds
 _worker = threading.local()
+_cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def use_scheduler(scheduler: str | None) -> Iterator[None]:
+    """Within this block, run the passes over images on the workers of a Dask cluster.
+
+    Those are the search for copies, a network's maps, a classifier's features, a detector's
+    `predict_many`, and writing a dataset.
+
+    Parameters
+    ----------
+    scheduler : str or None
+        Its address, such as "tcp://HOST:8786". The workers must see the images at the same paths.
+        None changes nothing.
+
+    Yields
+    ------
+    None
+        Once the cluster has a worker.
+    """
+    if scheduler is None:
+        yield
+        return
+    with connect(scheduler) as cluster:
+        token = _cluster.set(cluster)
+        try:
+            yield
+        finally:
+            _cluster.reset(token)
+        if not cluster.jobs_sent:
+            _log.warning("the cluster got no work: it was all cached, or runs on one machine")
+
+
+def on_scheduler(function: Callable[P, R]) -> Callable[P, R]:
+    """Run a function under `use_scheduler`, with its keyword argument `scheduler`."""
+
+    @wraps(function)
+    def run(*arguments: P.args, **options: P.kwargs) -> R:
+        with use_scheduler(cast(str | None, options.get("scheduler"))):
+            return function(*arguments, **options)
+
+    return run
+
+
+def is_on_cluster() -> bool:
+    return _cluster.get() is not None
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -49,9 +101,19 @@ def parallel_map(
     *,
     n_jobs: int | None = None,
     description: str | None = None,
+    spread: bool = False,
 ) -> Generator[R, None, None]:
-    """Yield `function(item)` in the order of `items`. Closing the generator stops the work."""
+    """Yield `function(item)` in the order of `items`. Closing the generator stops the work.
+
+    With `spread`, it runs on the cluster if there is one. The function then gets copies, in which a
+    sample has only its image, and it may run twice for an item.
+    """
     total = len(items) if isinstance(items, Sized) else None
+    if spread and (cluster := _cluster.get()) is not None:
+        from dpmbias._cluster_map import map_on_cluster
+
+        yield from progress(map_on_cluster(cluster, function, items), description, total)
+        return
     workers = 1 if total == 1 else worker_count(n_jobs)
     if workers == 1:
         yield from progress(map(function, items), description, total)

@@ -8,6 +8,7 @@ import click
 
 from dpmbias._errors import InputError
 from dpmbias._load_model import load_model
+from dpmbias._parallel import use_scheduler
 
 if TYPE_CHECKING:
     from dpmbias.classification import Classifier
@@ -21,6 +22,18 @@ seed_option = click.option(
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def scheduler_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --scheduler, and run the command on that cluster. It gets no argument for this."""
+
+    @functools.wraps(command)
+    def on_cluster(scheduler: str | None, **arguments: Any) -> None:
+        with use_scheduler(scheduler):
+            command(**arguments)
+
+    help = "Run the passes over images on this Dask scheduler's workers."
+    return click.option("--scheduler", metavar="ADDRESS", help=help)(on_cluster)
 
 
 def class_option(help: str) -> Callable[[Any], Any]:

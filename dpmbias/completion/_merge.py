@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from dpmbias._errors import InputError, worded
 from dpmbias._files import PathLike, check_new_folder
-from dpmbias._parallel import worker_count
+from dpmbias._parallel import on_scheduler, worker_count
 from dpmbias._params import check_choice, check_seed
 from dpmbias.completion._proposals import Proposals
 from dpmbias.completion._teacher import check_features
@@ -19,6 +19,7 @@ from dpmbias.data import (
 )
 
 
+@on_scheduler
 def merge(
     datasets: Datasets,
     classes: str | Sequence[str] | None = None,
@@ -37,6 +38,7 @@ def merge(
     link: bool = False,
     seed: int = 0,
     n_jobs: int | None = -1,
+    scheduler: str | None = None,
 ) -> Merged:
     """Write one dataset, in which each picture has all its labels and is in one split.
 
@@ -77,6 +79,8 @@ def merge(
         Splits a dataset that has no splits, and seeds the teacher.
     n_jobs : int, default -1
         Threads, which change no result.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers see the images at the same paths.
 
     Returns
     -------

@@ -117,6 +117,14 @@ class Sample:
             changed._columns, changed._start, changed._stop = annotations, 0, len(annotations)
         return changed
 
+    def __for_worker__(self) -> tuple[Self, str | None]:
+        """A copy for a cluster, and its file. Its annotations would bring the whole dataset's."""
+        copy = self._in_dataset(self._dataset, self._splits)
+        path = self._info.path and os.path.abspath(self._info.path)
+        copy._info = dataclasses.replace(self._info, path=path, fields=None, checked=None)
+        del copy._columns
+        return copy, path
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sample) and self._info is other._info
 

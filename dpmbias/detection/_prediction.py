@@ -70,7 +70,8 @@ def stream(
         raise InputError(f"expected several images, not one of shape {images.shape}; use predict")
     if not isinstance(images, Sized):  # A camera may write its next frame into the same array.
         images = (image.copy() if isinstance(image, np.ndarray) else image for image in images)
-    results = map_images(predict, images, n_jobs, "predicting", on_error or _skip_unless_named)
+    on_error = on_error or _skip_unless_named
+    results = map_images(predict, images, n_jobs, "predicting", on_error, spread=True)
     return (Detections([]) if found is None else found for found in results)
 
 

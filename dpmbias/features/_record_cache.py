@@ -96,10 +96,12 @@ class RecordCache:
         compute: Callable[[T], bytes | None],
         receive: Callable[[int, bytes | None], None],
         n_jobs: int | None,
+        *,
+        spread: bool = True,
     ) -> None:
         """Hand each numbered key's record to `receive`, in no particular order.
 
-        A record that is missing is `compute(task(number))`, in parallel. None is not kept.
+        A record that is missing is `compute(task(number))`, by `parallel_map`. None is not kept.
         """
         waiting: deque[tuple[int, bytes]] = deque()
 
@@ -114,7 +116,7 @@ class RecordCache:
                         yield task(number)
 
         try:
-            for record in parallel_map(compute, tasks(), n_jobs=n_jobs):
+            for record in parallel_map(compute, tasks(), n_jobs=n_jobs, spread=spread):
                 number, key = waiting.popleft()
                 if record is not None:
                     self.put(key, record)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dpmbias._errors import InputError
-from dpmbias._parallel import worker_count
+from dpmbias._parallel import on_scheduler, worker_count
 from dpmbias._params import check_seed
 from dpmbias._version import __version__
 from dpmbias.curation import Measurements, measure, model_fixes, proposed_fixes
@@ -26,6 +26,7 @@ from dpmbias.report._result import Check
 from dpmbias.report._summary import worst_first
 
 
+@on_scheduler
 def check(
     datasets: Datasets,
     classes: str | Sequence[str] | None = None,
@@ -34,6 +35,7 @@ def check(
     prefer: str | Sequence[str] = (),
     seed: int = 0,
     n_jobs: int | None = -1,
+    scheduler: str | None = None,
 ) -> Check:
     """Find copies, leaks, and labels that disagree, in every image and without training.
 
@@ -50,6 +52,8 @@ def check(
         The `prefer` of the merge to come. Fixes are proposed for the images that it keeps.
     seed, n_jobs : int
         The seed of the intervals, and the number of threads, which never changes a result.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers see the images at the same paths.
 
     Returns
     -------

@@ -37,16 +37,16 @@ def test_classes_studies_and_copies_share_the_maps(counted, make_shapes, tmp_pat
     for kind in ("cross", "cross", "name"):
         result = db.study(kind, folders, "ring", features=counted, rounds=1, out=tmp_path / kind)
         assert db.plots.study_figures(result)
-    assert len(counted.calls) == cache_usage().entries == 16
+    assert len(counted.calls) == len(list(cache_usage().folder.glob("*/*.map"))) == 16
     model.predict(np.zeros((50, 60), np.uint8))
-    assert cache_usage().entries == 16
+    assert len(list(cache_usage().folder.glob("*/*.map"))) == 16
 
 
 def test_an_interrupted_pass_resumes_and_a_damaged_map_is_made_again(
     counted, make_shapes, caplog, monkeypatch
 ):
     caplog.set_level(logging.INFO, "dpmbias")
-    monkeypatch.setattr(first_pass, "_LONG_SECONDS", 0)
+    monkeypatch.setattr(first_pass, "LONG_SECONDS", 0)
     model, dataset = db.Detector("ring", features=counted, rounds=1, n_jobs=1), make_shapes(9)
     counted.fails_at = 4
     with pytest.raises(KeyboardInterrupt):

@@ -1,15 +1,14 @@
-"""A real scheduler and two worker processes, on the loopback interface."""
+"""A study on real worker processes."""
 
-import subprocess
 import sys
 import time
 from functools import partial
 
 import pytest
-from distributed import Client, LocalCluster, SchedulerPlugin
+from distributed import SchedulerPlugin
+from local_cluster import two_workers
 
-from dpmbias import InputError, study
-from dpmbias.studies._engine import cluster as engine
+from dpmbias import InputError, _cluster as engine, study
 from dpmbias.studies._engine.cluster import open_runner
 
 
@@ -31,20 +30,8 @@ class KillOneBusyWorker(SchedulerPlugin):
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=0, processes=True, **options) as cluster:
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-        command += ["--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard"]
-        command += ["--dashboard-address=127.0.0.1:0"]
-        workers = [subprocess.Popen([*command, f"--name={number}"]) for number in range(2)]
-        try:
-            with Client(cluster, set_as_default=False) as client:
-                client.wait_for_workers(2, timeout=180)
-            yield cluster, workers
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
+    with two_workers() as started:
+        yield started
 
 
 def test_a_worker_killed_midway_changes_no_result(cluster, scenes):

@@ -65,7 +65,8 @@ class PixelEncoder(Encoder):
     ) -> Iterator[np.ndarray | None]:
         require_pixels([dataset])
         encode = partial(self._cached, cache=cache, skip=True)
-        return parallel_map(encode, dataset, n_jobs=n_jobs, description=f"encoding {dataset.name}")
+        title = f"encoding {dataset.name}"
+        return parallel_map(encode, dataset, n_jobs=n_jobs, description=title, spread=True)
 
     def vector(self, image: Any, *, cache: bool) -> np.ndarray:
         sample = image if isinstance(image, Sample) else Sample(image)

@@ -33,6 +33,7 @@ _log = logging.getLogger(__name__)
 @_options.json_option
 @_options.seed_option
 @_options.jobs_option
+@_options.scheduler_option
 @dataset_options
 def command(fail_on: tuple[str, ...], **options: Any) -> None:
     """Find copies, leaks between splits, and labels that disagree. Nothing is trained."""

@@ -65,6 +65,7 @@ _FATES = ("train", "val", "test", "dropped")
 @click.option("--link", is_flag=True, help="Make symbolic links to the images, not copies.")
 @_options.seed_option
 @_options.jobs_option
+@_options.scheduler_option
 @dataset_options
 def command(
     datasets: tuple[str, ...],

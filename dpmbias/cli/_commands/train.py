@@ -34,6 +34,7 @@ _log = logging.getLogger(__name__)
 @dataset_options
 @_options.seed_option
 @_options.jobs_option
+@_options.scheduler_option
 def command(
     specs: tuple[str, ...],
     classes: tuple[str, ...],

@@ -54,7 +54,11 @@ class Images:
 
         def distinct_keys() -> Iterator[tuple[int, bytes]]:
             keys = parallel_map(
-                content_digest, self.samples, n_jobs=self.n_jobs, description="reading images"
+                content_digest,
+                self.samples,
+                n_jobs=self.n_jobs,
+                description="reading images",
+                spread=True,
             )
             for position, key in enumerate(keys):
                 if key is not None:
@@ -145,9 +149,11 @@ class Images:
         if pairs:
             keys = map(partial(self._pair_key, name), pairs, hints)
             numbered = enumerate(progress(keys, description, len(pairs)))
-            n_jobs = 1 if len(pairs) == 1 else self.n_jobs
+            compute = partial(_link_record, verify)
+            is_many = len(pairs) > 1  # A merge's plan asks about one pair after another.
+            n_jobs = self.n_jobs if is_many else 1
             with serial_opencv():
-                self._cache.fill(numbered, task, partial(_link_record, verify), receive, n_jobs)
+                self._cache.fill(numbered, task, compute, receive, n_jobs, spread=is_many)
         return links
 
     def _pair_key(self, name: str, pair: Pair, hint: Link | np.ndarray | None) -> bytes:

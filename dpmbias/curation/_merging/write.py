@@ -66,7 +66,9 @@ def write_merged(plan: MergePlan, proposals: Sequence[Fix], notes: Sequence[str]
         _log.warning("%s has no box of %s", split, ", ".join(map(repr, lacked)))
     options = plan.options
     with atomic_folder(options.out) as draft:
-        written = write_files(merged, draft, options.to, categories, link=options.link)
+        written = write_files(
+            merged, draft, options.to, categories, link=options.link, n_jobs=options.n_jobs
+        )
         table = manifest(plan.entries, kept, dict(zip(kept, written.paths, strict=True)), sources)
         (draft / "manifest.csv").write_bytes(table.to_csv().encode(errors="backslashreplace"))
         if fixes:

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, atomic_folder, check_new_folder
-from dpmbias._progress import progress
 from dpmbias.data._classes import is_dont_care
 from dpmbias.data._dataset import Dataset, class_order
 from dpmbias.data._filenames import comparable, safe_file_name
 from dpmbias.data._repairs import printable
 from dpmbias.data._validation import as_datasets
 from dpmbias.data._writing import coco, voc, yolo
-from dpmbias.data._writing.images import output_suffix, write_image
+from dpmbias.data._writing.images import output_suffix, write_images
 from dpmbias.data._writing.items import Category, Contents, Item, Losses
 from dpmbias.data._writing.validation_split import FindGroups, with_train_and_val
 
@@ -106,6 +105,7 @@ def write_files(
     label: str = "object",
     link: bool = False,
     resplit: Callable[[list[Item]], list[Item]] = list,
+    n_jobs: int | None = 1,
 ) -> Written:
     """Fill an empty folder. Labels that are not among `categories` follow them."""
     if format != "coco":
@@ -138,8 +138,7 @@ def write_files(
     if losses:
         _log.warning("the %s format can't hold, and so leaves out: %s", format, losses)
     paths = [parent / item.file_name for item, parent in zip(items, image_folders, strict=True)]
-    for item, path in progress(zip(items, paths, strict=True), "Copying images", len(paths)):
-        write_image(item, path, link=link)
+    write_images(items, paths, link=link, n_jobs=n_jobs)
     if located := sum(item.sample.header.has_position for item in items if item.sample.path):
         fate = "the links lead to them" if link else "the copies do not"
         _log.info("%d images hold a GPS position; %s", located, fate)

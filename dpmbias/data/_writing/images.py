@@ -3,12 +3,15 @@
 import io
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from PIL import Image, JpegImagePlugin
 
 from dpmbias._files import open_for_writing
+from dpmbias._parallel import parallel_map
+from dpmbias._progress import progress
 from dpmbias.data._filenames import suffix_of
 from dpmbias.data._images.header import embeds_image, open_with_pillow, read_content
 from dpmbias.data._images.jpeg_metadata import without_position_and_orientation
@@ -59,9 +62,29 @@ def _suffix_of_copy(sample: Sample, format: str) -> str | None:
     return suffix
 
 
-def write_image(item: Item, target: Path, *, link: bool) -> None:
+def write_images(
+    items: Sequence[Item], targets: Sequence[Path], *, link: bool, n_jobs: int | None
+) -> None:
+    """The folders are made here, so that a worker of a cluster can't fill one of its own."""
+    folders = {target.parent for target in targets}
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def write(task: tuple[Item, Path, str]) -> None:
+        item, folder, name = task
+        _write_image(item, folder / name, link=link)
+
+    tasks = (
+        (item, target.parent.absolute(), target.name)
+        for item, target in zip(items, targets, strict=True)
+    )
+    written = parallel_map(write, tasks, n_jobs=n_jobs, spread=True)
+    for _ in progress(written, "Copying images", len(items)):
+        pass
+
+
+def _write_image(item: Item, target: Path, *, link: bool) -> None:
     sample = item.sample
-    target.parent.mkdir(parents=True, exist_ok=True)
     if not item.is_copy:
         if item.suffix == ".jpg":
             format, options = "JPEG", _jpeg_options(sample)
@@ -72,6 +95,7 @@ def write_image(item: Item, target: Path, *, link: bool) -> None:
     elif sample.header.orientation != 1 or (sample.header.has_position and not link):
         target.write_bytes(without_position_and_orientation(read_content(str(sample.path))))
     elif link:
+        target.unlink(missing_ok=True)  # A lost worker may have made it.
         target.symlink_to(os.path.realpath(str(sample.path)))
     else:
         shutil.copyfile(str(sample.path), target)

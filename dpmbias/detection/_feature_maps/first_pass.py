@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 
 from dpmbias._errors import InputError
-from dpmbias._parallel import parallel_map, worker_count
+from dpmbias._parallel import is_on_cluster, parallel_map, worker_count
 from dpmbias._progress import LONG_SECONDS, duration
 from dpmbias.data import Sample
 from dpmbias.detection._feature_maps.image import LazyImage, map_images
@@ -37,7 +37,7 @@ def store_maps(source: NetworkInput, samples: Iterable[Sample], n_jobs: int | No
     timed, start = _TIMED_IMAGES * worker_count(n_jobs), time.monotonic()
     each = sum(filter(None, map_images(run, missing[:timed], n_jobs))) / len(missing[:timed])
     seconds = (time.monotonic() - start) * (len(missing) / timed - 1)
-    if seconds > LONG_SECONDS:
+    if seconds > LONG_SECONDS and not is_on_cluster():
         _log.info(
             "running %s on %d images (%d are cached): about %s, and %.1f GB of cache",
             source.network.name,
@@ -53,4 +53,14 @@ def store_maps(source: NetworkInput, samples: Iterable[Sample], n_jobs: int | No
             needed / 1e9,
         )
         return
-    list(map_images(run, missing[timed:], n_jobs, "running the network"))
+    stored_here = next(filter(size_on_disk, missing[:timed]), None) if is_on_cluster() else None
+
+    def run_if_shared(sample: Sample) -> int:
+        if stored_here is not None and size_on_disk(stored_here) == 0:
+            raise InputError(
+                "a worker's cache is not this machine's, so its maps would be lost; "
+                "set DPMBIAS_CACHE to one shared folder on all of them"
+            )
+        return run(sample)
+
+    list(map_images(run_if_shared, missing[timed:], n_jobs, "running the network", spread=True))

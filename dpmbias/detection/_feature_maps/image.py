@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
 from functools import lru_cache
 from itertools import count
 from typing import Any, Self, TypeVar
@@ -11,6 +12,7 @@ import numpy as np
 
 from dpmbias._errors import ImageError
 from dpmbias._parallel import parallel_map
+from dpmbias._progress import progress
 from dpmbias.data import Sample, file_digest, original
 from dpmbias.features import PlanarImage, digest
 
@@ -88,16 +90,29 @@ def map_images(
     n_jobs: int | None,
     title: str | None = None,
     on_error: OnError = warn_skipped,
+    *,
+    spread: bool = False,
 ) -> Iterator[T | None]:
     """Stream `function(image)` in order. An image that can't be used gives None."""
+    waiting: deque[Any] = deque()  # A cluster would only give back copies of them.
 
-    def attempt(image: Any) -> tuple[T | None, Any, ImageError | None]:
+    def attempt(image: Any) -> T | ImageError:
         try:
-            return function(image), None, None
+            return function(image)
         except ImageError as error:
-            return None, image, error
+            return error
 
-    for result, image, error in parallel_map(attempt, images, n_jobs=n_jobs, description=title):
-        if error:
-            on_error(image, error)
-        yield result
+    def noted() -> Iterator[Any]:
+        for image in images:
+            waiting.append(image)
+            yield image
+
+    total = len(images) if isinstance(images, Sized) else None
+    results = parallel_map(attempt, noted(), n_jobs=1 if total == 1 else n_jobs, spread=spread)
+    for result in progress(results, title, total):
+        image = waiting.popleft()
+        if isinstance(result, ImageError):
+            on_error(image, result)
+            yield None
+        else:
+            yield result

@@ -1,7 +1,7 @@
 """Scoring star models at every location of a pyramid. A root-only model is a star with no parts."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,7 @@ class FilterBank:
         *,
         mirror: bool = True,
     ) -> None:
+        self._remake = partial(FilterBank, stars, overhangs, padding, mirror=mirror)
         self._overhangs, self._padding = overhangs.tolist(), padding
         self._stars = [(c, star) for components in stars for c, star in enumerate(components)]
         self._parts = [filters_of(star.parts, 0) for _, star in self._stars if len(star.parts)]
@@ -62,6 +63,10 @@ class FilterBank:
             filters_of(np.stack([s.root for s in group]), [s.intercept for s in group], mirror)
             for group in groups
         ]
+
+    def __reduce__(self) -> tuple[partial, tuple[()]]:
+        """A worker of a cluster prepares the stars anew, for its own vector path."""
+        return self._remake, ()
 
     @cached_property
     def _cascade(self) -> Cascade:
