@@ -201,11 +201,11 @@ def test_class_numbers(evaluate, plain, numbers, expected):
     assert evaluate("r.json", "set") == evaluate("r.json", "yolo") == expected
 
 
-@pytest.mark.parametrize("numbers", [(16, 73, 0), (18, 84, 1)])
+@pytest.mark.parametrize("numbers", [(16, 73, 57), (17, 74, 58), (18, 84, 63)])
 def test_a_model_trained_on_coco_and_a_few_of_its_classes(evaluate, numbers):
-    write_coco("set/val", {"a": 1, "b": 2}, ["dog", "book", "person"])
+    write_coco("set/val", {"a": 1, "b": 2}, ["dog", "book", "sofa"])
     write("r.json", results({"a": 1, "b": 2}, numbers))
-    assert evaluate("r.json", "set") == {"dog": 1, "book": 1, "person": 1}
+    assert evaluate("r.json", "set") == {"dog": 1, "book": 1, "sofa": 1}
 
 
 def test_numbers_that_nothing_shows_must_be_settled(evaluate, refusal, plain):
@@ -224,6 +224,16 @@ def test_a_refuted_order_with_too_few_boxes_to_find_the_right_one(refusal):
     said = refusal(write("r.json", results({"a": 1, "b": 2}, (2, 3, 1))), "set")
     assert "only 0 of the 6 labels" in said
     assert "classes.txt" in said
+
+
+def test_an_exact_model_is_believed_on_a_class_of_one_box(evaluate):
+    write_coco("set/val", {n: n for n in range(1, 13)})
+    file = Path("set/val/_annotations.coco.json")
+    document = json.loads(file.read_text())
+    kept = [it for it in document["annotations"] if it["category_id"] < 3 or it["image_id"] == 1]
+    write(file, document | {"annotations": kept})
+    write("r.json", [item | {"category_id": 7 * item["category_id"]} for item in kept])
+    assert evaluate("r.json", "set") == PERFECT
 
 
 def test_two_of_the_models_classes_on_one_label_are_not_guessed(refusal):

@@ -8,7 +8,7 @@ import numpy as np
 
 from dpmbias.data._classes import ClassSpec, normalize_label
 from dpmbias.data._dataset import Dataset
-from dpmbias.data._predictions.evidence import Support
+from dpmbias.data._predictions.evidence import Rank, Support
 from dpmbias.data._predictions.numberings import Numbering
 from dpmbias.data._predictions.overlap import Hits
 
@@ -20,10 +20,12 @@ _PAIR_Z = 1.7  # standard deviations of the lead; three boxes against none reach
 # Among many classes, a model may confuse two rare ones. A pair refutes a numbering from:
 _REFUTING_BOXES = 10  # so many boxes,
 _REFUTING_SHARE = 0.25  # or this share of all the labels that were found
-# Where each class has too few boxes for a pair, a numbering is refuted if:
-_LEAST_HITS = 5  # so many labels were found,
-_CONSISTENT = 0.8  # this share of them by their label's usual number,
-_FEW_AGREE = 0.25  # and it names under this share of them right
+# With no such pair, it is refuted if it names few of the labels found right:
+_FEW_AGREE = 0.25  # under this share,
+_MANY_HITS = 20  # of at least so many;
+_FEW_HITS = 3  # or of so many,
+_CONSISTENT = 0.8  # if this share of all are found by their class's usual number
+_MOST_CLASSES = 0.75  # share of the classes found that a far-fetched numbering must name right
 _STRAY_SHARE = 0.05  # of the labels found, that a number which stays nameless may lie on
 
 
@@ -45,11 +47,17 @@ class Confusion:
             self._hits[written, label] += count
             self._labels_under[written][label] += count
             self._classes_on[label][written] += count
+        # A model that never mixes two classes up is believed on its rare ones too.
+        is_exact = len(self._hits) == len(self._labels_under) == len(self._classes_on)
+        is_exact = is_exact and self._hits.total() >= _MANY_HITS
         self.pairs = {
             written: label
             for written, label in self._hits
-            if _leads(self._labels_under[written], label)
-            and _leads(self._classes_on[label], written)
+            if is_exact
+            or (
+                _leads(self._labels_under[written], label)
+                and _leads(self._classes_on[label], written)
+            )
         }
 
     def _spec(self, name: str) -> ClassSpec:
@@ -72,7 +80,14 @@ class Confusion:
         agrees = [self._agree(name, label) for name, (_, label) in zip(names, cases, strict=True)]
         fit = np.repeat(np.array(agrees, float), counts)
         meaning = np.repeat(np.array(names, str), counts)
-        return Support(fit, np.ones(len(fit)), meaning, bool(2 * fit.sum() > len(fit)))
+        # One common class can be right by coincidence, so classes are counted, not boxes.
+        usual = {label: its.most_common(1)[0][0] for label, its in self._classes_on.items()}
+        right = sum(
+            agree for (w, label), agree in zip(cases, agrees, strict=True) if usual[label] == w
+        )
+        least = _MOST_CLASSES * len(usual) if numbering.rank == Rank.FAR_FETCHED else 1
+        is_supported = 2 * fit.sum() > len(fit) and right >= least
+        return Support(fit, np.ones(len(fit)), meaning, bool(is_supported))
 
     def objection(self, numbering: Numbering) -> str | None:
         """What refutes the numbering, if the labels do."""
@@ -100,8 +115,8 @@ class Confusion:
         used = {written: names[written] for written in names if written in self._labels_under}
         right, found = self.agreement(used)
         consistent = sum(max(its.values()) for its in self._classes_on.values())
-        is_consistent = consistent >= _CONSISTENT * self._hits.total()
-        if found >= _LEAST_HITS and right < _FEW_AGREE * found and is_consistent:
+        is_consistent = found >= _FEW_HITS and consistent >= _CONSISTENT * self._hits.total()
+        if right < _FEW_AGREE * found and (found >= _MANY_HITS or is_consistent):
             return (
                 f"by {numbering.description}, only {right} of the {found} labels that it finds "
                 "get their own class"

@@ -22,6 +22,14 @@ _COCO = (
     "sink,refrigerator,-,book,clock,vase,scissors,teddy bear,hair drier,toothbrush"
 )
 _COCO_IDS = {key: name for key, name in enumerate(_COCO.split(","), 1) if name != "-"}
+_IN_VOC = {
+    "motorcycle": "motorbike",
+    "airplane": "aeroplane",
+    "couch": "sofa",
+    "potted plant": "pottedplant",
+    "dining table": "diningtable",
+    "tv": "tvmonitor",
+}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -64,9 +72,18 @@ def guessed_numberings(
         yield from _counted(order, "the alphabet", Rank.POSSIBLE, results)
     digits = {int(name): name for name in order if name.isdecimal()}
     yield _numbering(digits, "the classes whose names they are", "as-names", Rank.LIKELY)
-    by_place = dict(enumerate(_COCO_IDS.values()))
-    yield _numbering(by_place, "COCO's 80 classes, from 0", "coco-80", Rank.FAR_FETCHED)
-    yield _numbering(_COCO_IDS, "COCO's ids", "coco-91", Rank.FAR_FETCHED)
+    coco = {
+        key: _IN_VOC[name] if _IN_VOC.get(name) in order and name not in order else name
+        for key, name in _COCO_IDS.items()
+    }
+    yield _numbering(coco, "COCO's ids", "coco-91", Rank.FAR_FETCHED)
+    for start in (0, 1):
+        yield Numbering(
+            names=dict(enumerate(coco.values(), start)),
+            description=f"COCO's 80 classes, from {start}",
+            words=("coco-80", f"from-{start}"),
+            rank=Rank.FAR_FETCHED,
+        )
 
 
 def _counted(names: list[str], source: str, rank: Rank, results: Results) -> Iterator[Numbering]:
