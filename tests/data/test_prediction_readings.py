@@ -286,6 +286,13 @@ def test_the_models_own_word_for_a_class_is_pointed_out(evaluate, plain):
     assert evaluate("found", "set", "--class", "bus,coach") == {"bus": 1}
 
 
+def test_a_table_with_no_class_column_is_of_one_named_class(evaluate, refusal, plain):
+    lines = [",".join(map(str, [f"road_{n}.jpg", "90%", *box(n, 1)])) for n in plain]
+    write("r.csv", "\n".join(["image,confidence,left,top,width,height", *lines]))
+    assert "has no class column" in refusal("r.csv", "set")
+    assert evaluate("r.csv", "set", "--class", "bus") == {"bus": 1}
+
+
 def test_a_missing_category_name_is_that_of_its_id(evaluate, plain):
     items = [item | {"category_name": CLASSES[item["category_id"] - 1]} for item in results(plain)]
     items = [item | {"category_id": item["category_id"] + 10} for item in items]

@@ -23,7 +23,7 @@ _GROUP = ("dataset", "split", "weights", "metric")
 @click.command("evaluate")
 @click.argument("model_path", metavar="MODEL_OR_PREDICTIONS")
 @click.argument("paths", metavar="DATASET...", nargs=-1, required=True)
-@_options.class_option("[default: the model's own words]")
+@_options.class_option("[default: the model's own words; for predictions, every class]")
 @click.option(
     "--weights",
     metavar="NAME",
@@ -51,7 +51,8 @@ def command(
 ) -> None:
     """Measure the average precision of a model, or of any model's predictions, on datasets.
 
-    PREDICTIONS are COCO results, YOLO text with confidences, VOC result files, or predict's JSON.
+    PREDICTIONS are COCO JSON with scores, YOLO or VOC text files, a CSV file, or predict's JSON.
+    PREDICTIONS@WORD says how to read them, if the labels leave that open.
     DATASET is [NAME=]PATH[@SPLIT], or a .toml file that names several.
     """
     if holds_results(model_path):

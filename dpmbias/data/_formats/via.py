@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias.data._classes import normalize_label
 from dpmbias.data._filenames import split_word, suffix_of
 from dpmbias.data._formats.coordinates import BAD_VALUES, ellipse, from_size, points
 from dpmbias.data._formats.csv_header import read_records
@@ -26,7 +27,7 @@ from dpmbias.data._parsers import (
 from dpmbias.data._repairs import Notes
 
 _KEY = re.compile(r'"(_via_img_metadata|_via_settings|shape_attributes|file_attributes)"\s*:')
-_SHAPE_COLUMN = "region_shape_attributes"
+_SHAPE_COLUMN = "regionshapeattributes"
 _CLASS_WORDS = ("class", "label", "category", "type", "object", "name")  # the likeliest first
 _IGNORE_FLAGS = ("difficult", "iscrowd", "ignore")
 _CLOSED = 0.25  # share of a polyline's diagonal; if its ends are nearer, it is an outline
@@ -35,7 +36,7 @@ _CLOSED = 0.25  # share of a polyline's diagonal; if its ends are nearer, it is 
 def sniff(head: Head) -> bool:
     if head.suffix == ".json":
         return bool(_KEY.search(head.text))
-    return _SHAPE_COLUMN in head.text
+    return bool(re.search("region.?shape.?attributes", head.text, re.I))
 
 
 def read(source: Source, files: list[str]) -> Iterator[Record]:
@@ -85,16 +86,16 @@ def _dict(value: Any) -> dict:
 def _table(path: str) -> list[dict]:
     """The CSV export has one row a region, with JSON in its cells."""
     entries: dict[str, dict] = {}
-    for line, row in read_records(path, _SHAPE_COLUMN):
+    for line, row in read_records(path, _SHAPE_COLUMN, plain=True):
         shape, attributes, fields = (
             parse_json(row.get(column, "").strip() or "{}", f"{path}, line {line}")
-            for column in (_SHAPE_COLUMN, "region_attributes", "file_attributes")
+            for column in (_SHAPE_COLUMN, "regionattributes", "fileattributes")
         )
-        name = row.get("filename") or row.get("#filename", "")
+        name = row.get("filename", "")
         entry = entries.setdefault(
             name, {"filename": name, "file_attributes": fields, "regions": []}
         )
-        if shape:
+        if shape or row.get("regioncount", "0").strip("0 .,"):
             entry["regions"].append({"shape_attributes": shape, "region_attributes": attributes})
     return list(entries.values())
 
@@ -161,7 +162,7 @@ def _add_region(record: Record, region: dict, keys: list[str], notes: Notes) -> 
 
 def _box(shape: dict, label: str | None) -> Box | None:
     """None for a point or an open line."""
-    kind = shape.get("name")
+    kind = normalize_label(str(shape.get("name")))
     if kind == "rect":
         return Box(from_size(map(shape.get, ("x", "y", "width", "height"))), label)
     if kind in ("circle", "ellipse"):

@@ -78,6 +78,8 @@ def load_predictions(
     given = {word: file for word in words if word not in splits and (file := manifest_at(word))}
     if given:
         manifest: Manifest | None = Manifest(next(iter(given.values())))
+    elif folder := next((word for word in words if "/" in word or os.sep in word), None):
+        raise InputError(f"{folder}: is no merged folder with a manifest.csv")
     else:
         manifest = next(filter(None, (find_manifest(way, datasets) for way in ways)), None)
     if manifest:

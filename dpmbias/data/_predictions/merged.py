@@ -28,8 +28,9 @@ _SAME_BOX = 1.5  # pixels by which writing a box may move a side
 def manifest_at(path: str) -> str | None:
     """The manifest that a path is, or that a folder holds."""
     file = os.path.join(path, _FILE) if os.path.isdir(path) else path
-    header = read_head(file).partition("\n")[0] if os.path.isfile(file) else ""
-    return file if all(column in header for column in _COLUMNS) else None
+    lines = read_head(file).casefold().splitlines() if os.path.isfile(file) else []
+    has_header = any(all(column in line for column in _COLUMNS) for line in lines)
+    return file if has_header else None
 
 
 class Manifest:
@@ -38,11 +39,12 @@ class Manifest:
     def __init__(self, path: str) -> None:
         self.path = path
         self._rows = []
-        for line, row in read_records(path, "output"):
+        for line, row in read_records(path, "output", plain=True):
+            if row.get("status", "").strip().lower() != "kept":
+                continue
             if missing := [column for column in _COLUMNS if column not in row]:
                 raise InputError(f"{path}, line {line}: has no {missing[0]!r}")
-            if row["status"] == "kept":
-                self._rows.append(row)
+            self._rows.append(row)
 
     def count_named(self, names: Sequence[str]) -> int:
         """How many of these are names of the merged images."""

@@ -24,7 +24,7 @@ from dpmbias.data._predictions.evidence import Option, Rank, contenders, ways_to
 from dpmbias.data._predictions.images import Images, Matching
 from dpmbias.data._predictions.numberings import Numbering, guessed_numberings, stated_numberings
 from dpmbias.data._predictions.overlap import evenly, labels_hit, location_support, pixel_boxes
-from dpmbias.data._predictions.results import Layout, Results
+from dpmbias.data._predictions.results import NO_CLASS, Layout, Results
 from dpmbias.data._predictions.text_files import WHOLE_SCORES
 from dpmbias.data._sample import Sample
 
@@ -88,7 +88,7 @@ def decide(
         tried = evenly(sorted(matching.samples), _IMAGES_FOR_CLASSES)
         hits = labels_hit(results, layout, matching, tried)
     confusion = Confusion(hits, dataset, specs)
-    names = _as_labelled(results.classes, dataset)
+    names = _as_labelled(results, dataset, specs)
     if any(isinstance(written, int) for written in results.classes):
         numbering = _number(results, matching, confusion, stated, guessed, words)
         names.update({key: name for key, name in numbering.items() if key in names})
@@ -103,11 +103,21 @@ def decide(
     return _applied(results, images, placing, names)
 
 
-def _as_labelled(classes: Sequence[Written], dataset: Dataset) -> dict[Written, str]:
+def _as_labelled(
+    results: Results, dataset: Dataset, specs: Sequence[ClassSpec]
+) -> dict[Written, str]:
     """Each class's name. As a file's name, it has lost its commas and slashes."""
     labels = class_order(dataset)
+    if results.classes == [NO_CLASS]:
+        only, *others = [spec.name for spec in specs] or labels or ["object"]
+        if others:
+            option = worded("classes=", "--class")
+            raise InputError(
+                f"{results.path}: has no class column; name its one class with {option}"
+            )
+        return {NO_CLASS: only}
     spelt = {safe_file_name(label, {}): label for label in labels} | {it: it for it in labels}
-    return {written: spelt.get(str(written), str(written)) for written in classes}
+    return {written: spelt.get(str(written), str(written)) for written in results.classes}
 
 
 def _refuse_unknown(

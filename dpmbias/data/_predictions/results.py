@@ -14,6 +14,7 @@ from dpmbias.data._parsers import number
 from dpmbias.data._predictions.evidence import Option, Rank
 
 LARGEST_FRACTION = 1.5  # a coordinate above this is in pixels
+NO_CLASS = ""  # the class of every row of a table that has no such column
 NUMERIC = re.compile(r"[-+−]?[\d.,]+(e[-+]?\d+)?", re.I)
 STYLES = {
     "xyxy": "left, top, right, bottom",

@@ -6,7 +6,7 @@ from dpmbias.data._formats.csv import box_cells, cell_of, image_name, is_blank, 
 from dpmbias.data._formats.csv_header import Columns, read_table
 from dpmbias.data._parsers import number
 from dpmbias.data._predictions.evidence import Rank
-from dpmbias.data._predictions.results import Results, Rows, number_or_name
+from dpmbias.data._predictions.results import NO_CLASS, Results, Rows, number_or_name
 
 _SCORES = (
     "score",
@@ -51,7 +51,9 @@ def read_table_results(path: str) -> Results:
             raise ValueError("a box must be four numbers")
         score = cell_of(table, row, "score")
         value = number(score[:-1].strip()) / 100 if score.endswith("%") else number(score)
-        label = number_or_name(cell_of(table, row, "label")) if "label" in table.columns else 0
+        label: str | int = NO_CLASS
+        if "label" in table.columns:
+            label = number_or_name(cell_of(table, row, "label"))
         return image_of(row), label, [value, *box]
 
     detections = []
@@ -64,7 +66,6 @@ def read_table_results(path: str) -> Results:
     return rows.results(
         rows.score_and_box(_RANKS[table.style]),
         naming="names" if all(map(is_image, rows.images)) else "ids",
-        first_number=None if "label" in table.columns else 0,
     )
 
 
