@@ -37,6 +37,16 @@ def _without_qualifiers(label: str) -> str:
     return " ".join(word for word in words if not _QUALIFIER.fullmatch(word))
 
 
+@lru_cache(maxsize=65536)
+def label_forms(label: str, dialect: str | None) -> tuple[str, ...]:
+    """The normalized words that a label answers to."""
+    if pascal := _PASCAL_LABEL.fullmatch(label):
+        return normalize_label(label), pascal[1]
+    if dialect == "labelme":
+        return normalize_label(label), _without_qualifiers(label)
+    return (normalize_label(label),)
+
+
 @dataclass(frozen=True)
 class ClassSpec:
     """One class, and the words that different datasets use for it. The first names it."""
@@ -73,11 +83,7 @@ class ClassSpec:
 
         In the "labelme" dialect, labels are free text: "car occluded" is a car.
         """
-        if label is None or normalize_label(label) in self._folded:
-            return True
-        if pascal := _PASCAL_LABEL.fullmatch(label):
-            return pascal[1] in self._folded
-        return dialect == "labelme" and _without_qualifiers(label) in self._folded
+        return label is None or not self._folded.isdisjoint(label_forms(label, dialect))
 
     def may_cover(self, label: str | None, *, dialect: str | None = None) -> bool:
         """Whether a box with another label may hold this class, and so is no negative."""

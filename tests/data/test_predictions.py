@@ -161,6 +161,15 @@ def test_a_large_file_is_streamed(cli, case, expected, tmp_path, monkeypatch, fo
     assert "is not valid JSON" in cli("evaluate", path, case[0] / "coco", code=2).stderr
 
 
+def test_streaming_limits_nesting_but_not_brackets_in_text(cli, case, tmp_path, monkeypatch):
+    monkeypatch.setattr("dpmbias.data._predictions.json_files._STREAMED_BYTES", 0)
+    path, items = tmp_path / "r.json", coco_results(*case)
+    path.write_text(json.dumps([item | {"counts": '[[\\"[' * 101} for item in items]))
+    cli("evaluate", path, case[0] / "coco")
+    path.write_text("[" * 100_000)
+    assert "nested deeper" in cli("evaluate", path, case[0] / "coco", code=2).stderr
+
+
 def test_check_takes_the_splits_that_the_predictions_cover(cli, case, tmp_path):
     path = write("yolo", *case, tmp_path)
     printed = cli("check", f"d={case[0] / 'yolo'}", "--predictions", f"d={path}", "--json").stdout

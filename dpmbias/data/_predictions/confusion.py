@@ -3,10 +3,11 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
-from dpmbias.data._classes import ClassSpec, normalize_label
+from dpmbias.data._classes import ClassSpec, label_forms, normalize_label
 from dpmbias.data._dataset import Dataset
 from dpmbias.data._predictions.evidence import Rank, Support
 from dpmbias.data._predictions.numberings import Numbering
@@ -37,6 +38,7 @@ class Confusion:
 
     def __init__(self, hits: Hits, dataset: Dataset, specs: Sequence[ClassSpec]) -> None:
         self._dataset, self._specs = dataset, specs
+        self._spec = cache(self._find_spec)
         self._dialect = dataset[0].dialect
         self._spellings: dict[str, str] = {}
         self._hits: Hits = Counter()
@@ -60,17 +62,25 @@ class Confusion:
             )
         }
 
-    def _spec(self, name: str) -> ClassSpec:
+    def _find_spec(self, name: str) -> ClassSpec:
         return next((spec for spec in self._specs if spec.matches(name)), ClassSpec((name,)))
 
+    def _class(self, name: str) -> str:
+        return normalize_label(self._spec(name).name)
+
+    def _classes_of(self, label: str) -> set[str]:
+        return set(map(self._class, label_forms(label, self._dialect)))
+
     def _one_spelling(self, label: str) -> str:
-        return self._spellings.setdefault(normalize_label(self._spec(label).name), label)
+        return self._spellings.setdefault(self._class(label), label)
 
     def _agree(self, name: str | None, label: str) -> bool:
-        return name is not None and self._spec(name).matches(label, dialect=self._dialect)
+        return name is not None and self._class(name) in self._classes_of(label)
 
-    def _named(self, names: Iterable[str], label: str) -> bool:
-        return any(self._agree(name, label) for name in names)
+    def _named(self, names: Iterable[str]) -> set[str]:
+        """The labels found that have one of these names."""
+        classes = set(map(self._class, names))
+        return {label for label in self._classes_on if self._classes_of(label) & classes}
 
     def support(self, numbering: Numbering) -> Support:
         """For each label that a numbered detection lies on, whether that has the label's class."""
@@ -94,14 +104,14 @@ class Confusion:
         names: dict[Written, str] = dict(numbering.names.items())
         strays = self.strays(names)
         if numbering.is_stated:  # The model may have another word for the label's class.
+            named = self._named(names.values())
             strays = {
                 written: label
                 for written, label in strays.items()
-                if self._dataset.knows(self._spec(names[written]))
-                or self._named(names.values(), label)
+                if self._dataset.knows(self._spec(names[written])) or label in named
             }
         counts = {written: self._hits[written, label] for written, label in strays.items()}
-        is_exchange = any(self._agree(names[w], it) for w in strays for it in strays.values())
+        is_exchange = not self._named(map(names.__getitem__, strays)).isdisjoint(strays.values())
         if counts and (
             is_exchange
             or max(counts.values()) >= _REFUTING_BOXES
@@ -140,7 +150,7 @@ class Confusion:
 
     def agreement(self, names: Mapping[Written, str]) -> tuple[int, int]:
         """Of the labels found whose class is among `names`: how many got it, and their count."""
-        named = {label for label in self._classes_on if self._named(names.values(), label)}
+        named = self._named(names.values())
         right = found = 0
         for (written, label), count in self._hits.items():
             if written in names and label in named:

@@ -144,7 +144,7 @@ class Rows:
         return self.images.setdefault(image, len(self.images))
 
     def add(self, image: str, label: str | int, numbers: Sequence[float]) -> None:
-        self._image_of.append(self.mention(image))
+        self._image_of.append(self.images.setdefault(image, len(self.images)))
         self._class_of.append(self.classes.setdefault(label, len(self.classes)))
         self._numbers.extend(numbers)
 
