@@ -1,7 +1,7 @@
 """The one rule by which a dataset's labels choose among the ways to read a file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
@@ -84,6 +84,21 @@ def _is_clearly_better(support: Support, rival: Support, least_lead: float) -> b
         and rival_fit.sum() <= _POOR_RIVAL * fit.sum()
         and fit.sum() - rival_fit.sum() >= least_lead
     )
+
+
+def asked_for(options: Sequence[_Option], words: Sequence[str]) -> list[_Option]:
+    """The options that have every word which bears on them; none if no word does."""
+    bearing = {word for option in options for word in option.words if word in words}
+    return [option for option in options if bearing and bearing.issubset(option.words)]
+
+
+def promoted(options: Sequence[_Option], asked: Sequence[_Option]) -> list[_Option]:
+    """If the user `asked` for some of the options, only the likeliest of those stay likely."""
+    if not asked:
+        return list(options)
+    best = min(option.rank for option in asked)
+    given = [option for option in asked if option.rank == best]
+    return [replace(it, rank=Rank.GIVEN if it in given else Rank.FAR_FETCHED) for it in options]
 
 
 def ways_to_settle(path: str, options: Sequence[Option], given: Sequence[str]) -> str:

@@ -1,11 +1,14 @@
 """Detections in JSON: COCO's list of results, a whole COCO file with scores, and our own."""
 
 import codecs
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
+from itertools import islice
+from operator import itemgetter
 from typing import Any, BinaryIO
+
+import numpy as np
 
 from dpmbias._errors import InputError
 from dpmbias.data._json_stream import MAX_STREAMED_BYTES
@@ -23,6 +26,7 @@ from dpmbias.data._predictions.results import Results, Rows, number_or_name
 
 _STREAMED_BYTES = 2**26  # a larger file is read one detection at a time
 _CHUNK_BYTES = 4096  # few, since nesting is checked only between chunks
+_BATCH = 4096  # detections that become columns at once
 _TOP_LEVEL = ""
 
 
@@ -118,7 +122,13 @@ def _coco(
         if size and min(size) > 0:
             sizes[file] = size
     parser = _CocoRows(files, names)
-    rows.add_each(f"{path}, detection", enumerate(items, 1), parser.parse)
+    start = 1
+    while batch := list(islice(items, _BATCH)):
+        try:
+            rows.add_columns(*parser.columns(batch))
+        except (KeyError, TypeError, ValueError, OverflowError):
+            rows.add_each(f"{path}, detection", enumerate(batch, start), parser.parse)
+        start += len(batch)
     layouts = rows.score_and_box({"xywh": Rank.CONVENTION})
     results = rows.results(layouts, naming="ids" if parser.has_bare_ids else "names", sizes=sizes)
     results.classes = [parser.named_in_rows.get(label, label) for label in results.classes]
@@ -135,15 +145,33 @@ class _CocoRows:
         self.has_bare_ids = False
         self.named_in_rows: dict[str | int, str] = {}
 
+    def columns(self, items: list[dict]) -> tuple[list[str], list[str | int], np.ndarray]:
+        """What `parse` gives for each of the usual results, many times faster. Others raise."""
+        keys = set().union(*items)
+        if "category_name" in keys:
+            raise KeyError("category_name")
+        if "file_name" in keys:
+            images = list(map(str.strip, map(itemgetter("file_name"), items)))
+        else:
+            images = list(map(self._image_of, map(str, map(itemgetter("image_id"), items))))
+        labels = list(map(self._class_of, map(str, map(itemgetter("category_id"), items))))
+        boxes = np.array(list(map(itemgetter("bbox"), items)), float)
+        numbers = np.column_stack([np.array(list(map(itemgetter("score"), items)), float), boxes])
+        if boxes.shape[1:] != (4,) or numbers.shape[1] != 5 or not np.isfinite(numbers).all():
+            raise ValueError("not a score and four numbers")
+        if not all(images):
+            raise ValueError("an empty name")
+        return images, labels, numbers
+
     def parse(self, item: dict) -> tuple:
-        image = _text(item["file_name"]) if "file_name" in item else None
-        name = _text(item["category_name"]) if "category_name" in item else None
+        image = _text(item.get("file_name"))
+        name = _text(item.get("category_name"))
         if name and isinstance(item.get("category_id"), int):
             self.named_in_rows[item["category_id"]] = name
         return (
             image or self._image_of(str(item["image_id"])),
             name or self._class_of(str(item["category_id"])),
-            _numbers(item["score"] if "score" in item else _other_score(item), item["bbox"]),
+            _numbers(_score(item), item["bbox"]),
         )
 
     def _listed_image(self, text: str) -> str:
@@ -171,7 +199,7 @@ def _text(value: Any) -> str | None:
     return label_or_none(value) if isinstance(value, str) else None
 
 
-def _other_score(item: dict) -> Any:
+def _score(item: dict) -> Any:
     """Some tools call it a confidence, or keep it among an object's attributes."""
     for holder in (item, item.get("attributes")):
         for key in ("score", "confidence"):
@@ -187,10 +215,4 @@ def _our_row(item: dict) -> tuple:
 def _numbers(score: Any, box: Any) -> list[float]:
     if not isinstance(box, list) or len(box) != 4:
         raise ValueError("a box must be four numbers")
-    numbers = [score, *box]
-    try:
-        if math.isfinite(sum(numbers, 0.0)):
-            return numbers
-    except (TypeError, OverflowError):
-        pass  # Some are text, or no numbers.
-    return list(map(number, numbers))
+    return [number(score), *map(number, box)]

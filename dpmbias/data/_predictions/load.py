@@ -179,8 +179,7 @@ def _from_arrays(
         except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"{where}, image {sample.name}: {error}") from error
         samples[rows.mention(str(position))] = sample
-        for label, its in zip(labels, numbers.tolist(), strict=True):
-            rows.add(str(position), label, its)
+        rows.add_columns([str(position)] * len(labels), labels, numbers)
     if not samples:
         raise InputError(f"{where}: all are None")
     if not rows.classes:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -67,6 +68,16 @@ def location_support(
     return Support(fit, most, meaning, is_significant(fit - by_chance))
 
 
+def total_fit(results: Results, layout: Layout, matching: Matching, images: Iterable[int]) -> float:
+    """The sum of the fit in those of `images` that the matching has."""
+    total = 0.0
+    for image in filter(matching.samples.__contains__, images):
+        sample = matching.samples[image]
+        rows = _best_rows(results, layout, image, sample)
+        total += _fit(sample.boxes, pixel_boxes(results, layout, rows, sample))
+    return total
+
+
 def labels_hit(results: Results, layout: Layout, matching: Matching, images: Iterable[int]) -> Hits:
     """Count the labels of `images` on which a detection lies."""
     hits: Hits = Counter()
@@ -75,9 +86,11 @@ def labels_hit(results: Results, layout: Layout, matching: Matching, images: Ite
         rows = _best_rows(results, layout, image, sample)
         if len(rows):
             lies_on = _iou(sample.boxes, pixel_boxes(results, layout, rows, sample)) >= _ON_LABEL
-            for label, row in zip(sample.labels, lies_on, strict=True):
-                if label is not None and row.any() and not is_dont_care(label):
-                    hits[results.classes[results.class_of[rows[row.argmax()]]], label] += 1
+            best = results.class_of[rows[lies_on.argmax(axis=1)]].tolist()
+            pairs = zip(best, sample.labels, strict=True)
+            for written, label in compress(pairs, lies_on.max(axis=1).tolist()):
+                if label is not None and not is_dont_care(label):
+                    hits[results.classes[written], label] += 1
     return hits
 
 

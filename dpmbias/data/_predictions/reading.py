@@ -1,7 +1,7 @@
 """The one decision: which image, box and class each detection of a file stands for.
 
-What the file states is taken. For what it leaves open, the options are listed (`images.py`,
-`numberings.py`, a file's layouts) and the labels choose (`evidence.py`): first where the boxes
+What the file states is taken. For what it leaves open, the options are listed (`placings.py`,
+`numberings.py`) and the labels choose (`evidence.py`): first where the boxes
 are, whatever their class, and then what the classes are. If they can't, reading stops.
 """
 
@@ -9,8 +9,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,27 +19,25 @@ from dpmbias.data._dataset import Dataset, class_order
 from dpmbias.data._detections import Detections
 from dpmbias.data._filenames import safe_file_name
 from dpmbias.data._predictions.confusion import Confusion, Written
-from dpmbias.data._predictions.evidence import Option, Rank, contenders, ways_to_settle
+from dpmbias.data._predictions.evidence import (
+    Option,
+    Rank,
+    asked_for,
+    contenders,
+    promoted,
+    ways_to_settle,
+)
 from dpmbias.data._predictions.images import Images, Matching
 from dpmbias.data._predictions.numberings import Numbering, guessed_numberings, stated_numberings
-from dpmbias.data._predictions.overlap import evenly, labels_hit, location_support, pixel_boxes
+from dpmbias.data._predictions.overlap import evenly, labels_hit, pixel_boxes
+from dpmbias.data._predictions.placings import Placing, are_alike, list_placings, weigh
 from dpmbias.data._predictions.results import NO_CLASS, Layout, Results
 from dpmbias.data._predictions.text_files import WHOLE_SCORES
 from dpmbias.data._sample import Sample
 
-_IMAGES_FOR_BOXES = 300  # that each way to place the boxes is tried on
 _IMAGES_FOR_CLASSES = 5000  # more, so that rare classes are seen
 _CLASSES_SHOWN = 8
-_Option = TypeVar("_Option", bound=Option)
 _log = logging.getLogger(__name__)
-
-
-@dataclass(eq=False, kw_only=True)
-class Placing(Option):
-    """Where a file's boxes are: in which images, and by which columns."""
-
-    matching: Matching
-    layout: Layout
 
 
 @dataclass
@@ -132,19 +129,12 @@ def _refuse_unknown(
         )
 
 
-def _asked_for(options: Sequence[_Option], words: Sequence[str]) -> list[_Option]:
-    """The options that have every word which bears on them; none if no word does."""
-    bearing = {word for option in options for word in option.words if word in words}
-    return [option for option in options if bearing and bearing.issubset(option.words)]
-
-
 def _place(
     results: Results, images: Images, matchings: list[Matching], words: Sequence[str]
 ) -> tuple[Placing, bool]:
     """The one placing that the labels leave, and whether they support it beyond chance."""
-    placings = _placings(results, images, matchings, words)
-    tried = _telling_images(placings)
-    supports = {it: location_support(results, it.layout, it.matching, tried) for it in placings}
+    placings = list_placings(results, images, matchings, words)
+    supports = weigh(results, placings)
     standing = contenders(supports)
     if not standing:
         if matchings[0].rank == Rank.FAR_FETCHED:
@@ -153,7 +143,7 @@ def _place(
         raise InputError(f"{results.path}: no way to read its boxes fits the labels clearly")
     chosen = standing[0]
     _refuse_layout(results, chosen.layout, words)
-    if not all(_are_alike(chosen, other) for other in standing[1:]):
+    if not all(are_alike(chosen, other) for other in standing[1:]):
         raise InputError(
             f"{results.path}: can be read in several ways, and the labels of {images.dataset.name} "
             f"support none clearly. Give {ways_to_settle(results.path, standing, words)}"
@@ -176,65 +166,6 @@ def _place(
     elif any(other.rank == chosen.rank for other in placings if other is not chosen):
         _log.info("%s: read %s, which fits the labels best", results.path, chosen.description)
     return chosen, supports[chosen].is_beyond_chance
-
-
-def _placings(
-    results: Results, images: Images, matchings: list[Matching], words: Sequence[str]
-) -> list[Placing]:
-    """Each matching with each layout that the numbers allow, the likeliest first."""
-    words = [word for word in words if word not in images.dataset.splits]
-    matchings = _promoted(matchings, _asked_for(matchings, words))
-    layouts = _promoted(results.layouts, _asked_for(results.layouts, words))
-    layouts = [it for it in layouts if it.rank == Rank.GIVEN or not it.objection()]
-    distinct: list[Matching] = []
-    for matching in sorted(matchings, key=lambda matching: matching.rank):
-        if not any(matching.samples.items() <= other.samples.items() for other in distinct):
-            distinct.append(matching)
-    placings = []
-    for matching in distinct:
-        for layout in layouts:
-            if matching.rank < Rank.FAR_FETCHED or layout.rank < Rank.FAR_FETCHED:
-                placing = Placing(
-                    description=f"with images {matching.description}, as {layout.description}",
-                    words=matching.words + layout.words,
-                    rank=max(matching.rank, layout.rank),
-                    matching=matching,
-                    layout=layout,
-                )
-                placings.append(placing)
-    return sorted(placings, key=lambda placing: placing.rank)
-
-
-def _promoted(options: Sequence[_Option], asked: Sequence[_Option]) -> list[_Option]:
-    """If the user `asked` for some of the options, only the likeliest of those stay likely."""
-    if not asked:
-        return list(options)
-    best = min(option.rank for option in asked)
-    given = [option for option in asked if option.rank == best]
-    return [replace(it, rank=Rank.GIVEN if it in given else Rank.FAR_FETCHED) for it in options]
-
-
-def _telling_images(placings: Sequence[Placing]) -> list[int]:
-    """Some of the file's images, and some of those that the likely matchings disagree on."""
-    matchings = list(dict.fromkeys(placing.matching for placing in placings))
-    every = sorted({image for matching in matchings for image in matching.samples})
-    likely = [matching.samples for matching in matchings if matching.rank < Rank.FAR_FETCHED]
-    contested = [image for image in every if len({its.get(image) for its in likely}) > 1]
-    return sorted({*evenly(every, _IMAGES_FOR_BOXES), *evenly(contested, _IMAGES_FOR_BOXES)})
-
-
-def _are_alike(first: Placing, second: Placing) -> bool:
-    """Whether both set the same boxes against the same labels in the same splits."""
-    ours, theirs = first.matching.samples, second.matching.samples
-    return (
-        first.layout is second.layout
-        and ours.keys() == theirs.keys()
-        and all(
-            (sample.labels, sample.splits) == (theirs[image].labels, theirs[image].splits)
-            and np.array_equal(sample.boxes, theirs[image].boxes)
-            for image, sample in ours.items()
-        )
-    )
 
 
 def _no_image(results: Results, images: Images, matching: Matching | None) -> InputError:
@@ -277,12 +208,12 @@ def _number(
     path = results.path
     used = sorted(written for written in results.classes if isinstance(written, int))
     options = stated or guessed
-    asked = _asked_for(options, words) or _asked_for(guessed, words)
+    asked = asked_for(options, words) or asked_for(guessed, words)
     fitting = _fitting(asked or options, used)
     objections = {option: confusion.objection(option) for option in fitting}
     standing = [option for option in fitting if not objections[option]]
     if asked and fitting:  # The user has said what the numbers are, so the labels are at fault.
-        standing = _promoted(standing or fitting, standing or fitting)
+        standing = promoted(standing or fitting, standing or fitting)
     standing = contenders({option: confusion.support(option) for option in standing})
     if len(standing) > 1:
         raise InputError(

@@ -25,6 +25,7 @@ STYLES = {
 
 _MARGIN = 0.05  # share of an image's side by which a box may reach outside it
 _MOST_FAULTY = 0.25  # share of impossible boxes above which the columns must mean something else
+_ROWS_TRIED = 2000  # enough to measure that share
 _FEW_BOXES = 2  # so many outside their images say nothing of the columns
 
 
@@ -70,7 +71,7 @@ class Layout(Option):
 
     def objection(self) -> str | None:
         """Why the numbers alone rule this layout out, if they do."""
-        boxes = self.corners(slice(None))
+        boxes = self.corners(slice(None, None, 1 + len(self.values) // _ROWS_TRIED))
         most = _MOST_FAULTY * len(boxes)
         if (boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > most:
             return f"as {self.description}, its boxes have a negative width or height"
@@ -144,9 +145,21 @@ class Rows:
         return self.images.setdefault(image, len(self.images))
 
     def add(self, image: str, label: str | int, numbers: Sequence[float]) -> None:
-        self._image_of.append(self.images.setdefault(image, len(self.images)))
+        self._image_of.append(self.mention(image))
         self._class_of.append(self.classes.setdefault(label, len(self.classes)))
         self._numbers.extend(numbers)
+
+    def add_columns(
+        self, images: Sequence[str], labels: Sequence[str | int], numbers: np.ndarray
+    ) -> None:
+        """Add many rows at once. `numbers` are float64, of shape (n, 5)."""
+        for image in dict.fromkeys(images):
+            self.mention(image)
+        for label in dict.fromkeys(labels):
+            self.classes.setdefault(label, len(self.classes))
+        self._image_of.extend(map(self.images.__getitem__, images))
+        self._class_of.extend(map(self.classes.__getitem__, labels))
+        self._numbers.frombytes(numbers.tobytes())
 
     def add_each(self, where: str, items: Iterable[tuple[int, Any]], parse: Callable) -> None:
         """Add what `parse` makes of numbered lines or objects. An error gives the number."""
