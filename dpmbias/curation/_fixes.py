@@ -1,6 +1,7 @@
 """Proposed changes to labels and images, with what a person has decided about each."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -16,6 +17,7 @@ from dpmbias.curation._fixes_file import (
     Names,
     cell_text,
     csv_bytes,
+    pixels,
     read_fixes_file,
     saved_number,
     text_cell,
@@ -162,7 +164,7 @@ def read_fixes(path: PathLike, datasets: Sequence[Dataset]) -> tuple[list[Fix], 
     for index, line in enumerate(file.lines):
         row = file.record(index)
         try:
-            if parser.dataset(row["dataset"]) is None:
+            if row["dataset"].strip() and parser.dataset(row["dataset"]) is None:
                 others.add(cell_text(row["dataset"]))
             else:
                 fixes.append(parser.fix(row))
@@ -235,16 +237,16 @@ class FixParser:
         if action not in ACTIONS:
             raise ValueError(f"the action must be one of {', '.join(ACTIONS)}, not {action!r:.40}")
         if (dataset := self.dataset(row["dataset"])) is None:
-            raise ValueError(f"the dataset {cell_text(row['dataset'])!r:.80} was not given")
+            raise ValueError("names none of the datasets")
         sample = self.sample(dataset, row["image"])
         new = old = proposed = None
         if action in ("add", "ignore", "change"):
             _check_size(sample, [row[column] for column in _SIZE_COLUMNS])
-            new = _inside(self._label(row, NEW_COLUMNS, version), sample)
+            new = _inside(self._label(row, NEW_COLUMNS, sample, version), sample)
             if any(row[column].strip() for column in PROPOSED_COLUMNS):
-                proposed = self._label(row, PROPOSED_COLUMNS, version)
+                proposed = self._label(row, PROPOSED_COLUMNS, sample, version)
         if action in ("change", "remove"):
-            old = self._label(row, OLD_COLUMNS, version)
+            old = self._label(row, OLD_COLUMNS, sample, version)
         fix = Fix(
             action,
             dataset,
@@ -263,10 +265,12 @@ class FixParser:
             )
         return fix
 
-    def _label(self, row: Mapping[str, str], columns: Sequence[str], version: float) -> Label:
+    def _label(
+        self, row: Mapping[str, str], columns: Sequence[str], sample: Sample, version: float
+    ) -> Label:
         if empty := [column for column in columns if not row[column].strip()]:
             raise ValueError(f"this action needs a value for {empty[0]}")
-        x0, y0, x1, y1 = (number(row[column]) for column in columns[1:])
+        x0, y0, x1, y1 = (pixels(row[column], max(sample.size)) for column in columns[1:])
         if x0 >= x1 or y0 >= y1:
             raise ValueError("a box needs x0 < x1 and y0 < y1")
         cell = row[columns[0]]
@@ -284,7 +288,8 @@ class FixParser:
 
 
 def _check_size(sample: Sample, cells: Sequence[str]) -> None:
-    if all(cell.strip() for cell in cells) and tuple(map(number, cells)) != sample.size:
+    digits = [re.sub(r"\D(?=\d{3}(?!\d))", "", cell.strip()) for cell in cells]  # as of 1,600
+    if all(digits) and tuple(map(number, digits)) != sample.size:
         width, height = sample.size
         raise ValueError(
             f"{sample.name} is {width} × {height} pixels, but the fix is for "

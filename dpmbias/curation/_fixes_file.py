@@ -22,6 +22,9 @@ _FIRST_ESCAPED_BYTE = 0xDC80  # Python holds a byte of a name that is not UTF-8 
 _LAST_ESCAPED_BYTE = 0xDCFF
 _FORMULA = re.compile(r"\s*[=+@'#-]")
 _PLAIN_INTEGER = re.compile(r"0|[1-9][0-9]{0,10}")
+_GROUPED_INTEGER = re.compile(r"[1-9][0-9]?[.,][0-9]{3}")
+_GROUPED_DECIMAL = re.compile(r"[1-9][0-9]?(?P<mark>[.,'])[0-9]{3}(?!(?P=mark))[.,][0-9]+")
+_SPACED = re.compile(r"[1-9][0-9]?\s[0-9]{3}([.,][0-9]+)?")
 _VALUE_WORD = re.compile(r"true|false|wahr|falsch|vrai|faux|nan|inf|infinity|n/?a|null|none", re.I)
 # The letters that a number, a time or a date may hold.
 _NUMBER_WORD = re.compile(
@@ -137,6 +140,19 @@ def saved_number(text: str) -> str | None:
         return f"{number(text):.15g}"
     except ValueError:
         return None
+
+
+def pixels(cell: str, most: float) -> float:
+    """A coordinate, which a spreadsheet may show with its thousands grouped.
+
+    1,234 may be either that or a decimal. It is refused unless `most` settles it.
+    """
+    text = "".join(cell.split())
+    if mixed := _GROUPED_DECIMAL.fullmatch(text):
+        return number(text.replace(mixed["mark"], ""))
+    if _GROUPED_INTEGER.fullmatch(text) and int(re.sub(r"\D", "", text)) <= most:
+        raise ValueError(f"{text} may or may not be in thousands; write it without that mark")
+    return number(text if _SPACED.fullmatch(cell.strip()) else cell)
 
 
 class Names:

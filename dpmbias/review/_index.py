@@ -66,8 +66,8 @@ class FixIndex:
         self._store = store
         cells = store.column("dataset")
         given = {cell: parser.dataset(cell) for cell in set(cells)}
-        datasets = Facet(cells, lambda cell: given[cell] or cell_text(cell))
-        self.others = {cell_text(cell) for cell, name in given.items() if name is None}
+        datasets = Facet(cells, lambda cell: given[cell] or cell_text(cell) or NONE)
+        self.others = {cell_text(cell) for cell, name in given.items() if name is None} - {""}
         self.is_given = np.array([name not in self.others for name in datasets.names], bool)[
             datasets.codes
         ]

@@ -90,6 +90,7 @@ class Review:
     def _classes(self) -> list[str]:
         """Those that a box may be given: the datasets', and those that the file proposes."""
         names = [name for dataset in self._datasets for name in declared_classes(dataset)]
+        names += [name for dataset in self._datasets for name in dataset.classes]
         names += self._index.facets["class"].names
         distinct = {normalize_label(name): name for name in reversed(names)}
         return sorted(set(distinct.values()) - {NONE, NO_LABEL}, key=normalize_label)

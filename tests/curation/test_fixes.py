@@ -220,3 +220,24 @@ def test_rows_are_written_as_the_csv_module_writes_them(rows):
     text = io.StringIO()
     csv.writer(text, delimiter=";").writerows(rows)
     assert csv_bytes(rows, ";") == text.getvalue().encode()
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [("1,010.50", 1010.5), ("1.010,5", 1010.5), ("1\xa0010", 1010), ("10.125", 10.125)],
+)
+def test_thousands_may_be_grouped(tmp_path, cell, expected):
+    dataset = db.Dataset([db.Sample(np.zeros((20, 1600, 3), np.uint8), name="0")], name="a")
+    header = "action;dataset;image;class;x0;y0;x1;y1;image_width;image_height\n"
+    path = tmp_path / "fixes.csv"
+    path.write_text(header + f"add;a;0;car;{cell};0;1200;9;1,600;20\n", "utf-8")
+    assert read_fixes(path, [dataset])[0][0].new.box[0] == expected
+    path.write_text(header + "add;a;0;car;1,010;0;1200;9\n")
+    with pytest.raises(db.InputError, match="line 2: 1,010 may or may not be in thousands"):
+        read_fixes(path, [dataset])
+
+
+def test_a_row_with_no_dataset_is_not_passed_over(dataset_of, tmp_path):
+    (tmp_path / "fixes.csv").write_text("action,dataset,image\ndrop,a,0\ndrop,,0\n")
+    with pytest.raises(db.InputError, match="line 3: names none of the datasets"):
+        read_fixes(tmp_path / "fixes.csv", [dataset_of("a", [0])])

@@ -141,6 +141,13 @@ def test_only_decisions_by_eye_tell_the_precision(street):
     assert precision.value < 0.2
 
 
+def test_any_class_of_the_datasets_can_be_given(street):
+    sample = db.Sample(street[0].path, street[0].boxes[:2], ["Tram", "CAR"])
+    undeclared = db.Dataset([sample], name="other")
+    classes = Review(FixesStore("fixes.csv"), [street, undeclared]).overview()["classes"]
+    assert classes[1:] == ["bus", "car", "Tram"]
+
+
 def test_a_file_with_no_fixes_opens(street):
     Path("none.csv").write_text("action,dataset,image\n")
     review = opened(street, "none.csv")

@@ -161,7 +161,7 @@ def test_a_changed_dataset_is_explained(street, start_review, open_tab, rows_on_
     server = start_review("fixes.csv", "street")
     os.rename("street/train/2.png", "elsewhere.png")
     page = open_tab(server.address)
-    expect(page.locator("#notice")).to_contain_text("The images of 5 fixes are no longer in the")
+    expect(page.locator("#notice")).to_contain_text("The datasets have no image for 5 fixes.")
     expect(page.locator('[data-line="7"]')).to_contain_text("street has no images named")
     expect(page.locator('[data-line="12"]')).to_contain_text("2.png: ")
     expect(page.locator(".card image")).to_have_count(14)

@@ -7,7 +7,8 @@ import { canUndo, chosenCard, edit, state } from "./review.js";
 import { call, forgetPictures } from "./server.js";
 import { ALL_SIDES, Viewer, moved } from "./viewer.js";
 
-const CONTEXT = 3.5; // the side of a zoomed view over that of the box
+const CONTEXTS = [3.5, 2, 1.2]; // the side of a zoomed view over that of the box
+const CLOSER = 0.7; // The first is taken that shows less than this share of the whole view's side.
 const NUDGE = 2; // CSS pixels
 const STATES = { undecided: "Undecided", accepted: "✓ Accepted", rejected: "✕ Rejected" };
 
@@ -94,7 +95,9 @@ export function drawDetail() {
 
 function zoomToBox(card) {
   const [viewer] = viewers;
-  viewer.look(viewer.around(extent(card, viewer.image), CONTEXT));
+  const views = CONTEXTS.map((context) => viewer.around(extent(card, viewer.image), context));
+  const whole = viewer.whole();
+  viewer.look(views.find((view) => view[2] - view[0] < CLOSER * (whole[2] - whole[0])) ?? views.at(-1));
 }
 
 /** Between the whole image and the box. The next fix opens the same way. */

@@ -34,7 +34,7 @@ function showOverview() {
   }
   const notices = [];
   if (overview.without_image) {
-    notices.push(`The images of ${fixes(overview.without_image)} are no longer in the datasets.`);
+    notices.push(`The datasets have no image for ${fixes(overview.without_image)}. Have they changed?`);
   }
   if (overview.skipped) {
     notices.push(`Not shown: ${fixes(overview.skipped)} of ${overview.others.join(", ")}, which you did not give.`);
