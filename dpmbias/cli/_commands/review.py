@@ -1,5 +1,6 @@
 """`dpmbias review`."""
 
+import gc
 import logging
 import os
 import threading
@@ -56,6 +57,8 @@ def command(
     """
     from dpmbias.review import FixesStore, MergeCommand
 
+    gc.disable()  # The rows are many lists, and a search for cycles among them finds none.
+    click.get_current_context().call_on_close(gc.enable)
     if os.path.isdir(fixes):
         fixes = os.path.join(fixes, "fixes.csv")
     store = FixesStore(fixes)
@@ -136,6 +139,8 @@ def _serve(
     from dpmbias.review import Review, ReviewServer
 
     review = Review(store, datasets)
+    gc.freeze()
+    gc.enable()
     with ReviewServer(review, merging, port=port) as server:
         try:
             _log.info("Decisions are saved in %s at once. Ctrl-C stops.", one_line(store.path))
