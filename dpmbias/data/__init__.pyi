@@ -45,6 +45,7 @@ from ._matfile import read_mat as read_mat
 from ._geometry import AREA as AREA, ID as ID, KEYPOINTS as KEYPOINTS, OUTLINES as OUTLINES
 from ._geometry import transform_boxes as transform_boxes
 from ._load_report import LoadReport as LoadReport
+from ._sample import with_shared_columns as with_shared_columns
 from ._sample_pixels import ResizedSample as ResizedSample, file_digest as file_digest
 from ._sample_pixels import original as original, original_box as original_box
 from ._sample_pixels import pixel_digest as pixel_digest, read_into as read_into

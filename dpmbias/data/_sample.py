@@ -386,6 +386,18 @@ def sample_of(info: ImageInfo, columns: Annotations, start: int, stop: int) -> S
     return Sample._view(info, columns, start, stop)
 
 
+def with_shared_columns(samples: Sequence[Sample]) -> list[Sample]:
+    """The samples as views of one set of columns. Each one's own would take over a kilobyte."""
+    annotations = [sample.annotations for sample in samples]
+    columns, views, start = Annotations.concatenate(annotations), [], 0
+    for sample, own in zip(samples, annotations, strict=True):
+        view = sample._in_dataset(sample.dataset, sample.splits)
+        view._columns, view._start, view._stop = columns, start, start + len(own)
+        views.append(view)
+        start += len(own)
+    return views
+
+
 def image_ids(samples: Iterable[Sample]) -> NDArray[np.uint64]:
     """Each sample's key as a number, by which a model knows the images it trained on."""
     return np.array([int(sample.key[:16], 16) for sample in samples], np.uint64)

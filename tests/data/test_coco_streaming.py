@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
-from dpmbias import InputError, load_dataset
-from dpmbias.data import _json_stream, write_dataset
+from dpmbias import InputError, Sample, load_dataset
+from dpmbias.data import Annotations, _json_stream, with_shared_columns, write_dataset
 from dpmbias.data._images import header
 from dpmbias.data._packed_polygons import pack_polygons
 
@@ -142,6 +142,17 @@ def test_packed_outlines_give_back_the_very_numbers(odd):
     packed = pack_polygons(outlines)
     assert [[piece.ravel().tolist() for piece in its] for its in packed] == outlines
     assert [len(its) for its in packed] == [2, 1]
+
+
+def test_samples_that_share_columns_keep_their_own_rows():
+    image = np.zeros((9, 9), np.uint8)
+    outlined = Annotations([[1, 1, 4, 4]], "car", data={"polygons": [[np.eye(3, 2)]]})
+    samples = [Sample(image, [[2, 2, 5, 5]] * 2, "bus"), Sample(image), Sample(image, outlined)]
+    shared = with_shared_columns(samples)
+    assert shared == samples
+    assert [sample.labels for sample in shared] == [("bus", "bus"), (), ("car",)]
+    assert shared[0].annotations.column("polygons").tolist() == [None, None]
+    assert shared[2].annotations.data["polygons"][0][0].tolist() == np.eye(3, 2).tolist()
 
 
 def test_a_plain_jpeg_header_is_read_as_pillow_reads_it(data, monkeypatch):

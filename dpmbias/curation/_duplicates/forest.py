@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias._parallel import parallel_map
+from dpmbias._parallel import parallel_map, worker_count
 from dpmbias._progress import progress
 from dpmbias.curation._duplicates.align import MOST_DISTANCE, turns
 from dpmbias.curation._duplicates.keypoints import DIMENSIONS, MIRROR, STEPS, Keypoints
@@ -25,8 +25,10 @@ _NEIGHBOURS = 4  # that are kept for each keypoint
 _TURN_BINS = 8
 _LEAST_VOTES = 3  # for one image and one turn
 _PAIRS_PER_IMAGE = 8
-_IMAGES_PER_BLOCK = 1024
-_BRANCH_SIZE = 2**17  # keypoints, about which a branch holds at most
+_IMAGES_PER_BLOCK = 512
+_BRANCH_SIZE = 2**16  # keypoints, about which a branch holds at most
+_MOST_BRANCH_LEVELS = 8  # Then branches grow instead, since each reads from every block.
+_MOST_THREADS = 8  # Each holds a branch.
 _SAMPLE_BITS = 8  # One keypoint in 2**8 helps to place the cuts between branches.
 _VOTERS_AT_ONCE = 128  # images
 
@@ -54,6 +56,7 @@ class _Points(NamedTuple):
 
 def sharing_keypoints(images: Iterable[Keypoints], n_jobs: int | None) -> np.ndarray:
     """Rows (k, 3) of an image, another that may show the same, and that one's rank, from 0."""
+    n_jobs = min(worker_count(n_jobs), _MOST_THREADS)
     with scratch_array(_POINT) as file, scratch_array(np.int64) as matches:
         points = _stored(images, file)
         with scratch_array(_POINT) as branches:
@@ -98,7 +101,7 @@ def _search_tree(
     """Write each keypoint's match in this tree. `branches` is room for a copy of the keypoints."""
     basis = np.linalg.qr(np.random.default_rng(tree).normal(size=(DIMENSIONS, DIMENSIONS)))[0]
     directions = np.rint(1000 * basis).astype(np.int16)  # whole, to be alike on every processor
-    depth = (max(points.rows - 1, 0) // _BRANCH_SIZE).bit_length()
+    depth = min((max(points.rows - 1, 0) // _BRANCH_SIZE).bit_length(), _MOST_BRANCH_LEVELS)
     cuts = _cuts(_projected(points.sample, directions[:depth]))
     first_match = tree * points.rows
 
@@ -110,7 +113,7 @@ def _search_tree(
             _projected(rows["descriptor"], directions[:depth]), cuts, strict=True
         ):
             branch = 2 * branch + (along > cut[branch])
-        order = np.argsort(branch.astype(np.min_scalar_type(2**depth)), kind="stable")
+        order = np.argsort(branch.astype(np.uint8), kind="stable")
         branches.write(block[0], rows.take(order))
         return block[0] + np.cumsum([0, *np.bincount(branch, minlength=2**depth)])
 

@@ -24,7 +24,7 @@ from dpmbias.features import RecordCache
 
 Pair = tuple[int, int]
 
-_REVISION = 2  # Raise it with any change to what is measured, proposed or verified.
+_REVISION = 3  # Raise it with any change to what is measured, proposed or verified.
 _SECOND_LOOK = 192  # pixels; the side at which files of one name are compared again
 _SUMMARIES_AT_ONCE = 256
 _NO_LINK = b""

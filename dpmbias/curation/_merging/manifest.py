@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from dpmbias._table import Cell, Table
@@ -35,7 +34,7 @@ class KeptImage(NamedTuple):
 def manifest(
     entries: Sequence[Entry],
     kept: Mapping[Entry, KeptImage],
-    paths: Mapping[Entry, Path],
+    paths: Mapping[Entry, str],
     datasets: Sequence[Dataset],
 ) -> Table:
     rows: list[list[Cell]] = []
@@ -56,13 +55,13 @@ def manifest(
     return Table("Every input image", (*_SOURCE_COLUMNS, *_FATE_COLUMNS, "format_version"), rows)
 
 
-def _kept(entry: Entry, image: KeptImage, path: Path) -> list[Cell]:
+def _kept(entry: Entry, image: KeptImage, path: str) -> list[Cell]:
     changes = [f"{n} {'box' if n == 1 else 'boxes'} {what}" for what, n in image.changes.items()]
     if image.gap:
         changes.append(f"taken as fully labelled, though {image.gap}")
     reason = "; ".join([*entry.reasons, *changes])
     marked = (" ".join(map(str, rows)) for rows in (image.from_model, image.confirmed))
-    return ["kept", entry.split, path.as_posix(), reason, image.boxes, *marked]
+    return ["kept", entry.split, path, reason, image.boxes, *marked]
 
 
 def _dropped(reason: str) -> list[Cell]:

@@ -18,8 +18,9 @@ from dpmbias.curation._merging.manifest import KeptImage, manifest
 from dpmbias.curation._merging.plan import MergePlan
 from dpmbias.curation._merging.readme import ClassCounts, write_readme
 from dpmbias.curation._merging.unlabelled import BACKGROUND
-from dpmbias.data import Dataset, LoadReport, Sample, write_files
+from dpmbias.data import Dataset, LoadReport, Sample, with_shared_columns, write_files
 
+_IMAGES_PER_TABLE = 256  # whose boxes share their columns, to save memory
 _log = logging.getLogger(__name__)
 
 
@@ -103,13 +104,18 @@ def _kept_images(
 
     kept, fixes = {}, list(plan.listed)
     applied = sum(fix.action == "drop" and fix.decision != REJECTED for fix in plan.listed)
-    for entry, name in _new_names(entries).items():
+    for number, (entry, name) in enumerate(_new_names(entries).items(), 1):
         labels = labels_of(entry)
         for copy, affine in entry.copies:
             labels.join(labels_of(copy), affine, plan.searched, plan.options.prefer)
         kept[entry] = _kept_image(plan, entry, name, labels)
         fixes += labels.proposals_taken
         applied += labels.fixes_applied
+        if number % _IMAGES_PER_TABLE == 0:
+            last = entries[number - _IMAGES_PER_TABLE : number]
+            samples = with_shared_columns([kept[each].sample for each in last])
+            for each, sample in zip(last, samples, strict=True):
+                kept[each] = kept[each]._replace(sample=sample)
     return kept, fixes, applied
 
 

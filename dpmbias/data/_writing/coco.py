@@ -45,7 +45,9 @@ def write(contents: Contents, folder: Path, losses: Losses) -> Layout:
         ],
     }
 
-    def objects(members: list[Item], image_ids: list[Any], ids: Iterator[Any]) -> Iterator[dict]:
+    def objects(
+        members: list[Item], image_ids: Sequence[Any], ids: Iterator[Any]
+    ) -> Iterator[dict]:
         for item, image_id in zip(members, image_ids, strict=True):
             for box in item.boxes():
                 label = str(box.label)
@@ -68,7 +70,7 @@ def write(contents: Contents, folder: Path, losses: Losses) -> Layout:
         }
         name = f"instances_{split}.json" if split else "instances.json"
         _write_streamed(folder / "annotations" / name, shared, lists)
-    write_lists(items, [f"./images/{item.file_name}" for item in items], folder, all_splits=False)
+    write_lists(items, (f"./images/{item.file_name}" for item in items), folder, all_splits=False)
     return Layout([folder / "images"] * len(items), category_ids)
 
 
@@ -92,8 +94,13 @@ def _as_id(text: str | None) -> int | str | None:
     return int(text) if text and _WHOLE_NUMBER.fullmatch(text) else text
 
 
-def _distinct_ids(wanted: Sequence[Any], first: int = 1) -> list[Any]:
+def _distinct_ids(wanted: Sequence[Any], first: int = 1) -> Sequence[Any]:
     """The source's ids. One that is missing or taken becomes a number past them all."""
+    are_numbers = all(type(id) is int and 0 <= id < 2**63 for id in wanted)
+    if are_numbers and np.diff(np.sort(np.array(wanted, np.int64))).all():
+        return wanted  # A dict of millions would take ten times the memory of the list.
+    if all(id is None for id in wanted):
+        return range(first, first + len(wanted))
     fresh = count(max([first, *(id + 1 for id in wanted if isinstance(id, int))]))
     ids: dict[Any, None] = {}
     for id in wanted:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -28,7 +29,7 @@ _log = logging.getLogger(__name__)
 class Written(NamedTuple):
     """Where each sample's image went, each class's number, and what the format could not hold."""
 
-    paths: list[Path]
+    paths: list[str]
     class_ids: dict[str, int]
     losses: Losses
 
@@ -91,9 +92,10 @@ def write_dataset(
     ]
     resplit = partial(with_train_and_val, find_groups=find_groups) if format == "yolo" else list
     with atomic_folder(folder) as draft:
-        return write_files(
+        written = write_files(
             dataset, draft, format, categories, label=label, link=link, resplit=resplit
-        ).paths
+        )
+    return list(map(Path, written.paths))
 
 
 def write_files(
@@ -137,12 +139,15 @@ def write_files(
     image_folders, class_ids = WRITERS[format](contents, folder, losses)
     if losses:
         _log.warning("the %s format can't hold, and so leaves out: %s", format, losses)
-    paths = [parent / item.file_name for item, parent in zip(items, image_folders, strict=True)]
-    write_images(items, paths, link=link, n_jobs=n_jobs)
+    write_images(items, image_folders, link=link, n_jobs=n_jobs)
     if located := sum(item.sample.header.has_position for item in items if item.sample.path):
         fate = "the links lead to them" if link else "the copies do not"
         _log.info("%d images hold a GPS position; %s", located, fate)
-    return Written([path.relative_to(folder) for path in paths], class_ids, losses)
+    relative = {parent: parent.relative_to(folder).as_posix() for parent in set(image_folders)}
+    paths = [
+        f"{relative[its]}/{item.file_name}" for item, its in zip(items, image_folders, strict=True)
+    ]
+    return Written(paths, class_ids, losses)
 
 
 def check_outside(folder: PathLike, dataset: Dataset) -> None:
@@ -152,21 +157,22 @@ def check_outside(folder: PathLike, dataset: Dataset) -> None:
 
 
 def _items(dataset: Dataset, label: str, format: str) -> list[Item]:
-    splits: list[list[str]] = [[] for _ in dataset]
+    splits: list[tuple[str, ...]] = [()] * len(dataset)
     taken = {"images": 1, "all": 1}  # These would be mistaken for a part of the layout.
     for name, members in sorted(dataset._splits.items(), key=lambda split: len(split[1])):
         safe_name = safe_file_name(name, taken)
+        longer = {its: (*its, safe_name) for its in set(splits)}  # Images share their tuples.
         for member in members:
-            splits[member].append(safe_name)
+            splits[member] = longer[splits[member]]
     stems = [Path(sample.name).stem if sample.path else sample.name for sample in dataset]
-    uses = Counter(map(comparable, stems))
+    repeated = {stem for stem, uses in Counter(map(comparable, stems)).items() if uses > 1}
     taken, items = {}, []
     for sample, stem, its_splits in zip(dataset, stems, splits, strict=True):
-        long_stem = stem if uses[comparable(stem)] == 1 else os.path.splitext(sample.name)[0]
+        long_stem = os.path.splitext(sample.name)[0] if comparable(stem) in repeated else stem
         if format == "voc":  # Its lists of ids are split at spaces.
             long_stem = "_".join(long_stem.split())
         labels = [label if name is None else name for name in sample.labels]
         suffix, is_copy = output_suffix(sample, format)
         name = safe_file_name(long_stem, taken)
-        items.append(Item(sample, name, suffix, is_copy, labels, its_splits))
+        items.append(Item(sample, name, sys.intern(suffix), is_copy, labels, its_splits))
     return items

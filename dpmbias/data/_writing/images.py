@@ -63,21 +63,17 @@ def _suffix_of_copy(sample: Sample, format: str) -> str | None:
 
 
 def write_images(
-    items: Sequence[Item], targets: Sequence[Path], *, link: bool, n_jobs: int | None
+    items: Sequence[Item], folders: Sequence[Path], *, link: bool, n_jobs: int | None
 ) -> None:
-    """The folders are made here, so that a worker of a cluster can't fill one of its own."""
-    folders = {target.parent for target in targets}
-    for folder in folders:
+    """Each into its folder. Those are made here, so that a cluster's worker can't fill its own."""
+    for folder in set(folders):
         folder.mkdir(parents=True, exist_ok=True)
 
-    def write(task: tuple[Item, Path, str]) -> None:
-        item, folder, name = task
-        _write_image(item, folder / name, link=link)
+    def write(task: tuple[Item, Path]) -> None:
+        item, folder = task
+        _write_image(item, folder / item.file_name, link=link)
 
-    tasks = (
-        (item, target.parent.absolute(), target.name)
-        for item, target in zip(items, targets, strict=True)
-    )
+    tasks = ((item, folder.absolute()) for item, folder in zip(items, folders, strict=True))
     written = parallel_map(write, tasks, n_jobs=n_jobs, spread=True)
     for _ in progress(written, "Copying images", len(items)):
         pass

@@ -1,7 +1,7 @@
 """What a format's writer is given, and the count of what it had to leave out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,7 +43,7 @@ class Item(NamedTuple):
     suffix: str
     is_copy: bool
     labels: list[str]
-    splits: list[str]
+    splits: Sequence[str]
 
     @property
     def file_name(self) -> str:
@@ -119,7 +119,9 @@ def write_file(path: Path, text: str) -> None:
     path.write_bytes(text.encode("utf-8", errors="replace"))
 
 
-def write_lists(items: Sequence[Item], lines: list[str], folder: Path, *, all_splits: bool) -> None:
+def write_lists(
+    items: Sequence[Item], lines: Iterable[str], folder: Path, *, all_splits: bool
+) -> None:
     """A list for every split, or only for those, like trainval, that overlap smaller ones."""
     overlapping = {split for item in items for split in item.splits[1:]}
     lists = defaultdict(list)

@@ -49,7 +49,7 @@ def write(contents: Contents, folder: Path, losses: Losses) -> Layout:
     licence = next(iter(licences)) if len(licences) == 1 else None
     taken = dict.fromkeys((split.casefold() for item in items for split in item.splits), 1)
     rest = unused_name("other", taken) if taken else ""
-    paths = [Path("images", item.split or rest, item.file_name) for item in items]
+    folders = {item.split: Path("images", item.split or rest) for item in items}
     for item in items:
         rows = []
         for box in item.boxes():
@@ -61,7 +61,8 @@ def write(contents: Contents, folder: Path, losses: Losses) -> Layout:
         losses.add_image(item.sample, written=["licence"] if licence else [])
         write_file(folder / "labels" / (item.split or rest) / f"{item.stem}.txt", "".join(rows))
     losses.add_categories(categories, written=("keypoints", "flip_idx") if kind.kpt_shape else ())
-    write_lists(items, [f"./{path.as_posix()}" for path in paths], folder, all_splits=False)
+    lines = (f"./{folders[item.split].as_posix()}/{item.file_name}" for item in items)
+    write_lists(items, lines, folder, all_splits=False)
     settings = _split_settings(items, rest) | {"names": {id: name for name, id in ids.items()}}
     if kind.kpt_shape:
         posed = {label for item in items for label in item.labels}
@@ -70,7 +71,8 @@ def write(contents: Contents, folder: Path, losses: Losses) -> Layout:
         keys = zip(("license", "license_url"), licence, strict=True)
         settings |= {key: value for key, value in keys if value}
     write_file(folder / "data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
-    return Layout([folder / path.parent for path in paths], ids)
+    whole = {split: folder / path for split, path in folders.items()}
+    return Layout([whole[item.split] for item in items], ids)
 
 
 def _ignored_kind(box: Box) -> str:
