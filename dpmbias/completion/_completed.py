@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def _with_additions(dataset: Dataset, fixes: Iterable[Fix], *, is_searched: bool
         added[fix.sample].append(
             Annotations([fix.new.box], fix.new.name, ignore=fix.action == "ignore")
         )
-    known = {"unboxed": frozenset(), "checked": None} if is_searched else {}
+    known: dict[str, Any] = {"unboxed": frozenset(), "checked": None} if is_searched else {}
     samples = [
         sample.replace(Annotations.concatenate([sample.annotations, *added[sample]]), **known)
         for sample in dataset

@@ -45,10 +45,11 @@ class ImageChoice:
         held_out: Mapping[Sample, str],
         seed: int,
     ) -> None:
-        self._label_map, self._held_out = label_map, held_out
+        self._label_map = label_map
         numbers = np.unique(record.duplicates.versions, return_inverse=True)[1]
         self.pictures: dict[Sample, int] = dict(zip(record.samples, numbers.tolist(), strict=True))
         """A number that an image shares with its copies."""
+        self._splits = {self.pictures[sample]: split for sample, split in held_out.items()}
         unreadable = record.unreadable
         self._shuffled: dict[str, list[Sample]] = {}
         for dataset in datasets:
@@ -79,8 +80,8 @@ class ImageChoice:
         """No detector gets a picture that it is to search; nor a held-out one, if others do."""
         in_turn = chain.from_iterable(zip_longest(*(self._shuffled[name] for name in sources)))
         pool = [sample for sample in in_turn if sample is not None]
-        training = [sample for sample in pool if sample not in self._held_out]
-        tested = [sample for sample in pool if self._held_out.get(sample) == "val"]
+        training = [sample for sample in pool if self.pictures[sample] not in self._splits]
+        tested = [sample for sample in pool if self._splits.get(self.pictures[sample]) == "val"]
         if not self._has_enough(training, numbers):
             training, tested = pool, []
 

@@ -185,17 +185,18 @@ class Survey:
         return verdicts
 
     def _overruled(self, verdicts: Mapping[Key, Verdict]) -> dict[Key, Verdict]:
-        """The verdicts of datasets' own teachers, where they clear a dataset that another doubts.
+        """The verdicts of datasets' own teachers, where one from elsewhere is unsure and doubts.
 
-        If a teacher from elsewhere is unsure of a dataset's objects, look-alikes may score as high,
-        and pass for missing labels. One from the dataset itself, out of fold, tells them apart.
+        Look-alikes may then score as high as the objects, and pass for missing labels. A teacher
+        from the dataset itself, out of fold, has learnt to tell them apart.
         """
-        doubted = {
-            key: (key[0],)
-            for key, it in verdicts.items()
-            if it.labelling is Labelling.PARTIAL and it.coverage and it.coverage.is_recalibrated
-        }
-        return {key: own for key, own in self._by_teachers(doubted).items() if _is_settled(own)}
+        doubted: dict[Key, tuple[str, ...]] = {}
+        for key, it in verdicts.items():
+            is_foreign = it.teacher is not None and key[0] not in it.teacher.sources
+            is_unsure = it.coverage is not None and it.coverage.is_recalibrated
+            if is_foreign and is_unsure and it.labelling is Labelling.PARTIAL:
+                doubted[key] = (key[0],) if key[0] in self._holders(key[1]) else ()
+        return self._by_teachers(doubted)
 
     def _by_teachers(self, sources: Mapping[Key, tuple[str, ...]]) -> dict[Key, Verdict]:
         """Classes with the same target and sources share a teacher."""

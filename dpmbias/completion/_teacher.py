@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -113,7 +113,11 @@ class Teacher:
     def _search(self, fold: int, samples: Sequence[Sample]) -> Iterator[Detections]:
         detector = self._trained.get(self._keys[fold]) or self._train(fold)
         timed, start = _TIMED_IMAGES * worker_count(self._n_jobs), time.monotonic()
-        limits = {"threshold": _LEAST_SCORE, "overlap": _OVERLAP, "max_detections": None}
+        limits: dict[str, Any] = {
+            "threshold": _LEAST_SCORE,
+            "overlap": _OVERLAP,
+            "max_detections": None,
+        }
         yield from detector.predict_many(samples[:timed], **limits)
         seconds = (time.monotonic() - start) * (len(samples) / timed - 1)
         if seconds > LONG_SECONDS:
@@ -154,9 +158,9 @@ class Teacher:
     def _unpacked(self, record: bytes) -> Detections:
         rows = np.frombuffer(record, _ROW)
         labels = np.array([spec.name for spec in self._specs])[rows["class"]]
-        return Detections(
-            rows["box"], rows["score"], labels=labels, probabilities=rows["probability"]
-        )
+        # Probabilities serve as scores, since those of two folds' detectors have different scales.
+        probabilities = rows["probability"]
+        return Detections(rows["box"], probabilities, labels=labels, probabilities=probabilities)
 
 
 def _as_datasets(samples: Sequence[Sample], sources: Sequence[Dataset]) -> list[Dataset]:

@@ -59,7 +59,7 @@ class ScoreCalibration(NamedTuple):
         from incomplete labels.
         """
         own = detections["probability"]
-        by_labels = np.interp(detections["score"], self.scores, self.probabilities)
+        by_labels = np.interp(detections["score"], self.scores, self.probabilities, left=0)
         return (
             np.fmax(own, by_labels) if self.is_steady else np.where(np.isnan(own), by_labels, own)
         )

@@ -72,11 +72,13 @@ class CoverageRule:
         objects = np.where(rows["probability"] >= CONFIDENT, 1, probabilities)
         share = _share(rows["image"][is_confident], hits[is_confident], objects[is_confident])
         is_low = share.value < FULL_COVERAGE and share.high < _CLEARLY_UNDER
+        is_recalibrated = bool(2 * (rows["probability"][hits] >= CONFIDENT).sum() < test.hits)
 
         if test.is_possible:
             is_trusted, evidence = self._verdict(number, "labels")
-            # Without probabilities of its own, a model's mistakes may look like missing labels.
-            is_clear = calibration.is_steady or not np.isnan(rows["probability"]).any()
+            # Without sure probabilities of its own, a model's mistakes may look like missing
+            # labels. One that misses many labels is taken to make as many mistakes.
+            is_clear = not is_recalibrated or (calibration.is_steady and share.value < test.recall)
             labelling = Labelling.UNKNOWN
             if is_low and is_clear:
                 labelling = Labelling.PARTIAL
@@ -111,8 +113,7 @@ class CoverageRule:
                 for row in listed.tolist()
             ],
             box_scale=_box_scale(rows["log_scale"][is_confident]),
-            is_recalibrated=2 * np.count_nonzero(rows["probability"][hits] >= CONFIDENT)
-            < test.hits,
+            is_recalibrated=is_recalibrated,
             sure_score=float(rows["score"][probabilities >= SURE].min(initial=np.inf)),
         )
 
