@@ -10,8 +10,15 @@ def pair_greedily(scores: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, 
     """
     rows, columns = np.nonzero(allowed)
     order = np.argsort(-scores[rows, columns], kind="stable")
-    partners, other_partners = (np.full(count, -1) for count in scores.shape)
-    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+    return pair_in_order(rows[order], columns[order], scores.shape)
+
+
+def pair_in_order(
+    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `pair_greedily`, of the allowed pairs, best first."""
+    partners, other_partners = (np.full(count, -1) for count in shape)
+    for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
         if partners[row] < 0 and other_partners[column] < 0:
             partners[row], other_partners[column] = column, row
     return partners, other_partners

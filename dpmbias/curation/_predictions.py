@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpmbias.curation._coverage.coverage import Coverage
-from dpmbias.curation._coverage.matching import MISPLACED_OVERLAP, OTHER_CLASS_OVERLAP, numbered
+from dpmbias.curation._coverage.matching import MISPLACED_OVERLAP, numbered
+from dpmbias.curation._coverage.overlaps import OTHER_CLASS_OVERLAP
 from dpmbias.curation._coverage.rule import CoverageRule, prediction_rules
 from dpmbias.curation._fixes import Fix
 from dpmbias.curation._label_issues import IssueKind, LabelIssue, LabelIssues

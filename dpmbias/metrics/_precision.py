@@ -1,5 +1,6 @@
 """Average precision, of a test set as it is or with its images drawn several times."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -61,12 +62,18 @@ class Ranking:
 
     def ap(self, metric: str = "all-point") -> float:
         """Average precision, or NaN if there is nothing to find."""
-        return float(self.resampled_ap(self._each_once(), metric)[0])
+        check_choice("metric", metric, METRICS)
+        if not self.positives.any():
+            return math.nan
+        recall, precision = self.curve()
+        return float(_area(recall[None], precision[None], metric)[0])
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Recall and precision at each hit, both (hits,)."""
-        recall, precision = self._curves(self._each_once())
-        return recall[0], precision[0]
+        hits = np.flatnonzero(self.hits)
+        predicted = np.searchsorted(-self.scores, -self.scores[hits], side="right")
+        found = np.searchsorted(hits, predicted)
+        return found / max(1, self.positives.sum()), found / predicted
 
     def resampled_ap(self, counts: np.ndarray, metric: str = "all-point") -> np.ndarray:
         """AP (draws,) of test sets that hold image j `counts[draw, j]` times."""
@@ -78,9 +85,6 @@ class Ranking:
             areas = _area(*self._curves(drawn), metric)
             parts.append(np.where(drawn @ self.positives > 0, areas, np.nan))
         return np.concatenate(parts)
-
-    def _each_once(self) -> np.ndarray:
-        return np.ones((1, len(self.positives)), np.int32)
 
     def _curves(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Recall and precision (draws, hits). Predictions below the last hit are never visited."""
@@ -98,11 +102,11 @@ class Ranking:
 
 def _area(recall: np.ndarray, precision: np.ndarray, metric: str) -> np.ndarray:
     envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-    if metric == "all-point":
-        return (np.diff(recall, axis=1, prepend=0) * envelope).sum(axis=1)
-    steps = _RECALL_STEPS[metric]
-    reached = np.searchsorted(steps, recall, side="right")
-    return (np.diff(reached, axis=1, prepend=0) * envelope).sum(axis=1) / len(steps)
+    steps = _RECALL_STEPS.get(metric)
+    reached = recall if steps is None else np.searchsorted(steps, recall, side="right")
+    gained = reached.copy()
+    gained[:, 1:] -= reached[:, :-1]
+    return (gained * envelope).sum(axis=1) / (1 if steps is None else len(steps))
 
 
 def average_precision(matches: Sequence[ImageMatches], *, metric: str = "all-point") -> float:

@@ -195,16 +195,13 @@ def test_outlines_stop_a_teacher(full, rings_only, tmp_path):
 def test_predictions_take_the_teachers_place(scenes, full, rings_only, tmp_path, monkeypatch):
     monkeypatch.delattr(_teacher.Teacher, "__init__")
     truths = [scenes.truth[str(sample.path)] for sample in rings_only]
-    doubtful = [200, 60, 230, 90]
-    found = [
-        db.data.Detections(
-            [*truth.boxes, doubtful],
-            labels=[*truth.labels, "cross"],
-            probabilities=[0.9] * len(truth) + [0.2 if number == 0 else 0.01],
-            scores=[1] * len(truth) + [0],
-        )
-        for number, truth in enumerate(truths)
-    ]
+    doubtful, found = [200, 66, 224, 90], []
+    for number, truth in enumerate(truths):
+        # At the score 0.2, about one ring in five is right. One cross has that score too.
+        scores = np.where((truth.labels == "ring") & (number % 5 == 0), 0.2, 0.9)
+        false = ["ring", "cross"] if number == 0 else ["ring"]
+        boxes = [*truth.boxes, *[doubtful] * len(false)]
+        found.append((boxes, [*scores, *[0.2] * len(false)], [*truth.labels, *false]))
     for to, regions in (("voc", 1), ("yolo", 0)):
         merged = merge([full, rings_only], out=tmp_path / to, to=to, predictions={"rings": found})
         written = scenes.written(merged, tmp_path / to, "rings")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from dpmbias.curation._coverage.matching import at_edges
+from dpmbias.curation._coverage.overlaps import at_edges
 from dpmbias.curation._fixes import Fix, Label
 from dpmbias.curation._label_map import LabelMap
 from dpmbias.data import Sample
@@ -22,7 +22,7 @@ def is_other_convention(scale: np.ndarray) -> bool:
 def rescaled(box: np.ndarray, scale: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The box, scaled about its centre. A side at the image's edge cuts its object, and stays."""
     growth = (np.nan_to_num(scale, nan=1) - 1) * (box[2:] - box[:2]) / 2
-    moves = np.where(at_edges(box[None], size)[0], 0, np.concatenate([-growth, growth]))
+    moves = np.where(at_edges(box[None], np.array([size]))[0], 0, np.concatenate([-growth, growth]))
     return (box + moves).clip(0, size * 2)
 
 

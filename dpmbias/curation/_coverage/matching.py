@@ -1,15 +1,21 @@
 """Which detections hit a label, and which are candidates for an object that has none."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from dpmbias.curation._coverage.overlaps import (
+    OTHER_CLASS_OVERLAP,
+    Objects,
+    Overlaps,
+    are_distinct,
+    at_edges,
+)
 from dpmbias.curation._label_map import REGION, LabelMap
-from dpmbias.curation._pairing import pair_greedily
+from dpmbias.curation._pairing import pair_in_order
 from dpmbias.data import Detections, Sample
-from dpmbias.metrics import FALSE, HIT, Ranking, iou
+from dpmbias.metrics import FALSE, HIT, IGNORED, Ranking
 
 # The outcomes of mistakes.
 CONFUSION = 2  # on a label of another class
@@ -17,14 +23,9 @@ FRAGMENT = 3  # a part of a labelled object of its class
 
 HIT_OVERLAP = 0.4  # IoU. It is under the usual 0.5, since datasets draw their boxes differently.
 MISPLACED_OVERLAP = 0.15  # IoU from which a label that nothing hits may be a detection's object
-OTHER_CLASS_OVERLAP = 0.6  # IoU from which a label of another class is a detection's object
 
 _CANDIDATE = FALSE
-_REPEAT_OVERLAP = 0.35  # IoU
-_PART = 0.7  # share of a box inside another
-_AROUND = 0.8  # share of the other box inside it
-_LEAST_AREA = 1e-9  # pixels
-_EDGE = 0.01  # share of an image's side within which a box may be cut off
+_PAIRS_AT_ONCE = 2_000_000  # of boxes, which bounds the memory
 
 _DETECTION = np.dtype(
     [
@@ -40,21 +41,6 @@ _DETECTION = np.dtype(
 )
 # `by_chance` is the best score that hits the label among another image's detections, put at random.
 _LABEL = np.dtype([("image", int), ("class", int), ("by_chance", float)])
-
-
-class Objects(NamedTuple):
-    """Boxes (n, 4) in one image, and the number (n,) of each one's class."""
-
-    boxes: np.ndarray
-    classes: np.ndarray
-
-
-class _Comparison(NamedTuple):
-    """A box `repeats` another if it overlaps it much, is a part of it, or lies around it."""
-
-    overlaps: np.ndarray  # IoU
-    is_part: np.ndarray
-    repeats: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,18 +102,28 @@ def match_labels(found: Iterable[tuple[Sample, Detections]], label_map: LabelMap
     samples: list[Sample] = []
     detections, labels = [np.empty(0, _DETECTION)], [np.empty(0, _LABEL)]
     random = np.random.default_rng(0)
-    previous = None
-    for sample, given in found:
-        its = numbered(given, label_map)
-        other, other_size = previous or (its, sample.size)
-        previous = its, sample.size
-        guesses = other.replace(boxes=_put_at_random(other.boxes, other_size, sample.size, random))
-        rows, its_labels = _match_image(sample, its, guesses, label_map)
-        rows["image"] = its_labels["image"] = len(samples)
-        samples.append(sample)
+    for batch in _batches((sample, numbered(its, label_map)) for sample, its in found):
+        rows, its_labels = _match_batch(batch, label_map, random)
+        rows["image"] += len(samples)
+        its_labels["image"] += len(samples)
+        samples += (sample for sample, _ in batch)
         detections.append(rows)
         labels.append(its_labels)
     return _gathered(samples, detections, labels)
+
+
+def _batches(
+    found: Iterable[tuple[Sample, Detections]],
+) -> Iterator[list[tuple[Sample, Detections]]]:
+    batch, pairs = [], 0
+    for sample, its in found:
+        batch.append((sample, its))
+        pairs += len(its) * (len(its) + len(sample.boxes))
+        if pairs >= _PAIRS_AT_ONCE:
+            yield batch
+            batch, pairs = [], 0
+    if batch:
+        yield batch
 
 
 def _gathered(
@@ -150,95 +146,92 @@ def numbered(found: Detections, label_map: LabelMap) -> Detections:
     return found[order[found.data["class"][order] != REGION]]
 
 
-def _match_image(
-    sample: Sample, found: Detections, guesses: Detections, label_map: LabelMap
+def _match_batch(
+    batch: Sequence[tuple[Sample, Detections]], label_map: LabelMap, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    boxes, classes = found.boxes, found.data["class"]
-    labelled = Objects(sample.boxes, label_map.of(sample)[: len(sample.boxes)])
-    counts = ~sample.ignore[: len(sample.boxes)] & (labelled.classes != REGION)
-    is_same = classes[:, None] == labelled.classes
-    compared = _compare(boxes[:, None], labelled.boxes)
-    overlaps = compared.overlaps
-    own = overlaps * (is_same & counts)
-    partners, hit_by = pair_greedily(own - np.arange(len(boxes))[:, None], own >= HIT_OVERLAP)
+    """The rows of the hits, candidates and mistakes, and those of the labels to be found."""
+    samples, detections = zip(*batch, strict=True)
+    sizes = np.array([sample.size for sample in samples])
+    found = _joined([it.boxes for it in detections], [it.data["class"] for it in detections])
+    classes = [label_map.of(it)[: len(it.boxes)] for it in samples]
+    labelled = _joined([it.boxes for it in samples], classes)
+    ignore = np.concatenate([it.ignore[: len(it.boxes)] for it in samples])
+    counts = ~ignore & (labelled.classes != REGION)
+    outcomes, partners = _outcomes(found, labelled, counts)
 
-    is_hit = partners >= 0
-    is_candidate = ~is_hit & ~_explained(compared, is_same | (labelled.classes == REGION))
-    is_candidate &= ~((own >= MISPLACED_OVERLAP) & (hit_by < 0)).any(axis=1)
-    is_candidate[is_candidate] = _are_distinct(boxes[is_candidate], classes[is_candidate])
-    is_confusion = ((overlaps >= OTHER_CLASS_OVERLAP) & counts & ~is_same).any(axis=1)
-    is_fragment = (compared.is_part & counts & is_same).any(axis=1)
-    is_fragment &= (own < HIT_OVERLAP).all(axis=1)
-
-    rows = np.empty(len(boxes), _DETECTION)
-    rows["class"], rows["box"] = classes, boxes
-    rows["score"], rows["probability"] = found.scores, found.probabilities
-    mistakes = np.where(is_confusion, CONFUSION, FRAGMENT)
-    rows["outcome"] = np.where(is_hit, HIT, np.where(is_candidate, _CANDIDATE, mistakes))
-    rows["log_scale"] = np.nan
-    rows["log_scale"][is_hit] = _log_scales(
-        boxes[is_hit], labelled.boxes[partners[is_hit]], sample.size
+    rows = np.empty(len(outcomes), _DETECTION)
+    rows["box"], rows["class"], rows["image"] = found
+    rows["score"] = scores = np.concatenate([it.scores for it in detections])
+    rows["probability"] = np.concatenate([it.probabilities for it in detections])
+    rows["outcome"], rows["log_scale"] = outcomes, np.nan
+    hits = outcomes == HIT
+    rows["log_scale"][hits] = _log_scales(
+        found.boxes[hits], labelled.boxes[partners[hits]], sizes[found.images[hits]]
     )
 
-    is_guessed = iou(guesses.boxes, labelled.boxes) >= HIT_OVERLAP
-    is_guessed &= guesses.data["class"][:, None] == labelled.classes
-    labels = np.empty(len(labelled.boxes), _LABEL)
-    labels["class"] = labelled.classes
-    scores = np.where(is_guessed, guesses.scores[:, None], -np.inf)
-    labels["by_chance"] = scores.max(axis=0, initial=-np.inf)
-    return rows.compress(is_hit | is_candidate | is_confusion | is_fragment), labels[counts]
+    labels = np.empty(len(counts), _LABEL)
+    labels["class"], labels["image"] = labelled.classes, labelled.images
+    labels["by_chance"] = _chance_scores(found, scores, labelled, sizes, random)
+    return rows.compress(outcomes != IGNORED), labels[counts]
 
 
-def are_explained(proposed: Objects, labelled: Objects) -> np.ndarray:
-    """Which proposed boxes are a labelled object, a part of one, or lie in a don't-care region."""
-    may_be_same = (proposed.classes[:, None] == labelled.classes) | (labelled.classes == REGION)
-    return _explained(_compare(proposed.boxes[:, None], labelled.boxes), may_be_same)
+def _joined(boxes: Sequence[np.ndarray], classes: Sequence[np.ndarray]) -> Objects:
+    images = np.arange(len(boxes)).repeat(list(map(len, boxes)))
+    return Objects(np.concatenate(boxes), np.concatenate(classes), images)
 
 
-def _explained(compared: _Comparison, may_be_same: np.ndarray) -> np.ndarray:
-    on_other = compared.overlaps >= OTHER_CLASS_OVERLAP
-    return np.where(may_be_same, compared.repeats, on_other).any(axis=1)
+def _outcomes(
+    found: Objects, labelled: Objects, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each detection's outcome, and the label that it hits, of those that are set in `counts`."""
+    pairs = Overlaps.of(found, labelled)
+    is_own = pairs.is_same_class & counts[pairs.columns]
+    is_other = ~pairs.is_same_class & counts[pairs.columns]
+    is_close = is_own & (pairs.iou >= HIT_OVERLAP)
+    close = np.flatnonzero(is_close)
+    close = close[np.lexsort((-pairs.iou[close], pairs.rows[close]))]
+    partners, hit_by = pair_in_order(
+        pairs.rows[close], pairs.columns[close], (len(found.boxes), len(counts))
+    )
+    is_misplaced = is_own & (pairs.iou >= MISPLACED_OVERLAP) & (hit_by[pairs.columns] < 0)
+
+    # Of two outcomes, the later stands.
+    outcomes = np.full(len(found.boxes), _CANDIDATE, np.int8)
+    for is_chosen, outcome in (
+        (pairs.explains(labelled) | is_misplaced, IGNORED),
+        (is_own & pairs.is_part, FRAGMENT),
+        (is_close, IGNORED),
+        (is_other & (pairs.iou >= OTHER_CLASS_OVERLAP), CONFUSION),
+    ):
+        outcomes[pairs.rows[is_chosen]] = outcome
+    outcomes[partners >= 0] = HIT
+    candidates = np.flatnonzero(outcomes == _CANDIDATE)
+    is_distinct = are_distinct(Objects(*(column[candidates] for column in found)))
+    outcomes[candidates[~is_distinct]] = IGNORED
+    return outcomes, partners
 
 
-def _are_distinct(boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Which of some boxes, best first, repeat no better one of their class."""
-    rows = np.arange(len(boxes))
-    worse, better = np.nonzero((classes[:, None] == classes) & (rows[:, None] > rows))
-    repeats = _compare(boxes[worse], boxes[better]).repeats
-    is_distinct = [True] * len(boxes)
-    for row, other in zip(worse[repeats].tolist(), better[repeats].tolist(), strict=True):
-        is_distinct[row] = is_distinct[row] and not is_distinct[other]
-    return np.array(is_distinct, bool)
-
-
-def _compare(boxes: np.ndarray, others: np.ndarray) -> _Comparison:
-    """Of boxes (..., 4) that broadcast together."""
-    x0, y0, x1, y1 = (boxes[..., side] for side in range(4))
-    u0, v0, u1, v1 = (others[..., side] for side in range(4))
-    width = np.maximum(np.minimum(x1, u1) - np.maximum(x0, u0), 0)
-    shared = width * np.maximum(np.minimum(y1, v1) - np.maximum(y0, v0), 0)
-    area, other_area = (x1 - x0) * (y1 - y0), (u1 - u0) * (v1 - v0)
-    overlaps = shared / np.maximum(area + other_area - shared, _LEAST_AREA)
-    is_part, is_around = shared >= _PART * area, shared >= _AROUND * other_area
-    return _Comparison(overlaps, is_part, (overlaps >= _REPEAT_OVERLAP) | is_part | is_around)
-
-
-def at_edges(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """(n, 4) whether each side of a box lies at the edge of its image."""
-    shares = boxes / (size * 2)
-    return np.hstack([shares[:, :2] <= _EDGE, shares[:, 2:] >= 1 - _EDGE])
-
-
-def _log_scales(found: np.ndarray, labels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    scales = np.log((labels[:, 2:] - labels[:, :2]) / (found[:, 2:] - found[:, :2]))
-    cut = at_edges(found, size) | at_edges(labels, size)
-    return np.where(cut[:, :2] | cut[:, 2:], np.nan, scales)
-
-
-def _put_at_random(
-    boxes: np.ndarray, size: tuple[int, int], new_size: tuple[int, int], random: np.random.Generator
+def _chance_scores(
+    found: Objects,
+    scores: np.ndarray,
+    labelled: Objects,
+    sizes: np.ndarray,
+    random: np.random.Generator,
 ) -> np.ndarray:
-    """The boxes of an image of `size`, each anywhere in one of `new_size`, and scaled with it."""
-    sides = (boxes[:, 2:] - boxes[:, :2]) * new_size / size
-    corners = random.random(sides.shape) * (new_size - sides)
-    return np.hstack([corners, corners + sides])
+    """For each label, the best score that hits it once all detections are put in the next image."""
+    images = (found.images + 1) % len(sizes)
+    sides = (found.boxes[:, 2:] - found.boxes[:, :2]) * sizes[images] / sizes[found.images]
+    corners = random.random(sides.shape) * (sizes[images] - sides)
+    pairs = Overlaps.of(
+        Objects(np.hstack([corners, corners + sides]), found.classes, images), labelled
+    )
+    is_hit = pairs.is_same_class & (pairs.iou >= HIT_OVERLAP)
+    best = np.full(len(labelled.boxes), -np.inf)
+    np.maximum.at(best, pairs.columns[is_hit], scores[pairs.rows[is_hit]])
+    return best
+
+
+def _log_scales(found: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    scales = np.log((labels[:, 2:] - labels[:, :2]) / (found[:, 2:] - found[:, :2]))
+    cut = at_edges(found, sizes) | at_edges(labels, sizes)
+    return np.where(cut[:, :2] | cut[:, 2:], np.nan, scales)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias.curation._coverage.convention import BOX_CONVENTION
-from dpmbias.curation._coverage.matching import Objects, are_explained
+from dpmbias.curation._coverage.overlaps import Objects, Overlaps
 from dpmbias.curation._fixes import ACCEPTED, MODEL, REJECTED, Fix, Label
 from dpmbias.curation._label_map import REGION, LabelMap
 from dpmbias.curation._merging.categories import MergedCategories
@@ -127,7 +127,7 @@ class MergedLabels:
                 continue
             if fix.decision != ACCEPTED and _overlapping(new, self.rejected).any():
                 continue
-            if not is_listed and are_explained(_numbered(new), _numbered(self.objects)).any():
+            if not is_listed and _is_explained(new, self.objects):
                 continue
             self.objects = Annotations.concatenate([self.objects, new])
             self._count_fix(fix, is_listed)
@@ -298,8 +298,10 @@ def _typed(objects: Annotations) -> Annotations:
     return objects.replace(data=objects.data | marks)
 
 
-def _numbered(objects: Annotations) -> Objects:
-    return Objects(objects.boxes, objects.data[_CLASS])
+def _is_explained(new: Annotations, others: Annotations) -> bool:
+    """By the rule that kept a model's box clear of the image's own labels."""
+    first, second = (Objects(it.boxes, it.data[_CLASS], np.zeros(len(it))) for it in (new, others))
+    return bool(Overlaps.of(first, second).explains(second).any())
 
 
 def _overlapping(objects: Annotations, others: Annotations) -> np.ndarray:
