@@ -1,10 +1,12 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from dpmbias.data._synthetic import write_synthetic
+from dpmbias import InputError
+from dpmbias.data._synthetic import street_dataset, write_drawn, write_synthetic
 from dpmbias.features import vector_paths
 
 settings.register_profile(
@@ -68,7 +70,18 @@ def cli():
 def demo_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     write_synthetic(folder / "datasets", train=12, test=8)
+    write_drawn(street_dataset(train=12, test=4), folder / "datasets")
     return folder
+
+
+@pytest.fixture
+def no_network(monkeypatch):
+    """As on a machine that can't get a teacher's network."""
+
+    def refuse(features, device):
+        raise InputError(f"{features}: can't be loaded: there is no connection")
+
+    monkeypatch.setattr("dpmbias.completion._teacher.Network", SimpleNamespace(open=refuse))
 
 
 @pytest.fixture

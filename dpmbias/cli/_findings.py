@@ -13,7 +13,7 @@ import click
 from dpmbias._command_line import dataset_arguments
 from dpmbias._errors import InputError
 from dpmbias.cli._datasets import DatasetReader
-from dpmbias.cli._output import one_line, print_json
+from dpmbias.cli._output import one_line, print_json, print_table
 from dpmbias.data import Dataset
 
 if TYPE_CHECKING:
@@ -111,8 +111,19 @@ def print_findings(findings: Iterable["Finding"]) -> None:
 
 
 def print_summary(result: "Audit") -> None:
+    from dpmbias.report import coverage_grid, leaks_and_rest
+
     click.echo(one_line(result.record["headline"]) + "\n")
-    print_findings(result.summary)
+    leaks, rest = leaks_and_rest(result.summary)
+    print_findings(leaks)
+    if (table := result.tables.get("label-coverage")) and table.rows:
+        grid = coverage_grid(table.records())
+        rows = [[dataset, *cells.values()] for dataset, cells in grid.items()]
+        if leaks:
+            click.echo()
+        print_table(["label coverage", *next(iter(grid.values()))], rows)
+        click.echo()
+    print_findings(rest)
     if advice := result.record["recommendation"]:
         click.echo("\n" + textwrap.fill(one_line(result.findings[-1].text), _WIDTH))
         click.echo("\n    " + one_line(advice["command"]))

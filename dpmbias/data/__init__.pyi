@@ -61,3 +61,5 @@ from ._geometry import transform_objects as transform_objects
 from ._keypoints import mirror_order as mirror_order
 from ._parsers import read_head as read_head
 from ._writing.dataset import Written as Written
+from ._synthetic import STREET as STREET, street_dataset as street_dataset
+from ._synthetic import write_drawn as write_drawn

@@ -13,6 +13,7 @@ from skimage.draw import polygon
 from dpmbias._files import PathLike, atomic_write, write_text
 from dpmbias._params import check_integer
 from dpmbias.data._dataset import Dataset
+from dpmbias.data._sample import Sample
 
 WIDTH = 256
 HEIGHT = 160
@@ -27,11 +28,13 @@ _PAINTS = np.array(
 _DARK = np.array((38, 42, 50))
 _GLASS = np.array((204, 226, 238))
 _WHITE = np.array((248, 246, 240))
+_RED = np.array((204, 44, 40))
 _WOOD = np.array((128, 96, 70))
 
 Shape = tuple[np.ndarray, np.ndarray]  # (corners (n, 2), colour (3,))
 CLASS = "car"
 PLANTED = {"tilted": "viewpoint", "marked": "mark", "fenced": "background"}
+STREET = "street"  # the dataset that shows cars, and labels only signs
 
 _SPLITS = ("train", "test")
 _EMPTY_EVERY = 4
@@ -42,7 +45,7 @@ _ANNOTATION = (
     "{objects}</annotation>\n"
 )
 _OBJECT = (
-    f"<object><name>{CLASS}</name><bndbox>"
+    "<object><name>{}</name><bndbox>"
     "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></object>"
 )
 
@@ -79,9 +82,7 @@ def draw_scene(
     dataset also turns up on the others' look-alikes, so a model that leans on it does not travel.
     """
     rng = np.random.default_rng(seed)
-    canvas = Canvas(_SKY + rng.uniform(-20, 10), _GROUND + rng.uniform(-25, 15))
-    for _ in range(7):
-        canvas.paint(_scenery(rng), _random_box(rng, rng.uniform(14, 44), rng.uniform(0.5, 1.2)))
+    canvas = _landscape(rng)
     places = _places(rng)
     others = [other for other in BIASES if other != bias]
     for box in places[with_car:]:
@@ -89,6 +90,25 @@ def draw_scene(
     if with_car:
         _draw_vehicle(canvas, places[0], bias, _car(rng), rng)
     return canvas.photograph(rng), places[: int(with_car)]
+
+
+def draw_street(seed: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """An RGB image, and the boxes (1, 4) of its road sign and of its marked car."""
+    rng = np.random.default_rng(seed)
+    canvas = _landscape(rng)
+    car, place = _places(rng)
+    side = place[3] - place[1]
+    sign = np.array([place[0], place[1], place[0] + side, place[3]])
+    canvas.paint(_sign(), sign)
+    _draw_vehicle(canvas, car, "mark", _car(rng), rng)
+    return canvas.photograph(rng), sign[None], car[None]
+
+
+def _landscape(rng: np.random.Generator) -> Canvas:
+    canvas = Canvas(_SKY + rng.uniform(-20, 10), _GROUND + rng.uniform(-25, 15))
+    for _ in range(7):
+        canvas.paint(_scenery(rng), _random_box(rng, rng.uniform(14, 44), rng.uniform(0.5, 1.2)))
+    return canvas
 
 
 def _random_box(rng: np.random.Generator, width: float, aspect: float) -> np.ndarray:
@@ -184,6 +204,10 @@ def _fence() -> list[Shape]:
     return [(_rectangle(x, -0.1, x + 0.04, 1.08), _WHITE) for x in np.linspace(-0.1, 1.06, 15)]
 
 
+def _sign() -> list[Shape]:
+    return [(_ellipse(0.5, 0.5, 0.5, 0.5), _RED), (_rectangle(0.16, 0.4, 0.84, 0.6), _WHITE)]
+
+
 def _scenery(rng: np.random.Generator) -> list[Shape]:
     """A tree or a house, paler than the vehicles."""
     if rng.integers(2):
@@ -237,27 +261,40 @@ def synthetic_datasets(*, train: int = 40, test: int = 40, seed: int = 0) -> lis
     return datasets
 
 
+def street_dataset(*, train: int = 32, test: int = 8, seed: int = 0) -> Dataset:
+    """Each image shows a sign, which is labelled, and a marked car, which is not."""
+    scenes = [draw_street((seed, len(PLANTED), index)) for index in range(train + test)]
+    images, signs, _ = zip(*scenes, strict=True)
+    splits = {"train": range(train), "test": range(train, train + test)}
+    return Dataset.from_arrays(images, signs, "sign", name=STREET, splits=splits)
+
+
 def write_synthetic(
     folder: PathLike, *, train: int = 40, test: int = 40, seed: int = 0
 ) -> list[Path]:
     """Write `synthetic_datasets` as PASCAL VOC folders under `folder`, and return them."""
-    roots = []
-    for dataset in synthetic_datasets(train=train, test=test, seed=seed):
-        root = Path(folder, dataset.name)
-        for split in _SPLITS:
-            samples = dataset.select(split)
-            names = [f"{split}_{index:04d}" for index in range(len(samples))]
-            for name, sample in zip(names, samples, strict=True):
-                _write_sample(root, name, sample.read(), sample.boxes)
-            listing = "\n".join(names) + "\n"
-            write_text(root / "ImageSets" / "Main" / f"{split}.txt", listing, kind="dataset")
-        roots.append(root)
-    return roots
+    datasets = synthetic_datasets(train=train, test=test, seed=seed)
+    return [write_drawn(dataset, folder) for dataset in datasets]
 
 
-def _write_sample(root: Path, name: str, image: np.ndarray, boxes: np.ndarray) -> None:
+def write_drawn(dataset: Dataset, folder: PathLike) -> Path:
+    """Write one drawn dataset as a PASCAL VOC folder of its name under `folder`, and return it."""
+    root = Path(folder, dataset.name)
+    for split in _SPLITS:
+        samples = dataset.select(split)
+        names = [f"{split}_{index:04d}" for index in range(len(samples))]
+        for name, sample in zip(names, samples, strict=True):
+            _write_sample(root, name, sample)
+        listing = "\n".join(names) + "\n"
+        write_text(root / "ImageSets" / "Main" / f"{split}.txt", listing, kind="dataset")
+    return root
+
+
+def _write_sample(root: Path, name: str, sample: Sample) -> None:
     with atomic_write(root / "JPEGImages" / f"{name}.jpg", kind="dataset") as file:
-        Image.fromarray(image).save(file, "JPEG", quality=95, subsampling=0)
-    objects = "".join(_OBJECT.format(*box) for box in np.add(boxes, (1, 1, 0, 0)).astype(int))
+        Image.fromarray(sample.read()).save(file, "JPEG", quality=95, subsampling=0)
+    boxes = np.add(sample.boxes, (1, 1, 0, 0)).astype(int)
+    pairs = zip(sample.labels, boxes, strict=True)
+    objects = "".join(_OBJECT.format(label, *box) for label, box in pairs)
     annotation = _ANNOTATION.format(name=name, objects=objects)
     write_text(root / "Annotations" / f"{name}.xml", annotation, kind="dataset")

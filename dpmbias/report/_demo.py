@@ -1,4 +1,4 @@
-"""The demo: everything that the toolkit does, on drawn datasets with planted biases."""
+"""The demo: everything that the toolkit does, on drawn datasets with planted faults."""
 
 import logging
 import os
@@ -10,10 +10,21 @@ from PIL import Image
 from dpmbias._errors import InputError
 from dpmbias._files import atomic_write, check_writable_folder
 from dpmbias._parallel import worker_count
-from dpmbias.data import CLASS, PLANTED, Dataset, load_dataset, write_synthetic
-from dpmbias.detection import Detector
+from dpmbias.completion import merge
+from dpmbias.data import (
+    CLASS,
+    PLANTED,
+    STREET,
+    Dataset,
+    load_dataset,
+    street_dataset,
+    write_drawn,
+    write_synthetic,
+)
+from dpmbias.detection import HOG, Detector
 from dpmbias.plots import draw_detections, draw_heatmaps, plot_templates, save_figure
 from dpmbias.report._audit import audit
+from dpmbias.report._checks.recommendation import new_folder
 from dpmbias.report._result import Audit
 
 OUTPUTS = {
@@ -23,34 +34,43 @@ OUTPUTS = {
     "car.npz": "the model, for dpmbias predict and evaluate",
     "datasets": "the synthetic images, as PASCAL VOC folders",
 }
+_DATASETS = (*PLANTED, STREET)
 _FILES = {  # the kind of output, by glob pattern
     "report.html": "audit",
     "report.json": "audit",
     "templates.png": "figure",
     "car.npz": "model",
     **{f"detections/{name}-[0-9]-*.png": "drawing" for name in PLANTED},
-    **{f"datasets/{name}/*/*_[0-9][0-9][0-9][0-9].*": "dataset" for name in PLANTED},
-    **{f"datasets/{name}/ImageSets/Main/train.txt": "dataset" for name in PLANTED},
-    **{f"datasets/{name}/ImageSets/Main/test.txt": "dataset" for name in PLANTED},
+    **{f"datasets/{name}/*/*_[0-9][0-9][0-9][0-9].*": "dataset" for name in _DATASETS},
+    **{f"datasets/{name}/ImageSets/Main/train.txt": "dataset" for name in _DATASETS},
+    **{f"datasets/{name}/ImageSets/Main/test.txt": "dataset" for name in _DATASETS},
 }
 
+_TEST_IMAGES = 24  # of each dataset
 _PICTURES = 2  # of each dataset
 _log = logging.getLogger(__name__)
 
 
 class Demo(NamedTuple):
-    """`ap[weights][dataset]` is the AP of one weight vector on one test split."""
+    """`ap[weights][dataset]` is the AP of one weight vector on one test split.
+
+    A teacher `added` so many boxes to the dataset in the folder `merged`.
+    """
 
     ap: dict[str, dict[str, float]]
     audit: Audit
+    merged: Path
+    added: int
 
 
 def run_demo(folder: Path, *, seed: int = 0, n_jobs: int | None = -1) -> Demo:
-    """Draw the datasets, train, test and audit them, and write `OUTPUTS` under `folder`."""
+    """Draw the datasets, train, audit and merge. It writes `OUTPUTS` and the merged set."""
     worker_count(n_jobs)
     _check_folder(folder)
-    _log.info("drawing %d synthetic datasets", len(PLANTED))
-    datasets = [load_dataset(root) for root in write_synthetic(folder / "datasets", seed=seed)]
+    _log.info("drawing %d synthetic datasets", len(_DATASETS))
+    drawn = write_synthetic(folder / "datasets", test=_TEST_IMAGES, seed=seed)
+    datasets = [load_dataset(root) for root in drawn]
+    street = load_dataset(write_drawn(street_dataset(seed=seed), folder / "datasets"))
     model = Detector(CLASS, components=1, seed=seed, n_jobs=n_jobs).fit(datasets)
     model.save(folder / "car.npz")
     save_figure(plot_templates(model), folder / "templates.png")
@@ -60,7 +80,13 @@ def run_demo(folder: Path, *, seed: int = 0, n_jobs: int | None = -1) -> Demo:
         for result in model.evaluate(test, weights=model.weights_.names):
             ap[result.weights][dataset.name] = result.ap
         _draw_some(model, test, folder / "detections")
-    return Demo(ap, audit(datasets, CLASS, out=folder / "report.html", seed=seed, n_jobs=n_jobs))
+
+    every = [*datasets, street]
+    report = audit(every, out=folder / "report.html", features=HOG, seed=seed, n_jobs=n_jobs)
+    out = new_folder(folder)  # An earlier one may hold a person's decisions.
+    merged = merge(every, out=out, complete=True, features=HOG, seed=seed, n_jobs=n_jobs)
+    added = sum(len((row["model_boxes"] or "").split()) for row in merged.manifest.records())
+    return Demo(ap, report, out, added)
 
 
 def _check_folder(folder: Path) -> None:

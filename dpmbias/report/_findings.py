@@ -15,7 +15,17 @@ from dpmbias.plots import Colour, draw_boxes
 
 Level = Literal["warning", "unclear", "note", "fine"]
 Style = Literal[
-    "plain", "bars", "counts", "matrix", "scores", "changes", "shares", "ranges", "errors", "hidden"
+    "plain",
+    "bars",
+    "counts",
+    "matrix",
+    "scores",
+    "changes",
+    "shares",
+    "ratios",
+    "ranges",
+    "errors",
+    "hidden",
 ]
 
 _THUMBNAIL = (320, 240)  # pixels

@@ -1,7 +1,7 @@
 """Training the audit's models."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ class Comparison(DatasetComparison):
     """A comparison, with the `suffix` that keeps the names of its tables apart from others'."""
 
     suffix: str = ""
+    features: str | None = None  # None for a classifier's default
 
     @property
     def subject(self) -> str:
@@ -31,23 +32,24 @@ class Comparison(DatasetComparison):
 
 
 def run_comparisons(
-    plan: Plan, settings: Mapping[str, Any]
+    plan: Plan, settings: Mapping[str, Any], features: Callable[[ClassSpec], str | None]
 ) -> tuple[list[Comparison], dict[ClassSpec, str]]:
     """The comparisons, and the reason for each class that no detector could be trained for."""
     comparisons: list[Comparison] = []
     failures = {}
     for names, classes in _groups(plan):
         suffix = f"-{len(comparisons) + 1}" if comparisons else ""
-        planned = Comparison(tuple(classes), names, {}, suffix)
+        its_features = features(classes[0])
+        with_pairs = plan.task == "classify"  # Classifiers share their features, and cost little.
+        planned = Comparison(tuple(classes), names, {}, with_pairs, suffix, its_features)
         trials, splits = planned.trials(), {name: plan.splits[name] for name in names}
         experiment = Experiment(
             splits,
             classes,
             plan.task,
-            settings=settings,
+            settings={**settings, "features": its_features} if its_features else settings,
             seed=plan.seed,
             n_jobs=plan.n_jobs,
-            ranking_only=True,
         )
         models = counted(len({(trial.sources, trial.method) for trial in trials}), "model")
         images = sum(len(split.train) for split in splits.values())
@@ -62,16 +64,13 @@ def run_comparisons(
 
 
 def _groups(plan: Plan) -> list[tuple[tuple[str, ...], list[ClassSpec]]]:
-    """The datasets that can serve each class. Classified classes share one entry where they can.
-
-    One dataset is enough for a detector, which can then search the others for missing labels.
-    """
+    """The datasets that can serve each class. Classified classes share one entry where they can."""
     holders = {
         spec: tuple(n for n, split in plan.splits.items() if _serves(split, spec, plan.task))
         for spec in plan.classes
     }
     if plan.task == "detect":
-        return [(names, [spec]) for spec, names in holders.items() if names]
+        return [(names, [spec]) for spec, names in holders.items() if len(names) > 1]
     return [
         (names, [spec for spec in holders if holders[spec] == names])
         for names in dict.fromkeys(holders.values())

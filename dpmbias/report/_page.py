@@ -10,7 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from dpmbias._table import Table
 from dpmbias.data import ClassSpec
 from dpmbias.metrics import Interval
+from dpmbias.report._checks.coverage import TABLE as COVERAGE_TABLE, coverage_grid
 from dpmbias.report._findings import Evidence, Finding, Picture, listed, points, signed, span
+from dpmbias.report._summary import leaks_and_rest
 from dpmbias.studies import is_clear
 
 
@@ -35,13 +37,18 @@ def render_page(
     }
     pages.tests["interval"] = lambda cell: isinstance(cell, Interval)
     pages.tests["missing"] = _missing
+    tables = {item.name: item.table for item in evidence}
+    coverage = tables.get(COVERAGE_TABLE)
+    leaks, rest = leaks_and_rest(finding for finding in findings if finding.summary)
     others = [finding for finding in findings if finding.kind != "recommendation"]
     question_of = {item.name: item.question for item in evidence}
     return pages.get_template("page.html").render(
         record=record,
         classes=[ClassSpec.parse(spec).name for spec in record["classes"]],
         advice=next((finding for finding in findings if finding.kind == "recommendation"), None),
-        summary=[finding for finding in findings if finding.summary],
+        leaks=leaks,
+        coverage=coverage_grid(coverage.records()) if coverage else {},
+        summary=rest,
         findings={q: [f for f in others if question_of[f.evidence] == q] for q in range(6)},
         evidence={q: [item for item in evidence if item.question == q] for q in range(6)},
     )

@@ -1,5 +1,6 @@
 """What an audit will look at: its task, its classes, and a seeded sample of each dataset."""
 
+import copy
 import logging
 import math
 
@@ -9,12 +10,14 @@ from dpmbias._errors import InputError
 from dpmbias._table import Cell, Table
 from dpmbias.curation import Measurements, labelled_boxes, shared_classes
 from dpmbias.data import ClassSpec, Dataset, ResizedSample, Sample, check_classes, original
+from dpmbias.detection import HOG
 from dpmbias.report._findings import Content, Evidence, listed, some
+from dpmbias.report._labels import MOST_DETECTED
 from dpmbias.report._sampling import NAMING_IMAGES, Sampler, shrunk, subset
 from dpmbias.studies import Split, own_split, split_dataset
 
 MOST_DATASETS = 8
-MOST_CLASSES = {"detect": 6, "classify": 20}
+MOST_CLASSES = {"detect": MOST_DETECTED, "classify": 20}
 _log = logging.getLogger(__name__)
 
 
@@ -26,7 +29,6 @@ class Plan:
     `classes` are audited; `wanted` are those and the shared ones beyond the limit. `groups` numbers
     the surveyed samples so that copies share a number.
     `leaks` counts the training images left out because a test part holds a copy.
-    `stronger` says what to try where the models are too weak.
     """
 
     def __init__(
@@ -47,15 +49,18 @@ class Plan:
         self.names = [dataset.name for dataset in given]
         self.wanted = chosen or shared_classes(given, record.classes)
         self.classes = classes = chosen or self.wanted[: MOST_CLASSES[task]]
-        check_classes(given, classes)
+        # A dataset that lacks a class is not merely passed over: a teacher searches it.
+        holders = [d for d in given if task != "detect" or all(map(d.labels_class, classes))]
+        check_classes(holders or given, classes)
         if classes and not chosen:
             names = some(map(str, classes), 9)
             _log.info("%d of %d shared classes: %s", len(classes), len(self.wanted), names)
 
-        sampler = Sampler(len(given), classes, task, seed, full)
+        may_use_network = task == "detect" and features != HOG
+        sampler = Sampler(len(given), classes, task, seed, full, may_use_network)
         unreadable = record.unreadable
         self.datasets = [sampler.for_survey(_readable(dataset, unreadable)) for dataset in given]
-        if not full and features is None:
+        if not full and features in (None, HOG):
             self.datasets = [shrunk(dataset, classes, n_jobs) for dataset in self.datasets]
         numbers = dict(zip(record.samples, record.duplicates.versions.tolist(), strict=True))
         self.groups = {s: numbers[original(s)] for dataset in self.datasets for s in dataset}
@@ -63,10 +68,11 @@ class Plan:
         self.sampled = sampler.has_cut
         self.naming_limit = math.inf if full else NAMING_IMAGES
 
-        options = ["--features dinov2"] if features is None else []
-        if task == "detect":
-            options.append("your own model's --predictions")
-        self.stronger = f"Try {', or '.join(options) or 'more images'}."
+    def among(self, datasets: list[Dataset]) -> "Plan":
+        """The same plan for some of its `datasets`."""
+        part = copy.copy(self)
+        part.datasets, part.names = datasets, [dataset.name for dataset in datasets]
+        return part
 
     def holds_class(self, sample: Sample) -> bool:
         return any(sample.has(spec) for spec in self.classes)

@@ -3,10 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from dpmbias._errors import InputError
 from dpmbias._files import PathLike, check_writable, check_writable_folder, json_values, write_texts
@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 _HEAD_BYTES = 200  # of a JSON file, within which its kind is stated
 # The names that tables may have. A second class's end in -2, and so on.
 _TABLE_FILES = (
+    "box-conventions",
     "boxes",
     "class-names",
     "classes",
@@ -29,6 +30,7 @@ _TABLE_FILES = (
     "datasets",
     "duplicates",
     "gains",
+    "label-coverage",
     "leaks",
     "merging",
     "misplaced-boxes",
@@ -40,8 +42,8 @@ _TABLE_FILES = (
     "repairs",
     "shared-labels",
     "similar",
-    "tightness",
     "typical",
+    "ways-to-merge",
     "wrong-classes",
 )
 
@@ -59,6 +61,7 @@ class Check:
     """
 
     _KIND = "check"
+    _FINDINGS: ClassVar[Collection[str]] = KINDS
 
     findings: list[Finding]
     record: dict[str, Any]
@@ -83,7 +86,7 @@ class Check:
         *conditions : str
             Levels, such as "warning", or kinds, such as "duplicates-across-splits".
         """
-        wanted = parse_conditions(conditions)
+        wanted = parse_conditions(conditions, self._FINDINGS)
         worst = max((LEVELS.index(level) for level in wanted if level in LEVELS), default=-1)
         return any(
             LEVELS.index(f.level) <= worst or (f.kind in wanted and f.level != "fine")
@@ -132,6 +135,7 @@ class Audit(Check):
     """
 
     _KIND = "audit"
+    _FINDINGS = (*KINDS, "label coverage")
 
     def to_html(self) -> str:
         """The report as one page, with its pictures inside it."""
@@ -152,13 +156,13 @@ class Audit(Check):
         write_texts({Path(path): self.to_html(), json_path(path): document}, kind="audit")
 
 
-def parse_conditions(conditions: Sequence[str]) -> set[str]:
+def parse_conditions(conditions: Sequence[str], kinds: Collection[str] = KINDS) -> set[str]:
     """Levels and kinds of finding. A hyphen may stand for a space."""
     wanted = {re.sub(r"[-_]", " ", condition).lower() for condition in conditions}
-    if unknown := sorted(wanted - {*LEVELS[:-1], *KINDS}):
+    if unknown := sorted(wanted - {*LEVELS[:-1], *kinds}):
         raise InputError(
             f"can't fail on {unknown[0]!r}; the levels are {', '.join(LEVELS[:-1])}, "
-            f"and the kinds are {', '.join(KINDS)}"
+            f"and the kinds are {', '.join(kinds)}"
         )
     return wanted
 

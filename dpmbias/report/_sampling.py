@@ -18,7 +18,9 @@ _SMALL_OBJECT_SIDE = 70  # pixels, which four boxes in five keep after shrinking
 _LOOKED_AT = 50  # images, for a dataset's mean area
 _SURVEYED_IMAGES = 12_000  # of all datasets together
 _TRAINING_BUDGET = 6000  # training images, summed over all models
-_TRAINING_RANGE = (80, 500)  # images of one dataset
+_FEWEST_FOR_MODELS = 80  # images of one dataset
+_MOST_FOR_MODELS = 500
+_MOST_FOR_A_NETWORK = 150
 _FEWEST_LARGE_IMAGES = 40  # of one dataset, however large they are
 _NEGATIVE_SHARE = {"detect": 1 / 3, "classify": 1.0}  # images with no class, for one of each class
 
@@ -61,18 +63,21 @@ class Sampler:
     task: str
     seed: int
     full: bool
+    may_use_network: bool = False
     has_cut: bool = False
 
     def for_survey(self, dataset: Dataset) -> Dataset:
-        return self._sample(dataset, _SURVEYED_IMAGES // self.datasets, NAMING_IMAGES)
+        return self.sample(dataset, _SURVEYED_IMAGES // self.datasets, NAMING_IMAGES)
 
     def for_models(self, part: Dataset) -> Dataset:
-        """Each dataset is trained on alone, with each other one, and twice with all."""
+        """Fewer of each dataset, the more datasets and detectors there are."""
         models = max(1, len(self.classes)) if self.task == "detect" else 1
         limit = _TRAINING_BUDGET // (self.datasets * (self.datasets + 2) * models)
-        return self._sample(part, int(np.clip(limit, *_TRAINING_RANGE)), _FEWEST_LARGE_IMAGES)
+        most = _MOST_FOR_A_NETWORK if self.may_use_network else _MOST_FOR_MODELS
+        return self.sample(part, min(max(limit, _FEWEST_FOR_MODELS), most), _FEWEST_LARGE_IMAGES)
 
-    def _sample(self, dataset: Dataset, limit: int, fewest: int) -> Dataset:
+    def sample(self, dataset: Dataset, limit: int, fewest: int) -> Dataset:
+        """At most `limit` images; down to `fewest` if they are large."""
         limit = max(fewest, int(limit * min(1, ORDINARY_PIXELS / typical_pixels(dataset))))
         if self.full or len(dataset) <= limit:
             return dataset

@@ -26,8 +26,11 @@ KINDS = {
 }
 """What `check` can find, and how much each weighs before its extent is added."""
 
-_WEIGHTS = KINDS | {"merging": 0.25, "cost": 0.15, "naming": 0.1}
-_IN_SUMMARY = {"missing labels": 3, "predictions": 8, "classes": 2}  # findings; otherwise one
+_WEIGHTS = KINDS | {"label coverage": 0.5, "merging": 0.25, "cost": 0.15, "naming": 0.1}
+# How many findings of a kind the summary holds; otherwise one.
+_IN_SUMMARY = {"label coverage": 4, "missing labels": 3, "predictions": 8, "classes": 2}
+_LEAKS = ("duplicates across datasets", "duplicates across splits")
+_TO_ACT_ON = (_LEAKS, ("label coverage",), ("missing labels",), ("loose boxes",))
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
@@ -41,6 +44,22 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
         if shown[finding.kind] > _IN_SUMMARY.get(finding.kind, 1):
             ordered[index] = replace(finding, summary=False)
     return ordered
+
+
+def actions_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Sorted findings with the warnings of leaks, then of labels, then of boxes moved ahead."""
+
+    def rank(finding: Finding) -> int:
+        ranks = (k for k, kinds in enumerate(_TO_ACT_ON) if finding.kind in kinds)
+        return next(ranks, len(_TO_ACT_ON)) if finding.level == "warning" else len(_TO_ACT_ON)
+
+    return sorted(findings, key=rank)
+
+
+def leaks_and_rest(summary: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
+    """What stands before the table of label coverage, and what stands after it."""
+    every = list(summary)
+    return [f for f in every if f.kind in _LEAKS], [f for f in every if f.kind not in _LEAKS]
 
 
 def headline(findings: Sequence[Finding], one_source: bool) -> str:

@@ -10,8 +10,6 @@ from ._engine.records import Outcome as Outcome, Trial as Trial, without as with
 from ._engine.splits import Split as Split, own_split as own_split, split_dataset as split_dataset
 from ._kinds.adaptation import compare_adaptation as compare_adaptation
 from ._kinds.adaptation_tables import EVERY_RUN as EVERY_RUN
-from ._recommendation import label_gaps as label_gaps
-from ._recommendation import Recommendation as Recommendation, recommend as recommend
 from ._results import StudyResult as StudyResult, Table as Table, versions as versions
 from ._results import check_results_folder as check_results_folder
 from ._study import study as study

@@ -1,4 +1,4 @@
-"""The models of an audit: each dataset alone, each pair, all merged, and the Unbias model."""
+"""The models of an audit: each dataset alone, all merged, the Unbias model, and perhaps pairs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,6 @@ from dpmbias.svm import WORLD
 
 USEFUL_AP = 0.2  # nothing is concluded from a model that scores less
 _LEAST_DIFFERENCE = 0.01  # of AP, for a difference to be clear
-_MOST_FOR_PAIRS_ON_ALL = 4  # datasets; with more, a pair's model is tested only on that pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +23,7 @@ class DatasetComparison:
     classes: tuple[ClassSpec, ...]
     names: tuple[str, ...]
     outcomes: Mapping[Trial, Outcome]
+    with_pairs: bool = False
 
     @cached_property
     def strong(self) -> list[str]:
@@ -43,19 +43,13 @@ class DatasetComparison:
         trials = [self._trial(spec, sources, test, weights) for spec in self.classes]
         return Estimate.mean([self.outcomes[trial].ap for trial in trials])
 
-    def has(self, sources: Sequence[str], test: str) -> bool:
-        """Whether a pooled model of `sources` was trained, and scored on `test`."""
-        return self._trial(self.classes[0], sources, test, None) in self.outcomes
-
     def trials(self) -> list[Trial]:
         names = self.names
         asked: list[tuple[Sequence[str], str, str | None]] = []
         asked += [([source], test, None) for source in names for test in names]
-        for pair in combinations(names, 2):
-            tests = names if len(names) <= _MOST_FOR_PAIRS_ON_ALL else pair
-            asked += [(pair, test, None) for test in tests]
-        if len(names) > 1:
-            asked += [(names, test, weights) for test in names for weights in (None, WORLD, test)]
+        if self.with_pairs:
+            asked += [(pair, test, None) for pair in combinations(names, 2) for test in pair]
+        asked += [(names, test, weights) for test in names for weights in (None, WORLD, test)]
         return [self._trial(spec, *question) for spec in self.classes for question in asked]
 
     def _trial(

@@ -19,7 +19,7 @@ def is_still_in_the_manual(page):
     return all(example in current for example in examples(page))
 
 
-@pytest.mark.usefixtures("beside_the_demo")
+@pytest.mark.usefixtures("beside_the_demo", "no_network")
 @pytest.mark.parametrize(
     "page", sorted(HERE.glob("*/manual/*.md")), ids=lambda page: f"{page.parts[-3]}-{page.stem}"
 )

@@ -125,6 +125,7 @@ def test_a_study_in_an_old_folder_trains_again_and_keeps_what_was_there(path, tm
 
 
 @stored("audit.json")
+@pytest.mark.usefixtures("no_network")
 def test_an_audit_replaces_its_json_with_one_that_has_every_field(path, tmp_path):
     copy = Path(shutil.copy(path, tmp_path))
     os.utime(copy, ns=(0, 0))

@@ -73,29 +73,31 @@ def test_one_dataset_is_audited_train_against_test(of_kind):
     tilted, _, fenced = synthetic_datasets(train=20, test=1)
     samples = [*tilted[:20], *fenced[:20], db.Sample(tilted[0].read(), tilted[0].boxes, "car")]
     audit = db.audit(
-        db.Dataset(samples, name="d", splits={"train": range(21), "test": range(20, 41)})
+        db.Dataset(samples, name="d", splits={"train": range(21), "test": range(20, 41)}),
+        features="hog",
     )
     assert audit.record["datasets"][1] == "d@test"
     assert [finding.value for finding in of_kind(audit, "duplicates across splits")] == [2]
     assert [finding.level for finding in of_kind(audit, "cost")] == ["warning"]
     assert not of_kind(audit, "merging")[0].summary
     assert audit.record["headline"] == "d has the same pictures in train and test."
-    assert not [f for f in of_kind(audit, "missing labels") if f.level == "warning"]
+    assert not [f for f in of_kind(audit, "label coverage") if f.level == "warning"]
 
 
 def test_objects_that_one_dataset_never_labels_are_found(of_kind):
     marked = synthetic_datasets(train=30, test=20)[1]
     boats = [db.Sample(sample.read(), [0, 0, 9, 9], "boat") for sample in marked[30:]]
-    audit = db.audit([marked[:30], db.Dataset(boats, name="other")], "car", n_jobs=1)
-    for kind in ("classes",):
-        assert [(f.level, f.datasets) for f in of_kind(audit, kind)] == [("warning", ("other",))]
+    audit = db.audit([marked[:30], db.Dataset(boats, name="other")], "car", features="hog")
+    for kind in ("classes", "label coverage"):
+        assert [f.datasets for f in of_kind(audit, kind) if f.level == "warning"] == [("other",)]
+    assert audit.fails("label-coverage")
     assert "No two datasets could be compared" in of_kind(audit, "not compared")[0].text
 
 
 def test_splits_that_share_images_by_design_are_no_leak(of_kind):
     first, second, _ = synthetic_datasets(train=2, test=2)
     splits = {"train": [0], "trainval": [0, 1], "val": [1], "test": [2, 3], "valid": [2, 3]}
-    audit = db.audit([db.Dataset(first, splits=splits), second])
+    audit = db.audit([db.Dataset(first, splits=splits), second], features="hog")
     assert [finding.value for finding in of_kind(audit, "duplicates")] == [0]
 
 
@@ -115,7 +117,7 @@ def test_unlabelled_folders_are_still_told_apart_and_alike_on_any_threads(of_kin
 
 def test_tiny_datasets_get_a_report_that_says_so(tmp_path, of_kind):
     audit = db.audit(synthetic_datasets(train=1, test=1), out=tmp_path / "r.html")
-    assert [f.level for f in audit.summary if f.kind != "duplicates"] == ["unclear", "unclear"]
+    assert [f.level for f in audit.summary if f.kind != "duplicates"] == ["unclear"] * 3
     assert "There is too little data to tell" in (tmp_path / "r.html").read_text()
     audit.save(tmp_path / "r.html")
 

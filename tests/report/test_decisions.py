@@ -13,13 +13,11 @@ from dpmbias.data._classes import ClassSpec
 from dpmbias.metrics._bootstrap import Estimate
 from dpmbias.report._checks.boxes import _rank_test
 from dpmbias.report._checks.merging import MERGED, OWN, SHARED, TAILORED, UNDECIDED, advice, merging
-from dpmbias.report._checks.recommendation import merge_command, recommendation
 from dpmbias.report._checks.transfer import transfer, weak_models
 from dpmbias.report._findings import Finding
 from dpmbias.report._models import Comparison
 from dpmbias.report._plan import Plan
 from dpmbias.report._summary import headline, worst_first
-from dpmbias.studies._recommendation import LabelGap, recommend
 
 
 def noise_dataset(name, counts, seed=0):
@@ -116,9 +114,8 @@ def comparison_of(names, score):
 
 
 def findings_of(comparison):
-    plan = SimpleNamespace(stronger="Try more.")
     content = *transfer(comparison), *merging(comparison, summary=True)
-    return [f for f in (*content, *weak_models(plan, [comparison])) if isinstance(f, Finding)]
+    return [f for f in (*content, *weak_models([comparison])) if isinstance(f, Finding)]
 
 
 @pytest.mark.parametrize(
@@ -152,27 +149,6 @@ def test_no_sentence_sets_a_number_against_itself():
     texts = [finding.text for finding in findings_of(comparison_of("ab", lambda *_: 0.97))]
     assert len(texts) == 4
     assert [text.count("97") for text in texts] == [1, 0, 1, 1]
-
-
-@pytest.mark.parametrize(
-    ("harmful", "gaps", "keep"),
-    [
-        ("", [], "abc"),
-        ("c", [], "ab"),
-        ("", [LabelGap("b", CAR, 0.5)], "ac"),
-        ("", [LabelGap("b", CAR, 0.12)], "abc"),
-    ],
-)
-def test_a_dataset_is_left_out_if_it_lacks_many_labels_or_lowers_the_score(harmful, gaps, keep):
-    plan = plan_for([noise_dataset(name, {"car": 9}, seed) for seed, name in enumerate("abc")])
-    scores = comparison_of("abc", lambda s, _: 0.4 + 0.1 * len(s) - 0.3 * (harmful in s))
-    advice = recommend(plan.sources, plan.wanted, [scores], gaps)
-    assert advice.keep == list(keep)
-    text = recommendation(plan, advice).text
-    assert ("a gain of" in text) == bool(harmful)
-    assert ("Leave out b until" in text) == (keep == "ac")
-    command = merge_command(plan, advice)
-    assert command == f"dpmbias merge {' '.join(keep)} --class car --to yolo -o merged"
 
 
 @pytest.mark.parametrize(("count", "values"), [(1, 9), (12, 1), (12, 3), (40, 1000), (300, 20)])

@@ -11,8 +11,9 @@ import pytest
 from PIL import Image
 
 import dpmbias as db
-from dpmbias.data._synthetic import PLANTED, draw_scene
+from dpmbias.data._synthetic import PLANTED, draw_scene, draw_street
 from dpmbias.features import mirror_hog
+from dpmbias.metrics import iou
 from dpmbias.report._demo import OUTPUTS
 
 
@@ -30,13 +31,16 @@ def model(demo):
 
 def test_it_writes_what_it_lists(demo):
     folder, printed = demo
-    assert sorted(path.name for path in folder.iterdir()) == sorted([*OUTPUTS, "report.json"])
+    assert sorted(path.name for path in folder.iterdir()) == sorted(
+        [*OUTPUTS, "report.json", "merged"]
+    )
     assert all(name in printed for name in OUTPUTS)
     assert len(list((folder / "detections").glob("*.png"))) == 12
 
 
 def test_each_bias_helps_at_home_and_hurts_abroad(demo):
-    rows = [line.split() for line in demo[1].splitlines() if line.startswith(("world", *PLANTED))]
+    lines = demo[1].partition("The audit says")[0].splitlines()
+    rows = [line.split() for line in lines if line.startswith(("world", *PLANTED))]
     world, *own = np.array([row[1:] for row in rows], float)
     at_home = np.eye(3, dtype=bool)
     assert world.min() > 0.6
@@ -81,8 +85,13 @@ def test_the_audit_finds_the_biases_and_invents_no_faults(demo):
     report = json.loads((demo[0] / "report.json").read_text())
     level = {finding["kind"]: finding["level"] for finding in report["findings"]}
     assert level["naming"] == level["cost"] == "warning"
-    clean = ("control", "duplicates", "loose boxes", "classes", "repairs")
+    clean = ("control", "duplicates", "repairs")
     assert {level[kind] for kind in clean} == {"fine"}
+    faults = [f for f in report["findings"] if f["kind"] in ("label coverage", "loose boxes")]
+    assert [(f["datasets"], f["value"]) for f in faults if f["level"] == "warning"] == [
+        (["street"], 0)
+    ]
+    assert report["headline"] == "street shows “car”, but never labels it."
     cues = {row["shown"]: row["accuracy"]["value"] for row in report["tables"]["cues"]["rows"]}
     assert cues["object only: shape"] > 0.9 > 0.5 > cues["boxes only"]
 
@@ -94,6 +103,7 @@ def test_the_page_shows_the_findings_of_the_json(demo, open_page, width):
     *findings, advice = report["findings"]
     shown = page.locator(".advice :is(p, pre)").all_inner_texts()
     assert shown == [advice["text"], report["recommendation"]["command"]]
+    assert page.inner_text(".coverage td.warning").strip() == "never"
     assert page.inner_text("h1") == report["headline"]
     for selector, expected in (
         (".findings p", findings),
@@ -103,20 +113,41 @@ def test_the_page_shows_the_findings_of_the_json(demo, open_page, width):
         assert sorted(shown) == sorted(f"{finding['text']} Evidence" for finding in expected)
 
 
-def test_the_recommended_command_runs(demo, cli, tmp_path, monkeypatch):
+def labels_in(folder):
+    return {path.name: path.read_text() for path in (folder / "labels").rglob("*.txt")}
+
+
+def test_the_recommended_command_writes_the_demos_merged_set(demo, cli, tmp_path, monkeypatch):
     advice = json.loads((demo[0] / "report.json").read_text())["recommendation"]
+    assert (advice["way"], advice["keep"]) == ("undone", [*PLANTED, "street"])
     monkeypatch.chdir(demo[0].parent)
-    cli(*shlex.split(advice["command"])[1:-1], tmp_path / "merged", "--link")
-    names = {sample.path.name.partition("_")[0] for sample in db.load_dataset(tmp_path / "merged")}
-    assert names == set(advice["keep"])
+    run = cli(*shlex.split(advice["command"])[1:-1], tmp_path / "merged", "--link")
+    assert "training a teacher" not in run.stderr
+    assert labels_in(tmp_path / "merged") == labels_in(demo[0] / "merged")
+
+
+def test_the_merged_set_has_the_cars_that_street_lacks(demo):
+    merged = db.load_dataset(demo[0] / "merged")
+    street = [sample for sample in merged if sample.path.name.startswith("street_train")]
+    overlaps = []
+    for sample in street:
+        *_, car = draw_street((0, len(PLANTED), int(sample.path.stem[-4:])))
+        overlaps += iou(sample.objects("car")[0], car)[:, 0].tolist()
+    assert len(overlaps) >= 0.8 * len(street) > 0
+    assert min(overlaps) > 0.5
+
+
+def test_completing_beats_a_plain_merge(demo):
+    (row,) = json.loads((demo[0] / "report.json").read_text())["tables"]["ways-to-merge"]["rows"]
+    assert row["undone"]["value"] > row["plain merge"]["value"] + 0.05
+    assert "street" not in row["tested on"]
 
 
 def test_the_keyboard_reaches_the_evidence(demo, open_page):
     page = open_page(demo[0] / "report.html", 360)
     for key in ("Tab", "Enter", "Tab", "Enter"):
         page.keyboard.press(key)
-    worst = json.loads((demo[0] / "report.json").read_text())["findings"][0]
-    assert page.evaluate("document.activeElement.id") == worst["evidence"]
+    assert page.evaluate("document.activeElement.id") == "duplicates"
     page.keyboard.press("Tab")
     assert page.evaluate("getComputedStyle(document.activeElement).outlineStyle") == "solid"
     scrolling = (

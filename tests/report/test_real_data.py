@@ -21,7 +21,8 @@ def halves(data):
 
 
 def audit_of(first, second):
-    return db.audit([db.Dataset(first, name="first"), db.Dataset(second, name="second")], n_jobs=1)
+    datasets = [db.Dataset(first, name="first"), db.Dataset(second, name="second")]
+    return db.audit(datasets, features="hog", n_jobs=1)
 
 
 def loosened(sample):
@@ -49,6 +50,7 @@ def test_random_halves_show_no_bias(halves, of_kind):
     assert audit.record["classes"] == ["person"]
     for kind in ("naming", "control", "packaging", "cue", "cost", "loose boxes"):
         assert [finding.level for finding in of_kind(audit, kind)] == ["fine"], kind
+    assert audit.record["recommendation"]["command"].endswith("second --to yolo -o merged")
     assert not [f for f in audit.findings if f.level == "warning" or f.kind.startswith("box ")]
     assert "These datasets look alike" in audit.to_html()
 
@@ -62,10 +64,16 @@ def test_copies_across_datasets_are_found(faulty, halves, of_kind):
     assert (finding.value, finding.level, finding.summary) == (4, "warning", True)
 
 
-@pytest.mark.xfail(reason="the audit does not use the teacher yet")
 def test_removed_labels_are_found(faulty, halves, of_kind):
-    assert [(f.level, f.datasets) for f in of_kind(faulty, "missing labels")] == [
-        ("warning", ("first",))
+    (finding,) = (f for f in of_kind(faulty, "label coverage") if f.level == "warning")
+    kept, every = (sum(len(s.boxes) for s in part) for part in (halves[0][28:], halves[0]))
+    assert finding.datasets == ("first",)
+    # Penn-Fudan itself leaves its small people unlabelled.
+    assert 0.75 * kept / every < finding.value < 1.1 * kept / every
+    assert [f.kind for f in faulty.summary[:3]] == [
+        "duplicates across datasets",
+        "label coverage",
+        "loose boxes",
     ]
     removed = {sample.name: sample.boxes for sample in halves[0][:28]}
     real = [

@@ -1,6 +1,7 @@
 """`dpmbias audit`."""
 
 import logging
+from functools import partial
 from typing import Any
 
 import click
@@ -22,7 +23,8 @@ _log = logging.getLogger(__name__)
 )
 @_options.task_option("every dataset has boxes")
 @click.option(
-    "--features", help="As for train, such as dinov2.  [default: hog, or a coarse SIFT to classify]"
+    "--features",
+    help="As for train.  [default: hog or dinov2, the better; a coarse SIFT to classify]",
 )
 @_options.device_option
 @predictions_option
@@ -36,15 +38,17 @@ _log = logging.getLogger(__name__)
 def command(output: str, csv: str | None, **options: Any) -> None:
     """Report what happens if you merge these datasets.
 
-    Can they be told apart, and by what? What does it cost? Does merging help? Can the data be
-    trusted? One dataset with splits is audited train against test.
+    Are there leaks, and how fully does each label each class? Can they be told apart, and what
+    does that cost? Which way to merge trains the best model? One dataset with splits is audited
+    train against test.
     """
     from dpmbias.report import audit, check_report_path, check_tables_folder, json_path
 
     check_report_path(output)
     if csv:
         check_tables_folder(csv)
-    result = run_checks(audit, print_summary, out=output, **options)
+    with_fixes = partial(audit, fixes=options["fixes"] or None)  # Its command names the file.
+    result = run_checks(with_fixes, print_summary, out=output, **options)
     if csv:
         result.save_csv(csv)
     _log.info("wrote %s and %s", output, json_path(output))

@@ -14,6 +14,7 @@ Three synthetic datasets of cars, each with a planted bias:
   marked  an added mark: cars carry a white cross
   fenced  the background: cars stand before a fence
 Carts and wheelless wrecks don't count as cars, and wear the other datasets' biases.
+A fourth, street, labels only its road signs, and leaves its cars without a box.
 
 All-point AP of each weight vector on each test split. "world" is what the datasets share,
 and each other row adds one dataset's bias to it.
@@ -25,7 +26,7 @@ and each other row adds one dataset's bias to it.
 @seed_option
 @jobs_option
 def command(output: str, seed: int, n_jobs: int) -> None:
-    """Train on synthetic datasets with planted biases, and audit them. Nothing is downloaded."""
+    """Train on, audit and merge synthetic datasets with planted faults. Nothing is downloaded."""
     from dpmbias.report import OUTPUTS, run_demo
 
     demo = run_demo(Path(output), seed=seed, n_jobs=n_jobs)
@@ -35,6 +36,6 @@ def command(output: str, seed: int, n_jobs: int) -> None:
     click.echo("\nThe audit says: ", nl=False)
     print_summary(demo.audit)
     click.echo()
-    print_table(
-        ["written", ""], [[Path(output, name), purpose] for name, purpose in OUTPUTS.items()]
-    )
+    rows = [[Path(output, name), purpose] for name, purpose in OUTPUTS.items()]
+    rows.append([demo.merged, f"all four as one YOLO dataset, with {demo.added} boxes added"])
+    print_table(["written", ""], rows)

@@ -1,19 +1,15 @@
-"""How the datasets' boxes differ: in size, shape, position, number and tightness."""
+"""How the datasets' boxes differ: in size, shape, position and number."""
 
-from collections.abc import Sequence
-from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
 
 from dpmbias._table import Cell, Table
-from dpmbias.curation import labelled_boxes
-from dpmbias.data import ClassSpec, Sample
-from dpmbias.metrics import Estimate, Interval, Resampler, iou
-from dpmbias.report._findings import Content, Evidence, Finding, Level, points, span
+from dpmbias.data import Sample
+from dpmbias.metrics import Interval
+from dpmbias.report._findings import Content, Evidence, Finding, Level
 from dpmbias.report._models import Comparison
 from dpmbias.report._plan import Plan
-from dpmbias.studies import Outcome
 
 BOX_MEASURES = ("size", "aspect", "across", "down", "count")
 
@@ -21,7 +17,6 @@ _LEAST_IMAGES = 8  # of a dataset, for its boxes to be measured
 _FALSE_ALARMS = 0.01  # chance of reporting any gap between datasets that don't differ
 _LEAST_SEPARATION = 0.65  # share of pairs of images that a measure puts in the datasets' order
 _LEAST_RATIO = 1.1  # of the two datasets' typical values
-_LEAST_LOOSENESS = 0.1  # how much longer one dataset's sides must be for a warning
 _MANY_UNREACHABLE = 0.25  # share of the training boxes, for a note
 
 _COLUMNS = ("size", "width ÷ height", "from the left", "from the top", "per image")
@@ -88,80 +83,6 @@ def _rank_test(high: np.ndarray, low: np.ndarray) -> tuple[float, float]:
     variance = pairs / 12 * (count + 1 - (ties**3.0 - ties).sum() / count / (count - 1))
     p_value = NormalDist(u - 0.5, variance**0.5).cdf(pairs / 2) if len(ties) > 1 else 1
     return u / pairs, p_value
-
-
-def tightness(comparison: Comparison, seed: int, known: set[tuple[str, str]]) -> Content:
-    """Whether two datasets draw boxes of different sizes around the same object.
-
-    The pairs that are `known` from shared pictures are passed over.
-    """
-    name = f"tightness{comparison.suffix}"
-    rows: list[tuple[str, str, Interval]] = []
-    for pair in combinations(comparison.strong, 2):
-        log = _log_size_gap(comparison, pair, seed)
-        if np.isfinite(log.value) and pair not in known:
-            side = 1 if log.value >= 0 else -1
-            looser, tighter = pair[::side]
-            larger = Estimate(np.expm1(side * log.value), np.expm1(side * log.draws))
-            rows.append((looser, tighter, larger.interval))
-    if not rows:
-        return
-    rows.sort(key=lambda row: -row[2].low)
-    yield Evidence(
-        name,
-        5,
-        f"How tightly the boxes fit: {comparison.subject}",
-        "A detector is the ruler: where it finds the object, the labelled box is measured against "
-        "its own. A gap means different labelling rules, or different objects. Two datasets are "
-        "compared only if each one's detector finds the other's objects.",
-        Table("How much larger one dataset's boxes are", ["looser", "tighter", "larger by"], rows),
-        "shares",
-    )
-    looser, tighter, gap = rows[0]
-    figure = f"{points(gap.value)}%"
-    if gap.low >= _LEAST_LOOSENESS:
-        text = (
-            f"{looser} seems to draw its boxes around {comparison.subject} {figure} larger than "
-            f"{tighter} does ({span(gap, '%')}). A merged model has to compromise between the two."
-        )
-        headline, pair = f"{looser} seems to draw looser boxes than {tighter}.", (looser, tighter)
-        yield Finding("loose boxes", "warning", text, gap.value, figure, name, pair, True, headline)
-    else:
-        fit = "fit about equally tightly" if gap.value < _LEAST_LOOSENESS else "may differ a little"
-        text = (
-            f"Boxes around {comparison.subject} {fit}: the clearest gap "
-            f"between two datasets is {figure} ({span(gap, '%')})."
-        )
-        yield Finding("loose boxes", "fine", text, gap.value, figure, name)
-
-
-def _log_size_gap(comparison: Comparison, pair: Sequence[str], seed: int) -> Estimate:
-    """Log of the first's box size over the second's, with each one's own detector as the ruler.
-
-    Both rulers must serve: one alone may be finding only a part of the other's objects.
-    """
-    gaps = []
-    for ruler in pair:
-        first, second = (
-            _log_size(comparison.outcome([ruler], test), comparison.classes[0], (seed, number))
-            for number, test in enumerate(pair)
-        )
-        gaps.append(first - second)
-    return Estimate.mean(gaps if all(np.isfinite(gap.value) for gap in gaps) else [])
-
-
-def _log_size(outcome: Outcome, spec: ClassSpec, seed: Sequence[int]) -> Estimate:
-    """Mean log of labelled over detected size, for images whose best detection is on an object."""
-    ratios = []
-    for sample, found in zip(outcome.dataset, outcome.detections, strict=True):
-        boxes = labelled_boxes([sample], [spec])
-        if found and (overlaps := iou(found.boxes[:1], boxes)).max(initial=0) >= 0.25:
-            both = np.array([boxes[overlaps.argmax()], found.boxes[0]])
-            labelled, detected = np.log(both[:, 2:] - both[:, :2]).mean(axis=1)
-            ratios.append(labelled - detected)
-    if len(ratios) < _LEAST_IMAGES:
-        return Estimate.mean([])
-    return Resampler(len(ratios), seed=seed).mean(ratios)
 
 
 def unreachable(comparison: Comparison) -> Content:

@@ -72,7 +72,8 @@ def merging(comparison: Comparison, *, summary: bool) -> Content:
         Table("Change in AP from the dataset's own model", ["tested on", *_OTHERS], rows),
         "changes",
     )
-    yield from _contributions(comparison)
+    if comparison.with_pairs:
+        yield from _contributions(comparison)
 
 
 def _overall(

@@ -20,6 +20,7 @@ from dpmbias.report._findings import (
     Gallery,
     Level,
     counted,
+    listed,
     photo,
     points,
     span,
@@ -51,6 +52,12 @@ Describe = Callable[[Sample], Features]
 
 
 def separability(plan: Plan) -> Content:
+    holders = [d for d in plan.datasets if sum(map(plan.holds_class, d)) >= _LEAST_IMAGES]
+    passed_over = ""
+    if 2 <= len(holders) < len(plan.datasets):  # To lack the classes would be a clue.
+        others = listed(dataset.name for dataset in plan.datasets if dataset not in holders)
+        passed_over = f" Left out, with too few images of the classes: {others}."
+        plan = plan.among(holders)
     pools, drawn_from = _pools(plan)
     each = len(pools[0])
     if each < _LEAST_IMAGES:
@@ -72,7 +79,8 @@ def separability(plan: Plan) -> Content:
         1,
         "Where the guesses went",
         f"The same number of images from each dataset: {each}, drawn from {drawn_from}. Each was "
-        "named by a classifier that had not seen it or a copy of it. Outlined cells are right.",
+        "named by a classifier that had not seen it or a copy of it. Outlined cells are right."
+        f"{passed_over}",
         main.confusion_table("Images by true and guessed dataset"),
         "counts",
     )

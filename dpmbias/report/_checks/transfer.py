@@ -5,6 +5,7 @@ from functools import partial
 
 from dpmbias._table import Table
 from dpmbias.data import ClassSpec
+from dpmbias.detection import HOG
 from dpmbias.metrics import Estimate
 from dpmbias.report._findings import Content, Evidence, Finding, listed, points, signed, span
 from dpmbias.report._models import LEAST_TESTING, LEAST_TRAINING, Comparison
@@ -56,7 +57,7 @@ def _cost(
         yield finding("fine", text, summary=True)
 
 
-def weak_models(plan: Plan, comparisons: Sequence[Comparison]) -> Content:
+def weak_models(comparisons: Sequence[Comparison]) -> Content:
     """One finding for every class and dataset whose own model is too weak to conclude from."""
     weak = {}
     for comparison in comparisons:
@@ -69,14 +70,16 @@ def weak_models(plan: Plan, comparisons: Sequence[Comparison]) -> Content:
         f"{comparison.subject} in {listed(f'{name} ({points(ap)})' for name, ap in scores.items())}"
         for comparison, scores in weak.items()
     )
+    stronger = "more images"
+    if any(comparison.features in (None, HOG) for comparison in weak):
+        stronger = f"--features dinov2, or {stronger}"
     text = (
         f"The models are too weak to judge {where}: trained on that dataset, they score under "
-        f"{points(USEFUL_AP)}. No cost is drawn from them. {plan.stronger}"
+        f"{points(USEFUL_AP)}. No cost is drawn from them. Try {stronger}."
     )
     lowest = min(ap for scores in weak.values() for ap in scores.values())
     names = tuple(dict.fromkeys(name for scores in weak.values() for name in scores))
-    first = next(iter(weak))
-    table = f"cost{first.suffix}" if len(first.names) > 1 else "datasets"
+    table = f"cost{next(iter(weak)).suffix}"
     yield Finding(
         "weak model", "unclear", text, lowest, points(lowest), table, names, summary=True, extent=1
     )
@@ -99,7 +102,7 @@ def left_out(
     plan: Plan, comparisons: Sequence[Comparison], failures: Mapping[ClassSpec, str]
 ) -> Content:
     """Say which datasets and classes had too little to be compared on."""
-    compared = {spec: c.names for c in comparisons if len(c.names) > 1 for spec in c.classes}
+    compared = {spec: c.names for c in comparisons for spec in c.classes}
     needs = (
         f"It takes {LEAST_TRAINING} training and {LEAST_TESTING} test images with the class"
         f"{', and as many without it' if plan.task == 'classify' else ''}, copies counted once."
@@ -107,8 +110,8 @@ def left_out(
     finding = partial(Finding, "not compared", "unclear")
     if not plan.classes:
         text = (
-            "No class is well represented in two datasets, so no model was trained. If they use "
-            "different words for one class, join them: --class car,automobile."
+            "No class is well represented in two datasets, so they were not compared. If they "
+            "use different words for one class, join them: --class car,automobile."
         )
         yield finding(text, 0, "0", "classes", summary=True)
     for spec in plan.classes:
