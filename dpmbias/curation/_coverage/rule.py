@@ -10,7 +10,13 @@ import numpy as np
 from dpmbias.curation._coverage.coverage import Candidate, Coverage, Labelling
 from dpmbias.curation._coverage.label_test import LabelTest
 from dpmbias.curation._coverage.matching import LabelMatches, match_labels
-from dpmbias.curation._coverage.probabilities import CONFIDENT, DOUBTFUL, SURE, ScoreCalibration
+from dpmbias.curation._coverage.probabilities import (
+    CONFIDENT,
+    DOUBTFUL,
+    FEWEST_LABELS,
+    SURE,
+    ScoreCalibration,
+)
 from dpmbias.curation._label_map import LabelMap
 from dpmbias.data import Detections, Sample
 from dpmbias.metrics import Interval
@@ -21,6 +27,7 @@ _LEAST_RECALL_FOR_FULL = 0.5
 _FEWEST_OBJECTS = 3  # confident candidates, for a class to be in the pictures
 _FALSE_PER_DOUBTFUL = 1 / 3  # confident false alarms, at most, for each doubtful one
 _MOST_CONFUSIONS = 0.2  # for each confident candidate
+_LEAST_RECALL_BESIDE = 1 / 3  # in the images with candidates, as a share of that in all
 _FEWEST_FOR_CONVENTION = 15  # hits
 _Z = 1.96  # standard deviations in half of a 95% interval
 
@@ -80,7 +87,7 @@ class CoverageRule:
             # labels. One that misses many labels is taken to make as many mistakes.
             is_clear = not is_recalibrated or (calibration.is_steady and share.value < test.recall)
             labelling = Labelling.UNKNOWN
-            if is_low and is_clear:
+            if is_low and is_clear and not _is_astray(matches, is_confident, test):
                 labelling = Labelling.PARTIAL
             elif share.value >= FULL_COVERAGE and test.recall >= _LEAST_RECALL_FOR_FULL:
                 labelling = Labelling.FULL
@@ -173,6 +180,14 @@ def prediction_rules(
         others = LabelMatches.joined([its for other, its in matches.items() if other != name])
         rules[name] = CoverageRule(name, label_map, known, own, others)
     return rules
+
+
+def _is_astray(matches: LabelMatches, is_confident: np.ndarray, test: LabelTest) -> bool:
+    """Whether the candidates lie in images whose labels the model misses, as if of another kind."""
+    images, hits = matches.detections["image"][is_confident], matches.hits[is_confident]
+    labels = np.isin(matches.labels["image"], images[~hits]).sum()
+    found = np.isin(images[hits], images[~hits]).sum()
+    return bool(labels >= FEWEST_LABELS and found < _LEAST_RECALL_BESIDE * test.recall * labels)
 
 
 def _objects_among(probabilities: np.ndarray) -> int:
