@@ -4,4 +4,4 @@ Raise a number with any change that gives other weights or predictions for the s
 and seed. tests/studies/test_recipes.py notices the usual ones.
 """
 
-RECIPE_REVISIONS = {"detect": 3, "classify": 1}
+RECIPE_REVISIONS = {"detect": 4, "classify": 1}

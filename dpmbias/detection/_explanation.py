@@ -70,9 +70,9 @@ def _explain(
     raw, factor, term = _raw_shares(search, location, parts, pyramid), 1.0, 0.0
     if search.calibration:
         factor, term = (float(each[location[COMPONENT]]) for each in search.calibration.rescaling)
-    return Explanation(
-        raw.window, factor * raw.cells, float(factor * (raw.intercept + bonus) + term)
-    )
+    weight = search.window_weight
+    intercept = factor * (weight * raw.intercept + bonus) + term
+    return Explanation(raw.window, factor * weight * raw.cells, float(intercept))
 
 
 def _raw_shares(

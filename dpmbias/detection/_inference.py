@@ -9,7 +9,7 @@ import numpy as np
 from dpmbias._errors import InputError
 from dpmbias._params import check_integer, check_number
 from dpmbias.data import Detections
-from dpmbias.detection import _boxes
+from dpmbias.detection import _boxes, _rescoring
 from dpmbias.detection._calibration import Calibration
 from dpmbias.detection._feature_maps import FeatureMap, HogMap, NetworkMap
 from dpmbias.detection._feature_maps.image import LazyImage
@@ -73,6 +73,11 @@ class ClassSearch:
     label: str = ""
     weights: str | None = None
 
+    @property
+    def window_weight(self) -> float:
+        """The factor of the SVM's score in a box's raw score."""
+        return _rescoring.WINDOW_WEIGHT if self.refinement else 1.0
+
     def request(self, limits: Limits) -> PyramidRequest:
         """Ask for `Detections`. There may be one more than `max_detections`, to show a cut."""
         check_integer("interval", self.interval, 1, MAX_INTERVAL)
@@ -96,21 +101,21 @@ class ClassSearch:
         """Find boxes by their raw scores, refine them, and report those that then pass."""
         hits, boxes = self._suppressed(bank, limits, image.size, pyramid)
         scores, bonuses = hits.scores.astype(np.float64), np.zeros(len(boxes))
-        components = hits.locations[:, COMPONENT]
         if self.refinement and len(boxes):
             features = self.features.at_least(self._least_scale(limits.min_size), image.size)
             assert isinstance(features, NetworkMap)
             boxes, bonuses = self.refinement.predict(features, image, boxes)
-            scores += bonuses
+            order = _distinct(boxes, self.window_weight * scores + bonuses, limits)
+            hits, boxes = hits.take(order), boxes[order]
+            bonuses = bonuses[order] - _rescoring.nesting_penalties(boxes)
+            scores = self.window_weight * scores[order] + bonuses
+        components = hits.locations[:, COMPONENT]
         if self.calibration:
             scores = self.calibration.reported(scores, components)
 
         kept = (-scores).argsort(kind="stable")[: np.count_nonzero(scores >= limits.threshold)]
-        if self.refinement:
-            kept = kept[_within_sizes(boxes[kept], limits)]
-        if self.refinement or limits.overlap is not None:  # The boxes have moved.
-            overlap = _REFINED_OVERLAP if limits.overlap is None else limits.overlap
-            kept = kept[_boxes.suppress(boxes[kept], overlap, True, len(kept))]
+        if not self.refinement and limits.overlap is not None:  # Voting has moved the boxes.
+            kept = kept[_boxes.suppress(boxes[kept], limits.overlap, True, len(kept))]
         kept = kept[: (limits.max_detections or len(kept)) + 1]
 
         hits, scores, parts = hits.take(kept), scores[kept], self.mixture.parts
@@ -197,6 +202,14 @@ class ClassSearch:
             return None
         share = _SHORTLIST_WITH_PARTS if self.mixture.parts else _SHORTLIST
         return Shortlist(int(share * peaks), _LIKELY_OBJECT)
+
+
+def _distinct(boxes: np.ndarray, scores: np.ndarray, limits: Limits) -> np.ndarray:
+    """The indices of the boxes that keep the limits and repeat no better one, best first."""
+    order = (-scores).argsort(kind="stable")
+    order = order[_within_sizes(boxes[order], limits)]
+    overlap = _REFINED_OVERLAP if limits.overlap is None else limits.overlap
+    return order[_boxes.suppress(boxes[order], overlap, True, len(order))]
 
 
 def _within_sizes(boxes: np.ndarray, limits: Limits) -> np.ndarray:

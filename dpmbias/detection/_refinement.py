@@ -3,7 +3,8 @@
 Linear functions of a cell say how far it is covered by a box of the class, and how near it is to a
 box's left, top, right and bottom. These maps, each cell's likeness to the box's centre, and the
 image's gradients are sampled in a strip around a side. From that strip, one small perceptron, which
-all sides and classes share, gives the side's shift and the error to expect of it.
+all sides and classes share, gives the side's shift and the error to expect of it. A second one
+judges the box that results: see `_rescoring`.
 
 Boxes are in cells of the network's map, unless they are said to be in pixels.
 """
@@ -13,9 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.detection import _sides
+from dpmbias.detection import _rescoring, _sides
 from dpmbias.detection._feature_maps import NetworkMap
 from dpmbias.detection._feature_maps.image import LazyImage
+
+Layers = tuple[np.ndarray, ...]  # a perceptron's matrices
 
 OUTWARDS = np.array([-1.0, -1.0, 1.0, 1.0])
 SHIFT_UNIT = 0.2  # of a box's size: what the perceptron's output of 1 stands for
@@ -31,9 +34,7 @@ LAYER_SIZES = (_INPUTS, 128, 64, 2)
 # For each side: the nearness to itself, to one neighbour, to the opposite side and to the other.
 _SEEN_FROM = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [2, 1, 0, 3], [3, 0, 1, 2]])
 _PASSES = 2
-_USUAL_COVERAGE = 0.7  # A box with this coverage and error keeps its score.
-_USUAL_ERROR = 0.1  # of its size
-_ERROR_WEIGHT = 0.6
+_USUAL_COVERAGE = 0.7  # within a box
 _CELLS_AT_ONCE = 1 << 20  # boxes × cells, to bound memory
 
 
@@ -52,7 +53,8 @@ class SideModel:
     """What all classes share. The last row of each matrix is its bias."""
 
     nearness: np.ndarray  # the network's channels + 1, by 4 sides
-    layers: tuple[np.ndarray, ...]  # the perceptron's
+    layers: Layers  # from a side's strip to its shift and spread
+    overlap_layers: Layers  # from a refined box to the logit of its overlap with an object
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,31 +67,39 @@ class Refinement:
     def predict(
         self, features: NetworkMap, image: LazyImage, boxes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Refine one or more boxes in pixels, and give what to add to each one's score.
-
-        That bonus rises with the box's mean coverage, and falls with its expected error.
-        """
+        """Refine one or more boxes in pixels, and give each one's `_rescoring.bonuses`."""
         if (key := (self.sides, features)) not in image.derived:
             image.derived[key] = image_maps(features, image, self.sides.nearness)
         maps = image.derived[key]
         coverage = linear(maps.cells, self.coverage)
-        step = max(1, _CELLS_AT_ONCE // coverage.size)
-        batches = np.split(boxes * maps.per_pixel, range(step, len(boxes), step))
-        refined, bonuses = zip(*(self._refine(maps, coverage, its) for its in batches), strict=True)
+        refined, bonuses = [], []
+        for batch in batches(boxes * maps.per_pixel, coverage.size):
+            moved, inputs = move_sides(self.sides.layers, maps, coverage, batch)
+            logits = activations(self.sides.overlap_layers, inputs)[-1][:, 0]
+            coverages = _means(covered(moved, coverage.shape), coverage[..., None])[:, 0]
+            refined.append(moved)
+            bonuses.append(_rescoring.bonuses(coverages, logits))
         return (np.vstack(refined) / maps.per_pixel).clip(0, image.size * 2), np.hstack(bonuses)
 
-    def _refine(
-        self, maps: ImageMaps, coverage: np.ndarray, boxes: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        boxes = inside(boxes, coverage.shape)
-        for _ in range(_PASSES):
-            inputs = side_inputs(maps, coverage, boxes)
-            shifts, spreads = activations(self.sides.layers, inputs)[-1].T.reshape(2, -1, 4)
-            units = SHIFT_UNIT * sizes(boxes, LEAST_SIZE)
-            boxes = inside(boxes + OUTWARDS * shifts * units, coverage.shape)
-        errors = (expected_errors(spreads) * units / sizes(boxes)).mean(axis=1)
-        coverages = _means(covered(boxes, coverage.shape), coverage[..., None])[:, 0]
-        return boxes, coverages - _USUAL_COVERAGE - _ERROR_WEIGHT * np.log(errors / _USUAL_ERROR)
+
+def move_sides(
+    layers: Layers, maps: ImageMaps, coverage: np.ndarray, boxes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The refined boxes, and the inputs from which their overlap with an object is expected."""
+    boxes = inside(boxes, coverage.shape)
+    for _ in range(_PASSES):
+        inputs = side_inputs(maps, coverage, boxes)
+        shifts, spreads = activations(layers, inputs)[-1].T.reshape(2, -1, 4)
+        units = SHIFT_UNIT * sizes(boxes, LEAST_SIZE)
+        boxes = inside(boxes + OUTWARDS * shifts * units, coverage.shape)
+    errors = expected_errors(spreads) * units / sizes(boxes)
+    return boxes, _rescoring.overlap_inputs(coverage, maps.nearness, maps.directions, boxes, errors)
+
+
+def batches(boxes: np.ndarray, cells: int) -> list[np.ndarray]:
+    """The boxes, in batches that take little memory on a map of so many cells."""
+    step = max(1, _CELLS_AT_ONCE // cells)
+    return np.split(boxes, range(step, len(boxes), step))
 
 
 def image_maps(features: NetworkMap, image: LazyImage, nearness: np.ndarray) -> ImageMaps:
@@ -146,8 +156,8 @@ def side_inputs(maps: ImageMaps, coverage: np.ndarray, boxes: np.ndarray) -> np.
     return np.concatenate([its.reshape(4 * count, -1) for its in columns], 1, dtype=np.float32)
 
 
-def activations(layers: tuple[np.ndarray, ...], inputs: np.ndarray) -> list[np.ndarray]:
-    """The inputs, each hidden layer's rectified values, and the outputs: a shift and a spread."""
+def activations(layers: Layers, inputs: np.ndarray) -> list[np.ndarray]:
+    """The inputs, each hidden layer's rectified values, and the outputs."""
     values = [inputs]
     for layer in layers[:-1]:
         values.append(np.maximum(linear(values[-1], layer), 0))

@@ -15,8 +15,9 @@ from dpmbias.detection._feature_maps.hog import FEWEST_OCTAVES, MOST_OCTAVES
 from dpmbias.detection._feature_maps.network import LARGEST_SIDE, NetworkInput
 from dpmbias.detection._mixture import MAX_TEMPLATE_SIDE, Mixture
 from dpmbias.detection._parts import MAX_COMPONENTS, MAX_PARTS, NO_PARTS, Parts
-from dpmbias.detection._refinement import LAYER_SIZES, Refinement, SideModel
+from dpmbias.detection._refinement import LAYER_SIZES, Layers, Refinement, SideModel
 from dpmbias.detection._regression import PartRegression, RootRegression
+from dpmbias.detection._rescoring import overlap_layer_sizes
 from dpmbias.detection._settings import ClassModel, TrainingBox
 from dpmbias.features import Network, Projection
 from dpmbias.svm import WORLD
@@ -58,7 +59,8 @@ def store_classes(models: Sequence[ClassModel]) -> tuple[dict[str, Any], Arrays]
         arrays["coverage"] = np.stack(coverages)
     for number, side_model in enumerate(sides):
         arrays[f"nearness_{number}"] = side_model.nearness
-        arrays |= {f"side_layer_{number}_{k}": each for k, each in enumerate(side_model.layers)}
+        for name, layers in (("side", side_model.layers), ("overlap", side_model.overlap_layers)):
+            arrays |= {f"{name}_layer_{number}_{k}": each for k, each in enumerate(layers)}
     if roots := [m.regression for m in models if isinstance(m.regression, RootRegression)]:
         arrays["regression"] = np.hstack([regression.vectors for regression in roots])
     described = [_store_map(each, number, arrays) for number, each in enumerate(maps)]
@@ -145,12 +147,20 @@ def _refinements(
             raise ValueError("it refines boxes without a network")
         inputs = len(mixture.features.projection.matrix) + 1
         if number not in sides:
-            layers = (
-                stored.array(f"side_layer_{number}_{k}", (before + 1, after))
-                for k, (before, after) in enumerate(pairwise(LAYER_SIZES))
+            overlap_sizes = overlap_layer_sizes(mixture.features.channels)
+            sides[number] = SideModel(
+                stored.array(f"nearness_{number}", (inputs, 4)),
+                _layers(stored, f"side_layer_{number}", LAYER_SIZES),
+                _layers(stored, f"overlap_layer_{number}", overlap_sizes),
             )
-            sides[number] = SideModel(stored.array(f"nearness_{number}", (inputs, 4)), (*layers,))
         yield Refinement(sides[number], stored.array("coverage", (None, inputs))[next(rows)])
+
+
+def _layers(stored: ModelFile, name: str, sizes: Sequence[int]) -> Layers:
+    return tuple(
+        stored.array(f"{name}_{k}", (before + 1, after))
+        for k, (before, after) in enumerate(pairwise(sizes))
+    )
 
 
 def _from_format_1(stored: ModelFile) -> dict[str, Any]:

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, strategies as st
 
 import dpmbias as db
-from dpmbias.detection import _refinement, _sides, class_models
+from dpmbias.detection import _refinement, _rescoring, _sides, class_models
 from dpmbias.detection._training import feature_choice
-from dpmbias.detection._training.sides import loss_gradients
+from dpmbias.detection._training.perceptron import laplace_loss, logistic_loss, loss_gradients
 from dpmbias.metrics import iou
 
 corners = st.floats(-2, 6)
@@ -54,12 +54,51 @@ def test_the_gradients_are_those_of_the_loss():
         return np.mean(misses / np.sqrt(np.e * fixed_errors) + 0.3 * likelihoods)
 
     fixed_misses, fixed_errors = misses_and_errors()
-    for layer, gradient in zip(layers, loss_gradients(layers, inputs, shifts), strict=True):
+    assert_gradients(layers, loss_gradients(layers, inputs, shifts, laplace_loss), loss)
+
+
+def test_the_gradients_of_overlaps_are_those_of_the_cross_entropy():
+    random = np.random.default_rng(0)
+    layers = random.normal(0, 0.3, (6, 4)), random.normal(0, 0.3, (5, 1))
+    inputs, targets = random.normal(size=(20, 5)), random.random(20)
+
+    def loss():
+        hidden = (inputs @ layers[0][:-1] + layers[0][-1]).clip(0)
+        logits = hidden @ layers[1][:-1, 0] + layers[1][-1]
+        return np.mean(np.logaddexp(0, logits) - targets * logits)
+
+    assert_gradients(layers, loss_gradients(layers, inputs, targets, logistic_loss), loss)
+
+
+def assert_gradients(layers, gradients, loss):
+    for layer, gradient in zip(layers, gradients, strict=True):
         for index in np.ndindex(layer.shape):
             before = loss()
             layer[index] += 1e-7
             assert (loss() - before) / 1e-7 == pytest.approx(gradient[index], abs=1e-5)
             layer[index] -= 1e-7
+
+
+def test_bins_hold_the_means_of_a_box_and_its_margins():
+    channels = np.random.default_rng(0).random((6, 9, 2), np.float32)
+    (found,) = _rescoring.bin_means(channels, np.array([[1.0, 2.5, 7.0, 5.5]]))
+    # Tenths of cells, with two empty cells all round. The margins are 1.8 and 1.5 cells.
+    fine = np.pad(channels, [(2, 2), (2, 2), (0, 0)]).repeat(10, axis=0).repeat(10, axis=1)
+    xs, ys = [12, 30, 50, 70, 90, 108], [30, 45, 55, 65, 75, 90]
+    for row, column in np.ndindex(5, 5):
+        expected = fine[ys[row] : ys[row + 1], xs[column] : xs[column + 1]].mean(axis=(0, 1))
+        np.testing.assert_allclose(found[row, column], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("pairs_at_once", [1, 12, 1000])
+def test_a_box_loses_by_its_nesting_with_better_ones(pairs_at_once, monkeypatch):
+    monkeypatch.setattr(_rescoring, "_PAIRS_AT_ONCE", pairs_at_once)
+    best, touching, part = [0, 0, 10, 10], [10, 0, 20, 10], [0, 0, 5, 10]
+    both, half_in = [0, 0, 20, 20], [0, 15, 20, 25]
+    inside, around = _rescoring._INSIDE_PENALTY, _rescoring._AROUND_PENALTY
+    found = _rescoring.nesting_penalties(np.array([best, touching, part, both, half_in], float))
+    expected = [0, 0, inside + around / 4, inside / 16 + around, inside / 4 + around / 16]
+    assert found == pytest.approx(expected)
 
 
 def fit(classes, network, datasets, **settings):
@@ -107,6 +146,13 @@ def test_refined_boxes_keep_their_limits_and_are_explained(refined, make_shapes,
     assert scores == pytest.approx(found.scores, abs=1e-4)
 
 
+def test_a_threshold_only_cuts_the_list(refined, make_shapes):
+    image, model = make_shapes(1, 9)[0].read(), refined.select("ring")
+    many, few = model.predict(image, threshold=-1.3), model.predict(image)
+    assert len(few)
+    np.testing.assert_array_equal(few.scores, many.scores[many.scores >= model.threshold_["ring"]])
+
+
 def test_batches_and_tiny_images_change_nothing(refined, make_shapes, monkeypatch):
     image = make_shapes(1, 9)[0].read()
     whole = refined.predict(image, threshold=-3)
@@ -116,7 +162,9 @@ def test_batches_and_tiny_images_change_nothing(refined, make_shapes, monkeypatc
         assert np.isfinite(refined.predict(tiny, threshold=-9).boxes).all()
 
 
-@pytest.mark.parametrize("member", ["coverage", "nearness_0", "side_layer_0_1"])
+@pytest.mark.parametrize(
+    "member", ["coverage", "nearness_0", "side_layer_0_1", "overlap_layer_0_0"]
+)
 def test_a_damaged_refinement_is_refused(refined, member, tmp_path):
     refined.save(tmp_path / "model.npz")
     with np.load(tmp_path / "model.npz") as file:

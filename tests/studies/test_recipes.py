@@ -13,8 +13,8 @@ MODELS = {
 }
 # By model and revision: the length of w_vw, that of a bias, and the best score in a test image.
 RECORDED = {
-    ("roots", 3): [0.4729, 0.38156, -0.22798],
-    ("parts", 3): [0.30447, 0.34608, -0.68496],
+    ("roots", 4): [0.4729, 0.38156, -0.22798],
+    ("parts", 4): [0.30447, 0.34608, -0.68496],
     ("sift", 1): [6.73454, 2.30387, 0.85623],
 }
 

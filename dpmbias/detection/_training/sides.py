@@ -1,39 +1,54 @@
 """Learning to refine boxes, from every box of the datasets whatever its class.
 
 So a rare class gains from the common ones, and no class depends on the others in its model.
-The perceptron learns to restore true boxes that were moved at random. The detector's own boxes fit
+One perceptron learns to restore true boxes that were moved at random. The other learns how well
+parts, groups and loose boxes overlap an object once they are refined. The detector's own boxes fit
 its training images too well to learn from.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias._parallel import stop_if_cancelled
 from dpmbias.data import ClassSpec, Dataset, Sample
 from dpmbias.detection import _refinement as refinement
 from dpmbias.detection._feature_maps import NetworkMap
 from dpmbias.detection._feature_maps.image import LazyImage, map_images
-from dpmbias.detection._refinement import OUTWARDS, Refinement, SideModel, covered, sizes
+from dpmbias.detection._refinement import OUTWARDS, Layers, Refinement, SideModel, covered, sizes
+from dpmbias.detection._rescoring import overlap_layer_sizes
+from dpmbias.detection._training import perceptron
 from dpmbias.metrics import iou
 
 FEWEST_BOXES = 100  # With fewer, refinement does more harm than good.
 _RIDGE = 1000.0  # the penalty of the linear maps, on partly whitened cells
 _FAR_WEIGHT = 0.02  # of a cell that is near no object
 _NEAR = 0.3  # of a box's size
-_MOST_BOXES = 10_000  # that the perceptron learns from
+_MOST_BOXES = 10_000  # that a perceptron learns from
 _MOVED_BOXES = 40_000  # in all
 _MOST_MOVES = 100  # of one box
 _USUAL_MOVE = 0.15  # of a box's size
 _LEAST_OVERLAP = 0.25  # of a moved box with its true one
-_INPUT_STEPS = 32  # Inputs are held as bytes, with so many steps to a unit.
-_BATCH = 256  # sides
-_EPOCHS = 10
-_MOST_STEPS = 4000
-_LEARNING_RATE = 3e-3  # at its peak
-_WEIGHT_DECAY = 0.1
+_SIDE_DECAY = 0.1  # of the perceptron's weights
+# How far the boxes that are made from each true one stray. One more joins it to its neighbour.
+_STRAYS = (0.15, 0.3, 0.6, 0.6, 1.0, 1.0, 1.0)
+_FEWEST_STRAYS = 4000  # boxes in all
+_TARGET_OVERLAPS = (0.3, 0.8)  # the IoUs between which a refined box's target rises from 0 to 1
+_OVERLAP_DECAY = 1.0
+
+Examples = Iterator[tuple[np.ndarray, np.ndarray]]  # batches of inputs, and their targets
+
+
+class _LabelView(NamedTuple):
+    """One label in one image. Boxes are in cells."""
+
+    maps: refinement.ImageMaps
+    coverage: np.ndarray
+    chosen: np.ndarray  # the boxes to learn from
+    boxes: np.ndarray  # all of them, the ignored ones too
+    random: np.random.Generator
 
 
 def box_count(datasets: Sequence[Dataset]) -> int:
@@ -64,7 +79,7 @@ class SideTraining:
                         self._labelled_in[label].add(index)
         self._nearness = self._solve(range(len(datasets)), nearness)
         self._coverages = self._label_coverages()
-        self.model = SideModel(self._nearness, _fit_perceptron(*self._examples(n_jobs)))
+        self.model = self._fit_perceptrons(n_jobs)
 
     def refinement(self, spec: ClassSpec, images: Collection[Sample], weight: float) -> Refinement:
         """A class's refinement, whose coverage is from its boxes in `images`, times `weight`."""
@@ -120,31 +135,45 @@ class SideTraining:
             coverages |= zip(sums, solved.T, strict=True)
         return coverages
 
-    def _examples(self, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """The inputs of each side of the moved boxes, as bytes, and the shift that restores it."""
-        samples = list(self._sums)
-        count = sum(len(_objects(sample)[0]) for sample in samples)
+    def _fit_perceptrons(self, n_jobs: int | None) -> SideModel:
+        count = sum(len(_objects(sample)[0]) for sample in self._sums)
+        share = _MOST_BOXES / count
         moves = min(_MOVED_BOXES // min(count, _MOST_BOXES), _MOST_MOVES)
+        inputs, shifts = self._examples(partial(_shifts, moves), share, n_jobs, "moving boxes")
+        layers = perceptron.fit_perceptron(
+            refinement.LAYER_SIZES, inputs, shifts, perceptron.laplace_loss, _SIDE_DECAY
+        )
+        make = partial(_overlaps, layers, 1 + _FEWEST_STRAYS // (count * len(_STRAYS)))
+        inputs, targets = self._examples(make, share, n_jobs, "refining stray boxes")
+        layer_sizes = overlap_layer_sizes(self._features.channels)
+        overlap_layers = perceptron.fit_perceptron(
+            layer_sizes, inputs, targets, perceptron.logistic_loss, _OVERLAP_DECAY
+        )
+        return SideModel(self._nearness, layers, overlap_layers)
+
+    def _examples(
+        self, make: Callable[[_LabelView], Examples], share: float, n_jobs: int | None, title: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs, as bytes, and the targets that `make` gives for a `share` of the boxes."""
+        samples = list(self._sums)
 
         def examples(index: int) -> list[tuple[np.ndarray, np.ndarray]]:
-            random, found = np.random.default_rng(index), []
-            boxes, labels = _objects(samples[index])
-            chosen = random.random(len(boxes)) < _MOST_BOXES / count
+            random, annotations = np.random.default_rng(index), samples[index].annotations
+            chosen = ~annotations.ignore & (random.random(len(annotations.boxes)) < share)
             if not chosen.any():
                 return []
             maps = refinement.image_maps(self._features, LazyImage(samples[index]), self._nearness)
-            for box, label in zip(boxes[chosen] * maps.per_pixel, labels[chosen], strict=True):
+            boxes, found = annotations.boxes * maps.per_pixel, []
+            for label in dict.fromkeys(annotations.labels[chosen]):
                 coverage = refinement.linear(maps.cells, self._coverages[label])
-                if len(moved := _moved(box, moves, coverage.shape, random)):
-                    inputs = _INPUT_STEPS * refinement.side_inputs(maps, coverage, moved)
-                    units = refinement.SHIFT_UNIT * sizes(moved, refinement.LEAST_SIZE)
-                    shifts = OUTWARDS * (box - moved) / units
-                    found.append((np.rint(inputs).clip(-127, 127).astype(np.int8), shifts.ravel()))
+                own = annotations.labels == label
+                view = _LabelView(maps, coverage, boxes[own & chosen], boxes[own], random)
+                found += [(perceptron.as_bytes(inputs), targets) for inputs, targets in make(view)]
             return found
 
-        results = map_images(examples, range(len(samples)), n_jobs, "moving boxes")
-        inputs, shifts = zip(*(pair for pairs in results for pair in pairs or ()), strict=True)
-        return np.concatenate(inputs), np.concatenate(shifts, dtype=np.float32)
+        results = map_images(examples, range(len(samples)), n_jobs, title)
+        inputs, targets = zip(*(pair for pairs in results for pair in pairs or ()), strict=True)
+        return np.concatenate(inputs), np.concatenate(targets, dtype=np.float32)
 
 
 def _objects(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
@@ -153,55 +182,38 @@ def _objects(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     return annotations.boxes[~annotations.ignore], annotations.labels[~annotations.ignore]
 
 
-def _moved(
-    box: np.ndarray, count: int, shape: tuple[int, ...], random: np.random.Generator
-) -> np.ndarray:
-    """Up to `count` copies of a box, some a little off and some far."""
-    spreads = _USUAL_MOVE * np.exp(random.uniform(-1.2, 0.5, (count, 1)))
-    shifts = (spreads * random.laplace(size=(count, 4))).clip(-0.6, 0.6)
-    moved = refinement.inside(box + sizes(box[None], 2) * shifts, shape)
-    return moved[iou(moved, [box])[:, 0] > _LEAST_OVERLAP]
+def _shifts(moves: int, view: _LabelView) -> Examples:
+    """The sides of boxes that were moved a little or far, and the shifts that restore them."""
+    for true in refinement.batches(view.chosen.repeat(moves, axis=0), view.coverage.size):
+        spreads = _USUAL_MOVE * np.exp(view.random.uniform(-1.2, 0.5, (len(true), 1)))
+        shifts = (spreads * view.random.laplace(size=true.shape)).clip(-0.6, 0.6)
+        moved = refinement.inside(true + sizes(true, 2) * shifts, view.coverage.shape)
+        if (near := iou(moved, true).diagonal() > _LEAST_OVERLAP).any():
+            units = refinement.SHIFT_UNIT * sizes(moved, refinement.LEAST_SIZE)
+            restoring = (OUTWARDS * (true - moved) / units)[near]
+            yield refinement.side_inputs(view.maps, view.coverage, moved[near]), restoring.ravel()
 
 
-def _fit_perceptron(inputs: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, ...]:
-    """AdamW, whose learning rate rises for a twentieth of the steps and then falls to zero."""
-    random = np.random.default_rng(0)
-    layers = tuple(
-        np.r_[random.normal(0, rows**-0.5, (rows, columns)), np.zeros((1, columns))].astype("f4")
-        for rows, columns in pairwise(refinement.LAYER_SIZES)
-    )
-    layers[-1][:] *= 0.1
-    moments = [np.zeros((2, *layer.shape), np.float32) for layer in layers]
-    steps = int(np.clip(_EPOCHS * len(inputs) // _BATCH, 300, _MOST_STEPS))
-    for step in range(1, steps + 1):
-        stop_if_cancelled()
-        batch = random.integers(len(inputs), size=_BATCH)
-        gradients = loss_gradients(layers, inputs[batch] / np.float32(_INPUT_STEPS), shifts[batch])
-        rate = _LEARNING_RATE * min(20 * step / steps, 1 - step / (steps + 1))
-        corrected = rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        for layer, gradient, (mean, square) in zip(layers, gradients, moments, strict=True):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient + 1e-16 - square)
-            layer[:-1] *= 1 - rate * _WEIGHT_DECAY
-            layer -= corrected * mean / np.sqrt(square)
-    return layers
+def _overlaps(layers: Layers, repeats: int, view: _LabelView) -> Examples:
+    """Stray boxes once they are refined, and how well each then overlaps some object."""
+    strays = np.vstack([_strays(view) for _ in range(repeats)])
+    for batch in refinement.batches(strays, view.coverage.size):
+        boxes, inputs = refinement.move_sides(layers, view.maps, view.coverage, batch)
+        yield inputs, np.interp(iou(boxes, view.boxes).max(axis=1), _TARGET_OVERLAPS, (0, 1))
 
 
-def loss_gradients(
-    layers: tuple[np.ndarray, ...], inputs: np.ndarray, shifts: np.ndarray
-) -> list[np.ndarray]:
-    """Each layer's gradient of the shifts' negative log-likelihood under a Laplace distribution.
-
-    A shift's gradient is divided only by the root of its expected
-    error, so that hard sides are not given up.
-    """
-    *seen, outputs = refinement.activations(layers, inputs)
-    misses, errors = outputs[:, 0] - shifts, refinement.expected_errors(outputs[:, 1])
-    of_shifts = np.sign(misses) / np.sqrt(errors * np.e)
-    of_spreads = 0.3 * (1 - np.abs(misses) / errors).clip(-5)
-    upstream, gradients = np.column_stack([of_shifts, of_spreads]) / len(inputs), []
-    for layer, values in zip(layers[::-1], seen[::-1], strict=True):
-        gradients.append(np.vstack([values.T @ upstream, upstream.sum(axis=0)]))
-        if values is not inputs:
-            upstream = (upstream @ layer[:-1].T) * (values > 0)
-    return gradients[::-1]
+def _strays(view: _LabelView) -> np.ndarray:
+    """Boxes like a template's mistakes: parts of each object, loose boxes, and pairs of objects."""
+    true, random = view.chosen.repeat(len(_STRAYS), axis=0), view.random
+    strays, true_sizes = np.tile(_STRAYS, len(view.chosen))[:, None], sizes(true, 2)[:, :2]
+    growths = random.uniform(-1.2, 0.8, strays.shape) + random.normal(0, 0.35, true_sizes.shape)
+    halves = true_sizes * np.exp(strays * growths) / 2
+    shifts = strays * true_sizes * random.uniform(-0.5, 0.5, true_sizes.shape)
+    centres = (true[:, :2] + true[:, 2:]) / 2 + shifts
+    boxes = np.hstack([centres - halves, centres + halves])
+    if len(view.boxes) == 1:
+        return boxes
+    distances = np.abs(view.chosen[:, None] - view.boxes).sum(axis=2)
+    neighbours = view.boxes[distances.argsort(axis=1, kind="stable")[:, 1]]
+    pairs = OUTWARDS * np.maximum(OUTWARDS * view.chosen, OUTWARDS * neighbours)
+    return np.vstack([boxes, pairs])
