@@ -11,8 +11,10 @@ import argparse
 import logging
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +28,9 @@ from dpmbias.metrics import IGNORED, Estimate, Ranking, Resampler, iou, match_de
 FIVE_CLASSES = ["person", "car", "cat", "train", "chair"]
 TWO_CLASSES = ["car", "person"]
 BLOOD_CLASSES = ["RBC", "WBC", "Platelets"]
-COSTS = (0.004, 0.001, 0.016)  # C of a pooled detector; the first is the default
+DEFAULT_COST = 0.004  # C of a pooled detector
+COST_STEP = 4
+MOST_STEPS = 3
 TUNING_IMAGES = 400
 TOUCHING = 0.4  # IoU up to which two detections of red cells both stay
 Rows = Iterator[list[Any]]
@@ -167,8 +171,17 @@ def trained(data: db.Dataset, classes: list[str], features: str, cost: float) ->
 
 def tuned(data: db.Dataset, classes: list[str], features: str, val: db.Dataset) -> db.Detector:
     """The best C on `val`. Only the plain merge gets this, so that no gain comes from tuning."""
-    models = [trained(data, classes, features, cost) for cost in COSTS]
-    return max(models, key=lambda it: mean_ap(detections(it, val), val, classes, 0.5).value)
+
+    @cache
+    def tried(steps: int) -> tuple[float, db.Detector]:
+        model = trained(data, classes, features, DEFAULT_COST * COST_STEP**steps)
+        return mean_ap(detections(model, val), val, classes, 0.5).value, model
+
+    best = 0
+    for _ in range(MOST_STEPS):
+        best = max((best, best - 1, best + 1), key=lambda steps: tried(steps)[0])
+    print(f"the plain merge takes C = {DEFAULT_COST * COST_STEP**best:g}", file=sys.stderr)
+    return tried(best)[1]
 
 
 def detections(model: db.Detector, test: db.Dataset) -> list[Detections]:
@@ -211,35 +224,45 @@ def blood_gain(setup: Setup) -> Rows:
         students = [tuned(plain, classes, "hog", ideal.select("val"))]
         for sources, complete in (([], False), ([bccd], True), ([ideal], False)):
             result = merged(setup, [*sources, *sets.others], classes, complete=complete)
-            students.append(trained(result.dataset, classes, "hog", COSTS[0]))
+            students.append(trained(result.dataset, classes, "hog", DEFAULT_COST))
         tests += test
         for its, student in zip(found, students, strict=True):
             its += detections(student, test)
     yield ["blood, HOG", *gains(*(mean_ap(its, tests, classes, 0.5) for its in found))]
 
 
+VOC_CASES = {"never labelled": 0.5, "half removed": 0.5, "boxes 25% larger, AP75": 0.75}  # IoU
+
+
+def voc_student(setup: Setup, case: str, *, plain: bool = False) -> list[Detections]:
+    """Its detections on the test split. `case` is one of `VOC_CASES`, or a dataset's fate."""
+    voc, classes = db.load_dataset(setup.voc), TWO_CLASSES
+    whole, ideal = halves(voc.select("trainval"), setup.seed)
+    second, options = {
+        "left out": ([], {}),
+        "all labels": ([ideal], {}),
+        "never labelled": ([without_labels(ideal, classes, 1)], {}),
+        "half removed": ([without_labels(ideal, classes, 0.5, setup.seed)], {"complete": True}),
+        "boxes 25% larger, AP75": ([with_larger_boxes(ideal)], {"boxes_like": "whole"}),
+    }[case]
+    if plain:
+        data = merged(setup, [whole, *second], classes, unlabelled="background").dataset
+        val = db.Dataset([*whole.select("val"), *ideal.select("val")][:TUNING_IMAGES])
+        student = tuned(data, classes, "dinov2", val)
+    else:
+        data = merged(setup, [whole, *second], classes, **options).dataset
+        student = trained(data, classes, "dinov2", DEFAULT_COST)
+    return detections(student, voc.select("test"))
+
+
 def voc_gain(setup: Setup) -> Rows:
     """A dinov2 student of cars and people. Half of trainval is damaged; the test split scores."""
     yield GAIN_COLUMNS
-    voc, classes = db.load_dataset(setup.voc), TWO_CLASSES
-    test, (whole, ideal) = voc.select("test"), halves(voc.select("trainval"), setup.seed)
-    val = db.Dataset([*ideal.select("val"), *whole.select("val")][:TUNING_IMAGES])
-
-    def student(*sources: db.Dataset, **options: Any) -> list[Detections]:
-        data = merged(setup, sources, classes, **options).dataset
-        return detections(trained(data, classes, "dinov2", COSTS[0]), test)
-
-    left_out, all_labels = student(whole), student(whole, ideal)
-    half = without_labels(ideal, classes, 0.5, setup.seed)
-    for title, damaged, options, overlap in (
-        ("never labelled", without_labels(ideal, classes, 1), {}, 0.5),
-        ("half removed", half, {"complete": True}, 0.5),
-        ("boxes 25% larger, AP75", with_larger_boxes(ideal), {"boxes_like": "whole"}, 0.75),
-    ):
-        data = merged(setup, [whole, damaged], classes, unlabelled="background").dataset
-        plain = detections(tuned(data, classes, "dinov2", val), test)
-        arms = plain, left_out, student(whole, damaged, **options), all_labels
-        yield [title, *gains(*(mean_ap(its, test, classes, overlap) for its in arms))]
+    test = db.load_dataset(setup.voc, split="test")
+    left_out, all_labels = voc_student(setup, "left out"), voc_student(setup, "all labels")
+    for case, overlap in VOC_CASES.items():
+        arms = voc_student(setup, case, plain=True), left_out, voc_student(setup, case), all_labels
+        yield [case, *gains(*(mean_ap(its, test, TWO_CLASSES, overlap) for its in arms))]
 
 
 def ultralytics(setup: Setup) -> Rows:
