@@ -21,11 +21,12 @@ if TYPE_CHECKING:  # A merge that needs no teacher does not load the detector.
 HOG = "hog"
 NETWORK = "dinov2"
 
+_REVISION = 1  # of the settings below and of `_ROW`; the cache keeps each revision apart
 _LEAST_SCORE = -1.1  # well under that of a doubtful object
 _OVERLAP = 0.4  # IoU up to which two detections are two objects, as touching cells are
 _BOXES_FOR_THREE_COMPONENTS = 1000
 _TIMED_IMAGES = 4  # a thread
-_ROW = np.dtype([("box", "<f4", 4), ("score", "<f4"), ("probability", "<f4"), ("class", "<u2")])
+_ROW = np.dtype([("box", "<f4", 4), ("probability", "<f4"), ("class", "<u2")])
 _log = logging.getLogger(__name__)
 
 
@@ -83,7 +84,7 @@ class Teacher:
         self._folds = [_as_datasets(fold, sources) for fold in images.folds]
         self.sources = [source.name for source in sources]
         self.training = [sample for fold in images.folds for sample in fold]
-        settings = features_key(features, device), RECIPE_REVISIONS["detect"], seed
+        settings = features_key(features, device), RECIPE_REVISIONS["detect"], _REVISION, seed
         self._keys = [
             digest(*settings, list(map(str, specs)), [dataset.fingerprint() for dataset in fold])
             for fold in self._folds
@@ -150,8 +151,7 @@ class Teacher:
     def _packed(self, found: Detections) -> bytes:
         numbers = {spec.name: number for number, spec in enumerate(self._specs)}
         rows = np.empty(len(found), _ROW)
-        rows["box"], rows["score"] = found.boxes, found.scores
-        rows["probability"] = found.probabilities
+        rows["box"], rows["probability"] = found.boxes, found.probabilities
         rows["class"] = [numbers[label] for label in found.labels.tolist()]
         return rows.tobytes()
 
