@@ -210,9 +210,9 @@ def _share(images: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> Interva
         return Interval(math.nan, math.nan, math.nan)
     count = float(objects.sum())
     share = min(1.0, float(hits.sum()) / count)
-    variance = float((np.bincount(images, hits - share * objects) ** 2).sum()) / count**2
-    if variance and 0 < share < 1:
-        count = min(count, share * (1 - share) / variance)
+    residuals = hits - share * objects
+    if 0 < share < 1:
+        count /= max(1.0, (np.bincount(images, residuals) ** 2).sum() / (residuals**2).sum())
     middle = share + _Z**2 / (2 * count)
     half = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
     low, high = ((middle + sign * half) / (1 + _Z**2 / count) for sign in (-1, 1))
