@@ -102,7 +102,7 @@ def label_coverage(judged: Sequence[Judged]) -> Content:
     findings = list(map(_finding, judged))
     unclear = next((finding for finding in findings if finding.level == "unclear"), None)
     for finding in findings:
-        yield replace(finding, summary=True) if finding is unclear and not wanting else finding
+        yield replace(finding, summary=True) if finding is unclear else finding
 
 
 def _finding(judged: Judged) -> Finding:
@@ -151,7 +151,7 @@ def _missing_labels(wanting: Sequence[Coverage]) -> Evidence:
         for each in coverage.missing:
             image = [coverage.dataset, each.sample.name]
             corners = each.box.round(1).tolist()
-            rows.append([*image, each.probability, *corners, coverage.spec.name, None])
+            rows.append([*image, each.score, *corners, coverage.spec.name, None])
     columns = ["dataset", "image", "score", "x0", "y0", "x1", "y1", "class", "labelled"]
     shown = sorted((it for it in wanting if it.missing), key=lambda it: -len(it.missing))
     return Evidence(

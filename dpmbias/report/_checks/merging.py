@@ -98,8 +98,8 @@ def _overall(
         )
     else:
         text = (
-            f"Merging everything moves the average score for {subject} by {signed(mean.value)} "
-            f"points ({span(mean.interval)})."
+            f"Against each dataset's own model, merging moves the average score for {subject} by "
+            f"{signed(mean.value)} points ({span(mean.interval)})."
         )
     if effects:
         text += f" It {', and '.join(effects)}."

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from dpmbias._table import MEAN, Cell, Table
+from dpmbias.curation import Labelling
 from dpmbias.metrics import Estimate
 from dpmbias.report._findings import (
     Evidence,
@@ -37,7 +38,7 @@ _SUBJECTS = {
 def recommendation(labels: LabelAudit, result: Recommendation) -> Finding:
     keep = tuple(result.ways[result.way].keep)
     sentences = [_action(labels, result), *_reasons(labels, result), *_caveats(labels, result)]
-    is_measured = len(result.ways) == 1 or result.way in result.means
+    is_measured = not faults(labels) or result.way in result.means
     level: Level = "note" if is_measured else "unclear"
     figure = f"{len(keep)} of {len(labels.plan.datasets)}"
     evidence = _TABLE if result.scores else "datasets"
@@ -107,7 +108,9 @@ def _reasons(labels: LabelAudit, result: Recommendation) -> Iterator[str]:
     way, means = result.way, result.means
     if len(result.ways) == 1:
         if not faults(labels):
-            yield "No model found labels to complete."
+            unknown = sum(it.labelling is Labelling.UNKNOWN for it in labels.verdicts.values())
+            doubt = f", though coverage is unclear in {unknown} of {len(labels.verdicts)} cases"
+            yield f"No model found labels to complete{doubt if unknown else ''}."
         return
     if way not in means:
         why = f"no class has {FEWEST_TESTED} fully labelled objects held out"
