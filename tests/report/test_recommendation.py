@@ -2,9 +2,9 @@
 
 import csv
 import json
-import os
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ from dpmbias.completion import _teacher
 from dpmbias.data._synthetic import synthetic_datasets, write_drawn
 from dpmbias.metrics import Estimate
 from dpmbias.report import _recommendation
+from dpmbias.report._labels import LabelAudit
 from dpmbias.report._recommendation import ClassScores, Recommendation, choose
 from dpmbias.report._ways import Merge, Way
 
@@ -186,10 +187,16 @@ def test_without_the_network_it_says_so_and_uses_hog(unlike, of_kind):
         db.audit(unlike, features="dinov2")
 
 
-def test_the_other_models_use_the_teachers_features(unlike):
-    audit = db.audit(unlike)
-    if not os.environ.get("CI") and "no network" in {finding.kind for finding in audit.findings}:
-        pytest.skip("the network can't be had")
-    assert all("dinov2" in row["test"] for row in audit.tables["label-coverage"].records())
-    assert audit.record["features"] == {"car": "dinov2"}
-    assert "training boxes that it rewards most" in audit.to_html()
+@pytest.mark.parametrize(
+    ("teachers", "expected"),
+    [(["hog", "dinov2"], "dinov2"), (["hog", "hog", "dinov2"], "hog"), ([None], "hog")],
+)
+def test_a_class_takes_the_features_of_most_of_its_teachers(teachers, expected):
+    verdicts = {
+        (str(dataset), 0): SimpleNamespace(teacher=name and SimpleNamespace(features=name))
+        for dataset, name in enumerate(teachers)
+    }
+    verdicts["0", 1] = SimpleNamespace(teacher=SimpleNamespace(features="dinov2"))
+    options = SimpleNamespace(features=None)
+    labels = SimpleNamespace(options=options, verdicts=verdicts, number=lambda _: 0)
+    assert LabelAudit.features(labels, None) == expected
