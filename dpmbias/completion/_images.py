@@ -64,6 +64,18 @@ class ImageChoice:
     def boxes_in(self, datasets: Iterable[str], number: int) -> int:
         return sum(self._box_counts[name][number] for name in datasets)
 
+    def box_size(self, datasets: Iterable[str], number: int) -> float:
+        """The least of the datasets' median box sides, as a share of the image's shorter side."""
+        medians = []
+        for name in datasets:
+            sizes = [
+                np.sqrt(np.prod(box[2:] - box[:2])) / min(sample.size)
+                for sample in self._shuffled[name][:_MOST_SURVEYED]
+                for box in sample.boxes[self._label_map.of(sample)[: len(sample.boxes)] == number]
+            ]
+            medians.append(float(np.median(sizes)) if sizes else 1.0)
+        return min(medians)
+
     def to_survey(self, dataset: str, numbers: Collection[int]) -> list[Sample]:
         """A random sample of a dataset, large enough to hold some labels of each class."""
         samples, count = self._shuffled[dataset], _FEWEST_SURVEYED

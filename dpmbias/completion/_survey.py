@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 Key = tuple[str, int]
 """A dataset's name and a class's number."""
 
+# Small objects make a network several times as slow, so it first sees every image at one size.
+_FIRST_SIDE = 336  # pixels, of the shorter side
+_SMALL_BOX = 0.1  # share of that side, under which a detector would choose a larger one
 _STAND_INS = 2  # classes that test a teacher, where the target has no label of its own class
 _TESTED_LABELS = 30  # With fewer in the target, other classes test the teacher too.
 
@@ -218,15 +221,26 @@ class Survey:
         """For each class, the features that pass their test, and then do better in it."""
         surveyed = self._images.to_survey(target, numbers)
         best: dict[int, Verdict] = {}
-        for features in self._features:
-            if open_ := [n for n in numbers if n not in best or not _is_settled(best[n])]:
-                for number, verdict in self._taught(features, target, sources, open_, surveyed):
+
+        def attempt(features: str, working_size: int | None, classes: Sequence[int]) -> None:
+            if classes:
+                verdicts = self._taught(features, working_size, target, sources, classes, surveyed)
+                for number, verdict in verdicts:
                     best[number] = max(best.get(number, verdict), verdict, key=_preference)
+
+        for features in self._features:
+            unsettled = [n for n in numbers if n not in best or not _is_settled(best[n])]
+            attempt(features, None if features == HOG else _FIRST_SIDE, unsettled)
+        if features != HOG:
+            failed = [number for number in numbers if not best[number].is_trusted]
+            small = [n for n in failed if self._images.box_size(sources, n) < _SMALL_BOX]
+            attempt(features, None, small)
         return best
 
     def _taught(
         self,
         features: str,
+        working_size: int | None,
         target: str,
         sources: Sequence[str],
         numbers: Sequence[int],
@@ -240,6 +254,7 @@ class Survey:
             self._images.for_teacher(target, sources, classes),
             self._images.pictures,
             self._trained,
+            working_size=working_size,
             device=self._device,
             seed=self._seed,
             n_jobs=self._n_jobs,

@@ -74,17 +74,19 @@ class Teacher:
         pictures: Mapping[Sample, int],
         trained: dict[str, "Detector"],
         *,
+        working_size: int | None,
         device: str,
         seed: int,
         n_jobs: int | None,
     ) -> None:
         self.features, self.tested = features, images.tested
-        self._specs, self._pictures = specs, pictures
+        self._specs, self._pictures, self._working_size = specs, pictures, working_size
         self._device, self._seed, self._n_jobs = device, seed, n_jobs
         self._folds = [_as_datasets(fold, sources) for fold in images.folds]
         self.sources = [source.name for source in sources]
         self.training = [sample for fold in images.folds for sample in fold]
-        settings = features_key(features, device), RECIPE_REVISIONS["detect"], _REVISION, seed
+        revisions = RECIPE_REVISIONS["detect"], _REVISION
+        settings = features_key(features, device), revisions, working_size, seed
         self._keys = [
             digest(*settings, list(map(str, specs)), [dataset.fingerprint() for dataset in fold])
             for fold in self._folds
@@ -135,6 +137,7 @@ class Teacher:
         detector = Detector(
             list(map(str, self._specs)),
             features=self.features,
+            working_size=self._working_size,
             method="pooled",
             components=3 if self.features == HOG and boxes >= _BOXES_FOR_THREE_COMPONENTS else 2,
             device=self._device,
