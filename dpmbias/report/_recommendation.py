@@ -146,7 +146,10 @@ def _training_images(plan: MergePlan, sampler: Sampler) -> list[Sample]:
 def _fully_labelled(labels: LabelAudit, number: int) -> tuple[list[str], bool]:
     """The datasets that a teacher found full, and True; else those that nothing speaks against."""
     full, undoubted = [], []
+    lacking = {gap.other for gap in labels.plan.record.label_gaps() if gap.number == number}
     for dataset in labels.plan.datasets:
+        if dataset.name in lacking:  # as the pictures that it shares with another show
+            continue
         if dataset.exhaustive and labels.plan.label_map.images[dataset.name][number]:
             verdict = labels.verdicts[dataset.name, number]
             coverage = verdict.coverage if verdict.is_trusted else None

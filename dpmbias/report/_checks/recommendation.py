@@ -140,7 +140,7 @@ def _reasons(labels: LabelAudit, result: Recommendation) -> Iterator[str]:
     ]
     yield f"{text}: {', and '.join(against)}." if against else f"{text}."
     if not kind:
-        yield "No teacher could confirm that those are fully labelled."
+        yield "No teacher could confirm that all of those are fully labelled."
     rivals = [gain for other, gain in gains.items() if not result.ways[other].lost]
     if way is not Way.PLAIN and any(clear(gain) <= 0 for gain in rivals):
         loses = "loses no image and " if way is Way.UNDONE else ""
