@@ -108,6 +108,17 @@ def test_parts_and_repeats_of_an_object_are_no_missing_labels():
     assert result.test.fragments == 20
 
 
+def test_a_model_that_confuses_two_classes_shows_no_missing_labels():
+    """The other class is labelled in part, so mistakes on it look like missing cells."""
+    truth = objects(30, 3)
+    dataset = db.Dataset.from_arrays(
+        [BLANK] * 30, [boxes[:2] for boxes in truth], [["cell", "other"]] * 30, name="d"
+    )
+    found = [Detections(boxes, labels="cell", probabilities=[0.9] * 3) for boxes in truth]
+    rules = prediction_rules({"d": dict(zip(dataset, found, strict=True))}, LabelMap([dataset]))
+    assert rules["d"].coverage(0).labelling is Labelling.UNKNOWN
+
+
 def test_the_box_convention_is_the_labels_size_over_the_detections():
     truth = objects(20, 4)
     labels = [boxes + np.array([-5, 0, 5, 0]) for boxes in truth]

@@ -26,7 +26,7 @@ _CLEARLY_UNDER = 0.9  # if the share's interval ends under this.
 _LEAST_RECALL_FOR_FULL = 0.5
 _FEWEST_OBJECTS = 3  # confident candidates, for a class to be in the pictures
 _FALSE_PER_DOUBTFUL = 1 / 3  # confident false alarms, at most, for each doubtful one
-_MOST_CONFUSIONS = 0.2  # for each confident candidate
+_MOST_CONFUSIONS = 1 / 3  # for each confident candidate
 _LEAST_RECALL_BESIDE = 1 / 3  # in the images with candidates, as a share of that in all
 _FEWEST_FOR_CONVENTION = 15  # hits
 _Z = 1.96  # standard deviations in half of a 95% interval
@@ -183,8 +183,14 @@ def prediction_rules(
 
 
 def _is_astray(matches: LabelMatches, is_confident: np.ndarray, test: LabelTest) -> bool:
-    """Whether the candidates lie in images whose labels the model misses, as if of another kind."""
+    """Whether the candidates are likelier the model's mistakes than missing labels.
+
+    They are if it often takes another class's objects for this one, of which some may have no
+    label; or if they lie in images whose labels it misses, as if those were of another kind.
+    """
     images, hits = matches.detections["image"][is_confident], matches.hits[is_confident]
+    if test.confusions > _MOST_CONFUSIONS * np.count_nonzero(~hits):
+        return True
     labels = np.isin(matches.labels["image"], images[~hits]).sum()
     found = np.isin(images[hits], images[~hits]).sum()
     return bool(labels >= FEWEST_LABELS and found < _LEAST_RECALL_BESIDE * test.recall * labels)
