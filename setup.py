@@ -19,14 +19,16 @@ KERNEL_FLAGS = ["-O3", "-std=gnu11", "-fno-math-errno", "-ffp-contract=fast", "-
 def vector_paths() -> dict[str, list[str]]:
     """The compiler flags of each vector path that the target architecture has."""
     target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
-    if "universal2" in target:
-        target = os.uname().machine
-    if "x86_64" in target and "arm64" not in target:
-        avx2 = ["-mavx2", "-mfma"]
-        avx512 = [*avx2, "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=256"]
-        vnni = [*avx512, "-mavx512vnni"]
-        return {"portable": [], "avx2": avx2, "avx512": avx512, "avx512vnni": vnni}
-    return {"portable": []}
+    if "x86_64" not in target and "universal2" not in target:
+        return {"portable": []}
+    avx2 = ["-mavx2", "-mfma"]
+    avx512 = [*avx2, "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=256"]
+    vnni = [*avx512, "-mavx512vnni"]
+    paths = {"portable": [], "avx2": avx2, "avx512": avx512, "avx512vnni": vnni}
+    if "universal2" in target or "arm64" in target:  # One command compiles both halves on a Mac.
+        for name, flags in paths.items():
+            paths[name] = [part for flag in flags for part in ("-Xarch_x86_64", flag)]
+    return paths
 
 
 def kernel_sources(module: str) -> list[str]:

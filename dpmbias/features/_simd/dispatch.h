@@ -12,7 +12,8 @@
     result name##_avx512 arguments;             \
     result name##_avx512vnni arguments
 
-#ifdef HAVE_PATH_AVX2
+/* A universal2 build compiles both architectures with the same macros. */
+#if defined(HAVE_PATH_AVX2) && defined(__x86_64__)
 #define ON_PATH(path, name) \
     ((path) == 3 ? name##_avx512vnni : (path) == 2 ? name##_avx512 : (path) == 1 ? name##_avx2 : name##_portable)
 #define CPU_HAS __builtin_cpu_supports
