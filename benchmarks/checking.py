@@ -1,6 +1,6 @@
 """How fast `check` is, and how often it is right about copies.
 
-    python benchmarks/checking.py DATA speed|growth|copies
+    python benchmarks/checking.py DATA speed|copies
     python benchmarks/checking.py DATA leaks [--export FOLDER]
 
 Times are CPU seconds on one thread.
@@ -9,6 +9,7 @@ Times are CPU seconds on one thread.
 import argparse
 import io
 import logging
+import os
 import re
 import tempfile
 import time
@@ -37,32 +38,21 @@ def speed(data: Path) -> None:
     """Reading the annotations counts towards `check`."""
     folders = [data / "blood" / name for name in BLOOD]
     paths = [sample.path for folder in folders for sample in db.load_dataset(folder)]
-    calls = (
-        lambda: require(db.check(folders, n_jobs=1).record["images"] == len(paths), "images lost"),
-        lambda: [Image.open(path).convert("RGB").size for path in paths],
-    )
-    ours, theirs = np.min([[cpu_seconds(call) for call in calls] for _ in range(3)], axis=0)
+
+    def check() -> None:
+        require(db.check(folders, n_jobs=1).record["images"] == len(paths), "images lost")
+
+    def first_check() -> None:
+        db.features.clear_cache()
+        check()
+
+    calls = first_check, check, lambda: [Image.open(path).convert("RGB").size for path in paths]
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["DPMBIAS_CACHE"] = cache
+        rounds = [[cpu_seconds(call) for call in calls] for _ in range(3)]
+    ours, again, theirs = np.min(rounds, axis=0)
     print(f"{len(paths)} images: check {ours:.1f} s, Pillow {theirs:.1f} s: {ours / theirs:.1f}×")
-
-
-def growth(data: Path) -> None:
-    """Synthetic 160×120 JPEG files; one in a hundred is a mirrored crop of the one before."""
-    rng = np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as folder:
-        paths, image = [f"{folder}/{number}.jpg" for number in range(100_000)], np.empty(0)
-        for number, path in enumerate(paths):
-            fresh = rng.integers(0, 256, (15, 20, 3), np.uint8)
-            source = image[10:110, 140:10:-1] if number % 100 == 99 else fresh
-            image = cv2.resize(source, (160, 120), interpolation=cv2.INTER_CUBIC)
-            cv2.imwrite(path, image)
-        for count in (10_000, 100_000):
-            dataset = db.Dataset.from_arrays(paths[:count], [[9, 9, 50, 50]] * count, "thing")
-            start = time.process_time()
-            groups = copy_groups(db.check(dataset, n_jobs=1))
-            each = 1000 * (time.process_time() - start) / count
-            print(
-                f"{count} images: {each:.2f} ms each; {len(groups)} of {count // 100} crops found"
-            )
+    print(f"a second check: {again:.1f} s, or {again / ours:.0%} of the first")
 
 
 def copy_groups(result: db.report.Check) -> list[list[str]]:
@@ -197,7 +187,7 @@ def leaks(data: Path, export: Path | None) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of datasets")
-    parser.add_argument("what", choices=["speed", "growth", "copies", "leaks"])
+    parser.add_argument("what", choices=["speed", "copies", "leaks"])
     parser.add_argument("--export", type=Path, help="for leaks; a Roboflow export, augmented")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
@@ -205,4 +195,4 @@ if __name__ == "__main__":
     if arguments.what == "leaks":
         leaks(arguments.data, arguments.export)
     else:
-        {"speed": speed, "growth": growth, "copies": copies}[arguments.what](arguments.data)
+        {"speed": speed, "copies": copies}[arguments.what](arguments.data)

@@ -11,10 +11,10 @@ from dpmbias.features import cache_usage, clear_cache
 @click.option("--clear", is_flag=True, help="Delete the cached features.")
 @json_option
 def command(clear: bool, as_json: bool) -> None:
-    """Show or clear the cache of image features.
+    """Show or clear the cache of image features, and of the search for copies.
 
     The environment variable DPMBIAS_CACHE moves it, and DPMBIAS_CACHE_GB limits it (to 20, unless
-    set). --no-cache runs a command without it.
+    set). --no-cache keeps a command's features out of it.
     """
     usage = clear_cache() if clear else cache_usage()
     if as_json:
