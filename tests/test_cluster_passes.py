@@ -102,6 +102,15 @@ def test_merge_writes_the_same_bytes(both_ways, folders, tmp_path, to, link):
     assert len(here) > 39
 
 
+def test_an_audit_finds_the_same(both_ways, folders, cli):
+    def run(scheduler):
+        options = ["--task", "classify", *(["--scheduler", scheduler] if scheduler else [])]
+        return json.loads(cli("audit", *folders, "--json", *options).stdout)["findings"]
+
+    here, there = both_ways(run)
+    assert there == here
+
+
 def stand_in_network():
     """Mean colours of 14-pixel cells. As a closure it travels by value, as a notebook's would."""
 

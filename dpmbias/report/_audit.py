@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from dpmbias._files import PathLike
-from dpmbias._parallel import worker_count
+from dpmbias._parallel import on_scheduler, worker_count
 from dpmbias._params import check_seed
 from dpmbias.completion import check_features
 from dpmbias.curation import (
@@ -62,6 +62,7 @@ _PATCHES = (
 _log = logging.getLogger(__name__)
 
 
+@on_scheduler
 def audit(
     datasets: Datasets,
     classes: str | Sequence[str] | None = None,
@@ -75,6 +76,7 @@ def audit(
     full: bool = False,
     seed: int = 0,
     n_jobs: int | None = -1,
+    scheduler: str | None = None,
 ) -> Audit:
     """Find out what happens if these datasets are merged.
 
@@ -99,6 +101,8 @@ def audit(
         Use every image. Otherwise large datasets are sampled, as the report states.
     seed, n_jobs : int
         The same seed gives the same report on any number of threads.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers see the images at the same paths.
 
     Returns
     -------

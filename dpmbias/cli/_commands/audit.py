@@ -34,6 +34,7 @@ _log = logging.getLogger(__name__)
 @_options.json_option
 @_options.seed_option
 @_options.jobs_option
+@_options.scheduler_option
 @dataset_options
 def command(output: str, csv: str | None, **options: Any) -> None:
     """Report what happens if you merge these datasets.
