@@ -1,12 +1,13 @@
 """The studies behind docs/results.md: its tables, and its figures of gains.
 
-    python figures/results.py DATA -o results [--only PART]
+    python figures/results.py DATA -o results [--only PART] [--class NAME]
 
 DATA holds the datasets that protocol.py names. The run resumes if it is stopped. It uses the engine
 of `dpmbias study`, but trains and scores only the models that the page compares.
 """
 
 import argparse
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -46,6 +47,7 @@ class Run:
 
     data: Path
     output: Path
+    classes: list[str]
     seeds: int
     tune_detectors: bool
     n_jobs: int
@@ -112,7 +114,7 @@ def report(run: Run, name: str, kind: str, outcomes: Mapping[Trial, Outcome], tu
     if kind == "seen":
         grid = seen_grid(outcomes)
         text = tables.markdown(grid, SEEN_COLUMNS, SEEN_GAINS)
-        if name.startswith("classify"):
+        if name.startswith("classify") and "car" in run.classes:
             cars = {key: row for key, row in grid.items() if key[0] == "car"}
             columns = [*TABLE_1_COLUMNS, "w_vw", "pooled", "single", "w_i"]
             text += "\n" + tables.markdown(cars, columns, [])
@@ -133,11 +135,13 @@ def detection(run: Run, features: str) -> None:
     datasets = {n: open_dataset(run.data, run.output, n, "detect", run.n_jobs) for n in TAKES_PART}
     plans = {"unseen": unseen_trials, "seen": partial(seen_trials, every_bias=False)}
     for kind, plan in plans.items():
+        if not (trials := [trial for class_name in run.classes for trial in plan(class_name)]):
+            continue
         outcomes = measure(
             run,
             kind,
             datasets,
-            (trial for class_name in CLASSES for trial in plan(class_name)),
+            trials,
             task="detect",
             tune=run.tune_detectors,
             settings=DETECTORS[features],
@@ -158,7 +162,7 @@ def classification(run: Run, features: str) -> None:
     plans = {"seen": partial(seen_trials, every_bias=True), "unseen": unseen_trials}
     for kind, plan in plans.items():
         outcomes: dict[Trial, Outcome] = {}
-        for class_name in CLASSES:
+        for class_name in run.classes:
             # Every pennfudan image holds a person, so it serves only as a source.
             if trials := [trial for trial in plan(class_name) if trial.test != "pennfudan"]:
                 outcomes |= measure(
@@ -170,7 +174,8 @@ def classification(run: Run, features: str) -> None:
                     tune=True,
                     settings={"features": features},
                 )
-        report(run, f"classify-{features}", kind, outcomes, tuned=True)
+        if outcomes:
+            report(run, f"classify-{features}", kind, outcomes, tuned=True)
 
 
 def completion(run: Run, name: str, cases: Callable[[Path], Iterable[undone.Case]]) -> None:
@@ -193,12 +198,15 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--only", choices=parts, action="append", help="the default is all")
+    parser.add_argument("--class", dest="classes", choices=CLASSES, action="append")
     parser.add_argument("--seeds", type=int, default=1, help="repeat tuning and training")
     parser.add_argument("--tune-detectors", action="store_true", help="as classifiers always are")
     parser.add_argument("-j", "--jobs", type=int, default=-1)
     given = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
     db.show_progress()
-    run = Run(given.data, given.output, given.seeds, given.tune_detectors, given.jobs)
+    classes = given.classes or list(CLASSES)
+    run = Run(given.data, given.output, classes, given.seeds, given.tune_detectors, given.jobs)
     for name in given.only or parts:
         parts[name](run)
 

@@ -33,7 +33,7 @@ def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     return dataset.fingerprint() + classification.fit_encoder(features, [dataset]).key
 
 
-def fit(jobs: Sequence[FitJob], ranking_only: bool) -> list[Classifier]:
+def fit(jobs: Sequence[FitJob]) -> list[Classifier]:
     return [
         classification.fit_encoded(model, parse_classes(model.classes), encoder, datasets, encoded)
         for (model, datasets), encoder, encoded in _encoded(jobs)

@@ -36,8 +36,8 @@ def fingerprint(dataset: Dataset, settings: Mapping[str, Any]) -> str:
     return dataset.fingerprint() + network
 
 
-def fit(jobs: Sequence[FitJob], ranking_only: bool) -> list[Detector]:
-    detection.fit_together(jobs, n_jobs=jobs[0].model.n_jobs, calibrate=not ranking_only)
+def fit(jobs: Sequence[FitJob]) -> list[Detector]:
+    detection.fit_together(jobs, n_jobs=jobs[0].model.n_jobs)
     return [job.model for job in jobs]
 
 

@@ -24,8 +24,8 @@ _log = logging.getLogger(__name__)
 class Experiment:
     """The datasets, classes and settings of one study, and all that has been measured on them.
 
-    `settings` go to every model, baselines included. `tune` and `ranking_only` are as for
-    `ModelPool`. One experiment has one seed; `share_draws` prepares several for a mean over them.
+    `settings` go to every model, baselines included. `tune` is as for `ModelPool`.
+    One experiment has one seed; `share_draws` prepares several for a mean over them.
     """
 
     def __init__(
@@ -41,7 +41,6 @@ class Experiment:
         tune: str | None = None,
         checkpoints: Checkpoints | None = None,
         runner: Runner | None = None,
-        ranking_only: bool = False,
     ) -> None:
         self.splits = splits
         self.classes = {spec.name: spec for spec in classes}
@@ -51,9 +50,7 @@ class Experiment:
         self.trained: dict[Training, str] = {}
         self._checkpoints, self._runner = checkpoints or Checkpoints(), runner or Runner()
         parts = {name: split.train for name, split in splits.items()}
-        self.models = ModelPool(
-            task, parts, self.settings, tune, self._checkpoints, self._runner, ranking_only
-        )
+        self.models = ModelPool(task, parts, self.settings, tune, self._checkpoints, self._runner)
         self._task = task_named(task)
         self._labelling = {
             spec.name: tuple(name for name, part in parts.items() if part.labels_class(spec))

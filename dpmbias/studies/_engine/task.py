@@ -27,8 +27,8 @@ class Task(Protocol):
     def fingerprint(self, dataset: Dataset, settings: Mapping[str, Any]) -> str:
         """A digest of the dataset as the models see it, with any file that the settings name."""
 
-    def fit(self, jobs: Sequence[FitJob], ranking_only: bool) -> list[Any]:
-        """With `ranking_only`, nothing will ask for a probability or a threshold."""
+    def fit(self, jobs: Sequence[FitJob]) -> list[Any]:
+        """Each job's model, fitted."""
 
     def examples(self, jobs: Sequence[FitJob]) -> Iterator[tuple[list[TuningSet], Any]]:
         """Per job: each class's examples, and the fitted model if they took fitting it."""

@@ -21,7 +21,6 @@ from dpmbias.svm import Costs
 
 MODELS_AT_ONCE = 8
 """Each holds a cache of examples, and a study that is killed loses the batch under way."""
-_UNKEPT_MODELS_AT_ONCE = 12  # where nothing is kept to resume from
 
 TAKES_COSTS_OF = {"pooled-C1": "unbias", "weighted": "pooled"}
 """The methods that have no search of their own."""
@@ -46,8 +45,7 @@ class ModelPool:
     """Fits `Training`s on the named `datasets`. It is never given a test set.
 
     `tune` is None to keep the settings, "unseen" to tune for new datasets, "seen" to tune for the
-    sources themselves, or "sources" for Tommasi et al.'s protocol and grid. With `ranking_only`,
-    for models that are not kept, detectors are not calibrated.
+    sources themselves, or "sources" for Tommasi et al.'s protocol and grid.
     """
 
     task: str
@@ -56,7 +54,6 @@ class ModelPool:
     tune: str | None
     checkpoints: Checkpoints
     runner: Runner
-    ranking_only: bool
 
     def __post_init__(self) -> None:
         self._task = task_named(self.task)
@@ -77,10 +74,8 @@ class ModelPool:
         missing = [key for key in wanted if self.checkpoints.model(key) is None]
         if finished := len(wanted) - len(missing):
             _log.info("%d of %d models are already trained", finished, len(wanted))
-        most = _UNKEPT_MODELS_AT_ONCE if self.ranking_only else MODELS_AT_ONCE
-        batches = self.runner.batches(missing, most)
-        fit = partial(self._task.fit, ranking_only=self.ranking_only)
-        calls = [partial(fit, [wanted[key] for key in batch]) for batch in batches]
+        batches = self.runner.batches(missing, MODELS_AT_ONCE)
+        calls = [partial(self._task.fit, [wanted[key] for key in batch]) for batch in batches]
         for index, models in self.runner.run(calls):
             for key, model in zip(batches[index], models, strict=True):
                 self.checkpoints.put_model(key, model)
