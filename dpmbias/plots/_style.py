@@ -121,4 +121,4 @@ def render_figure(figure: Figure, file: BinaryIO, extension: str) -> None:
     """Write `figure` to an open file. A PDF has no date, so that it is the same each time."""
     undated: Any = {"metadata": {"CreationDate": None}} if extension == "pdf" else {}
     with rc_context(_TRUE_TYPE), missing_letters_allowed():  # It may be a figure of the user's.
-        figure.savefig(file, format=extension, dpi="figure", **undated)
+        figure.savefig(file, format=extension, dpi=figure.dpi, **undated)

@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
+from PIL import Image
 
 from dpmbias import Dataset, study
 from dpmbias._table import Table
 from dpmbias.data._synthetic import synthetic_datasets
 from dpmbias.detection import Detections
 from dpmbias.metrics import Interval, Ranking, match_detections
-from dpmbias.plots import save_study_figures, study_figures
+from dpmbias.plots import render_figure, save_study_figures, study_figures
 from dpmbias.plots._studies.charts import plot_gains, plot_precision_recall
 from dpmbias.plots._studies.detections import (
     GREEN,
@@ -153,6 +154,8 @@ def test_a_figure_for_a_column_has_its_width_and_legible_text_and_its_title_in_a
     assert figure.get_figwidth() == pytest.approx(3.3)
     assert min(text.get_fontsize() for text in texts) >= 5
     assert figure.get_tightbbox().width < 3.301
+    render_figure(figure, png := io.BytesIO(), "png")
+    assert Image.open(png).width == pytest.approx(3.3 * 300, abs=1)
     assert figure.caption.endswith(".")
     assert not any(figure.caption[:20] in text.get_text() for text in texts)
 

@@ -63,7 +63,7 @@ def _tile(outcome: Outcome, found: Ranked) -> Tile:
     mark, colour = ("✓", GREEN) if found.hit else ("✗", RED)
     outlines = [Outline(_within(box, view), WHITE, points=0.8) for box in truths]
     outlines.append(Outline(_within(found.box, view), colour, dashed=not found.hit))
-    caption = signed(f"{mark} {found.score:.2f}")
+    caption = signed(f"{mark} {found.score:z.2f}")
     return Tile(small(crop(sample.read(), view)), caption, outlines=outlines)
 
 
@@ -152,6 +152,6 @@ def _heatmaps(
         moved = replace(explanation, window=_within(explanation.window, view) * pixels)
         outlines = [Outline(_within(found.box, view), WHITE, points=0.8)] if found else []
         rank = f"rank {found.rank}" if found else "no box"
-        caption = signed(f"{rank}\nscore {explanation.score:.2f}")
+        caption = signed(f"{rank}\nscore {explanation.score:z.2f}")
         tiles.append(Tile(draw_heatmaps(picture, [moved], limit=limit), caption, outlines=outlines))
     return tiles
