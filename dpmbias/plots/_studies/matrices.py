@@ -65,7 +65,7 @@ def plot_table(table: Table, *, title: str, rows: str, within: str, page: Page =
     bar = figure.colorbar(mesh, fraction=0.05, aspect=3 * len(names), pad=0.02)
     bar.set_ticks([0, 1], labels=ends, size=8, rotation=90)
     for label, end in zip(bar.ax.get_yticklabels(), ("bottom", "top"), strict=True):
-        label.set_verticalalignment(end)
+        label.set(va=end)
     note += " A frame marks a dataset's own."
     return page.finish(figure, title=f"{subject}: {title}, in points", note=note)
 
