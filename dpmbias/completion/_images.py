@@ -10,7 +10,7 @@ import numpy as np
 from dpmbias.curation import LabelMap, Measurements
 from dpmbias.data import Dataset, Sample
 
-FEWEST_BOXES = 10  # to train on
+FEWEST_BOXES = 10  # in a part of the sources, to train or to test on
 
 _ENOUGH_IMAGES = 250  # of a class, to train on,
 _ENOUGH_BOXES = 2000  # or so many boxes

@@ -30,6 +30,7 @@ Key = tuple[str, int]
 # Small objects make a network several times as slow, so it first sees every image at one size.
 _FIRST_SIDE = 336  # pixels, of the shorter side
 _SMALL_BOX = 0.1  # share of that side, under which a detector would choose a larger one
+_FEWEST_TO_TEACH = 20  # boxes. From fewer, a detector can pass its test by where they lie alone.
 _STAND_INS = 2  # classes that test a teacher, where the target has no label of its own class
 _TESTED_LABELS = 30  # With fewer in the target, other classes test the teacher too.
 
@@ -164,7 +165,7 @@ class Survey:
         target, number = key
         holders = self._holders(number)
         others = tuple(name for name in holders if name != target and (name, number) not in partial)
-        return others if self._images.boxes_in(others, number) >= FEWEST_BOXES else ()
+        return others if self._images.boxes_in(others, number) >= _FEWEST_TO_TEACH else ()
 
     def _last_resort(self, key: Key, partial: Collection[Key]) -> tuple[str, ...]:
         """With no other full dataset: the target itself, out of fold; or else every holder."""
@@ -205,8 +206,8 @@ class Survey:
         """Classes with the same target and sources share a teacher."""
         groups: dict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
         for (target, number), its in sources.items():
-            if self._images.boxes_in(its, number) < FEWEST_BOXES:
-                account = f"the datasets that label it fully have under {FEWEST_BOXES} boxes"
+            if self._images.boxes_in(its, number) < _FEWEST_TO_TEACH:
+                account = f"the datasets that label it fully have under {_FEWEST_TO_TEACH} boxes"
                 self._verdicts[(target, number), its] = Verdict(None, account)
             elif ((target, number), its) not in self._verdicts:
                 groups[target, its].append(number)
