@@ -84,7 +84,7 @@ def write_case(folder: Path, case: Case) -> None:
 
 
 def one_round(browser: Browser, folder: Path, *, decides: bool) -> dict[str, list[float]]:
-    """Seconds from starting the command, with the browser open already."""
+    """Seconds until the command gives its address, and from opening that in a running browser."""
     shutil.copyfile(folder / "proposed.csv", folder / "fixes.csv")
     page = browser.new_page(viewport=WINDOW)
     command = [sys.executable, "-m", "dpmbias", "review", "fixes.csv", "photos", "--no-browser"]
@@ -96,12 +96,12 @@ def one_round(browser: Browser, folder: Path, *, decides: bool) -> dict[str, lis
             times = {"address": [time.perf_counter() - start]}
             page.goto(address, wait_until="commit")
             page.evaluate(CROPS, 1)
-            times["first"] = [time.perf_counter() - start]
+            times["first"] = [time.perf_counter() - start - times["address"][0]]
             if decides:
                 times["decision"] = [page.evaluate(DECIDE) / 1000 for _ in range(DECISIONS)]
             else:
                 page.evaluate(CROPS, None)
-                times["page"] = [time.perf_counter() - start]
+                times["page"] = [time.perf_counter() - start - times["address"][0]]
         finally:
             server.kill()
     page.close()
@@ -112,7 +112,7 @@ def one_round(browser: Browser, folder: Path, *, decides: bool) -> dict[str, lis
 
 
 def main() -> None:
-    columns = "address", "first crop", "whole page", "decision: median", "slowest"
+    columns = "start", "then the first crop", "or the whole page", "decision: median", "slowest"
     print("| fixes | images | " + " | ".join(columns) + " |\n" + "|---" * 7 + "|")
     with sync_playwright() as playwright:
         path = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -147,7 +147,11 @@ class FixIndex:
 
     def _numbers(self, column: str) -> np.ndarray:
         """NaN where a cell is no number."""
-        return np.array(list(map(number_or_none, self._store.column(column))), float)
+        cells = self._store.column(column)
+        try:
+            return np.fromiter(map(float, cells), float, len(cells))
+        except ValueError:  # Some are empty, or have a decimal comma.
+            return np.array(list(map(number_or_none, cells)), float)
 
     def counts(self, rows: np.ndarray) -> dict[str, int]:
         counts = np.bincount(self.states[rows], minlength=len(STATES)).tolist()

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ class Pictures:
         self._decoded: OrderedDict[tuple[Sample, int], Image.Image] = OrderedDict()
         self._lock = threading.Lock()
         self._decoding: dict[Sample, threading.Lock] = defaultdict(threading.Lock)
+        # One core stays free for decisions.
+        self._cores = threading.Semaphore(max(1, (os.cpu_count() or 1) - 1))
 
     def jpeg(self, sample: Sample, region: Sequence[float], side: int) -> bytes:
         """The `region` x0, y0, x1, y1 of an image, enlarged or shrunk to this longer side."""
@@ -55,7 +58,8 @@ class Pictures:
                     if factor <= reduction and (sample, factor) in self._decoded:
                         self._decoded.move_to_end((sample, factor))
                         return self._decoded[sample, factor]
-            image = _decode(sample, reduction)
+            with self._cores:
+                image = _decode(sample, reduction)
             with self._lock:
                 self._decoded[sample, reduction] = image
                 pixels = sum(each.width * each.height for each in self._decoded.values())
