@@ -294,8 +294,9 @@ class Detector(Settings, Model):
         """
         check_fitted(self)
         single = isinstance(classes, str) or not isinstance(classes, Iterable)
+        texts: Any = [classes] if single else classes
         positions: list[int] = []
-        for text in [classes] if single else classes:
+        for text in texts:
             spec = ClassSpec.parse(text)
             if (position := find_class(self.class_specs_, spec)) is None:
                 known = ", ".join(self.classes_)

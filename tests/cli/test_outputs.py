@@ -98,6 +98,7 @@ def test_one_command_does_not_replace_the_output_of_another(cli, assert_refused)
 
 @pytest.mark.parametrize("target", ["coco", "voc", "yolo"])
 def test_a_dataset_is_not_left_half_written_on_a_full_disk(cli, full_disk, target):
+    cli("convert", MARKED, "--to", target, "-o", "first")  # so that the cache needs no room
     before = files()
     with full_disk(500):
         result = cli("convert", MARKED, "--to", target, "-o", "out", code=2)

@@ -147,7 +147,7 @@ def test_the_keyboard_reaches_the_evidence(demo, open_page):
     page = open_page(demo[0] / "report.html", 360)
     for key in ("Tab", "Enter", "Tab", "Enter"):
         page.keyboard.press(key)
-    assert page.evaluate("document.activeElement.id") == "duplicates"
+    assert page.evaluate("document.activeElement.id") == "label-coverage"
     page.keyboard.press("Tab")
     assert page.evaluate("getComputedStyle(document.activeElement).outlineStyle") == "solid"
     scrolling = (
