@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dpmbias.completion._survey import Survey
-from dpmbias.curation import Fix, Labelling, is_other_convention
+from dpmbias.curation import Fix, Labelling
 from dpmbias.data import Annotations, ClassSpec, Dataset, Sample
 
 
@@ -30,10 +30,7 @@ def completed(
     fixes = [
         fix
         for coverage in survey.coverages(verdicts, images).values()
-        for fix in coverage.fixes(
-            doubtful=True,
-            scale=coverage.box_scale if is_other_convention(coverage.box_scale) else None,
-        )
+        for fix in coverage.fixes(doubtful=True)
     ]
     results = []
     for dataset in datasets:

@@ -176,12 +176,8 @@ class Proposals:
     ) -> None:
         """New boxes are drawn as their dataset draws, or will once it is redrawn."""
         for key, coverage in self._survey.coverages(verdicts, images).items():
-            scale = coverage.box_scale * self._redrawn.get(key, 1)
-            fixes = coverage.fixes(
-                doubtful=self._plan.options.to != "yolo",
-                scale=scale if is_other_convention(scale) else None,
-            )
-            self.fixes += fixes
+            doubtful = self._plan.options.to != "yolo"
+            self.fixes += coverage.fixes(doubtful=doubtful, scale=self._redrawn.get(key))
             found = f"{len(coverage.missing):,} unlabelled objects in {len(images[key]):,} images"
             self._note(key, f"{_coverage(verdicts[key])}; found {found}; {verdicts[key].account}")
 

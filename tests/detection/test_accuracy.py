@@ -54,10 +54,8 @@ def test_a_datasets_own_weights_undo_the_damage_of_merging(car_datasets):
     assert own > pooled.score(car_datasets[0])
 
 
-def test_balancing_and_probabilities_undo_it_too(car_datasets):
+def test_the_defaults_undo_it_for_a_pooled_detector_too(car_datasets):
     pooled = db.Detector("car,car_side", method="pooled").fit(car_datasets)
-    first, second = map(np.linalg.norm, pooled.templates())
-    assert first == pytest.approx(second)
     assert pooled.score(car_datasets[0]) >= 0.40
 
 

@@ -29,7 +29,7 @@ class Labelling(StrEnum):
 
 
 class Candidate(NamedTuple):
-    """A detection where nothing is labelled.
+    """A detection where nothing is labelled, drawn in its dataset's convention.
 
     `score` is the one to show: the probability, or the model's own score if it gives no other.
     """

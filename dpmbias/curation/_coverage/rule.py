@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpmbias.curation._coverage.convention import is_other_convention, rescaled
 from dpmbias.curation._coverage.coverage import Candidate, Coverage, Labelling
 from dpmbias.curation._coverage.label_test import LabelTest
 from dpmbias.curation._coverage.matching import LabelMatches, match_labels
@@ -101,6 +102,12 @@ class CoverageRule:
                 labelling = Labelling.NEVER if unlabelled else Labelling.ABSENT
 
         shown = np.where(np.isnan(rows["probability"]), rows["score"], probabilities)
+        box_scale = _box_scale(rows["log_scale"][is_confident])
+        is_redrawn, candidates = is_other_convention(box_scale), []
+        for row in listed.tolist():
+            sample, box = matches.samples[rows["image"][row]], rows["box"][row]
+            box = rescaled(box, box_scale, sample.size) if is_redrawn else box
+            candidates.append(Candidate(float(probabilities[row]), float(shown[row]), sample, box))
         return Coverage(
             dataset=self._dataset,
             spec=self._label_map.classes[number],
@@ -110,16 +117,8 @@ class CoverageRule:
             test=test,
             is_trusted=is_trusted,
             evidence=evidence,
-            candidates=[
-                Candidate(
-                    float(probabilities[row]),
-                    float(shown[row]),
-                    matches.samples[rows["image"][row]],
-                    rows["box"][row],
-                )
-                for row in listed.tolist()
-            ],
-            box_scale=_box_scale(rows["log_scale"][is_confident]),
+            candidates=candidates,
+            box_scale=box_scale,
             is_recalibrated=is_recalibrated,
             sure_score=float(rows["score"][probabilities >= SURE].min(initial=np.inf)),
         )
