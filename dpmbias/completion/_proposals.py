@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dpmbias._errors import InputError, worded
-from dpmbias.completion._survey import Key, Survey, Verdict
+from dpmbias.completion._survey import Key, Survey, Verdict, has_objects_to_label
 from dpmbias.curation import (
     Fix,
     Labelling,
@@ -68,17 +68,7 @@ class Proposals:
 
     @cached_property
     def _survey(self) -> Survey:
-        plan, options = self._plan, self._plan.options
-        return Survey(
-            plan.datasets,
-            plan.record,
-            plan.label_map,
-            predictions=self._predictions,
-            features=options.features,
-            held_out=plan.held_out,
-            seed=options.seed,
-            n_jobs=options.n_jobs,
-        )
+        return Survey.of_plan(self._plan, self._predictions, features=self._plan.options.features)
 
     def _note(self, key: Key, text: str, level: int = logging.INFO) -> None:
         self.notes.append(f"{key[0]}, {self._plan.label_map.classes[key[1]].name!r}: {text}")
@@ -86,13 +76,7 @@ class Proposals:
 
     def _leave_out_unrelated(self, verdicts: Mapping[Key, Verdict]) -> None:
         """A dataset with none of the classes is merged only if it can be given labels of them."""
-        unwanted = set()
-        for name in self._plan.unrelated:
-            own = [verdict for key, verdict in verdicts.items() if key[0] == name]
-            if not all(verdict.is_trusted for verdict in own) or not any(
-                verdict.labelling is Labelling.NEVER for verdict in own
-            ):
-                unwanted.add(name)
+        unwanted = {it for it in self._plan.unrelated if not has_objects_to_label(it, verdicts)}
         if unwanted:
             self._plan.leave_out(unwanted)
 
@@ -106,7 +90,7 @@ class Proposals:
             if not verdict.is_trusted:
                 reason = f"No teacher can be trusted to add {name!r}: {verdict.account}."
                 failures.setdefault(key[0], reason)
-            elif lacking := self._unpredicted(key, verdict, samples):
+            elif lacking := self._survey.unpredicted(key, verdict, samples):
                 failures.setdefault(key[0], f"Your predictions leave out {lacking:,} of them.")
             elif verdict.labelling is Labelling.ABSENT:
                 self._note(key, f"seems not to be in the pictures; {verdict.account}")
@@ -115,11 +99,6 @@ class Proposals:
         if failures:
             raise gap_error(self._plan.gaps, failures)
         return images
-
-    def _unpredicted(self, key: Key, verdict: Verdict, samples: Sequence[Sample]) -> int:
-        if verdict.teacher is not None:
-            return 0
-        return sum(sample not in self._predictions[key[0]] for sample in samples)
 
     def _images_labelled_in_part(
         self, verdicts: Mapping[Key, Verdict], labelled: Sequence[Key]

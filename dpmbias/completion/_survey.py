@@ -16,6 +16,7 @@ from dpmbias.curation import (
     Labelling,
     LabelMap,
     Measurements,
+    MergePlan,
     match_labels,
     prediction_rules,
 )
@@ -88,6 +89,28 @@ class Survey:
         self._classes: dict[Teacher, list[int]] = {}
         self._trained: dict[str, Detector] = {}
 
+    @classmethod
+    def of_plan(
+        cls,
+        plan: MergePlan,
+        predictions: Mapping[str, Mapping[Sample, Detections]],
+        *,
+        features: str | None,
+        device: str = "cpu",
+    ) -> "Survey":
+        """The survey of a planned merge, whose val and test pictures are held out."""
+        return cls(
+            plan.datasets,
+            plan.record,
+            plan.label_map,
+            predictions=predictions,
+            features=features,
+            held_out=plan.held_out,
+            device=device,
+            seed=plan.options.seed,
+            n_jobs=plan.options.n_jobs,
+        )
+
     def verdicts(self, keys: Collection[Key]) -> dict[Key, Verdict]:
         """First the datasets that label a class test each other. Those that pass then teach."""
         untaught = {number for name, number in keys if not self._is_predicted((name, number))}
@@ -151,6 +174,12 @@ class Survey:
             return np.full(2, np.nan)
         at_home = self._rule(teacher.sources[0], teacher, teacher.tested)
         return coverage.box_scale / at_home.coverage(key[1]).box_scale
+
+    def unpredicted(self, key: Key, verdict: Verdict, samples: Sequence[Sample]) -> int:
+        """How many of these images the user's predictions leave out, if those gave the verdict."""
+        if verdict.teacher is not None:
+            return 0
+        return sum(sample not in self.predictions[key[0]] for sample in samples)
 
     def _holders(self, number: int) -> tuple[str, ...]:
         """The datasets that mean to box every object of a class."""
@@ -292,6 +321,13 @@ class Survey:
             for its in (samples, teacher.tested)
         )
         return CoverageRule(target, self.label_map, classes, here, elsewhere)
+
+
+def has_objects_to_label(dataset: str, verdicts: Mapping[Key, Verdict]) -> bool:
+    """For one that labels none of the classes: it shows some, and every teacher is trusted."""
+    own = [verdict for key, verdict in verdicts.items() if key[0] == dataset]
+    is_trusted = all(verdict.is_trusted for verdict in own)
+    return is_trusted and any(verdict.labelling is Labelling.NEVER for verdict in own)
 
 
 def _is_settled(verdict: Verdict) -> bool:

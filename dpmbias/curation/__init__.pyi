@@ -23,7 +23,7 @@ from ._merging.write import merged_samples as merged_samples
 from ._label_map import LabelMap as LabelMap
 from ._coverage.convention import is_other_convention as is_other_convention
 from ._coverage.convention import redrawn_boxes as redrawn_boxes
-from ._coverage.coverage import Candidate as Candidate, Coverage as Coverage, Labelling as Labelling
+from ._coverage.coverage import Coverage as Coverage, Labelling as Labelling
 from ._coverage.matching import match_labels as match_labels
 from ._coverage.rule import FULL_COVERAGE as FULL_COVERAGE
 from ._coverage.rule import CoverageRule as CoverageRule, prediction_rules as prediction_rules

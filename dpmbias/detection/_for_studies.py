@@ -1,7 +1,6 @@
 """What studies and audits ask of several detectors of one class each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,15 +12,10 @@ from dpmbias.svm import WORLD
 
 
 def detect_together(
-    models: Sequence[tuple[Detector, str]],
-    samples: Sequence[Sample],
-    *,
-    n_jobs: int | None = -1,
-    interval: int | None = None,
+    models: Sequence[tuple[Detector, str]], samples: Sequence[Sample], *, n_jobs: int | None = -1
 ) -> Iterator[list[Detections] | None]:
     """For each sample, the boxes and scores of each (detector, weights); None if unreadable."""
     each = [searches(model, name)[0] for model, name in models]
-    each = [replace(search, interval=interval or search.interval) for search in each]
     return search_samples(each, samples, n_jobs)
 
 

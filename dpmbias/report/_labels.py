@@ -8,13 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from dpmbias._errors import InputError
-from dpmbias.completion import NetworkError, Proposals, Survey, Verdict
-from dpmbias.curation import Fix, Labelling, Measurements, MergeOptions, MergePlan
+from dpmbias.completion import Key, NetworkError, Proposals, Survey, Verdict, has_objects_to_label
+from dpmbias.curation import Fix, Measurements, MergeOptions, MergePlan
 from dpmbias.data import NO_LABEL, ClassSpec, Dataset, Detections, Sample
 from dpmbias.detection import HOG
-
-Key = tuple[str, int]
-"""A dataset's name and a class's number."""
 
 MOST_DETECTED = 6  # classes
 
@@ -66,7 +63,11 @@ class LabelAudit:
             _log.warning("%s; going on as with --features hog", self.network_error)
             self.options = replace(self.options, features=HOG)
             self._judge()
-        self.unrelated = [name for name in sorted(self.plan.unrelated) if not self._shows_any(name)]
+        self.unrelated = [
+            name
+            for name in sorted(self.plan.unrelated)
+            if not has_objects_to_label(name, self.verdicts)
+        ]
         with quiet_merge():
             if self.unrelated:
                 self.plan.leave_out(self.unrelated)
@@ -94,17 +95,9 @@ class LabelAudit:
             self.plan = self.planned(record.datasets, replace(self.options, classes=in_order))
 
     def _judge(self) -> None:
-        plan, options = self.plan, self.options
-        self.survey = Survey(
-            plan.datasets,
-            plan.record,
-            plan.label_map,
-            predictions=self._predictions,
-            features=options.features,
-            held_out=plan.held_out,
-            device=self._device,
-            seed=options.seed,
-            n_jobs=options.n_jobs,
+        plan = self.plan
+        self.survey = Survey.of_plan(
+            plan, self._predictions, features=self.options.features, device=self._device
         )
         gaps = plan.to_complete()
         self.verdicts: dict[Key, Verdict] = self.survey.verdicts(
@@ -115,11 +108,6 @@ class LabelAudit:
                 if images[number] or (name, number) in gaps
             ]
         )
-
-    def _shows_any(self, name: str) -> bool:
-        own = [verdict for key, verdict in self.verdicts.items() if key[0] == name]
-        is_trusted = all(verdict.is_trusted for verdict in own)
-        return is_trusted and any(verdict.labelling is Labelling.NEVER for verdict in own)
 
     def number(self, spec: ClassSpec) -> int | None:
         return self.plan.label_map.named([spec.name])[0]
@@ -141,7 +129,7 @@ class LabelAudit:
         verdict = self.verdicts.get(key)
         if verdict is None or not verdict.is_trusted:
             return True
-        return not verdict.teacher and any(it not in self._predictions[key[0]] for it in samples)
+        return self.survey.unpredicted(key, verdict, samples) > 0
 
     def planned(self, datasets: Sequence[Dataset], options: MergeOptions) -> MergePlan:
         with quiet_merge():

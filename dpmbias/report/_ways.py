@@ -5,9 +5,10 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from dpmbias.completion import Key
 from dpmbias.curation import Labelling, MergeOptions, MergePlan
 from dpmbias.data import ClassSpec, Dataset
-from dpmbias.report._labels import Key, LabelAudit
+from dpmbias.report._labels import LabelAudit
 
 LEAVE_OUT = "leave-out"
 BACKGROUND = "background"
