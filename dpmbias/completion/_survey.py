@@ -84,7 +84,10 @@ class Survey:
         self._images = ImageChoice(datasets, record, label_map, held_out or {}, seed)
         self._features = [features] if features else [HOG, NETWORK]
         self._device, self._seed, self._n_jobs = device, seed, n_jobs
-        self._predicted = prediction_rules(self.predictions, label_map)
+        matches = {
+            name: match_labels(it.items(), label_map) for name, it in self.predictions.items()
+        }
+        self._predicted = prediction_rules(matches, label_map)
         self._verdicts: dict[tuple[Key, tuple[str, ...]], Verdict] = {}
         self._classes: dict[Teacher, list[int]] = {}
         self._trained: dict[str, Detector] = {}

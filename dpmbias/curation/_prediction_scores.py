@@ -1,21 +1,23 @@
 """The AP of a user's predictions for each class, and what the rest is lost to."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from dpmbias.curation._coverage.batches import Batch
 from dpmbias.curation._label_map import REGION, LabelMap
-from dpmbias.data import Detections, Sample
+from dpmbias.data import Sample
 from dpmbias.metrics import (
     HIT,
     IGNORED,
     Estimate,
+    Objects,
+    Pairs,
     Ranking,
     Resampler,
-    iou,
     lost_ap,
-    match_detections,
+    match_many,
     mended_matches,
 )
 
@@ -29,75 +31,73 @@ class ClassScore(NamedTuple):
 
 
 def class_scores(
-    numbered: Mapping[Sample, Detections], label_map: LabelMap, numbers: Collection[int], seed: int
+    batches: Sequence[Batch], label_map: LabelMap, numbers: Collection[int], seed: int
 ) -> dict[int, ClassScore]:
-    """Those of the classes that have objects. Detections are as `numbered` gives them."""
-    if not numbered:
+    """Those of the classes that have objects."""
+    if not batches:
         return {}
-    detections, objects = [], []
-    for image, (sample, found) in enumerate(numbered.items()):
-        classes, labels = found.data["class"], label_map.of(sample)[: len(sample.boxes)]
-        is_object = labels != REGION
+    detections, objects, count = [], [], 0
+    for batch in batches:
+        kept = np.flatnonzero(batch.labelled.classes != REGION)
+        found, labelled = batch.found, batch.labelled.take(kept)
         outcomes, to_find = mended_matches(
-            _outcomes(sample, found, labels, label_map),
-            iou(found.boxes, sample.boxes[is_object]),
-            classes[:, None] == labels[is_object],
-            ~sample.annotations.ignore[is_object],
+            _outcomes(batch, label_map), Pairs.of(found, labelled), ~batch.ignore[kept]
         )
-        detections.append((np.full(len(found), image), classes, found.scores, outcomes))
-        objects.append((np.full(len(to_find), image), labels[is_object], to_find))
+        detections.append((count + found.images, found.classes, batch.scores, outcomes))
+        objects.append((count + labelled.images, labelled.classes, to_find))
+        count += len(batch.samples)
     images, classes, scores, outcomes = map(np.concatenate, zip(*detections, strict=True))
     object_images, object_classes, to_find = map(np.concatenate, zip(*objects, strict=True))
 
-    best_first = np.argsort(-scores, kind="stable")
-    ranked_classes, resampler = classes[best_first], Resampler(len(numbered), seed=seed)
+    best_first = np.argsort(-scores)
+    ranked_classes, resampler = classes[best_first], Resampler(count, seed=seed)
     results = {}
     for number in numbers:
-        own = object_classes == number
+        own = np.flatnonzero(object_classes == number)
         if not to_find[own, 0].any():
             continue
-        rows = best_first[ranked_classes == number]
-        # What scores under the last hit changes no AP, and nor does an image with nothing else.
-        least = scores[rows[(outcomes[rows] == HIT).any(axis=1)]].min(initial=np.inf)
-        rows = rows[scores[rows] >= least]
-        used, columns = np.unique(np.append(images[rows], object_images[own]), return_inverse=True)
-        of_rows, of_objects = columns[: len(rows)], columns[len(rows) :]
-        stages = []
+        rows, stages = best_first[ranked_classes == number], []
         for stage, wanted in zip(outcomes[rows].T, to_find[own].T, strict=True):
-            counts = stage != IGNORED
-            positives = np.bincount(of_objects[wanted], minlength=len(used))
-            stages.append(
-                Ranking(scores[rows[counts]], stage[counts] == HIT, of_rows[counts], positives)
-            )
-        aps = [ranking.ap() for ranking in stages]
-        ap = Estimate(aps[0], stages[0].resampled_ap(resampler.counts[:, used]))
-        results[number] = ClassScore(ap, int(stages[0].positives.sum()), lost_ap(aps))
+            counted, hits = rows[stage != IGNORED], stage[stage != IGNORED] == HIT
+            positives = np.bincount(object_images[own[wanted]], minlength=count)
+            stages.append(Ranking(scores[counted], hits, images[counted], positives))
+        ap = resampler.ap(stages[0])
+        lost = lost_ap([ap.value, *(ranking.ap() for ranking in stages[1:])])
+        results[number] = ClassScore(ap, int(stages[0].positives.sum()), lost)
     return results
 
 
-def _outcomes(
-    sample: Sample, found: Detections, labels: np.ndarray, label_map: LabelMap
-) -> np.ndarray:
-    """What `match_sample` gives class by class, in one call: the classes lie side by side."""
-    classes, objects = found.data["class"], sample.annotations
-    if sample.is_fully_labelled and sample.dialect is None and REGION not in labels:
-        truth, ignore, truth_classes = objects.boxes, objects.ignore, labels
-        regions, region_classes = truth[objects.crowd], labels[objects.crowd]
-    elif len(found):  # A box may then bear on other classes than its own.
-        present = np.unique(classes)
-        specs = [label_map.classes[number] for number in present]
-        boxes, flags = zip(*map(sample.objects, specs), strict=True)
-        areas = list(map(sample.regions, specs))
-        truth, ignore, regions = map(np.concatenate, (boxes, flags, areas))
-        truth_classes, region_classes = (present.repeat([*map(len, it)]) for it in (boxes, areas))
-    else:
-        return np.empty(0, np.int8)
-    reach = max(np.abs(each).max(initial=0) for each in (found.boxes, truth))
-    step = np.array([1, 0, 1, 0]) * np.ceil(2 * reach + 1)
-    return match_detections(
-        found.boxes + classes[:, None] * step,
-        found.scores,
-        truth + truth_classes[:, None] * step,
-        ignore,
-        regions=regions + region_classes[:, None] * step,
-    ).outcomes
+def _outcomes(batch: Batch, label_map: LabelMap) -> np.ndarray:
+    """What `match_sample` gives image by image and class by class."""
+    images = np.arange(1, len(batch.samples))
+    labels, detected = (
+        np.split(its.classes, np.searchsorted(its.images, images))
+        for its in (batch.labelled, batch.found)
+    )
+    each = [_truth(*its, label_map) for its in zip(batch.samples, labels, detected, strict=True)]
+    boxes, classes, ignore, regions, region_classes = map(list, zip(*each, strict=True))
+    return match_many(
+        batch.found,
+        Objects.of_images(boxes, classes),
+        np.concatenate(ignore),
+        Objects.of_images(regions, region_classes),
+    )
+
+
+def _truth(
+    sample: Sample, labels: np.ndarray, detected: np.ndarray, label_map: LabelMap
+) -> tuple[np.ndarray, ...]:
+    """An image's true boxes, their classes and ignore flags; and its regions and their classes."""
+    is_plain = sample.is_fully_labelled and sample.dialect is None and REGION not in labels.tolist()
+    if is_plain or not len(detected):
+        objects = sample.annotations
+        crowds = objects.boxes[objects.crowd]
+        return objects.boxes, labels, objects.ignore, crowds, labels[objects.crowd]
+    # A box may bear on other classes than its own, and is then listed for each.
+    present = np.unique(detected)
+    specs = [label_map.classes[number] for number in present]
+    boxes, flags = zip(*map(sample.objects, specs), strict=True)
+    regions = list(map(sample.regions, specs))
+    classes, region_classes = (present.repeat(list(map(len, its))) for its in (boxes, regions))
+    truth, ignore, areas = map(np.concatenate, (boxes, flags, regions))
+    return truth, classes, ignore, areas, region_classes

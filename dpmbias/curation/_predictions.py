@@ -6,16 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dpmbias.curation._coverage.batches import Batch, in_batches
 from dpmbias.curation._coverage.coverage import Coverage
-from dpmbias.curation._coverage.matching import MISPLACED_OVERLAP, numbered
+from dpmbias.curation._coverage.matching import MISPLACED_OVERLAP, match_batches
 from dpmbias.curation._coverage.overlaps import OTHER_CLASS_OVERLAP
 from dpmbias.curation._coverage.rule import CoverageRule, prediction_rules
 from dpmbias.curation._fixes import Fix
 from dpmbias.curation._label_issues import IssueKind, LabelIssue, LabelIssues
 from dpmbias.curation._label_map import LabelMap
+from dpmbias.curation._pairing import pair_in_order
 from dpmbias.curation._prediction_scores import ClassScore, class_scores
 from dpmbias.data import Detections, Sample
-from dpmbias.metrics import MIN_OVERLAP, iou
+from dpmbias.metrics import MIN_OVERLAP, Pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,24 +45,18 @@ def review_predictions(
     predictions: Mapping[str, Mapping[Sample, Detections]], label_map: LabelMap, seed: int
 ) -> list[PredictionReview]:
     """One review for each dataset that has predictions."""
-    by_dataset = {
-        name: {sample: numbered(found, label_map) for sample, found in its.items()}
-        for name, its in predictions.items()
-    }
-    rules = prediction_rules(by_dataset, label_map)
+    by_dataset = {name: [*in_batches(its.items(), label_map)] for name, its in predictions.items()}
+    matches = {name: match_batches(batches) for name, batches in by_dataset.items()}
+    rules = prediction_rules(matches, label_map)
     return [_review(name, its, rules[name], label_map, seed) for name, its in by_dataset.items()]
 
 
 def _review(
-    dataset: str,
-    found: Mapping[Sample, Detections],
-    rule: CoverageRule,
-    label_map: LabelMap,
-    seed: int,
+    dataset: str, batches: Sequence[Batch], rule: CoverageRule, label_map: LabelMap, seed: int
 ) -> PredictionReview:
     coverages = {n: rule.coverage(n) for n in label_map.wanted if n in rule.known}
     labelled = [number for number in label_map.wanted if label_map.images[dataset][number]]
-    scores = class_scores(found, label_map, labelled, seed) if coverages.keys() & labelled else {}
+    scores = class_scores(batches, label_map, labelled, seed) if coverages.keys() & labelled else {}
     issues: dict[IssueKind, list[LabelIssues]] = {kind: [] for kind in IssueKind}
     for coverage in coverages.values():
         missing = [LabelIssue(each.score, each.sample, each.box) for each in coverage.missing]
@@ -71,14 +67,14 @@ def _review(
         if coverage.is_trusted and coverage.test.is_possible:
             sure_scores[number] = coverage.sure_score
     gathered = defaultdict(list)
-    for sample, its in found.items():
-        labels = label_map.of(sample)[: len(sample.boxes)]
-        for kind, number, issue in _contradictions(sample, labels, its, sure_scores):
+    for batch in batches:
+        for kind, number, issue in _contradictions(batch, sure_scores):
             gathered[kind, number].append(issue)
     for (kind, number), own in gathered.items():
         own.sort(key=lambda issue: -issue.score)
         issues[kind].append(LabelIssues(kind, coverages[number], own))
-    return PredictionReview(dataset, len(found), scores, coverages, issues)
+    images = sum(len(batch.samples) for batch in batches)
+    return PredictionReview(dataset, images, scores, coverages, issues)
 
 
 def model_fixes(reviews: Sequence[PredictionReview]) -> Iterator[Fix]:
@@ -90,24 +86,27 @@ def model_fixes(reviews: Sequence[PredictionReview]) -> Iterator[Fix]:
 
 
 def _contradictions(
-    sample: Sample, labels: np.ndarray, found: Detections, sure_scores: np.ndarray
+    batch: Batch, sure_scores: np.ndarray
 ) -> Iterator[tuple[IssueKind, int, LabelIssue]]:
     """Labels that no sure detection supports, where one that fits no label lies on them.
 
     `sure_scores` are by class, and NaN for a class that the model can't find.
     """
-    boxes, scores, numbers = found.boxes, found.scores, found.data["class"]
-    overlaps, same = iou(boxes, sample.boxes), numbers[:, None] == labels
-    agrees = same & (overlaps >= MIN_OVERLAP)
-    support = np.where(agrees, scores[:, None], -np.inf).max(axis=0, initial=-np.inf)
-    doubted = (support < sure_scores[labels]) & ~sample.annotations.ignore
-    if not doubted.any():
-        return
-    for index in np.flatnonzero((scores >= sure_scores[numbers]) & ~agrees.any(axis=1)):
-        fits = overlaps[index] >= np.where(same[index], MISPLACED_OVERLAP, OTHER_CLASS_OVERLAP)
-        if (candidates := fits & doubted & (support < scores[index])).any():
-            label = int(np.argmax(overlaps[index] * candidates))
-            doubted[label] = False
-            issue = LabelIssue(float(scores[index]), sample, boxes[index], label)
-            kind = IssueKind.MISPLACED if same[index, label] else IssueKind.WRONG_CLASS
-            yield kind, int(numbers[index]), issue
+    found, labelled, scores = batch.found, batch.labelled, batch.scores
+    pairs = Pairs.of(found, labelled)
+    agrees = pairs.is_same_class & (pairs.iou >= MIN_OVERLAP)
+    support = np.full(len(labelled.boxes), -np.inf)
+    np.maximum.at(support, pairs.columns[agrees], scores[pairs.rows[agrees]])
+    is_doubted = (support < sure_scores[labelled.classes]) & ~batch.ignore
+    is_stray = scores >= sure_scores[found.classes]
+    is_stray[pairs.rows[agrees]] = False
+    fits = pairs.iou >= np.where(pairs.is_same_class, MISPLACED_OVERLAP, OTHER_CLASS_OVERLAP)
+    fits &= is_stray[pairs.rows] & is_doubted[pairs.columns]
+    order = pairs.closest_first(fits & (support[pairs.columns] < scores[pairs.rows]))
+    labels, _ = pair_in_order(pairs.rows[order], pairs.columns[order], (len(scores), len(support)))
+    for row in np.flatnonzero(labels >= 0).tolist():
+        label, image, number = labels[row], found.images[row], int(found.classes[row])
+        position = int(label - np.searchsorted(labelled.images, image))
+        issue = LabelIssue(float(scores[row]), batch.samples[image], found.boxes[row], position)
+        is_same = labelled.classes[label] == number
+        yield IssueKind.MISPLACED if is_same else IssueKind.WRONG_CLASS, number, issue

@@ -19,7 +19,7 @@ _STRUCTURE = re.compile(rb"[,[{\0]")
 
 
 class Collector(Protocol):
-    def extend(self, items: list[Any]) -> None: ...
+    def extend(self, items: list[Any], /) -> None: ...
 
 
 C = TypeVar("C", bound=Collector)

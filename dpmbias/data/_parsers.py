@@ -1,12 +1,14 @@
 """Text, numbers, XML, JSON and YAML as people save them, within the limits of docs/formats.md."""
 
+import gc
 import json
 import math
 import os
 import re
 import stat
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeGuard
 from xml.etree.ElementTree import Element
@@ -23,6 +25,18 @@ _TRUE = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "t"})
 _BARE_AMPERSAND = re.compile(r"&(?!#?\w{1,10};)")
 NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _TOO_DEEP = "is nested deeper than the limit"
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles; the collector would only rescan them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def read_bytes(path: str, *, limit: int = MAX_ANNOTATION_BYTES) -> bytes:
@@ -135,13 +149,13 @@ def _xml_parser() -> Any:
     return etree.XMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
 
 
-def read_json(path: str, *, object_hook: Callable[[dict], Any] | None = None) -> Any:
-    return parse_json(read_text(path), path, object_hook=object_hook)
+def read_json(path: str) -> Any:
+    return parse_json(read_text(path), path)
 
 
-def parse_json(text: str, where: str, *, object_hook: Callable[[dict], Any] | None = None) -> Any:
+def parse_json(text: str, where: str) -> Any:
     try:
-        return json.loads(text, object_hook=object_hook, strict=False)
+        return json.loads(text, strict=False)
     except RecursionError:
         raise InputError(f"{where}: {_TOO_DEEP}") from None
     except ValueError as error:

@@ -62,8 +62,11 @@ class Estimate:
     @property
     def interval(self) -> Interval:
         """Draws without a positive have no AP, and are left out."""
-        draws, tail = self.draws[np.isfinite(self.draws)], (1 - CONFIDENCE) / 2
-        low, high = np.quantile(draws, [tail, 1 - tail]) if len(draws) else (np.nan, np.nan)
+        draws, tail = np.sort(self.draws[np.isfinite(self.draws)]), (1 - CONFIDENCE) / 2
+        if not len(draws):
+            return Interval(float(self.value), np.nan, np.nan)
+        ranks = np.array([tail, 1 - tail]) * (len(draws) - 1)
+        low, high = np.interp(ranks, np.arange(len(draws)), draws)  # as `np.quantile`, but quicker
         return Interval(float(self.value), float(low), float(high))
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpmbias.metrics._many_images import Pairs
 from dpmbias.metrics._matching import FALSE, HIT, IGNORED, MIN_OVERLAP
 
 ERROR_TYPES = ("location", "class", "background", "misses")
@@ -11,37 +12,35 @@ _NEAR = 0.1  # IoU from which a false detection is a badly placed one, as in Hoi
 
 
 class Mended(NamedTuple):
-    """One image's matches as they are, and then with each of the first three errors mended too.
+    """Matches as they are, and then with each of the first three errors mended too.
 
-    `outcomes` (n, 4) are its detections'. `to_find` (m, 4) says which objects still count.
+    `outcomes` (n, 4) are the detections'. `to_find` (m, 4) says which objects still count.
     """
 
     outcomes: np.ndarray
     to_find: np.ndarray
 
 
-def mended_matches(
-    outcomes: np.ndarray, overlaps: np.ndarray, is_same_class: np.ndarray, counts: np.ndarray
-) -> Mended:
-    """Mend the `outcomes` (n,) of an image's detections, which are best first.
+def mended_matches(outcomes: np.ndarray, pairs: Pairs, counts: np.ndarray) -> Mended:
+    """Mend the `outcomes` (n,) of detections, of which each image's are best first.
 
-    `overlaps` and `is_same_class` (n, m) compare them with its objects, of which only those that
-    are set in `counts` (m,) are to be found.
+    `pairs` compare them with objects, of which those set in `counts` (m,) are to be found.
     """
-    own = overlaps * (is_same_class & counts)
-    best = own.max(axis=1, initial=0)
-    nearest = own.argmax(axis=1) if len(counts) else np.zeros(len(outcomes), int)
-    fits_other_class = (overlaps >= MIN_OVERLAP) & ~is_same_class
-    on_other = fits_other_class.any(axis=1) & (best < MIN_OVERLAP)
+    nearest, best = pairs.closest(pairs.is_same_class & counts[pairs.columns], len(outcomes))
+    fits_other_class = (pairs.iou >= MIN_OVERLAP) & ~pairs.is_same_class
+    on_other, is_misnamed = np.zeros(len(outcomes), bool), np.zeros(len(counts), bool)
+    on_other[pairs.rows[fits_other_class]] = is_misnamed[pairs.columns[fits_other_class]] = True
+    on_other &= best < MIN_OVERLAP
     found = np.zeros(len(counts), bool)
-    found[nearest[outcomes == HIT]] = True
+    found[nearest[(outcomes == HIT) & (nearest >= 0)]] = True
     # A box beside an object moves onto it. If that is found already, the box is dropped.
     placed = outcomes.copy()
-    for index in np.flatnonzero((outcomes == FALSE) & (best >= _NEAR) & ~on_other).tolist():
-        placed[index] = IGNORED if found[nearest[index]] else HIT
-        found[nearest[index]] = True
+    beside = np.flatnonzero((outcomes == FALSE) & (best >= _NEAR) & ~on_other)
+    first = beside[np.unique(nearest[beside], return_index=True)[1]]
+    placed[beside], placed[first[~found[nearest[first]]]] = IGNORED, HIT
+    found[nearest[first]] = True
     named = np.where((placed == FALSE) & on_other, IGNORED, placed)
-    rightly_named = counts & (found | ~fits_other_class.any(axis=0))
+    rightly_named = counts & (found | ~is_misnamed)
     return Mended(
         np.column_stack([outcomes, placed, named, np.where(named == FALSE, IGNORED, named)]),
         np.column_stack([counts, counts, rightly_named, rightly_named]),

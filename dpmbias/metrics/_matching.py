@@ -84,10 +84,15 @@ def match_detections(
 
 
 def _match_voc(overlaps: np.ndarray, ignore: np.ndarray, least: float) -> np.ndarray:
-    best, close = overlaps.argmax(axis=1), overlaps.max(axis=1) >= least
-    outcomes = np.where(close & ignore[best], IGNORED, FALSE)
-    claims = np.flatnonzero(close & ~ignore[best])
-    outcomes[claims[np.unique(best[claims], return_index=True)[1]]] = HIT
+    return voc_outcomes(overlaps.argmax(axis=1), overlaps.max(axis=1) >= least, ignore)
+
+
+def voc_outcomes(best: np.ndarray, is_close: np.ndarray, ignore: np.ndarray) -> np.ndarray:
+    """Of detections in order, given the true box that each overlaps most, and if that is enough."""
+    outcomes = np.full(len(best), FALSE, np.int8)
+    close = np.flatnonzero(is_close)
+    outcomes[close[np.unique(best[close], return_index=True)[1]]] = HIT
+    outcomes[close[ignore[best[close]]]] = IGNORED
     return outcomes
 
 
@@ -120,7 +125,7 @@ def iou(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     if not len(a) or not len(b):
         return np.zeros((len(a), len(b)))
     shared = _intersection(a, b)
-    return _ratio(shared, _area(a)[:, None] + _area(b) - shared)
+    return _ratio(shared, box_areas(a)[:, None] + box_areas(b) - shared)
 
 
 def share_inside(a: ArrayLike, b: ArrayLike) -> np.ndarray:
@@ -128,7 +133,7 @@ def share_inside(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     a, b = as_boxes(a), as_boxes(b)
     if not len(a) or not len(b):
         return np.zeros((len(a), len(b)))
-    return _ratio(_intersection(a, b), _area(a)[:, None])
+    return _ratio(_intersection(a, b), box_areas(a)[:, None])
 
 
 def as_boxes(boxes: ArrayLike) -> np.ndarray:
@@ -149,7 +154,7 @@ def _intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.maximum(width, 0) * np.maximum(height, 0)
 
 
-def _area(boxes: np.ndarray) -> np.ndarray:
+def box_areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 

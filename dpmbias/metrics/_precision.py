@@ -1,6 +1,5 @@
 """Average precision, of a test set as it is or with its images drawn several times."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,11 +10,15 @@ from numpy.typing import ArrayLike
 
 from dpmbias._errors import InputError
 from dpmbias._params import check_choice
+from dpmbias.metrics._loops import areas_under_curves
 from dpmbias.metrics._matching import HIT, IGNORED, METRICS, ImageMatches, match_detections
 
-_RECALL_STEPS = {"11-point": np.arange(11) / 10, "coco": np.linspace(0, 1, 101)}
+_RECALL_STEPS = {
+    "all-point": np.empty(0),
+    "11-point": np.arange(11) / 10,
+    "coco": np.linspace(0, 1, 101),
+}
 _COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
-_CELLS_AT_ONCE = 1 << 22  # draws × predictions, to bound memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +65,7 @@ class Ranking:
 
     def ap(self, metric: str = "all-point") -> float:
         """Average precision, or NaN if there is nothing to find."""
-        check_choice("metric", metric, METRICS)
-        if not self.positives.any():
-            return math.nan
-        recall, precision = self.curve()
-        return float(_area(recall[None], precision[None], metric)[0])
+        return float(self.resampled_ap(np.ones((1, len(self.positives)), np.uint8), metric)[0])
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Recall and precision at each hit, both (hits,)."""
@@ -76,37 +75,16 @@ class Ranking:
         return found / max(1, self.positives.sum()), found / predicted
 
     def resampled_ap(self, counts: np.ndarray, metric: str = "all-point") -> np.ndarray:
-        """AP (draws,) of test sets that hold image j `counts[draw, j]` times."""
+        """AP (draws,) of test sets that hold image j `counts[draw, j]` times: uint8 or int32."""
         check_choice("metric", metric, METRICS)
-        step = max(1, _CELLS_AT_ONCE // max(1, len(self.scores), len(self.positives)))
-        parts = []
-        for start in range(0, len(counts), step):
-            drawn = counts[start : start + step]
-            areas = _area(*self._curves(drawn), metric)
-            parts.append(np.where(drawn @ self.positives > 0, areas, np.nan))
-        return np.concatenate(parts)
-
-    def _curves(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Recall and precision (draws, hits). Predictions below the last hit are never visited."""
-        hits = np.flatnonzero(self.hits)
-        ends = np.searchsorted(-self.scores, -self.scores[hits], side="right")
-        if len(hits) == 0:
-            return np.zeros((len(counts), 0)), np.zeros((len(counts), 0))
-        starts, group = np.unique(np.r_[0, ends], return_inverse=True)
-        drawn = np.take(counts, self.images[: ends[-1]], axis=1)
-        predicted = np.add.reduceat(drawn, starts[:-1], axis=1, dtype=np.int32).cumsum(axis=1)
-        found = drawn[:, hits].cumsum(axis=1)[:, np.searchsorted(hits, ends) - 1]
-        recall = found / np.maximum(counts @ self.positives, 1)[:, None]
-        return recall, found / np.maximum(predicted[:, group[1:] - 1], 1)
-
-
-def _area(recall: np.ndarray, precision: np.ndarray, metric: str) -> np.ndarray:
-    envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-    steps = _RECALL_STEPS.get(metric)
-    reached = recall if steps is None else np.searchsorted(steps, recall, side="right")
-    gained = reached.copy()
-    gained[:, 1:] -= reached[:, :-1]
-    return (gained * envelope).sum(axis=1) / (1 if steps is None else len(steps))
+        return areas_under_curves(
+            np.ascontiguousarray(counts),
+            np.ascontiguousarray(self.scores, float),
+            np.ascontiguousarray(self.hits, np.uint8),
+            np.ascontiguousarray(self.images, np.int64),
+            np.ascontiguousarray(self.positives, np.int64),
+            _RECALL_STEPS[metric],
+        )
 
 
 def average_precision(matches: Sequence[ImageMatches], *, metric: str = "all-point") -> float:

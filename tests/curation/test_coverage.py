@@ -6,8 +6,8 @@ from scipy.stats import binomtest
 
 import dpmbias as db
 from dpmbias._match_sample import match_sample
-from dpmbias.curation import Labelling, LabelMap, prediction_rules
-from dpmbias.curation._coverage.matching import numbered
+from dpmbias.curation import Labelling, LabelMap, match_labels, prediction_rules
+from dpmbias.curation._coverage.batches import in_batches
 from dpmbias.curation._prediction_scores import class_scores
 from dpmbias.data import Detections
 from dpmbias.metrics import average_precision
@@ -26,7 +26,9 @@ def objects(images, count, seed=0):
 
 def coverage(labels, found):
     dataset = db.Dataset.from_arrays([BLANK] * len(labels), labels, "cell", name="d")
-    rules = prediction_rules({"d": dict(zip(dataset, found, strict=True))}, LabelMap([dataset]))
+    label_map = LabelMap([dataset])
+    matches = match_labels(zip(dataset, found, strict=True), label_map)
+    rules = prediction_rules({"d": matches}, label_map)
     return rules["d"].coverage(0)
 
 
@@ -115,7 +117,9 @@ def test_a_model_that_confuses_two_classes_shows_no_missing_labels():
         [BLANK] * 30, [boxes[:2] for boxes in truth], [["cell", "other"]] * 30, name="d"
     )
     found = [Detections(boxes, labels="cell", probabilities=[0.9] * 3) for boxes in truth]
-    rules = prediction_rules({"d": dict(zip(dataset, found, strict=True))}, LabelMap([dataset]))
+    label_map = LabelMap([dataset])
+    matches = match_labels(zip(dataset, found, strict=True), label_map)
+    rules = prediction_rules({"d": matches}, label_map)
     assert rules["d"].coverage(0).labelling is Labelling.UNKNOWN
 
 
@@ -138,7 +142,7 @@ def test_all_classes_at_once_score_as_each_alone():
         found.append(Detections(guesses, random.random(18), labels=random.choice(list("abc"), 18)))
     dataset = db.Dataset(samples)
     label_map, pairs = LabelMap([dataset]), list(zip(dataset, found, strict=True))
-    scores = class_scores({s: numbered(f, label_map) for s, f in pairs}, label_map, range(3), 0)
+    scores = class_scores([*in_batches(pairs, label_map)], label_map, range(3), 0)
     for number, spec in enumerate(label_map.classes):
         alone = [match_sample(s, f[f.labels == spec.name], spec, "all-point") for s, f in pairs]
         assert 0 < scores[number].ap.value == pytest.approx(average_precision(alone))

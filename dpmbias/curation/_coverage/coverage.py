@@ -62,7 +62,7 @@ class Coverage:
         """The candidates that get a box. The fuller the labels, the more it takes to doubt them."""
         if not self.is_trusted or self.labelling is Labelling.ABSENT:
             return []
-        least = CONFIDENT + (SURE - CONFIDENT) * np.nan_to_num(self.share.value)
+        least = CONFIDENT + (SURE - CONFIDENT) * np.fmax(self.share.value, 0)
         return [candidate for candidate in self.candidates if candidate.probability >= least]
 
     def fixes(self, *, doubtful: bool = False, scale: np.ndarray | None = None) -> Iterator[Fix]:

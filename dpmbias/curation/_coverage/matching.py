@@ -1,21 +1,22 @@
 """Which detections hit a label, and which are candidates for an object that has none."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from dpmbias.curation._coverage.batches import Batch, in_batches
 from dpmbias.curation._coverage.overlaps import (
     OTHER_CLASS_OVERLAP,
-    Objects,
-    Overlaps,
+    PART,
     are_distinct,
+    are_explained,
     at_edges,
 )
-from dpmbias.curation._label_map import REGION, LabelMap
+from dpmbias.curation._label_map import LabelMap
 from dpmbias.curation._pairing import pair_in_order
 from dpmbias.data import Detections, Sample
-from dpmbias.metrics import FALSE, HIT, IGNORED, Ranking
+from dpmbias.metrics import FALSE, HIT, IGNORED, Objects, Pairs, Ranking
 
 # The outcomes of mistakes.
 CONFUSION = 2  # on a label of another class
@@ -25,7 +26,6 @@ HIT_OVERLAP = 0.4  # IoU. It is under the usual 0.5, since datasets draw their b
 MISPLACED_OVERLAP = 0.15  # IoU from which a label that nothing hits may be a detection's object
 
 _CANDIDATE = FALSE
-_PAIRS_AT_ONCE = 2_000_000  # of boxes, which bounds the memory
 
 _DETECTION = np.dtype(
     [
@@ -75,15 +75,18 @@ class LabelMatches:
         """Those that the model has detected."""
         return {*self.detections["class"].tolist(), *self.mistakes["class"].tolist()}
 
-    def of_class(self, number: int) -> "LabelMatches":
-        return self._where(lambda classes: classes == number)
+    def by_class(self, numbers: Sequence[int]) -> list["LabelMatches"]:
+        parts = []
+        for table in self.detections, self.mistakes, self.labels:
+            ordered = table.take(np.argsort(table["class"], kind="stable"))
+            edges = (np.searchsorted(ordered["class"], numbers, side) for side in ("left", "right"))
+            parts.append([ordered[start:stop] for start, stop in zip(*edges, strict=True)])
+        return [LabelMatches(self.samples, *tables) for tables in zip(*parts, strict=True)]
 
     def of_classes(self, numbers: Collection[int]) -> "LabelMatches":
-        return self._where(lambda classes: np.isin(classes, list(numbers)))
-
-    def _where(self, is_chosen: Callable[[np.ndarray], np.ndarray]) -> "LabelMatches":
         tables = self.detections, self.mistakes, self.labels
-        return LabelMatches(self.samples, *(it.compress(is_chosen(it["class"])) for it in tables))
+        chosen = (table.compress(np.isin(table["class"], list(numbers))) for table in tables)
+        return LabelMatches(self.samples, *chosen)
 
     @property
     def hits(self) -> np.ndarray:
@@ -99,31 +102,21 @@ class LabelMatches:
 
 def match_labels(found: Iterable[tuple[Sample, Detections]], label_map: LabelMap) -> LabelMatches:
     """Match each image's detections to its labels, for all classes at once."""
+    return match_batches(in_batches(found, label_map))
+
+
+def match_batches(batches: Iterable[Batch]) -> LabelMatches:
     samples: list[Sample] = []
     detections, labels = [np.empty(0, _DETECTION)], [np.empty(0, _LABEL)]
     random = np.random.default_rng(0)
-    for batch in _batches((sample, numbered(its, label_map)) for sample, its in found):
-        rows, its_labels = _match_batch(batch, label_map, random)
+    for batch in batches:
+        rows, its_labels = _match_batch(batch, random)
         rows["image"] += len(samples)
         its_labels["image"] += len(samples)
-        samples += (sample for sample, _ in batch)
+        samples += batch.samples
         detections.append(rows)
         labels.append(its_labels)
     return _gathered(samples, detections, labels)
-
-
-def _batches(
-    found: Iterable[tuple[Sample, Detections]],
-) -> Iterator[list[tuple[Sample, Detections]]]:
-    batch, pairs = [], 0
-    for sample, its in found:
-        batch.append((sample, its))
-        pairs += len(its) * (len(its) + len(sample.boxes))
-        if pairs >= _PAIRS_AT_ONCE:
-            yield batch
-            batch, pairs = [], 0
-    if batch:
-        yield batch
 
 
 def _gathered(
@@ -136,33 +129,15 @@ def _gathered(
     return LabelMatches(samples, *tables, np.concatenate(labels, dtype=_LABEL))
 
 
-def numbered(found: Detections, label_map: LabelMap) -> Detections:
-    """Best first, with each class's number as "class". A class that no dataset has is left out."""
-    if "class" in found.data:
-        return found
-    numbers = [REGION if n is None else n for n in label_map.named(found.labels.tolist())]
-    found = found.replace(data={"class": np.array(numbers, int)})
-    order = np.argsort(-found.scores, kind="stable")
-    return found[order[found.data["class"][order] != REGION]]
-
-
-def _match_batch(
-    batch: Sequence[tuple[Sample, Detections]], label_map: LabelMap, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def _match_batch(batch: Batch, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The rows of the hits, candidates and mistakes, and those of the labels to be found."""
-    samples, detections = zip(*batch, strict=True)
-    sizes = np.array([sample.size for sample in samples])
-    found = _joined([it.boxes for it in detections], [it.data["class"] for it in detections])
-    classes = [label_map.of(it)[: len(it.boxes)] for it in samples]
-    labelled = _joined([it.boxes for it in samples], classes)
-    ignore = np.concatenate([it.ignore[: len(it.boxes)] for it in samples])
-    counts = ~ignore & (labelled.classes != REGION)
+    found, labelled, counts = batch.found, batch.labelled, batch.counts
+    sizes = np.array([sample.size for sample in batch.samples])
     outcomes, partners = _outcomes(found, labelled, counts)
 
     rows = np.empty(len(outcomes), _DETECTION)
     rows["box"], rows["class"], rows["image"] = found
-    rows["score"] = scores = np.concatenate([it.scores for it in detections])
-    rows["probability"] = np.concatenate([it.probabilities for it in detections])
+    rows["score"], rows["probability"] = batch.scores, batch.probabilities
     rows["outcome"], rows["log_scale"] = outcomes, np.nan
     hits = outcomes == HIT
     rows["log_scale"][hits] = _log_scales(
@@ -171,25 +146,19 @@ def _match_batch(
 
     labels = np.empty(len(counts), _LABEL)
     labels["class"], labels["image"] = labelled.classes, labelled.images
-    labels["by_chance"] = _chance_scores(found, scores, labelled, sizes, random)
+    labels["by_chance"] = _chance_scores(found, batch.scores, labelled, sizes, random)
     return rows.compress(outcomes != IGNORED), labels[counts]
-
-
-def _joined(boxes: Sequence[np.ndarray], classes: Sequence[np.ndarray]) -> Objects:
-    images = np.arange(len(boxes)).repeat(list(map(len, boxes)))
-    return Objects(np.concatenate(boxes), np.concatenate(classes), images)
 
 
 def _outcomes(
     found: Objects, labelled: Objects, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each detection's outcome, and the label that it hits, of those that are set in `counts`."""
-    pairs = Overlaps.of(found, labelled)
+    pairs = Pairs.of(found, labelled)
     is_own = pairs.is_same_class & counts[pairs.columns]
     is_other = ~pairs.is_same_class & counts[pairs.columns]
     is_close = is_own & (pairs.iou >= HIT_OVERLAP)
-    close = np.flatnonzero(is_close)
-    close = close[np.lexsort((-pairs.iou[close], pairs.rows[close]))]
+    close = pairs.closest_first(is_close)
     partners, hit_by = pair_in_order(
         pairs.rows[close], pairs.columns[close], (len(found.boxes), len(counts))
     )
@@ -198,15 +167,15 @@ def _outcomes(
     # Of two outcomes, the later stands.
     outcomes = np.full(len(found.boxes), _CANDIDATE, np.int8)
     for is_chosen, outcome in (
-        (pairs.explains(labelled) | is_misplaced, IGNORED),
-        (is_own & pairs.is_part, FRAGMENT),
+        (are_explained(pairs, labelled) | is_misplaced, IGNORED),
+        (is_own & (pairs.inside >= PART), FRAGMENT),
         (is_close, IGNORED),
         (is_other & (pairs.iou >= OTHER_CLASS_OVERLAP), CONFUSION),
     ):
         outcomes[pairs.rows[is_chosen]] = outcome
     outcomes[partners >= 0] = HIT
     candidates = np.flatnonzero(outcomes == _CANDIDATE)
-    is_distinct = are_distinct(Objects(*(column[candidates] for column in found)))
+    is_distinct = are_distinct(found.take(candidates))
     outcomes[candidates[~is_distinct]] = IGNORED
     return outcomes, partners
 
@@ -222,7 +191,7 @@ def _chance_scores(
     images = (found.images + 1) % len(sizes)
     sides = (found.boxes[:, 2:] - found.boxes[:, :2]) * sizes[images] / sizes[found.images]
     corners = random.random(sides.shape) * (sizes[images] - sides)
-    pairs = Overlaps.of(
+    pairs = Pairs.of(
         Objects(np.hstack([corners, corners + sides]), found.classes, images), labelled
     )
     is_hit = pairs.is_same_class & (pairs.iou >= HIT_OVERLAP)

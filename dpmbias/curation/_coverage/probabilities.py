@@ -35,6 +35,9 @@ class ScoreCalibration(NamedTuple):
 
     @classmethod
     def fit(cls, matches: LabelMatches) -> Self:
+        unknown = cls(np.zeros(1), np.zeros(1), False)
+        if len(matches.labels) < FEWEST_LABELS:
+            return unknown
         scores, groups, counts = np.unique(
             matches.detections["score"], return_inverse=True, return_counts=True
         )
@@ -46,8 +49,8 @@ class ScoreCalibration(NamedTuple):
             return float(found[last] / seen[last]) if last < len(found) else 0.0
 
         labelled_share = precision_at(_BEST_RECALL)
-        if not labelled_share or len(matches.labels) < FEWEST_LABELS:
-            return cls(np.zeros(1), np.zeros(1), False)
+        if not labelled_share:
+            return unknown
         hit_rates = isotonic_regression(hits / counts, weights=counts).x
         is_steady = precision_at(_STEADY_RECALL) >= _STEADY_PRECISION * labelled_share
         return cls(scores, np.minimum(hit_rates / labelled_share, 1), is_steady)

@@ -1,7 +1,7 @@
 """From a model's matches to each class's coverage, and whether the model can be trusted on it."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from dpmbias.curation._coverage.convention import is_other_convention, rescaled
 from dpmbias.curation._coverage.coverage import Candidate, Coverage, Labelling
 from dpmbias.curation._coverage.label_test import LabelTest
-from dpmbias.curation._coverage.matching import LabelMatches, match_labels
+from dpmbias.curation._coverage.matching import LabelMatches
 from dpmbias.curation._coverage.probabilities import (
     CONFIDENT,
     DOUBTFUL,
@@ -19,7 +19,6 @@ from dpmbias.curation._coverage.probabilities import (
     ScoreCalibration,
 )
 from dpmbias.curation._label_map import LabelMap
-from dpmbias.data import Detections, Sample
 from dpmbias.metrics import Interval
 
 FULL_COVERAGE = 0.8  # Under this share, a dataset labels a class in part,
@@ -41,9 +40,12 @@ class _Tested(NamedTuple):
     test: LabelTest
 
 
-def _tested(matches: LabelMatches) -> _Tested:
-    calibration = ScoreCalibration.fit(matches)
-    return _Tested(matches, calibration, LabelTest.of(matches, calibration))
+def _by_class(matches: LabelMatches, numbers: Sequence[int]) -> dict[int, _Tested]:
+    tested = {}
+    for number, its in zip(numbers, matches.by_class(numbers), strict=True):
+        calibration = ScoreCalibration.fit(its)
+        tested[number] = _Tested(its, calibration, LabelTest.of(its, calibration))
+    return tested
 
 
 class CoverageRule:
@@ -63,8 +65,7 @@ class CoverageRule:
     ) -> None:
         self._dataset, self._label_map, self.known = dataset, label_map, known
         self._matches = matches
-        self._classes = {number: _tested(matches.of_class(number)) for number in sorted(known)}
-        self._away = {number: _tested(elsewhere.of_class(number)) for number in self._classes}
+        self._classes, self._away = (_by_class(its, sorted(known)) for its in (matches, elsewhere))
 
     def coverage(self, number: int) -> Coverage:
         matches, calibration, test = self._classes[number]
@@ -169,10 +170,9 @@ class CoverageRule:
 
 
 def prediction_rules(
-    predictions: Mapping[str, Mapping[Sample, Detections]], label_map: LabelMap
+    matches: Mapping[str, LabelMatches], label_map: LabelMap
 ) -> dict[str, CoverageRule]:
-    """The rule for each dataset that has predictions. They are taken to be those of one model."""
-    matches = {name: match_labels(its.items(), label_map) for name, its in predictions.items()}
+    """The rule for each dataset that has `matches`. They are taken to be those of one model."""
     known = set().union(*(its.classes for its in matches.values()))
     rules = {}
     for name, own in matches.items():

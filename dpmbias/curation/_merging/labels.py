@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpmbias.curation._coverage.convention import BOX_CONVENTION
-from dpmbias.curation._coverage.overlaps import Objects, Overlaps
+from dpmbias.curation._coverage.overlaps import are_explained
 from dpmbias.curation._fixes import ACCEPTED, MODEL, REJECTED, Fix, Label
 from dpmbias.curation._label_map import REGION, LabelMap
 from dpmbias.curation._merging.categories import MergedCategories
@@ -29,7 +29,7 @@ from dpmbias.data import (
     object_column,
     transform_objects,
 )
-from dpmbias.metrics import iou
+from dpmbias.metrics import Objects, Pairs, iou
 
 # Columns that a merge adds while it works, and takes off before it writes.
 _CLASS = "merged_class"
@@ -301,7 +301,7 @@ def _typed(objects: Annotations) -> Annotations:
 def _is_explained(new: Annotations, others: Annotations) -> bool:
     """By the rule that kept a model's box clear of the image's own labels."""
     first, second = (Objects(it.boxes, it.data[_CLASS], np.zeros(len(it))) for it in (new, others))
-    return bool(Overlaps.of(first, second).explains(second).any())
+    return bool(are_explained(Pairs.of(first, second), second).any())
 
 
 def _overlapping(objects: Annotations, others: Annotations) -> np.ndarray:

@@ -10,7 +10,7 @@ from dpmbias._errors import InputError
 from dpmbias.data._filenames import is_annotation_folder, suffix_of, walk
 from dpmbias.data._formats.csv_header import find_table
 from dpmbias.data._formats.yolo_settings import YAML, holds_names, read_settings
-from dpmbias.data._parsers import read_head
+from dpmbias.data._parsers import collector_paused, read_head
 from dpmbias.data._predictions.json_files import read_json_results
 from dpmbias.data._predictions.results import Results
 from dpmbias.data._predictions.tables import read_table_results
@@ -37,6 +37,7 @@ def holds_results(given: str) -> bool:
     return os.path.isdir(path) or suffix_of(path) in (".json", ".txt", *_TABLES)
 
 
+@collector_paused()
 def read_results(path: str, words: Sequence[str]) -> list[Results]:
     """Each way to tell the file's images from its classes. Only text files have two."""
     if not os.path.exists(path):

@@ -4,7 +4,7 @@ import codecs
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, BinaryIO
 
@@ -153,12 +153,16 @@ class _CocoRows:
         if "file_name" in keys:
             images = list(map(str.strip, map(itemgetter("file_name"), items)))
         else:
-            images = list(map(self._image_of, map(str, map(itemgetter("image_id"), items))))
-        labels = list(map(self._class_of, map(str, map(itemgetter("category_id"), items))))
-        boxes = np.array(list(map(itemgetter("bbox"), items)), float)
-        numbers = np.column_stack([np.array(list(map(itemgetter("score"), items)), float), boxes])
-        if boxes.shape[1:] != (4,) or numbers.shape[1] != 5 or not np.isfinite(numbers).all():
-            raise ValueError("not a score and four numbers")
+            images = _by_id(self._image_of, "image_id", items)
+        labels = _by_id(self._class_of, "category_id", items)
+        boxes = list(map(itemgetter("bbox"), items))
+        if set(map(type, boxes)) != {list} or set(map(len, boxes)) != {4}:
+            raise ValueError("not four numbers")
+        numbers = np.empty((len(items), 5))
+        numbers[:, 0] = np.fromiter(map(itemgetter("score"), items), float, len(items))
+        numbers[:, 1:].flat = np.fromiter(chain.from_iterable(boxes), float, 4 * len(items))
+        if not np.isfinite(numbers).all():
+            raise ValueError("not finite")
         if not all(images):
             raise ValueError("an empty name")
         return images, labels, numbers
@@ -187,6 +191,12 @@ class _CocoRows:
         if self._names and key not in self._names:
             raise ValueError(f"its category_id {key:.40} is not among the file's categories")
         return label_or_none(self._names.get(key)) or number_or_name(key)
+
+
+def _by_id(meaning: Callable[[str], Any], key: str, items: list[dict]) -> list[Any]:
+    """What each item's id stands for. Most ids come many times."""
+    ids = list(map(itemgetter(key), items))
+    return list(map({each: meaning(str(each)) for each in dict.fromkeys(ids)}.__getitem__, ids))
 
 
 def _plain(text: str) -> str:

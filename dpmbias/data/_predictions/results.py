@@ -51,9 +51,9 @@ class Layout(Option):
         values = self.values[rows]
         first, second = values[:, :2], values[:, 2:]
         if self.style == "xywh":
-            return np.hstack([first, first + second])
+            return np.concatenate([first, first + second], axis=1)
         if self.style == "cxcywh":
-            return np.hstack([first - second / 2, first + second / 2])
+            return np.concatenate([first - second / 2, first + second / 2], axis=1)
         return values[:, [1, 0, 3, 2]] if self.style == "yxyx" else values
 
     def has_track_ids(self) -> bool:
@@ -157,8 +157,8 @@ class Rows:
             self.mention(image)
         for label in dict.fromkeys(labels):
             self.classes.setdefault(label, len(self.classes))
-        self._image_of.extend(map(self.images.__getitem__, images))
-        self._class_of.extend(map(self.classes.__getitem__, labels))
+        self._image_of.fromlist(list(map(self.images.__getitem__, images)))
+        self._class_of.fromlist(list(map(self.classes.__getitem__, labels)))
         self._numbers.frombytes(numbers.tobytes())
 
     def add_each(self, where: str, items: Iterable[tuple[int, Any]], parse: Callable) -> None:

@@ -1,10 +1,7 @@
 """`load_dataset`: from a path to a `Dataset`."""
 
-import gc
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +14,7 @@ from dpmbias.data._filenames import is_generic, is_image, suffix_of
 from dpmbias.data._formats import FORMATS, Format
 from dpmbias.data._formats.record import Source
 from dpmbias.data._load_report import LoadReport
+from dpmbias.data._parsers import collector_paused
 from dpmbias.data._reading.build_samples import label_boxes, make_samples, samples_without_images
 from dpmbias.data._reading.find_splits import find_splits
 from dpmbias.data._reading.fit_boxes import EXIF_SETTINGS, note_percent, refuse_fractions
@@ -106,7 +104,7 @@ def read_dataset(
         if not os.fspath(value).strip():
             raise InputError(f"{key} is empty")
     given_name, location, given_split = parse_spec(os.fspath(path))
-    with _collector_paused():
+    with collector_paused():
         strict, label = given.get("strict", False), own.get("label")
         dataset = _read(location, format, strict=strict, exif=exif, label=label)
     arguments = {"format": format, "exif": None if exif == "auto" else exif} | own
@@ -128,18 +126,6 @@ def dataset_name(spec: str, format: str | None = None) -> str:
     """What `[NAME=]PATH[@SPLIT]` will be called, without reading its annotations."""
     name, location, _ = parse_spec(spec)
     return name or _default_name(location, _gather(location, format, strict=False))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles; the collector would only rescan them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _read(

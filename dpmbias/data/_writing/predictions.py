@@ -3,14 +3,16 @@
 import json
 import os
 import re
+from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dpmbias._errors import InputError
-from dpmbias._files import PathLike, write_text, write_texts
+from dpmbias._files import PathLike, atomic_write, write_texts
 from dpmbias.data._classes import ClassSpec
 from dpmbias.data._filenames import safe_file_name
+from dpmbias.data._json_stream import read_json_in_parts
 
 ResultRow = tuple[PathLike, str, Sequence[float] | None, float]
 
@@ -50,9 +52,7 @@ def find_coco_ids(
 
 
 def _ids_in_file(stems: dict[str, str], classes: Sequence[ClassSpec], path: str) -> CocoIds:
-    from dpmbias.data._parsers import read_json
-
-    document = read_json(path, object_hook=lambda item: None if "image_id" in item else item)
+    document, _ = read_json_in_parts(path, "annotations", lambda: deque[Any](maxlen=0))
     by_stem: dict[str, list[Any]] = {}
     try:
         for image in document["images"]:
@@ -78,20 +78,20 @@ def _only(found: list[Any], what: str, path: str) -> Any:
 
 def write_coco_results(path: PathLike, predictions: Iterable[ResultRow], ids: CocoIds) -> None:
     """Write (image, class name, box, score) records as the list that `COCO.loadRes` reads."""
-    results = []
-    for image, name, box, score in predictions:
-        if box is None:
-            raise InputError("COCO results hold boxes, and a classifier gives none")
-        x0, y0, x1, y1 = map(float, box)
-        results.append(
-            {
+    with atomic_write(path, kind="predictions") as file:
+        file.write(b"[")
+        for position, (image, name, box, score) in enumerate(predictions):
+            if box is None:
+                raise InputError("COCO results hold boxes, and a classifier gives none")
+            x0, y0, x1, y1 = map(float, box)
+            result = {
                 "image_id": ids.images[os.fspath(image)],
                 "category_id": ids.categories[name],
                 "bbox": [round(value, 3) for value in (x0, y0, x1 - x0, y1 - y0)],
                 "score": float(score),
             }
-        )
-    write_text(path, json.dumps(results) + "\n", kind="predictions")
+            file.write(f"{', ' if position else ''}{json.dumps(result)}".encode())
+        file.write(b"]\n")
 
 
 def write_voc_results(
