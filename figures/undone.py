@@ -1,6 +1,8 @@
 """Whether Unbias adds anything once labels are completed: each method on plain and undone data."""
 
+import os
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,8 +10,6 @@ from typing import NamedTuple
 from protocol import FOLDERS
 
 import dpmbias as db
-from dpmbias.completion import Survey, completed
-from dpmbias.curation import measure
 from dpmbias.data import parse_classes
 from dpmbias.studies._engine.checkpoints import Checkpoints
 from dpmbias.studies._engine.experiment import Experiment
@@ -62,12 +62,24 @@ def voc_cases(data: Path) -> Iterator[Case]:
     yield Case("voc2007", [whole, damaged], whole.name, voc.select("test"), classes, "dinov2")
 
 
+def as_merged(case: Case, n_jobs: int, *, complete: bool) -> list[db.Dataset]:
+    """Each dataset's images that `merge` keeps, with the labels that it writes for them."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"complete": complete, "features": case.features, "n_jobs": n_jobs}
+        merged = db.merge(case.datasets, case.classes, out=folder, to="coco", link=True, **options)
+        written = {sample.path.name: sample.annotations for sample in db.load_dataset(folder)}
+    rows = [row for row in merged.manifest.records() if row["status"] == "kept"]
+    labels = {row["path"]: written[Path(row["output"]).name] for row in rows}
+    datasets = []
+    for dataset in case.datasets:
+        paths = {sample: os.path.abspath(sample.path) for sample in dataset}
+        kept = [sample.replace(labels[path]) for sample, path in paths.items() if path in labels]
+        datasets.append(db.Dataset(kept, name=dataset.name))
+    return datasets
+
+
 def undone_grid(case: Case, output: Path, seeds: int, n_jobs: int) -> grids.Grid:
     """AP by class. The teacher has the students' features, and w_i is the trusted dataset's."""
-    record = measure(case.datasets, parse_classes(case.classes), n_jobs=n_jobs)
-    survey = Survey(case.datasets, record, record.label_map, features=case.features, n_jobs=n_jobs)
-    undone, fixes = completed(survey, case.datasets, record.label_map.wanted)
-    print(f"{case.name}: completion makes {len(fixes)} fixes", flush=True)
     sources = tuple(dataset.name for dataset in case.datasets)
     models = {
         "pooled": ("pooled", WORLD),
@@ -80,7 +92,8 @@ def undone_grid(case: Case, output: Path, seeds: int, n_jobs: int) -> grids.Grid
         for column, (method, weights) in models.items()
     }
     grid: grids.Grid = {}
-    for labels, datasets in (("plain", case.datasets), ("undone", undone)):
+    for labels in ("plain", "undone"):
+        datasets = as_merged(case, n_jobs, complete=labels == "undone")
         # The bootstrap depends only on the seed and the test set, so both are scored on its draws.
         experiments = [
             Experiment(

@@ -1,4 +1,3 @@
-from ._completed import completed as completed
 from ._merge import merge as merge
 from ._proposals import Proposals as Proposals
 from ._survey import Key as Key, has_objects_to_label as has_objects_to_label

@@ -15,6 +15,7 @@ FEWEST_BOXES = 10  # in a part of the sources, to train or to test on
 _ENOUGH_IMAGES = 250  # of a class, to train on,
 _ENOUGH_BOXES = 2000  # or so many boxes
 _ANY_IMAGES = 100  # more to train on, whatever they hold
+_MOST_FACTOR = 8  # times those three, for a teacher that has many images to label
 _TESTED_IMAGES = 60  # of a class, among the sources' own
 _TESTED_PART = 5  # Without a val split, one in so many of the sources' pictures stands in for it.
 _SPARE_BOXES = 100  # With so many, a teacher can do without the pictures that the target shares.
@@ -87,9 +88,14 @@ class ImageChoice:
         return samples[:count]
 
     def for_teacher(
-        self, target: str, sources: Sequence[str], numbers: Collection[int]
+        self, target: str, sources: Sequence[str], numbers: Collection[int], to_write: int = 0
     ) -> TeacherImages:
-        """No detector gets a picture that it is to search; nor a held-out one, if others do."""
+        """No detector gets a picture that it is to search; nor a held-out one, if others do.
+
+        The more images it is `to_write` labels for, the more it learns from.
+        """
+        factor = min(max(1, to_write // _ENOUGH_IMAGES), _MOST_FACTOR)
+        limits = [factor * each for each in (_ENOUGH_IMAGES, _ENOUGH_BOXES, _ANY_IMAGES)]
         in_turn = chain.from_iterable(zip_longest(*(self._shuffled[name] for name in sources)))
         pool = [sample for sample in in_turn if sample is not None]
         training = [sample for sample in pool if self.pictures[sample] not in self._splits]
@@ -109,8 +115,8 @@ class ImageChoice:
             spared = {self.pictures[sample] for sample in tested}
             folds = [[sample for sample in unshared if self.pictures[sample] not in spared]]
         return TeacherImages(
-            [self._some(fold, numbers, _ENOUGH_IMAGES, _ANY_IMAGES) for fold in folds],
-            self._some(tested, numbers, _TESTED_IMAGES, _TESTED_IMAGES // 2),
+            [self._some(fold, numbers, *limits) for fold in folds],
+            self._some(tested, numbers, _TESTED_IMAGES, _ENOUGH_BOXES, _TESTED_IMAGES // 2),
         )
 
     def _has_enough(self, samples: Sequence[Sample], numbers: Collection[int]) -> bool:
@@ -118,7 +124,12 @@ class ImageChoice:
         return all(boxes[number] >= FEWEST_BOXES for number in numbers)
 
     def _some(
-        self, samples: Sequence[Sample], numbers: Collection[int], holding: int, any_kind: int
+        self,
+        samples: Sequence[Sample],
+        numbers: Collection[int],
+        holding: int,
+        most_boxes: int,
+        any_kind: int,
     ) -> list[Sample]:
         """The first `any_kind` images, and more until so many are `holding` each class."""
         chosen: list[Sample] = []
@@ -126,7 +137,7 @@ class ImageChoice:
         boxes: Counter[int] = Counter()
         for sample in samples:
             own = self._boxes([sample])
-            lacking = (n for n in numbers if images[n] < holding and boxes[n] < _ENOUGH_BOXES)
+            lacking = (n for n in numbers if images[n] < holding and boxes[n] < most_boxes)
             if len(chosen) < any_kind or any(own[number] for number in lacking):
                 chosen.append(sample)
                 images.update(own.keys())

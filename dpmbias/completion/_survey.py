@@ -32,6 +32,7 @@ Key = tuple[str, int]
 _FIRST_SIDE = 336  # pixels, of the shorter side
 _SMALL_BOX = 0.1  # share of that side, under which a detector would choose a larger one
 _FEWEST_TO_TEACH = 20  # boxes. From fewer, a detector can pass its test by where they lie alone.
+_MANY_MORE = 1.5  # times a teacher's images, which are worth a second training
 _STAND_INS = 2  # classes that test a teacher, where the target has no label of its own class
 _TESTED_LABELS = 30  # With fewer in the target, other classes test the teacher too.
 
@@ -89,7 +90,7 @@ class Survey:
         }
         self._predicted = prediction_rules(matches, label_map)
         self._verdicts: dict[tuple[Key, tuple[str, ...]], Verdict] = {}
-        self._classes: dict[Teacher, list[int]] = {}
+        self._classes: dict[Teacher, Sequence[int]] = {}
         self._trained: dict[str, Detector] = {}
 
     @classmethod
@@ -133,22 +134,25 @@ class Survey:
         self, verdicts: Mapping[Key, Verdict], images: Mapping[Key, Sequence[Sample]]
     ) -> dict[Key, Coverage]:
         """Search these `images` by trusted teachers. Only their candidates are in the results."""
-        wanted: dict[tuple[str, Teacher], dict[Sample, None]] = defaultdict(dict)
-        for key, samples in images.items():
-            if (teacher := verdicts[key].teacher) is not None:
-                surveyed = self._images.to_survey(key[0], [key[1]])
-                wanted[key[0], teacher] |= dict.fromkeys([*surveyed, *samples])
-        rules = {each: self._rule(*each, list(samples)) for each, samples in wanted.items()}
+        groups: dict[tuple[str, Teacher | None], list[Key]] = defaultdict(list)
+        for key in images:
+            groups[key[0], verdicts[key].teacher].append(key)
         coverages = {}
-        for key, samples in images.items():
-            verdict, chosen = verdicts[key], set(samples)
-            assert verdict.coverage is not None
-            coverage = verdict.coverage
-            if verdict.teacher is not None:
-                coverage = rules[key[0], verdict.teacher].coverage(key[1])
-            candidates = [each for each in coverage.candidates if each.sample in chosen]
-            coverages[key] = replace(verdict.coverage, candidates=candidates)
-        return coverages
+        for (target, teacher), keys in groups.items():
+            if teacher is None:
+                rule = self._predicted[target]
+            else:
+                numbers = sorted(number for _, number in keys)
+                searched = dict.fromkeys(sample for key in keys for sample in images[key])
+                teacher = self._taught_more(teacher, target, numbers, len(searched))
+                searched |= dict.fromkeys(self._images.to_survey(target, numbers))
+                rule = self._rule(target, teacher, list(searched))
+            for key in keys:
+                tested, chosen = verdicts[key].coverage, set(images[key])
+                assert tested is not None
+                found = [it for it in rule.coverage(key[1]).candidates if it.sample in chosen]
+                coverages[key] = replace(tested, candidates=found)
+        return {key: coverages[key] for key in images}
 
     def box_scales(self, like: str, keys: Collection[Key]) -> dict[Key, np.ndarray]:
         """The width and height (2,) of a dataset's boxes over those that `like` would draw.
@@ -163,9 +167,7 @@ class Survey:
                 scales[name, number] = ours.box_scale / theirs.box_scale
         asked = {key: (like,) for key in keys if key not in predicted}
         for key, verdict in self._by_teachers(asked).items():
-            if verdict.teacher and verdict.coverage and verdict.is_trusted:
-                at_home = self._rule(like, verdict.teacher, verdict.teacher.tested)
-                scales[key] = verdict.coverage.box_scale / at_home.coverage(key[1]).box_scale
+            scales[key] = self.scale_to_sources(key, verdict)
         return scales
 
     def scale_to_sources(self, key: Key, verdict: Verdict) -> np.ndarray:
@@ -280,19 +282,7 @@ class Survey:
         surveyed: Sequence[Sample],
     ) -> Iterable[tuple[int, Verdict]]:
         classes = sorted({*numbers, *self._stand_ins(target, sources, numbers)})
-        teacher = Teacher(
-            features,
-            [self.label_map.classes[number] for number in classes],
-            [self._datasets[name] for name in sources],
-            self._images.for_teacher(target, sources, classes),
-            self._images.pictures,
-            self._trained,
-            working_size=working_size,
-            device=self._device,
-            seed=self._seed,
-            n_jobs=self._n_jobs,
-        )
-        self._classes[teacher] = classes
+        teacher = self._teacher(features, working_size, target, sources, classes)
         try:
             rule = self._rule(target, teacher, surveyed)
         except TrainingError as error:
@@ -302,6 +292,41 @@ class Survey:
             (number, Verdict(its, f"{teacher} {its.evidence}", teacher, rule.merit(number)))
             for number, its in coverages.items()
         ]
+
+    def _taught_more(
+        self, teacher: Teacher, target: str, numbers: Sequence[int], to_write: int
+    ) -> Teacher:
+        """The same kind of teacher from more of its sources' images, if they have many more.
+
+        One that knows less than a student would learn from the sources alone drags that down.
+        """
+        settings = teacher.features, teacher.working_size, target, teacher.sources
+        larger = self._teacher(*settings, numbers, to_write)
+        return larger if len(larger.training) >= _MANY_MORE * len(teacher.training) else teacher
+
+    def _teacher(
+        self,
+        features: str,
+        working_size: int | None,
+        target: str,
+        sources: Sequence[str],
+        classes: Sequence[int],
+        to_write: int = 0,
+    ) -> Teacher:
+        teacher = Teacher(
+            features,
+            [self.label_map.classes[number] for number in classes],
+            [self._datasets[name] for name in sources],
+            self._images.for_teacher(target, sources, classes, to_write),
+            self._images.pictures,
+            self._trained,
+            working_size=working_size,
+            device=self._device,
+            seed=self._seed,
+            n_jobs=self._n_jobs,
+        )
+        self._classes[teacher] = classes
+        return teacher
 
     def _stand_ins(self, target: str, sources: Sequence[str], numbers: Sequence[int]) -> list[int]:
         """The classes that both sides label most, if the target can't test one of `numbers`."""

@@ -79,8 +79,8 @@ class Teacher:
         seed: int,
         n_jobs: int | None,
     ) -> None:
-        self.features, self.tested = features, images.tested
-        self._specs, self._pictures, self._working_size = specs, pictures, working_size
+        self.features, self.working_size, self.tested = features, working_size, images.tested
+        self._specs, self._pictures = specs, pictures
         self._device, self._seed, self._n_jobs = device, seed, n_jobs
         self._folds = [_as_datasets(fold, sources) for fold in images.folds]
         self.sources = [source.name for source in sources]
@@ -137,7 +137,7 @@ class Teacher:
         detector = Detector(
             list(map(str, self._specs)),
             features=self.features,
-            working_size=self._working_size,
+            working_size=self.working_size,
             method="pooled",
             components=3 if self.features == HOG and boxes >= _BOXES_FOR_THREE_COMPONENTS else 2,
             device=self._device,

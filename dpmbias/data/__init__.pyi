@@ -47,7 +47,7 @@ from ._geometry import transform_boxes as transform_boxes
 from ._load_report import LoadReport as LoadReport
 from ._sample import with_shared_columns as with_shared_columns
 from ._sample_pixels import ResizedSample as ResizedSample, file_digest as file_digest
-from ._sample_pixels import original as original, original_box as original_box
+from ._sample_pixels import original as original
 from ._sample_pixels import pixel_digest as pixel_digest, read_into as read_into
 from ._sample_pixels import content_digest as content_digest, read_preview as read_preview
 from ._splits import TESTING_SPLITS as TESTING_SPLITS, split_role as split_role

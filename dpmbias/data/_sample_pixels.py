@@ -41,10 +41,6 @@ def original(sample: Sample) -> Sample:
     return sample.original if isinstance(sample, ResizedSample) else sample
 
 
-def original_box(sample: Sample, box: np.ndarray) -> np.ndarray:
-    return box / sample.scale if isinstance(sample, ResizedSample) else box
-
-
 def _is_file(sample: Sample) -> bool:
     """Whether `read` gives the file's own pixels, which a subclass's may not."""
     return sample._info.pixels is None and type(sample) is Sample

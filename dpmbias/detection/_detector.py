@@ -463,12 +463,8 @@ def fit_together(
     *,
     n_jobs: int | None = -1,
     log_shapes: bool = False,
-    calibrate: bool = True,
 ) -> "list[Examples]":
-    """Fit each detector on exactly its datasets' samples, and return each class's final cache.
-
-    A detector that is only to rank boxes need not `calibrate` its probabilities and threshold.
-    """
+    """Fit each detector on exactly its datasets' samples, and return each class's final cache."""
     from threadpoolctl import threadpool_limits
 
     from dpmbias.detection._training.feature_choice import FeatureChoice
@@ -485,7 +481,7 @@ def fit_together(
         if log_shapes:
             for trainer in trainers:
                 trainer.log_shapes(named=len(trainers) > 1)
-        states = iter(train_together(trainers, n_jobs, calibrate=calibrate))
+        states = iter(train_together(trainers, n_jobs))
     for (detector, _), group in zip(jobs, groups, strict=True):
         detector._hold(group[0].settings, [next(states) for _ in group], vector_path())
     return [trainer.examples for trainer in trainers]

@@ -3,7 +3,7 @@ import numpy as np
 def touching_in_ranges(
     first: np.ndarray, second: np.ndarray, starts: np.ndarray, stops: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, column and shared area of each pair of `first[i]` and `second[starts[i]:stops[i]]`."""
+    """Row, column and shared area, where `first[i]` touches one of `second[starts[i]:stops[i]]`."""
 
 def areas_under_curves(
     counts: np.ndarray,

@@ -3,13 +3,14 @@
 import csv
 import json
 import logging
+import re
 from functools import partial
 
 import numpy as np
 import pytest
 
 import dpmbias as db
-from dpmbias.completion import _teacher
+from dpmbias.completion import _images, _teacher
 from dpmbias.metrics import iou
 
 merge = partial(db.merge, features="hog", to="coco", n_jobs=1)
@@ -152,6 +153,21 @@ def test_with_no_full_dataset_no_teacher_sees_what_it_searches(scenes, tmp_path,
     )
     assert precision > 0.9
     assert recall > 0.8
+
+
+def test_a_teacher_with_much_to_label_learns_from_more_images(
+    scenes, full, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(_images, "_ENOUGH_IMAGES", 10)
+    monkeypatch.setattr(_images, "_ANY_IMAGES", 1)
+    large = scenes.dataset("large", 11, keep=lambda label, _: label == "ring")
+    with caplog.at_level(logging.INFO):
+        merged = merge([full, large], out=tmp_path / "out")
+    counts = [int(n) for n in re.findall(r"from full\) for .* on (\d+) images", caplog.text)]
+    assert counts[0] == 10
+    assert counts[-1] >= 15
+    written = scenes.written(merged, tmp_path / "out", "large")
+    assert min(scenes.precision_and_recall(written, "cross")) > 0.95
 
 
 def test_main_objects_get_their_neighbours(scenes, full, tmp_path):

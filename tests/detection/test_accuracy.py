@@ -44,11 +44,12 @@ def car_datasets(data):
     return [db.load_dataset(data / name) for name in names]
 
 
-def test_a_datasets_own_weights_undo_the_damage_of_merging(car_datasets):
-    """By the SVM's raw scores, as in the paper."""
+def test_a_datasets_own_weights_undo_the_damage_of_merging(car_datasets, monkeypatch):
+    """By the SVM's raw scores, as in the paper: with no folds, no component is calibrated."""
+    monkeypatch.setattr("dpmbias.detection._training.held_out._assign_folds", lambda _: None)
     unbias, pooled = (db.Detector("car,car_side", method=m) for m in ("unbias", "pooled"))
     training = [dataset.for_training() for dataset in car_datasets]
-    fit_together([(unbias, training), (pooled, training)], calibrate=False)
+    fit_together([(unbias, training), (pooled, training)])
     own = unbias.score(car_datasets[0], weights="voc2007")
     assert own >= 0.37
     assert own > pooled.score(car_datasets[0])

@@ -8,7 +8,6 @@ from scipy.stats import mannwhitneyu
 
 import dpmbias as db
 from dpmbias.curation import measure, shared_classes
-from dpmbias.data import original_box
 from dpmbias.data._classes import ClassSpec
 from dpmbias.metrics._bootstrap import Estimate
 from dpmbias.report._checks.boxes import _rank_test
@@ -94,7 +93,6 @@ def test_large_photos_shrink_with_their_boxes_unless_the_objects_are_small():
     np.testing.assert_allclose(
         near.boxes[0] / 730, np.array([100, 200, 500, 600]) / 1600, atol=1e-3
     )
-    np.testing.assert_allclose(original_box(near, near.boxes[0]), [100, 200, 500, 600])
     assert far == datasets[1][0]
     assert plan.groups[near] == plan.groups[far]
 

@@ -37,9 +37,9 @@ _F1_SLACK = 0.03  # Scenes unlike the training images score lower, so prefer a l
 class FinalModels:
     """The `weights` and box `regressions` from all the images, and then from all but each fold."""
 
-    def __init__(self, trainer: Trainer, n_jobs: int, *, in_folds: bool) -> None:
+    def __init__(self, trainer: Trainer, n_jobs: int) -> None:
         self._trainer = trainer
-        self._folds = _assign_folds(trainer.images) if in_folds else None
+        self._folds = _assign_folds(trainer.images)
         self._matched: dict[str, list[MatchedImage]] = {n: [] for n in (WORLD, *trainer.names)}
         masks = subsets(self._folds, len(trainer.images))
         self._solve(masks, n_jobs)
@@ -48,7 +48,7 @@ class FinalModels:
         self.regressions = list(parallel_map(fit, masks, n_jobs=n_jobs))
         del trainer.regression_examples  # Tens of megabytes, which many classes would hold at once.
         self.refinements: list[Refinement | None] = [None] * len(masks)
-        if in_folds and (sides := trainer.choice.sides(trainer.mixture.features, trainer.datasets)):
+        if sides := trainer.choice.sides(trainer.mixture.features, trainer.datasets):
             for fold, mask in enumerate(masks):
                 samples = [image.sample for image in compress(trainer.images, mask)]
                 weight = FOLDS / (FOLDS - 1) if fold else 1

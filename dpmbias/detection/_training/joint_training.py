@@ -48,16 +48,14 @@ class _Progress:
         return taken
 
 
-def train_together(
-    trainers: Sequence[Trainer], n_jobs: int | None, *, calibrate: bool = True
-) -> list[FittedState]:
+def train_together(trainers: Sequence[Trainer], n_jobs: int | None) -> list[FittedState]:
     """Follow each trainer's recipe, to the same weights as it would reach alone.
 
     All read a round's images together, and stop wherever one of them is due to solve.
     """
     threads = worker_count(n_jobs)
     each_has = max(1, threads // len(trainers))
-    everyone = [_Progress(t, recipe(t, each_has, calibrate)) for t in trainers]
+    everyone = [_Progress(t, recipe(t, each_has)) for t in trainers]
     # One block serves every pass: fresh pages would cost half of what decoding ahead saves.
     block, due = np.empty(_PREFETCH_BYTES, np.uint8), everyone
     while True:

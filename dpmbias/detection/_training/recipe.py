@@ -22,7 +22,7 @@ class ImagePass(NamedTuple):
 Recipe = Generator[ImagePass, None, FittedState]
 
 
-def recipe(trainer: Trainer, n_jobs: int, calibrate: bool) -> Recipe:
+def recipe(trainer: Trainer, n_jobs: int) -> Recipe:
     """Train a mixture whose shapes `trainer` has chosen from the boxes.
 
     Each `yield` is a pass over images, which has finished when the next line runs. Passes are
@@ -58,11 +58,10 @@ def recipe(trainer: Trainer, n_jobs: int, calibrate: bool) -> Recipe:
                 yield ImagePass(name, trainer.mine_hard_negatives(batch), batch.share)
 
     # Each fold gets weights that have not seen it, and their detections there calibrate the scores.
-    final = FinalModels(trainer, n_jobs, in_folds=calibrate)
-    if calibrate:
-        yield ImagePass("calibrating", final.detect_held_out_images())
-        if trainer.settings.balance_components is None and not trainer.settings.parts:
-            final.balance_if_better()
+    final = FinalModels(trainer, n_jobs)
+    yield ImagePass("calibrating", final.detect_held_out_images())
+    if trainer.settings.balance_components is None and not trainer.settings.parts:
+        final.balance_if_better()
     model = ClassModel(
         spec=trainer.spec,
         mixture=trainer.mixture,
