@@ -13,7 +13,7 @@ from dpmbias.data._parsers import MAX_ANNOTATION_BYTES, MAX_NESTING, read_json
 MAX_STREAMED_BYTES = 2**35
 
 _LEAST_STREAMED_BYTES = 2**22
-_CHUNK_BYTES = 2048  # few, since nesting is checked only between chunks
+_CHUNK_BYTES = 4096  # few, since nesting is checked only between chunks
 _BATCH = 256  # items
 _STRUCTURE = re.compile(rb"[,[{\0]")
 

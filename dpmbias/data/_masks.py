@@ -28,7 +28,7 @@ class Mask(NamedTuple):
         height, width = map(int, rle["size"])
         counts = rle["counts"]
         if not isinstance(counts, str):
-            counts = array("i", map(int, counts))
+            counts = array("i", list(map(int, counts)))
         mask = cls(counts, width, height)
         runs = mask.runs()
         if min(width, height) <= 0 or width * height > MAX_PIXELS:

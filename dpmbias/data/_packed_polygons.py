@@ -1,7 +1,10 @@
 """Outlines in little memory. They are most of a COCO file, and most commands never look at them."""
 
-from collections.abc import Iterator, Sequence
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import chain
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +47,15 @@ class PackedPolygons(Sequence[np.ndarray]):
         return repr(tuple(self))
 
 
+def as_floats(lists: Iterable[Iterable[Any]]) -> np.ndarray:
+    """All the lists' numbers in a row, several times sooner than NumPy would have them."""
+    values: list[Any] = reduce(iadd, lists, [])
+    try:
+        return np.frombuffer(struct.pack(f"{len(values)}d", *values))
+    except (struct.error, OverflowError) as error:
+        raise ValueError("not all are numbers") from error
+
+
 def pack_polygons(outlines: Sequence[list]) -> list[PackedPolygons] | None:
     """Each object's lists of x, y, x, y and so on. None unless all are well-formed polygons."""
     pieces = list(chain.from_iterable(outlines))
@@ -53,8 +65,8 @@ def pack_polygons(outlines: Sequence[list]) -> list[PackedPolygons] | None:
     if (lengths < _FEWEST_NUMBERS).any() or (lengths % 2).any():
         return None
     try:
-        numbers = np.fromiter(chain.from_iterable(pieces), np.float64, lengths.sum())
-    except (ValueError, TypeError, OverflowError):
+        numbers = as_floats(pieces)
+    except ValueError:
         return None
     if not np.abs(numbers).max() < 2**31 / max(_SCALES):  # Nor is a NaN.
         return None

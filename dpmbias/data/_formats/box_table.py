@@ -50,6 +50,16 @@ class BoxTable:
                     column = self._padded(name, row)
                 column.append(value)
 
+    def extend(self, corners: np.ndarray, labels: list[str], data: Mapping[str, list[Any]]) -> None:
+        """Append boxes that are not ignored. `corners` are float64 (n, 4)."""
+        for name, values in data.items():
+            if values.count(None) < len(values):
+                self._padded(name, len(self)).extend(values)
+        self.labels += map(sys.intern, labels)
+        self._corners.frombytes(corners.tobytes())
+        for flags in self._ignore, self._crowd:
+            flags.frombytes(bytes(len(labels)))
+
     def _padded(self, name: str, length: int) -> list[Any]:
         column = self._data.setdefault(name, [])
         column += [None] * (length - len(column))

@@ -5,6 +5,7 @@ import sys
 from array import array
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import groupby
 from typing import Any, cast
 
 import numpy as np
@@ -35,7 +36,7 @@ from dpmbias.data._geometry import (
 )
 from dpmbias.data._images.header import MAX_PIXELS
 from dpmbias.data._masks import Mask
-from dpmbias.data._packed_polygons import PackedPolygons, pack_polygons
+from dpmbias.data._packed_polygons import PackedPolygons, as_floats, pack_polygons
 from dpmbias.data._parsers import flag, is_list_of_objects, label_or_none, number
 from dpmbias.data._repairs import Notes
 
@@ -54,6 +55,7 @@ OBJECT_KEYS = FLAG_KEYS | {
 OBJECT_KEYS |= {"segmentation", "rotated_box", "keypoints", "num_keypoints"}
 _USUAL_KEYS = {"id", "image_id", "category_id", "bbox", "area", "segmentation", "iscrowd"}
 _FEWEST_PACKED = 16  # outlines; fewer would save no memory
+_LARGEST_NUMBER = 1e300  # of which sums are still finite
 _NO_BOX = Box((0, 0, 0, 0), None)
 
 
@@ -93,24 +95,51 @@ class Objects:
         self._images = array("i")
         self._waiting: dict[int, dict] = {}
         self._are_objects = True
+        self._unknown, self._no_notes = Record(path), _NoNotes()
 
     def extend(self, items: list[Any]) -> None:
         if not is_list_of_objects(items):
             self._are_objects = False
             return
         _pack_outlines(items)
-        numbers, unknown, notes = self._image_numbers, Record(self.path), _NoNotes()
-        for row, item in enumerate(items, self.count):
-            self._images.append(numbers.setdefault(plain_id(item.get("image_id")), len(numbers)))
-            box = _usual_box(item)
-            if box is None and (item.get("bbox") or type(item.get("segmentation")) is not dict):
-                with suppress(ValueError, _NoteWasMade):
-                    box = read_box(item, None, unknown, notes)
-            if box is None or not isinstance(category := item.get("category_id"), int | str):
-                self._waiting[row], box, category = item, _NO_BOX, ""
-            corners, _, ignore, crowd, data = box
-            self._table.append(corners, plain_id(category), ignore, crowd, data)
+        numbers = self._image_numbers
+        ids = _plain_ids(items, "image_id")
+        self._images.fromlist([numbers.setdefault(key, len(numbers)) for key in ids])
+        for is_usual, group in groupby(items, _is_usual):
+            run = list(group)
+            if not (is_usual and self._add_usual(run)):
+                for item in run:
+                    self._add(item)
         self.count += len(items)
+
+    def _add_usual(self, items: list[dict]) -> bool:
+        """As `_add` for each, in a fraction of its time. It does nothing unless all are numbers."""
+        boxes, areas = [item["bbox"] for item in items], [it.get("area") or None for it in items]
+        try:
+            numbers = as_floats([*boxes, filter(None, areas)])
+        except BAD_VALUES:
+            return False
+        if set(map(len, boxes)) != {4} or not (np.abs(numbers) < _LARGEST_NUMBER).all():
+            return False
+        corners = numbers[: 4 * len(items)].reshape(-1, 4).copy()
+        corners[:, 2:] += corners[:, :2]
+        outlines = [item.get("segmentation") for item in items]
+        data = {
+            ID: [item.get("id") for item in items],
+            AREA: areas,
+            POLYGONS: [its if type(its) is PackedPolygons else None for its in outlines],
+        }
+        self._table.extend(corners, _plain_ids(items, "category_id"), data)
+        return True
+
+    def _add(self, item: dict) -> None:
+        box = None
+        if item.get("bbox") or type(item.get("segmentation")) is not dict:
+            with suppress(ValueError, _NoteWasMade):
+                box = read_box(item, None, self._unknown, self._no_notes)
+        if box is None or not isinstance(category := item.get("category_id"), int | str):
+            self._waiting[len(self._table)], box, category = item, _NO_BOX, ""
+        self._table.append(*box._replace(label=plain_id(category)))
 
     def deal(self, records: dict[str, Record], labels: dict[str, str | None], notes: Notes) -> None:
         """Give the records, by their images' ids, their boxes. `labels` are by category's id."""
@@ -179,23 +208,19 @@ def _pack_outlines(items: list[dict]) -> None:
         _pack_outlines(outlined[len(outlined) // 2 :])
 
 
-def _usual_box(item: dict) -> tuple | None:
-    """As `read_box`, in a fraction of its time, for a box of numbers with at most polygons."""
-    if not item.keys() <= _USUAL_KEYS or item.get("iscrowd"):
-        return None
-    area, outline = item.get("area") or None, item.get("segmentation")
-    if type(outline) is not PackedPolygons:
-        if outline:
-            return None
-        outline = None
-    try:
-        x, y, width, height = item["bbox"]
-        if not math.isfinite(x + y + width + height + (area or 0)):
-            return None
-    except BAD_VALUES:
-        return None
-    data = {ID: item.get("id"), AREA: area, POLYGONS: outline}
-    return (x, y, x + width, y + height), None, False, False, data
+def _is_usual(item: dict) -> bool:
+    """Whether it is a box of a category, with at most polygons."""
+    return (
+        item.keys() <= _USUAL_KEYS
+        and type(item.get("bbox")) is list
+        and type(item.get("category_id")) in (int, str)
+        and (type(outline := item.get("segmentation")) is PackedPolygons or not outline)
+        and not item.get("iscrowd")
+    )
+
+
+def _plain_ids(items: list[dict], key: str) -> list[str]:
+    return [str(it) if type(it := item.get(key)) is int else plain_id(it) for item in items]
 
 
 def read_box(item: dict, label: str | None, record: Record, notes: Notes) -> Box:

@@ -58,8 +58,8 @@ def _listed_splits(
 
 
 def _has_test_folder(source: Source) -> bool:
-    folders = {source.relative(os.path.dirname(image)) for image in source.images}
-    return any("testing" in folder.lower().split("/") for folder in folders)
+    folders = {image.rpartition(os.sep)[0] for image in source.images}
+    return any("testing" in source.relative(folder).lower().split("/") for folder in folders)
 
 
 def _list_files(source: Source, names: Sequence[str]) -> Iterator[tuple[str, str, str]]:
