@@ -126,3 +126,18 @@ def open_model(
         return model.relocate_features(features)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def figure_options(command: Callable[..., None]) -> Callable[..., None]:
+    width = click.option(
+        "--width",
+        type=click.FloatRange(2, 20),
+        metavar="INCHES",
+        help="Lay the figures out for a column of this width, such as 3.3 or 6.9.",
+    )
+    titles = click.option(
+        "--titles/--no-titles",
+        default=True,
+        help="Draw the figures' titles and notes, or leave them to a caption.  [default: titles]",
+    )
+    return width(titles(command))

@@ -6,5 +6,5 @@ from ._pyramid_weights import plot_pyramid_weights as plot_pyramid_weights
 from ._studies.figures import save_study_figures as save_study_figures
 from ._studies.figures import study_figures as study_figures
 from ._style import check_figure_path as check_figure_path, render_figure as render_figure
-from ._style import save_figure as save_figure
+from ._style import PaperFigure as PaperFigure, save_figure as save_figure
 from ._templates import plot_templates as plot_templates

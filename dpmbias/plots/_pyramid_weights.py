@@ -11,6 +11,7 @@ from dpmbias._model import check_fitted
 from dpmbias._params import check_choice
 from dpmbias.classification import Classifier, SiftFeatures
 from dpmbias.features import split_levels
+from dpmbias.plots._page import Page
 from dpmbias.plots._style import GRID, INK, MUTED, new_figure, plain_text, symbol
 
 _MAX_CLASSES = 20
@@ -32,7 +33,13 @@ def pyramid_heatmap(classifier: Classifier, vector: np.ndarray) -> np.ndarray:
     return np.sum(shares, axis=0)
 
 
-def plot_pyramid_weights(classifier: Classifier, *, classes: Sequence[str] | None = None) -> Figure:
+def plot_pyramid_weights(
+    classifier: Classifier,
+    *,
+    classes: Sequence[str] | None = None,
+    width: float | None = None,
+    titles: bool = True,
+) -> Figure:
     """Draw where in the image w_vw, each w_i and each Δ_i put their weight, a row a class.
 
     A map shows how cells differ from its mean, since the mean acts much like an intercept.
@@ -43,6 +50,8 @@ def plot_pyramid_weights(classifier: Classifier, *, classes: Sequence[str] | Non
         A fitted one on SIFT features.
     classes : sequence of str, optional
         Which of its classes to draw, 20 at most.
+    width, titles : optional
+        As for `plot_templates`.
 
     Returns
     -------
@@ -59,25 +68,25 @@ def plot_pyramid_weights(classifier: Classifier, *, classes: Sequence[str] | Non
         check_choice("a class to draw", name, classifier.classes_)
     groups = _column_groups(classifier)
     columns = [column for group in groups for column in group]
-    width = max(_PANEL_INCHES * len(columns) + 0.6 * len(groups) + 0.7, 5.2)
-    figure = new_figure(width, _PANEL_INCHES * len(names) + 1.1)
+    page, inches = (
+        Page(width, titles),
+        max(_PANEL_INCHES * len(columns) + 0.6 * len(groups) + 0.7, 5.2),
+    )
+    figure = new_figure(inches, _PANEL_INCHES * len(names) + 1.1)
     grid = figure.subplots(len(names), len(columns), squeeze=False)
+    rows = [classifier.classes_.index(name) for name in names]
+    for group, panels in zip(groups, np.hsplit(grid, [len(groups[0])]), strict=False):
+        maps = np.array([[pyramid_heatmap(classifier, w[row]) for _, w in group] for row in rows])
+        _show_on_one_scale(panels, maps - maps.mean(axis=(2, 3), keepdims=True))
     for name, row in zip(names, grid, strict=True):
-        index = classifier.classes_.index(name)
-        for group, panels in zip(groups, np.split(row, [len(groups[0])]), strict=False):
-            maps = [pyramid_heatmap(classifier, weights[index]) for _, weights in group]
-            _show_on_one_scale(panels, [heat - heat.mean() for heat in maps])
         row[0].set_ylabel(plain_text(name, limit=16), color=INK, fontsize=9)
     for axes, (title, _) in zip(grid[0], columns, strict=True):
         axes.set_title(title.replace(" of ", " of\n", 1), color=INK, fontsize=10)
-    figure.suptitle("Where in the image the weight lies", color=INK)
-    figure.supxlabel(
-        "Sum of the weights over each region, less the map's mean.\n"
-        "Red regions count more for the class, blue ones less.",
-        color=MUTED,
-        fontsize=8,
+    note = (
+        "Sum of the weights over each region, less the map's mean. "
+        "Red regions count more for the class, blue ones less."
     )
-    return figure
+    return page.finish(figure, title="Where in the image the weight lies", note=note)
 
 
 def _column_groups(classifier: Classifier) -> list[list[tuple[str, np.ndarray]]]:
@@ -97,11 +106,13 @@ def _first(names: Sequence[str], limit: int, what: str) -> Sequence[str]:
     return names[:limit]
 
 
-def _show_on_one_scale(panels: np.ndarray, maps: Sequence[np.ndarray]) -> None:
+def _show_on_one_scale(panels: np.ndarray, maps: np.ndarray) -> None:
+    """`maps` are (classes, vectors, side, side). Each row repeats the colour bar."""
     limit = float(np.abs(maps).max()) or 1.0
-    for axes, heat in zip(panels, maps, strict=True):
-        axes.set(xticks=[], yticks=[])
-        axes.spines[:].set_color(GRID)
-        image = axes.imshow(heat, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
-    bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.06, 0, 0.07, 1)))
-    bar.ax.tick_params(labelsize=7, colors=MUTED)
+    for row, its_maps in zip(panels, maps, strict=True):
+        for axes, heat in zip(row, its_maps, strict=True):
+            axes.set(xticks=[], yticks=[])
+            axes.spines[:].set_color(GRID)
+            image = axes.imshow(heat, "RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
+        bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.06, 0, 0.07, 1)))
+        bar.ax.tick_params(labelsize=7, colors=MUTED)

@@ -113,6 +113,12 @@ def test_plot(cli, model, tmp_path):
     assert np.array(Image.open(tmp_path / "templates.png")).std() > 30
 
 
+def test_plot_for_a_column(cli, model, tmp_path):
+    cli("plot", model, "-o", tmp_path / "narrow.png", "--width", "3.3", "--no-titles")
+    with Image.open(tmp_path / "narrow.png") as figure:
+        assert figure.width == 990
+
+
 def test_bad_input_exits_2_before_any_work(cli, model, folders, photo, tmp_path):
     out, data = tmp_path / "new.npz", folders[0]
     for arguments, message in [

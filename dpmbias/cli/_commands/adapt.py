@@ -14,7 +14,14 @@ from dpmbias._errors import InputError
 from dpmbias._files import check_writable, write_text
 from dpmbias.adaptation import METHODS, NORMALIZATIONS, make_method
 from dpmbias.cli._datasets import DatasetReader, dataset_options
-from dpmbias.cli._options import class_option, jobs_option, json_option, output_option, seed_option
+from dpmbias.cli._options import (
+    class_option,
+    figure_options,
+    jobs_option,
+    json_option,
+    output_option,
+    seed_option,
+)
 from dpmbias.cli._output import print_json, print_study, print_table
 from dpmbias.data import feature_datasets, is_feature_file, parse_spec
 
@@ -55,21 +62,6 @@ def seeds_option(repeated: str) -> Callable[[Any], Any]:
     text = f"Repeat {repeated} under N seeds; the intervals cover their spread."
     kind = click.IntRange(1)
     return click.option("--seeds", type=kind, default=1, show_default=True, metavar="N", help=text)
-
-
-def figure_options(command: Callable[..., None]) -> Callable[..., None]:
-    width = click.option(
-        "--width",
-        type=click.FloatRange(2, 20),
-        metavar="INCHES",
-        help="Lay the figures out for a column of this width, such as 3.3 or 6.9.",
-    )
-    titles = click.option(
-        "--titles/--no-titles",
-        default=True,
-        help="Draw the figures' titles and notes, or leave them to captions.md.  [default: titles]",
-    )
-    return width(titles(command))
 
 
 def save_figures(

@@ -1,12 +1,17 @@
 """`dpmbias plot`."""
 
+from typing import TYPE_CHECKING, cast
+
 import click
 
 from dpmbias import plots
 from dpmbias._files import check_writable
 from dpmbias._load_model import load_model
 from dpmbias.cli._datasets import DatasetReader, dataset_options
-from dpmbias.cli._options import output_option
+from dpmbias.cli._options import figure_options, output_option
+
+if TYPE_CHECKING:
+    from dpmbias.plots import PaperFigure
 
 
 @click.command("plot")
@@ -14,12 +19,15 @@ from dpmbias.cli._options import output_option
 @click.argument("paths", metavar="[DATASET]...", nargs=-1)
 @output_option("FILE", "A .png, .pdf or .svg file.", required=True)
 @click.option("--class", "classes", metavar="NAME", multiple=True, help="Draw only these classes.")
+@figure_options
 @dataset_options
 def command(
     model_path: str,
     paths: tuple[str, ...],
     output: str,
     classes: tuple[str, ...],
+    width: float | None,
+    titles: bool,
     reader: DatasetReader,
 ) -> None:
     """Draw w_vw and, for each dataset, its w_i and its bias.
@@ -34,7 +42,11 @@ def command(
     datasets = reader.load(paths)
     check_writable(output, kind="figure", inputs=(s.path for d in datasets for s in d if s.path))
     if model.task == "classify":
-        save_figure(plots.plot_pyramid_weights(model, classes=list(classes) or None), output)
+        names = list(classes) or None
+        figure = plots.plot_pyramid_weights(model, classes=names, width=width, titles=titles)
     else:
         chosen = model.select(classes) if classes else model
-        save_figure(plots.plot_templates(chosen, datasets), output)
+        figure = plots.plot_templates(chosen, datasets, width=width, titles=titles)
+    save_figure(figure, output)
+    if not titles:
+        click.echo(cast("PaperFigure", figure).caption)

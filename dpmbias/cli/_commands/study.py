@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dpmbias.cli import _options
-from dpmbias.cli._commands.adapt import figure_options, save_figures, seeds_option, study_command
+from dpmbias.cli._commands.adapt import save_figures, seeds_option, study_command
 from dpmbias.cli._datasets import DatasetReader, dataset_options
 from dpmbias.cli._output import print_study
 from dpmbias.metrics import METRICS
@@ -56,7 +56,7 @@ _KINDS = {
 )
 @seeds_option("splits, tuning and training")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-@figure_options
+@_options.figure_options
 @_options.model_options
 @dataset_options
 @_options.seed_option
