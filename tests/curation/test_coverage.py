@@ -123,6 +123,20 @@ def test_a_model_that_confuses_two_classes_shows_no_missing_labels():
     assert rules["d"].coverage(0).labelling is Labelling.UNKNOWN
 
 
+def test_confusions_that_explain_only_some_candidates_leave_the_labels_partial():
+    """Of every three cells one is labelled, and one object of another class is taken for a cell."""
+    truth = objects(30, 4)
+    dataset = db.Dataset.from_arrays(
+        [BLANK] * 30, [boxes[:2] for boxes in truth], [["cell", "other"]] * 30, name="d"
+    )
+    found = [Detections(boxes, labels="cell", probabilities=[0.9] * 4) for boxes in truth]
+    label_map = LabelMap([dataset])
+    matches = match_labels(zip(dataset, found, strict=True), label_map)
+    result = prediction_rules({"d": matches}, label_map)["d"].coverage(0)
+    assert (result.labelling, result.test.confusions) == (Labelling.PARTIAL, 30)
+    assert result.share.value == pytest.approx(1 / 3)
+
+
 def test_the_box_convention_is_the_labels_size_over_the_detections():
     truth = objects(20, 4)
     labels = [boxes + np.array([-5, 0, 5, 0]) for boxes in truth]

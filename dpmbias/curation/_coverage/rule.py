@@ -184,11 +184,12 @@ def prediction_rules(
 def _is_astray(matches: LabelMatches, is_confident: np.ndarray, test: LabelTest) -> bool:
     """Whether the candidates are likelier the model's mistakes than missing labels.
 
-    They are if it often takes another class's objects for this one, of which some may have no
-    label; or if they lie in images whose labels it misses, as if those were of another kind.
+    It may take another class's objects for this one, and as many again may have no label. If that
+    explains the low coverage, they are. So they are if they lie in images whose labels it misses,
+    as if those were of another kind.
     """
     images, hits = matches.detections["image"][is_confident], matches.hits[is_confident]
-    if test.confusions > _MOST_CONFUSIONS * np.count_nonzero(~hits):
+    if test.hits >= FULL_COVERAGE * (len(hits) - test.confusions):
         return True
     labels = np.isin(matches.labels["image"], images[~hits]).sum()
     found = np.isin(images[hits], images[~hits]).sum()
