@@ -1,13 +1,12 @@
 """Outlines in little memory. They are most of a COCO file, and most commands never look at them."""
 
-import struct
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Iterator, Sequence
 from itertools import chain
-from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from dpmbias.data._parsers import as_floats
 
 _FEWEST_NUMBERS = 6  # of a polygon with an area
 _SCALES = (1, 100, 1000)  # that may make whole numbers of all coordinates
@@ -45,15 +44,6 @@ class PackedPolygons(Sequence[np.ndarray]):
 
     def __repr__(self) -> str:
         return repr(tuple(self))
-
-
-def as_floats(lists: Iterable[Iterable[Any]]) -> np.ndarray:
-    """All the lists' numbers in a row, several times sooner than NumPy would have them."""
-    values: list[Any] = reduce(iadd, lists, [])
-    try:
-        return np.frombuffer(struct.pack(f"{len(values)}d", *values))
-    except (struct.error, OverflowError) as error:
-        raise ValueError("not all are numbers") from error
 
 
 def pack_polygons(outlines: Sequence[list]) -> list[PackedPolygons] | None:

@@ -36,8 +36,8 @@ from dpmbias.data._geometry import (
 )
 from dpmbias.data._images.header import MAX_PIXELS
 from dpmbias.data._masks import Mask
-from dpmbias.data._packed_polygons import PackedPolygons, as_floats, pack_polygons
-from dpmbias.data._parsers import flag, is_list_of_objects, label_or_none, number
+from dpmbias.data._packed_polygons import PackedPolygons, pack_polygons
+from dpmbias.data._parsers import as_floats, flag, is_list_of_objects, label_or_none, number
 from dpmbias.data._repairs import Notes
 
 _CORNERS_MODE = 0  # Detectron2's BoxMode.XYXY_ABS

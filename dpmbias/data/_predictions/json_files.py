@@ -4,7 +4,7 @@ import codecs
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import islice
 from operator import itemgetter
 from typing import Any, BinaryIO
 
@@ -15,6 +15,7 @@ from dpmbias.data._json_stream import MAX_STREAMED_BYTES
 from dpmbias.data._parsers import (
     MAX_ANNOTATION_BYTES,
     MAX_NESTING,
+    as_floats,
     label_or_none,
     number,
     read_head,
@@ -158,9 +159,8 @@ class _CocoRows:
         boxes = list(map(itemgetter("bbox"), items))
         if set(map(type, boxes)) != {list} or set(map(len, boxes)) != {4}:
             raise ValueError("not four numbers")
-        numbers = np.empty((len(items), 5))
-        numbers[:, 0] = np.fromiter(map(itemgetter("score"), items), float, len(items))
-        numbers[:, 1:].flat = np.fromiter(chain.from_iterable(boxes), float, 4 * len(items))
+        scores = as_floats([map(itemgetter("score"), items)])
+        numbers = np.column_stack([scores, as_floats(boxes).reshape(-1, 4)])
         if not np.isfinite(numbers).all():
             raise ValueError("not finite")
         if not all(images):
