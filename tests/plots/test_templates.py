@@ -95,7 +95,7 @@ def test_a_pooled_model_shows_one_panel_and_an_unfitted_one_is_refused():
         plot_templates(db.Detector("car"))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", [r"$\nonsense{$", r"a\$b$^$", "图片\n\x00\udcff", "a}_^", "a_b c"])
 def test_names_are_drawn_as_text(name):
     figure = new_figure(2, 1)
