@@ -1,5 +1,7 @@
 """What a detector's lost AP is lost to, after Hoiem et al. (2012) and COCO's analysis."""
 
+import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -52,4 +54,5 @@ def lost_ap(aps: list[float]) -> list[float]:
 
     With the AP itself, they add up to 1.
     """
-    return np.diff(np.nan_to_num(aps, nan=1), append=1).tolist()
+    stages = [1.0 if math.isnan(ap) else ap for ap in aps]
+    return [later - earlier for earlier, later in pairwise([*stages, 1.0])]

@@ -25,21 +25,17 @@ def touching_in_ranges(
 ):
     cdef Py_ssize_t row, column, count = 0
     cdef double area
-    with nogil:
-        for row in range(first.shape[0]):
-            for column in range(starts[row], stops[row]):
-                count += shared_area(&first[row, 0], &second[column, 0]) > 0
-    # Every pair is written, and one that does not touch is written over. That needs a spare place.
-    results = np.empty(count + 1, np.int64), np.empty(count + 1, np.int64), np.empty(count + 1)
+    # There is room for every pair, but memory that is never written costs nothing.
+    room = int(np.subtract(stops, starts).sum())
+    results = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
     cdef int64_t[::1] rows = results[0], columns = results[1]
     cdef double[::1] shared = results[2]
-    count = 0
     with nogil:
         for row in range(first.shape[0]):
             for column in range(starts[row], stops[row]):
                 area = shared_area(&first[row, 0], &second[column, 0])
                 rows[count], columns[count], shared[count] = row, column, area
-                count += area > 0
+                count += area > 0  # Otherwise the next pair takes its place.
     return tuple(each[:count] for each in results)
 
 

@@ -38,10 +38,11 @@ class ScoreCalibration(NamedTuple):
         unknown = cls(np.zeros(1), np.zeros(1), False)
         if len(matches.labels) < FEWEST_LABELS:
             return unknown
-        scores, groups, counts = np.unique(
-            matches.detections["score"], return_inverse=True, return_counts=True
-        )
-        hits = np.bincount(groups, matches.hits, len(scores))
+        rising = matches.detections["score"][::-1]
+        is_new = np.ones(len(rising), bool)
+        is_new[1:] = rising[1:] != rising[:-1]
+        scores, groups = rising[is_new], is_new.cumsum() - 1
+        counts, hits = np.bincount(groups), np.bincount(groups, matches.hits[::-1])
         found, seen = hits[::-1].cumsum(), counts[::-1].cumsum()
 
         def precision_at(recall: float) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -228,5 +229,5 @@ def _share(images: np.ndarray, hits: np.ndarray, objects: np.ndarray) -> Interva
 def _box_scale(log_scales: np.ndarray) -> np.ndarray:
     known = (column[~np.isnan(column)] for column in log_scales.T)
     return np.exp(
-        [np.median(its) if len(its) >= _FEWEST_FOR_CONVENTION else np.nan for its in known]
+        [median(its.tolist()) if len(its) >= _FEWEST_FOR_CONVENTION else np.nan for its in known]
     )

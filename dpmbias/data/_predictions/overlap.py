@@ -108,13 +108,11 @@ def _fit(labels: np.ndarray, boxes: np.ndarray) -> float:
 
 def _iou(labels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Of shape (labels, boxes). A box with a negative side overlaps nothing."""
-    labels = labels[:, None]
-    sides = np.minimum(labels[..., 2:], boxes[:, 2:]) - np.maximum(labels[..., :2], boxes[:, :2])
-    shared = _area(sides)
-    both = _area(labels[..., 2:] - labels[..., :2]) + _area(boxes[:, 2:] - boxes[:, :2])
-    return shared / (both - shared)
+    ours, theirs = labels.T.copy()[:, :, None], boxes.T.copy()[:, None]
+    shared = _area(np.minimum(ours[2:], theirs[2:]) - np.maximum(ours[:2], theirs[:2]))
+    return shared / (_area(ours[2:] - ours[:2]) + _area(theirs[2:] - theirs[:2]) - shared)
 
 
 def _area(sides: np.ndarray) -> np.ndarray:
-    sides = np.maximum(sides, 0)
-    return sides[..., 0] * sides[..., 1]
+    width, height = np.maximum(sides, 0)
+    return width * height

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -43,7 +44,7 @@ class Layout(Option):
     in_fractions: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        small = np.count_nonzero(self.values.max(axis=1) <= LARGEST_FRACTION)
+        small = np.count_nonzero(reduce(np.maximum, self.values.T) <= LARGEST_FRACTION)
         self.in_fractions = bool(2 * small > len(self.values))
 
     def corners(self, rows: np.ndarray | slice) -> np.ndarray:
