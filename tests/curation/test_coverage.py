@@ -26,6 +26,10 @@ def objects(images, count, seed=0):
 
 def coverage(labels, found):
     dataset = db.Dataset.from_arrays([BLANK] * len(labels), labels, "cell", name="d")
+    return first_class_coverage(dataset, found)
+
+
+def first_class_coverage(dataset, found):
     label_map = LabelMap([dataset])
     matches = match_labels(zip(dataset, found, strict=True), label_map)
     rules = prediction_rules({"d": matches}, label_map)
@@ -110,29 +114,23 @@ def test_parts_and_repeats_of_an_object_are_no_missing_labels():
     assert result.test.fragments == 20
 
 
-def test_a_model_that_confuses_two_classes_shows_no_missing_labels():
-    """The other class is labelled in part, so mistakes on it look like missing cells."""
-    truth = objects(30, 3)
+def confused_coverage(count):
+    """All `count` objects of an image are taken for cells. One is labelled so, and one "other"."""
+    truth = objects(30, count)
     dataset = db.Dataset.from_arrays(
         [BLANK] * 30, [boxes[:2] for boxes in truth], [["cell", "other"]] * 30, name="d"
     )
-    found = [Detections(boxes, labels="cell", probabilities=[0.9] * 3) for boxes in truth]
-    label_map = LabelMap([dataset])
-    matches = match_labels(zip(dataset, found, strict=True), label_map)
-    rules = prediction_rules({"d": matches}, label_map)
-    assert rules["d"].coverage(0).labelling is Labelling.UNKNOWN
+    found = [Detections(boxes, labels="cell", probabilities=[0.9] * count) for boxes in truth]
+    return first_class_coverage(dataset, found)
+
+
+def test_a_model_that_confuses_two_classes_shows_no_missing_labels():
+    """The other class is labelled in part, so mistakes on it look like missing cells."""
+    assert confused_coverage(3).labelling is Labelling.UNKNOWN
 
 
 def test_confusions_that_explain_only_some_candidates_leave_the_labels_partial():
-    """Of every three cells one is labelled, and one object of another class is taken for a cell."""
-    truth = objects(30, 4)
-    dataset = db.Dataset.from_arrays(
-        [BLANK] * 30, [boxes[:2] for boxes in truth], [["cell", "other"]] * 30, name="d"
-    )
-    found = [Detections(boxes, labels="cell", probabilities=[0.9] * 4) for boxes in truth]
-    label_map = LabelMap([dataset])
-    matches = match_labels(zip(dataset, found, strict=True), label_map)
-    result = prediction_rules({"d": matches}, label_map)["d"].coverage(0)
+    result = confused_coverage(4)
     assert (result.labelling, result.test.confusions) == (Labelling.PARTIAL, 30)
     assert result.share.value == pytest.approx(1 / 3)
 

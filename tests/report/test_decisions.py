@@ -93,6 +93,7 @@ def test_large_photos_shrink_with_their_boxes_unless_the_objects_are_small():
     np.testing.assert_allclose(
         near.boxes[0] / 730, np.array([100, 200, 500, 600]) / 1600, atol=1e-3
     )
+    np.testing.assert_allclose(near.boxes[0] / near.scale, [100, 200, 500, 600])
     assert far == datasets[1][0]
     assert plan.groups[near] == plan.groups[far]
 

@@ -89,13 +89,16 @@ class Objects:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.count = 0
         self._table = BoxTable()  # Its labels are the categories' ids.
         self._image_numbers: dict[str, int] = {}
         self._images = array("i")
         self._waiting: dict[int, dict] = {}
         self._are_objects = True
         self._unknown, self._no_notes = Record(path), _NoNotes()
+
+    @property
+    def count(self) -> int:
+        return len(self._images)
 
     def extend(self, items: list[Any]) -> None:
         if not is_list_of_objects(items):
@@ -110,7 +113,6 @@ class Objects:
             if not (is_usual and self._add_usual(run)):
                 for item in run:
                     self._add(item)
-        self.count += len(items)
 
     def _add_usual(self, items: list[dict]) -> bool:
         """As `_add` for each, in a fraction of its time. It does nothing unless all are numbers."""
@@ -220,7 +222,7 @@ def _is_usual(item: dict) -> bool:
 
 
 def _plain_ids(items: list[dict], key: str) -> list[str]:
-    return [str(it) if type(it := item.get(key)) is int else plain_id(it) for item in items]
+    return [plain_id(item.get(key)) for item in items]
 
 
 def read_box(item: dict, label: str | None, record: Record, notes: Notes) -> Box:
