@@ -24,6 +24,7 @@ from dpmbias.data import read_image, write_dataset
 
 BOXES_PER_IMAGE = 10
 COCO_REPEATS = 100  # of 50 images, which makes a file the size of val2017's
+STREAMED_REPEATS = 800
 
 
 def run(data: Path) -> Iterator[Comparison]:
@@ -65,7 +66,9 @@ def against_peers(data: Path) -> Iterator[Comparison]:
 
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
         coco, yolo, voc = Path(folder, "coco"), Path(folder, "yolo"), data / "voc2007"
-        file = repeat_coco(data / "coco_json", coco)
+        file = repeat_coco(data / "coco_json", coco, COCO_REPEATS)
+        large = Path(folder, "large")
+        streamed = repeat_coco(data / "coco_json", large, STREAMED_REPEATS)
         write_dataset(Dataset(load_dataset(voc)), yolo, format="yolo")
         in_yolo = [str(yolo / name) for name in ("images/train", "labels/train", "data.yaml")]
         for name in ("images", "labels"):  # The peer reads one split.
@@ -74,6 +77,7 @@ def against_peers(data: Path) -> Iterator[Comparison]:
         in_voc = [str(voc / name) for name in ("JPEGImages", "Annotations")]
         comparisons = [
             loading("COCO", coco, "pycocotools", lambda: len(COCO(file).anns)),
+            loading("COCO, streamed", large, "pycocotools", lambda: len(COCO(streamed).anns)),
             loading("VOC", voc, "supervision", lambda: count(peer.from_pascal_voc(*in_voc))),
             loading("YOLO", yolo, "supervision", lambda: count(peer.from_yolo(*in_yolo))),
         ]
@@ -90,7 +94,7 @@ def loading(form: str, root: Path, peer: str, load: Callable[[], int]) -> Compar
     return Comparison(work, peer, seconds["ours"], seconds[peer], work_done=done)
 
 
-def repeat_coco(source: Path, root: Path) -> str:
+def repeat_coco(source: Path, root: Path, repeats: int) -> str:
     """Write a few images' annotations many times over, with links to them; give the file."""
     document = json.loads((source / "annotations" / "instances_val2017.json").read_text())
     files = {sample.path.name: sample.path for sample in load_dataset(source)}
@@ -100,7 +104,7 @@ def repeat_coco(source: Path, root: Path) -> str:
         its = [item for item in document["annotations"] if item["image_id"] == image["id"]]
         first = root / "images" / f"{len(images):012}.jpg"
         shutil.copyfile(files[image["file_name"]], first)
-        for repeat in range(COCO_REPEATS):
+        for repeat in range(repeats):
             number = len(images)
             images.append(image | {"id": number, "file_name": f"{number:012}.jpg"})
             if repeat:

@@ -48,7 +48,7 @@ def suffix_of(path: str) -> str:
 
 
 def is_image(path: str) -> bool:
-    return suffix_of(path) in IMAGE_SUFFIXES
+    return path[path.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def walk(root: str) -> Listing:

@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import Any, BinaryIO, Protocol, TypeVar
 
 from dpmbias._errors import InputError
-from dpmbias.data._parsers import MAX_ANNOTATION_BYTES, MAX_NESTING, read_json
+from dpmbias.data._parsers import MAX_ANNOTATION_BYTES, MAX_NESTING, read_bytes, read_json
 
 MAX_STREAMED_BYTES = 2**35
 
-_LEAST_STREAMED_BYTES = 2**22
+_LEAST_STREAMED_BYTES = 2**25
 _CHUNK_BYTES = 4096  # few, since nesting is checked only between chunks
 _BATCH = 256  # items
 _STRUCTURE = re.compile(rb"[,[{\0]")
@@ -28,15 +28,21 @@ C = TypeVar("C", bound=Collector)
 def read_json_in_parts(path: str, key: str, new_collector: Callable[[], C]) -> tuple[Any, C]:
     """The document with its list `key` emptied, and a collector that was given the list's items.
 
-    A large file is streamed. One that is not strict JSON in UTF-8, such as one with a NaN, is read
-    whole instead, up to the limit of other annotation files.
+    A large file is streamed, and a smaller one held as text. One that is not strict JSON in UTF-8,
+    such as one with a NaN, is parsed whole instead, up to the limit of other annotation files.
     """
     size = 0
-    with suppress(OSError):  # `read_json` names the cause.
+    with suppress(OSError):  # `read_bytes` names the cause.
         size = os.path.getsize(path)
     if size > MAX_STREAMED_BYTES:
         raise InputError(f"{path}: is over the limit of {MAX_STREAMED_BYTES >> 30} GB")
-    if size >= _LEAST_STREAMED_BYTES:
+    if size < _LEAST_STREAMED_BYTES:
+        import msgspec
+
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            text = read_bytes(path).removeprefix(codecs.BOM_UTF8)
+            return _decoded_in_turn(text, key, new_collector())
+    else:
         import ijson
 
         try:
@@ -50,6 +56,19 @@ def read_json_in_parts(path: str, key: str, new_collector: Callable[[], C]) -> t
     document, collector = read_json(path), new_collector()
     _hand_over(document, key, collector, spared=0)
     return document, collector
+
+
+def _decoded_in_turn(text: bytes, key: str, collector: C) -> tuple[Any, C]:
+    """msgspec can't stream, but is four times as fast as ijson."""
+    from msgspec import Raw, json
+
+    values = json.decode(text, type=dict[str, Raw])
+    items = json.decode(values.get(key, b"[]"), type=list[Raw])
+    for start in range(0, len(items), _BATCH):
+        collector.extend(list(map(json.decode, items[start : start + _BATCH])))
+    return {
+        name: [] if name == key else json.decode(its) for name, its in values.items()
+    }, collector
 
 
 def _streamed(path: str, key: str, collector: C) -> tuple[Any, C]:

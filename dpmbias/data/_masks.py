@@ -28,12 +28,15 @@ class Mask(NamedTuple):
         height, width = map(int, rle["size"])
         counts = rle["counts"]
         if not isinstance(counts, str):
-            counts = array("i", list(map(int, counts)))
+            try:
+                counts = array("i", counts)
+            except TypeError:  # They are floats, or texts.
+                counts = array("i", list(map(int, counts)))
         mask = cls(counts, width, height)
-        runs = mask.runs()
+        runs = np.asarray(mask.runs())
         if min(width, height) <= 0 or width * height > MAX_PIXELS:
             raise ValueError(f"a mask of {width}x{height} pixels")
-        if sum(runs) != width * height or min(runs) < 0:
+        if runs.sum() != width * height or runs.min() < 0 or runs.max() > MAX_PIXELS:
             raise ValueError("a mask's runs don't add up to its size")
         return mask
 

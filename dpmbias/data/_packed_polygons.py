@@ -1,15 +1,14 @@
 """Outlines in little memory. They are most of a COCO file, and most commands never look at them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpmbias.data._parsers import as_floats
+from dpmbias.data._json_columns import polygon_numbers
 
-_FEWEST_NUMBERS = 6  # of a polygon with an area
 _SCALES = (1, 100, 1000)  # that may make whole numbers of all coordinates
+_LARGEST_NUMBER = 2**31 / max(_SCALES)
 
 
 class _Block(NamedTuple):
@@ -46,28 +45,15 @@ class PackedPolygons(Sequence[np.ndarray]):
         return repr(tuple(self))
 
 
-def pack_polygons(outlines: Sequence[list]) -> list[PackedPolygons] | None:
-    """Each object's lists of x, y, x, y and so on. None unless all are well-formed polygons."""
-    pieces = list(chain.from_iterable(outlines))
-    if set(map(type, pieces)) != {list}:
-        return None
-    lengths = np.fromiter(map(len, pieces), np.int32, len(pieces))
-    if (lengths < _FEWEST_NUMBERS).any() or (lengths % 2).any():
-        return None
-    try:
-        numbers = as_floats(pieces)
-    except ValueError:
-        return None
-    if not np.abs(numbers).max() < 2**31 / max(_SCALES):  # Nor is a NaN.
-        return None
-    points, scale = _smallest(numbers)
-    block = _Block(
-        points=points.reshape(-1, 2),
-        scale=scale,
-        piece_edges=np.cumsum(np.r_[0, lengths // 2], dtype=np.int32),
-        object_edges=np.cumsum([0, *map(len, outlines)], dtype=np.int32),
-    )
-    return [PackedPolygons(block, index) for index in range(len(outlines))]
+def pack_polygons(outlines: list[Any]) -> list[Any]:
+    """Pack each that is lists of x, y, x, y and so on. Any other outline stays as it is."""
+    positions, numbers, *edges = polygon_numbers(outlines, _LARGEST_NUMBER)
+    packed = outlines.copy()
+    if positions:
+        block = _Block(*_smallest(numbers), *edges)
+        for index, position in enumerate(positions):
+            packed[position] = PackedPolygons(block, index)
+    return packed
 
 
 def _smallest(numbers: np.ndarray) -> tuple[np.ndarray, int]:

@@ -6,16 +6,12 @@ import math
 import os
 import re
 import stat
-import struct
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache, reduce
-from operator import iadd
+from functools import cache
 from typing import Any, TypeGuard
 from xml.etree.ElementTree import Element
-
-import numpy as np
 
 from dpmbias._errors import InputError
 
@@ -124,15 +120,6 @@ def label_or_none(value: object) -> str | None:
     if not text.isascii():
         text = text.encode("utf-8", errors="replace").decode()
     return text or None
-
-
-def as_floats(lists: Iterable[Iterable[Any]]) -> np.ndarray:
-    """All the lists' numbers in a row, several times sooner than NumPy would have them."""
-    values: list[Any] = reduce(iadd, lists, [])
-    try:
-        return np.frombuffer(struct.pack(f"{len(values)}d", *values))
-    except (struct.error, OverflowError) as error:
-        raise ValueError("not all are numbers") from error
 
 
 def read_xml(path: str) -> Element:

@@ -18,9 +18,11 @@ def _stream_every_file(monkeypatch):
     monkeypatch.setattr(_json_stream, "_LEAST_STREAMED_BYTES", 0)
 
 
-@pytest.fixture
-def never_whole(monkeypatch):
-    monkeypatch.setattr(_json_stream, "MAX_ANNOTATION_BYTES", 0)
+@pytest.fixture(params=["streamed", "held as text"])
+def never_whole(request, monkeypatch):
+    monkeypatch.delattr(_json_stream, "read_json")
+    if request.param == "held as text":
+        monkeypatch.setattr(_json_stream, "_LEAST_STREAMED_BYTES", 2**30)
 
 
 def document(images=3, each=200):
@@ -107,10 +109,10 @@ def test_faults_among_many_annotations_are_each_reported_once(make):
         lambda text: text + "\x1a",
     ],
 )
-def test_what_is_not_strict_json_is_read_whole_but_only_within_the_limit(make, spoil, request):
+def test_what_is_not_strict_json_is_read_whole_but_only_within_the_limit(make, spoil, monkeypatch):
     content = spoil(json.dumps(document()))
     assert load(make, content).classes == {"car": 300, "bus": 300}
-    request.getfixturevalue("never_whole")
+    monkeypatch.setattr(_json_stream, "MAX_ANNOTATION_BYTES", 0)
     with pytest.raises(InputError, match=r"c\.json: is not valid JSON in UTF-8"):
         load(make, content, root="again")
 
@@ -142,6 +144,18 @@ def test_packed_outlines_give_back_the_very_numbers(odd):
     packed = pack_polygons(outlines)
     assert [[piece.ravel().tolist() for piece in its] for its in packed] == outlines
     assert [len(its) for its in packed] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [None, [], {"counts": "x"}, [1, 2, 3, 4, 5, 6], [[1, 2, 3, 4]], [[1, 2, 3, 4, 5, 6, 7]]]
+    + [[[0, 1, 2, 3, 4, 5], [1, 2, 3, 4, 5, last]] for last in ("6", None, np.nan, 10**400, 1e12)],
+)
+def test_an_odd_outline_stays_as_it_is_among_packed_ones(odd):
+    before, after = [[1, 2, 3, 4, 5, 6.5]], [[9, 8, 7, 6, 5, 4], [0, 0, 3, 0, 0, 3]]
+    first, kept, last = pack_polygons([before, odd, after])
+    assert kept is odd
+    assert [[piece.ravel().tolist() for piece in its] for its in (first, last)] == [before, after]
 
 
 def test_samples_that_share_columns_keep_their_own_rows():

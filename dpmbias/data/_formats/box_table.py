@@ -3,7 +3,8 @@
 import sys
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from functools import partial
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -88,10 +89,11 @@ class BoxRows(Sequence[Box]):
 
     __slots__ = ("columns", "height", "start", "stop", "width")
 
-    def __init__(self, columns: Annotations, rows: Sequence[int], reach: np.ndarray) -> None:
-        self.columns = columns
-        self.start, self.stop = rows
-        self.width, self.height = reach.tolist()
+    def __init__(
+        self, columns: Annotations, start: int, stop: int, width: float = inf, height: float = inf
+    ) -> None:
+        self.columns, self.start, self.stop = columns, start, stop
+        self.width, self.height = width, height
 
     @property
     def labels(self) -> list[str | None]:
@@ -117,7 +119,11 @@ def labels_of(record: Record) -> list[str | None]:
 
 def need_no_repair(boxes: Sequence[Box], width: int, height: int) -> bool:
     """Whether these are rows of a table that are known to fit such an image as they are."""
-    return isinstance(boxes, BoxRows) and boxes.width <= width and boxes.height <= height
+    if not isinstance(boxes, BoxRows) or boxes.width > width or boxes.height > height:
+        return False
+    data = boxes.columns.data
+    masks = data[MASK][boxes.start : boxes.stop].tolist() if MASK in data else ()
+    return all((mask.width, mask.height) == (width, height) for mask in filter(None, masks))
 
 
 def put_row(columns: Annotations, row: int, box: Box) -> None:
@@ -146,16 +152,13 @@ def rows_by_image(columns: Annotations, images: np.ndarray, count: int) -> Itera
         np.maximum.at(reach[:, axis], images, columns.boxes[:, 2 + axis])
     reach[images[_may_need_repair(columns, images)]] = np.inf
     edges = np.searchsorted(images, np.arange(count + 1)).tolist()
-    for rows, its in zip(pairwise(edges), reach, strict=False):
-        yield BoxRows(columns, rows, its)
+    return map(partial(BoxRows, columns), edges, edges[1:], *reach.T.tolist())
 
 
 def _may_need_repair(columns: Annotations, images: np.ndarray) -> np.ndarray:
-    """(n,) boxes that start outside their image, have no area, have a mask, or may be repeats."""
+    """(n,) boxes that start outside their image, have no area, or may be repeats."""
     starts, ends = columns.boxes[:, :2], columns.boxes[:, 2:]
     is_odd = np.count_nonzero((starts < 0) | (starts >= ends), axis=1) > 0
-    if MASK in columns.data:
-        is_odd |= np.fromiter((mask is not None for mask in columns.data[MASK]), bool)
     with np.errstate(over="ignore", invalid="ignore"):
         sums = columns.boxes.sum(axis=1)
         order = np.lexsort((sums, images))

@@ -5,7 +5,6 @@ import sys
 from array import array
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import groupby
 from typing import Any, cast
 
 import numpy as np
@@ -35,9 +34,10 @@ from dpmbias.data._geometry import (
     ROTATED_BOX,
 )
 from dpmbias.data._images.header import MAX_PIXELS
+from dpmbias.data._json_columns import rows_of_numbers
 from dpmbias.data._masks import Mask
 from dpmbias.data._packed_polygons import PackedPolygons, pack_polygons
-from dpmbias.data._parsers import as_floats, flag, is_list_of_objects, label_or_none, number
+from dpmbias.data._parsers import flag, is_list_of_objects, label_or_none, number
 from dpmbias.data._repairs import Notes
 
 _CORNERS_MODE = 0  # Detectron2's BoxMode.XYXY_ABS
@@ -54,7 +54,7 @@ OBJECT_KEYS = FLAG_KEYS | {
 }
 OBJECT_KEYS |= {"segmentation", "rotated_box", "keypoints", "num_keypoints"}
 _USUAL_KEYS = {"id", "image_id", "category_id", "bbox", "area", "segmentation", "iscrowd"}
-_FEWEST_PACKED = 16  # outlines; fewer would save no memory
+_ID_TYPES = (int, str)
 _LARGEST_NUMBER = 1e300  # of which sums are still finite
 _NO_BOX = Box((0, 0, 0, 0), None)
 
@@ -104,42 +104,35 @@ class Objects:
         if not is_list_of_objects(items):
             self._are_objects = False
             return
-        _pack_outlines(items)
         numbers = self._image_numbers
-        ids = _plain_ids(items, "image_id")
+        ids = _plain_ids([item.get("image_id") for item in items])
         self._images.fromlist([numbers.setdefault(key, len(numbers)) for key in ids])
-        for is_usual, group in groupby(items, _is_usual):
-            run = list(group)
-            if not (is_usual and self._add_usual(run)):
-                for item in run:
-                    self._add(item)
+        outlines = pack_polygons([item.get("segmentation") for item in items])
+        boxes, are_boxes = rows_of_numbers([it.get("bbox") for it in items], 4, _LARGEST_NUMBER)
+        boxes[:, 2:] += boxes[:, :2]
+        start = 0
+        for odd in np.flatnonzero(~(are_boxes & _are_usual(items, outlines))).tolist():
+            self._add_usual(items[start:odd], boxes[start:odd], outlines[start:odd])
+            self._add(items[odd] | {"segmentation": outlines[odd]})
+            start = odd + 1
+        self._add_usual(items[start:], boxes[start:], outlines[start:])
 
-    def _add_usual(self, items: list[dict]) -> bool:
-        """As `_add` for each, in a fraction of its time. It does nothing unless all are numbers."""
-        boxes, areas = [item["bbox"] for item in items], [it.get("area") or None for it in items]
-        try:
-            numbers = as_floats([*boxes, filter(None, areas)])
-        except BAD_VALUES:
-            return False
-        if set(map(len, boxes)) != {4} or not (np.abs(numbers) < _LARGEST_NUMBER).all():
-            return False
-        corners = numbers[: 4 * len(items)].reshape(-1, 4).copy()
-        corners[:, 2:] += corners[:, :2]
-        outlines = [item.get("segmentation") for item in items]
-        data = {
-            ID: [item.get("id") for item in items],
-            AREA: areas,
-            POLYGONS: [its if type(its) is PackedPolygons else None for its in outlines],
-        }
-        self._table.extend(corners, _plain_ids(items, "category_id"), data)
-        return True
+    def _add_usual(self, items: list[dict], corners: np.ndarray, outlines: list[Any]) -> None:
+        """As `_add` for each, in a fraction of its time."""
+        if items:
+            data = {
+                ID: [item.get("id") for item in items],
+                AREA: [item.get("area") or None for item in items],
+                POLYGONS: [its if type(its) is PackedPolygons else None for its in outlines],
+            }
+            self._table.extend(corners, _plain_ids([it["category_id"] for it in items]), data)
 
     def _add(self, item: dict) -> None:
         box = None
         if item.get("bbox") or type(item.get("segmentation")) is not dict:
             with suppress(ValueError, _NoteWasMade):
                 box = read_box(item, None, self._unknown, self._no_notes)
-        if box is None or not isinstance(category := item.get("category_id"), int | str):
+        if box is None or not isinstance(category := item.get("category_id"), _ID_TYPES):
             self._waiting[len(self._table)], box, category = item, _NO_BOX, ""
         self._table.append(*box._replace(label=plain_id(category)))
 
@@ -158,7 +151,7 @@ class Objects:
         if MASK in columns.data:
             is_odd |= np.fromiter((mask is not None for mask in columns.data[MASK]), bool)
         for row in np.flatnonzero(is_odd).tolist():
-            (box,) = BoxRows(columns, (row, row + 1), np.zeros(2))
+            (box,) = BoxRows(columns, row, row + 1)
             data = dict(box.data or {})
             item = self._waiting.get(row, {"id": data.get(ID), "category_id": categories[row]})
             if images[row] < 0:
@@ -199,30 +192,23 @@ class Objects:
         return DONT_CARE
 
 
-def _pack_outlines(items: list[dict]) -> None:
-    """Halving the items finds the few whose outlines are odd, and stay as they are."""
-    outlined = [it for it in items if type(it.get("segmentation")) is list and it["segmentation"]]
-    if packed := pack_polygons([item["segmentation"] for item in outlined]):
-        for item, polygons in zip(outlined, packed, strict=True):
-            item["segmentation"] = polygons
-    elif len(outlined) > _FEWEST_PACKED:
-        _pack_outlines(outlined[: len(outlined) // 2])
-        _pack_outlines(outlined[len(outlined) // 2 :])
-
-
-def _is_usual(item: dict) -> bool:
-    """Whether it is a box of a category, with at most polygons."""
-    return (
-        item.keys() <= _USUAL_KEYS
-        and type(item.get("bbox")) is list
-        and type(item.get("category_id")) in (int, str)
-        and (type(outline := item.get("segmentation")) is PackedPolygons or not outline)
+def _are_usual(items: list[dict], outlines: list[Any]) -> list[bool]:
+    """Which have no more than a category, a finite area and well-formed polygons."""
+    return [
+        _USUAL_KEYS.issuperset(item)
+        and type(item.get("category_id")) in _ID_TYPES
+        and (type(outline) is PackedPolygons or not outline)
         and not item.get("iscrowd")
-    )
+        and (
+            type(area := item.get("area") or 0) is int
+            or (type(area) is float and math.isfinite(area))
+        )
+        for item, outline in zip(items, outlines, strict=True)
+    ]
 
 
-def _plain_ids(items: list[dict], key: str) -> list[str]:
-    return [plain_id(item.get(key)) for item in items]
+def _plain_ids(ids: list[Any]) -> list[str]:
+    return [str(each) if type(each) is int else plain_id(each) for each in ids]
 
 
 def read_box(item: dict, label: str | None, record: Record, notes: Notes) -> Box:

@@ -1,6 +1,7 @@
 """Detections in JSON: COCO's list of results, a whole COCO file with scores, and our own."""
 
 import codecs
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
@@ -11,11 +12,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from dpmbias._errors import InputError
+from dpmbias.data._json_columns import rows_of_numbers
 from dpmbias.data._json_stream import MAX_STREAMED_BYTES
 from dpmbias.data._parsers import (
     MAX_ANNOTATION_BYTES,
     MAX_NESTING,
-    as_floats,
     label_or_none,
     number,
     read_head,
@@ -156,16 +157,15 @@ class _CocoRows:
         else:
             images = _by_id(self._image_of, "image_id", items)
         labels = _by_id(self._class_of, "category_id", items)
-        boxes = list(map(itemgetter("bbox"), items))
-        if set(map(type, boxes)) != {list} or set(map(len, boxes)) != {4}:
-            raise ValueError("not four numbers")
-        scores = as_floats([map(itemgetter("score"), items)])
-        numbers = np.column_stack([scores, as_floats(boxes).reshape(-1, 4)])
-        if not np.isfinite(numbers).all():
-            raise ValueError("not finite")
+        boxes, are_boxes = rows_of_numbers(list(map(itemgetter("bbox"), items)), 4, math.inf)
+        scores, are_scores = rows_of_numbers(
+            [list(map(itemgetter("score"), items))], len(items), math.inf
+        )
+        if not (are_boxes.all() and are_scores.all()):
+            raise ValueError("not finite numbers")
         if not all(images):
             raise ValueError("an empty name")
-        return images, labels, numbers
+        return images, labels, np.column_stack([scores[0], boxes])
 
     def parse(self, item: dict) -> tuple:
         image = _text(item.get("file_name"))
