@@ -154,11 +154,13 @@ class Proposals:
         self, verdicts: Mapping[Key, Verdict], images: Mapping[Key, list[Sample]]
     ) -> None:
         """New boxes are drawn as their dataset draws, or will once it is redrawn."""
-        for key, coverage in self._survey.coverages(verdicts, images).items():
-            doubtful = self._plan.options.to != "yolo"
+        doubtful = self._plan.options.to != "yolo"
+        for key, verdict in self._survey.searched(verdicts, images).items():
+            coverage = verdict.coverage
+            assert coverage is not None
             self.fixes += coverage.fixes(doubtful=doubtful, scale=self._redrawn.get(key))
             found = f"{len(coverage.missing):,} unlabelled objects in {len(images[key]):,} images"
-            self._note(key, f"{_coverage(verdicts[key])}; found {found}; {verdicts[key].account}")
+            self._note(key, f"{_coverage(verdict)}; found {found}; {verdict.account}")
 
 
 def _complete_option() -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -130,29 +131,32 @@ class Survey:
         verdicts = settled | self._judge(asked)
         return {key: verdicts[key] for key in keys}
 
-    def coverages(
+    def searched(
         self, verdicts: Mapping[Key, Verdict], images: Mapping[Key, Sequence[Sample]]
-    ) -> dict[Key, Coverage]:
-        """Search these `images` by trusted teachers. Only their candidates are in the results."""
-        groups: dict[tuple[str, Teacher | None], list[Key]] = defaultdict(list)
-        for key in images:
-            groups[key[0], verdicts[key].teacher].append(key)
-        coverages = {}
-        for (target, teacher), keys in groups.items():
+    ) -> dict[Key, Verdict]:
+        """Trusted verdicts, whose candidates are now those of a search of these `images`."""
+        found = {key: verdicts[key] for key in images}
+        for (target, teacher), keys in _by_teacher(found).items():
+            if teacher is not None:
+                count = len({sample for key in keys for sample in images[key]})
+                for number, its in self._taught_more(teacher, target, _numbers(keys), count):
+                    if its.is_trusted:
+                        found[target, number] = replace(
+                            its, coverage=found[target, number].coverage
+                        )
+        for (target, teacher), keys in _by_teacher(found).items():
             if teacher is None:
                 rule = self._predicted[target]
             else:
-                numbers = sorted(number for _, number in keys)
-                searched = dict.fromkeys(sample for key in keys for sample in images[key])
-                teacher = self._taught_more(teacher, target, numbers, len(searched))
-                searched |= dict.fromkeys(self._images.to_survey(target, numbers))
-                rule = self._rule(target, teacher, list(searched))
+                surveyed = self._images.to_survey(target, _numbers(keys))
+                samples = dict.fromkeys(chain(*(images[key] for key in keys), surveyed))
+                rule = self._rule(target, teacher, list(samples))
             for key in keys:
-                tested, chosen = verdicts[key].coverage, set(images[key])
+                tested, chosen = found[key].coverage, set(images[key])
                 assert tested is not None
-                found = [it for it in rule.coverage(key[1]).candidates if it.sample in chosen]
-                coverages[key] = replace(tested, candidates=found)
-        return {key: coverages[key] for key in images}
+                candidates = [it for it in rule.coverage(key[1]).candidates if it.sample in chosen]
+                found[key] = replace(found[key], coverage=replace(tested, candidates=candidates))
+        return found
 
     def box_scales(self, like: str, keys: Collection[Key]) -> dict[Key, np.ndarray]:
         """The width and height (2,) of a dataset's boxes over those that `like` would draw.
@@ -259,8 +263,8 @@ class Survey:
 
         def attempt(features: str, working_size: int | None, classes: Sequence[int]) -> None:
             if classes:
-                verdicts = self._taught(features, working_size, target, sources, classes, surveyed)
-                for number, verdict in verdicts:
+                teacher = self._teacher(features, working_size, target, sources, classes)
+                for number, verdict in self._tested(teacher, target, classes, surveyed):
                     best[number] = max(best.get(number, verdict), verdict, key=_preference)
 
         for features in self._features:
@@ -272,17 +276,22 @@ class Survey:
             attempt(features, None, small)
         return best
 
-    def _taught(
-        self,
-        features: str,
-        working_size: int | None,
-        target: str,
-        sources: Sequence[str],
-        numbers: Sequence[int],
-        surveyed: Sequence[Sample],
+    def _taught_more(
+        self, teacher: Teacher, target: str, numbers: Sequence[int], to_write: int
     ) -> Iterable[tuple[int, Verdict]]:
-        classes = sorted({*numbers, *self._stand_ins(target, sources, numbers)})
-        teacher = self._teacher(features, working_size, target, sources, classes)
+        """The tests of the same kind of teacher from more images; none without many more.
+
+        One that knows less than a student would learn from the sources alone drags that down.
+        """
+        settings = teacher.features, teacher.working_size, target, teacher.sources
+        larger = self._teacher(*settings, numbers, to_write)
+        if len(larger.training) < _MANY_MORE * len(teacher.training):
+            return []
+        return self._tested(larger, target, numbers, self._images.to_survey(target, numbers))
+
+    def _tested(
+        self, teacher: Teacher, target: str, numbers: Sequence[int], surveyed: Sequence[Sample]
+    ) -> Iterable[tuple[int, Verdict]]:
         try:
             rule = self._rule(target, teacher, surveyed)
         except TrainingError as error:
@@ -293,26 +302,16 @@ class Survey:
             for number, its in coverages.items()
         ]
 
-    def _taught_more(
-        self, teacher: Teacher, target: str, numbers: Sequence[int], to_write: int
-    ) -> Teacher:
-        """The same kind of teacher from more of its sources' images, if they have many more.
-
-        One that knows less than a student would learn from the sources alone drags that down.
-        """
-        settings = teacher.features, teacher.working_size, target, teacher.sources
-        larger = self._teacher(*settings, numbers, to_write)
-        return larger if len(larger.training) >= _MANY_MORE * len(teacher.training) else teacher
-
     def _teacher(
         self,
         features: str,
         working_size: int | None,
         target: str,
         sources: Sequence[str],
-        classes: Sequence[int],
+        numbers: Sequence[int],
         to_write: int = 0,
     ) -> Teacher:
+        classes = sorted({*numbers, *self._stand_ins(target, sources, numbers)})
         teacher = Teacher(
             features,
             [self.label_map.classes[number] for number in classes],
@@ -356,6 +355,18 @@ def has_objects_to_label(dataset: str, verdicts: Mapping[Key, Verdict]) -> bool:
     own = [verdict for key, verdict in verdicts.items() if key[0] == dataset]
     is_trusted = all(verdict.is_trusted for verdict in own)
     return is_trusted and any(verdict.labelling is Labelling.NEVER for verdict in own)
+
+
+def _by_teacher(verdicts: Mapping[Key, Verdict]) -> dict[tuple[str, Teacher | None], list[Key]]:
+    """The keys of each dataset and teacher."""
+    groups = defaultdict(list)
+    for key, verdict in verdicts.items():
+        groups[key[0], verdict.teacher].append(key)
+    return groups
+
+
+def _numbers(keys: Iterable[Key]) -> list[int]:
+    return sorted(number for _, number in keys)
 
 
 def _is_settled(verdict: Verdict) -> bool:

@@ -155,9 +155,19 @@ def test_with_no_full_dataset_no_teacher_sees_what_it_searches(scenes, tmp_path,
     assert recall > 0.8
 
 
-def test_a_teacher_with_much_to_label_learns_from_more_images(
-    scenes, full, tmp_path, monkeypatch, caplog
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_teacher_with_much_to_label_learns_from_more_images_and_is_tested_again(
+    scenes, full, tmp_path, monkeypatch, caplog, fails
 ):
+    detections = _teacher.Teacher.detections
+
+    def misplaced_if_larger(teacher, samples):
+        for sample, found in detections(teacher, samples):
+            is_wrong = fails and len(teacher.training) > 10
+            yield sample, found.replace(boxes=found.boxes + 30 * is_wrong)
+
+    monkeypatch.setenv("DPMBIAS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(_teacher.Teacher, "detections", misplaced_if_larger)
     monkeypatch.setattr(_images, "_ENOUGH_IMAGES", 10)
     monkeypatch.setattr(_images, "_ANY_IMAGES", 1)
     large = scenes.dataset("large", 11, keep=lambda label, _: label == "ring")
