@@ -57,6 +57,7 @@ from ._writing.items import Category as Category
 from ._dataset import declared_classes as declared_classes
 from ._filenames import safe_file_name as safe_file_name
 from ._geometry import ATTRIBUTES as ATTRIBUTES, columns_of as columns_of, rows_of as rows_of
+from ._geometry import A_MODEL as A_MODEL, LABELLED_BY as LABELLED_BY
 from ._geometry import transform_objects as transform_objects
 from ._keypoints import mirror_order as mirror_order
 from ._parsers import read_head as read_head

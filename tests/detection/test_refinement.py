@@ -125,6 +125,19 @@ def test_refinement_tightens_boxes(refined, network, training, make_shapes, monk
         assert min(after.precision, after.recall) > 0.9
 
 
+def test_a_models_loose_boxes_do_not_teach_refinement(network, training, make_shapes):
+    def tightness(labelled_by):
+        loose = []
+        for sample in make_shapes(50, 2):
+            marks = {"attributes": [{"labelled_by": labelled_by}] * len(sample.boxes)}
+            boxes = (sample.boxes + np.array([-4, -4, 4, 4])).clip(0, sample.size * 2)
+            loose.append(sample.replace(sample.annotations.replace(boxes=boxes, data=marks)))
+        model = fit(["ring"], network, db.Dataset([*training, *loose]))
+        return model.evaluate(make_shapes(20, 9))[0].ap50_95
+
+    assert tightness("model") > tightness("model, confirmed") + 0.05
+
+
 def test_a_class_is_refined_as_it_would_be_alone(refined, network, training, make_shapes, tmp_path):
     fit("bar", network, training, n_jobs=1).save(tmp_path / "alone.npz")
     alone, image = db.load_model(tmp_path / "alone.npz", features=network), make_shapes(1, 9)[0]

@@ -20,9 +20,11 @@ from dpmbias.curation._merging.join_labels import (
 )
 from dpmbias.curation._merging.unlabelled import SearchedClasses
 from dpmbias.data import (
+    A_MODEL,
     AREA,
     ATTRIBUTES,
     ID,
+    LABELLED_BY,
     OUTLINES,
     Annotations,
     Sample,
@@ -276,8 +278,8 @@ def _marked(attributes: np.ndarray, from_model: np.ndarray, confirmed: np.ndarra
     """The objects' attributes, with "labelled_by" on each that a model proposed."""
     marked = attributes.tolist()
     for row in np.flatnonzero(from_model).tolist():
-        by = "model, confirmed" if confirmed[row] else "model"
-        marked[row] = (marked[row] or {}) | {"labelled_by": by}
+        by = f"{A_MODEL}, confirmed" if confirmed[row] else A_MODEL
+        marked[row] = (marked[row] or {}) | {LABELLED_BY: by}
     return object_column(marked)
 
 

@@ -7,13 +7,13 @@ its training images too well to learn from.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dpmbias.data import ClassSpec, Dataset, Sample
+from dpmbias.data import A_MODEL, ATTRIBUTES, LABELLED_BY, ClassSpec, Dataset, Sample
 from dpmbias.detection import _refinement as refinement
 from dpmbias.detection._feature_maps import NetworkMap
 from dpmbias.detection._feature_maps.image import LazyImage, map_images
@@ -51,8 +51,8 @@ class _LabelView(NamedTuple):
     random: np.random.Generator
 
 
-def box_count(datasets: Sequence[Dataset]) -> int:
-    return sum(len(_objects(sample)[0]) for dataset in datasets for sample in dataset)
+def box_count(samples: Iterable[Sample]) -> int:
+    return sum(len(_objects(sample)[0]) for sample in samples)
 
 
 class SideTraining:
@@ -136,15 +136,20 @@ class SideTraining:
         return coverages
 
     def _fit_perceptrons(self, n_jobs: int | None) -> SideModel:
-        count = sum(len(_objects(sample)[0]) for sample in self._sums)
+        """A model's boxes would teach them its mistakes, so other images serve if they can."""
+        samples = [sample for sample in self._sums if not _has_a_models_box(sample)]
+        if box_count(samples) < FEWEST_BOXES:
+            samples = list(self._sums)
+        count = box_count(samples)
         share = _MOST_BOXES / count
         moves = min(_MOVED_BOXES // min(count, _MOST_BOXES), _MOST_MOVES)
-        inputs, shifts = self._examples(partial(_shifts, moves), share, n_jobs, "moving boxes")
+        examples = partial(self._examples, samples, share, n_jobs)
+        inputs, shifts = examples(partial(_shifts, moves), "moving boxes")
         layers = perceptron.fit_perceptron(
             refinement.LAYER_SIZES, inputs, shifts, perceptron.laplace_loss, _SIDE_DECAY
         )
         make = partial(_overlaps, layers, 1 + _FEWEST_STRAYS // (count * len(_STRAYS)))
-        inputs, targets = self._examples(make, share, n_jobs, "refining stray boxes")
+        inputs, targets = examples(make, "refining stray boxes")
         layer_sizes = overlap_layer_sizes(self._features.channels)
         overlap_layers = perceptron.fit_perceptron(
             layer_sizes, inputs, targets, perceptron.logistic_loss, _OVERLAP_DECAY
@@ -152,10 +157,14 @@ class SideTraining:
         return SideModel(self._nearness, layers, overlap_layers)
 
     def _examples(
-        self, make: Callable[[_LabelView], Examples], share: float, n_jobs: int | None, title: str
+        self,
+        samples: Sequence[Sample],
+        share: float,
+        n_jobs: int | None,
+        make: Callable[[_LabelView], Examples],
+        title: str,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The inputs, as bytes, and the targets that `make` gives for a `share` of the boxes."""
-        samples = list(self._sums)
 
         def examples(index: int) -> list[tuple[np.ndarray, np.ndarray]]:
             random, annotations = np.random.default_rng(index), samples[index].annotations
@@ -180,6 +189,11 @@ def _objects(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """The boxes that are not ignored, and their labels."""
     annotations = sample.annotations
     return annotations.boxes[~annotations.ignore], annotations.labels[~annotations.ignore]
+
+
+def _has_a_models_box(sample: Sample) -> bool:
+    attributes = sample.annotations.column(ATTRIBUTES)
+    return any(its and its.get(LABELLED_BY) == A_MODEL for its in attributes)
 
 
 def _shifts(moves: int, view: _LabelView) -> Examples:
