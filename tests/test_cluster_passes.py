@@ -102,6 +102,19 @@ def test_merge_writes_the_same_bytes(both_ways, folders, tmp_path, to, link):
     assert len(here) > 39
 
 
+def test_a_teacher_adds_the_same_boxes(both_ways, demo_folder, tmp_path):
+    datasets = [demo_folder / "datasets" / name for name in ("tilted", "marked", "street")]
+
+    def run(scheduler):
+        shutil.rmtree(out := tmp_path / "out", ignore_errors=True)
+        db.merge(datasets, "car", out=out, to="coco", features="hog", n_jobs=1, scheduler=scheduler)
+        return {str(path): content for path, content in contents(out).items()}
+
+    here, there = both_ways(run)
+    assert there == here
+    assert here["fixes.csv"].count(b"missing label") > 5
+
+
 def test_an_audit_finds_the_same(both_ways, folders, cli):
     def run(scheduler):
         options = ["--task", "classify", *(["--scheduler", scheduler] if scheduler else [])]
