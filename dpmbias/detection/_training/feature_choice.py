@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 
@@ -50,7 +49,7 @@ class FeatureChoice:
             return None
         with self._lock:
             if features not in self._sides:
-                enough = box_count(chain(*datasets)) >= FEWEST_BOXES
+                enough = box_count(datasets) >= FEWEST_BOXES
                 self._sides[features] = (
                     SideTraining(features, datasets, self._n_jobs) if enough else None
                 )

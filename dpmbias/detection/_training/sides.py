@@ -7,7 +7,7 @@ its training images too well to learn from.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -51,8 +51,8 @@ class _LabelView(NamedTuple):
     random: np.random.Generator
 
 
-def box_count(samples: Iterable[Sample]) -> int:
-    return sum(len(_objects(sample)[0]) for sample in samples)
+def box_count(datasets: Sequence[Dataset]) -> int:
+    return sum(len(_objects(sample)[0]) for dataset in datasets for sample in dataset)
 
 
 class SideTraining:
@@ -136,14 +136,14 @@ class SideTraining:
         return coverages
 
     def _fit_perceptrons(self, n_jobs: int | None) -> SideModel:
-        """A model's boxes would teach them its mistakes, so other images serve if they can."""
-        samples = [sample for sample in self._sums if not _has_a_models_box(sample)]
-        if box_count(samples) < FEWEST_BOXES:
-            samples = list(self._sums)
-        count = box_count(samples)
+        """A model's boxes would teach them its mistakes, so people's serve if there are enough."""
+        teaching = {sample: _by_people(sample) for sample in self._sums}
+        if sum(map(np.count_nonzero, teaching.values())) < FEWEST_BOXES:
+            teaching = {sample: ~sample.ignore for sample in self._sums}
+        count = int(sum(map(np.count_nonzero, teaching.values())))
         share = _MOST_BOXES / count
         moves = min(_MOVED_BOXES // min(count, _MOST_BOXES), _MOST_MOVES)
-        examples = partial(self._examples, samples, share, n_jobs)
+        examples = partial(self._examples, teaching, share, n_jobs)
         inputs, shifts = examples(partial(_shifts, moves), "moving boxes")
         layers = perceptron.fit_perceptron(
             refinement.LAYER_SIZES, inputs, shifts, perceptron.laplace_loss, _SIDE_DECAY
@@ -158,17 +158,18 @@ class SideTraining:
 
     def _examples(
         self,
-        samples: Sequence[Sample],
+        teaching: dict[Sample, np.ndarray],
         share: float,
         n_jobs: int | None,
         make: Callable[[_LabelView], Examples],
         title: str,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The inputs, as bytes, and the targets that `make` gives for a `share` of the boxes."""
+        """The inputs, as bytes, and the targets that `make` gives for a `share` of some boxes."""
+        samples = list(teaching)
 
         def examples(index: int) -> list[tuple[np.ndarray, np.ndarray]]:
             random, annotations = np.random.default_rng(index), samples[index].annotations
-            chosen = ~annotations.ignore & (random.random(len(annotations.boxes)) < share)
+            chosen = teaching[samples[index]] & (random.random(len(annotations.boxes)) < share)
             if not chosen.any():
                 return []
             maps = refinement.image_maps(self._features, LazyImage(samples[index]), self._nearness)
@@ -191,9 +192,10 @@ def _objects(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     return annotations.boxes[~annotations.ignore], annotations.labels[~annotations.ignore]
 
 
-def _has_a_models_box(sample: Sample) -> bool:
-    attributes = sample.annotations.column(ATTRIBUTES)
-    return any(its and its.get(LABELLED_BY) == A_MODEL for its in attributes)
+def _by_people(sample: Sample) -> np.ndarray:
+    """Which boxes are not ignored, and were drawn or confirmed by a person."""
+    by = [its and its.get(LABELLED_BY) for its in sample.annotations.column(ATTRIBUTES)]
+    return ~sample.ignore & [each != A_MODEL for each in by]
 
 
 def _shifts(moves: int, view: _LabelView) -> Examples:
