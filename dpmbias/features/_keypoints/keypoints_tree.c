@@ -1,12 +1,16 @@
 /* One tree of a random projection forest. All is in whole numbers, so every path gives the same. */
+#define WIDEST_VECTORS
 #include "bytes.h"
 #include "keypoints.h"
 
 #define PAIRS (DESCRIPTOR_BYTES / 2)
 #define QUERIES 8 /* that meet a vector of candidates at once */
+#define PADDING (LANES > QUERIES ? LANES : QUERIES)
 
 /* A key of `order` is a projection in its high half, and a descriptor's row in the low. */
 INLINE int32_t row_of(int64_t key) { return (int32_t)(key & INT32_MAX); }
+
+typedef union { int32_t each[LEAF_SIZE]; vint vectors[LEAF_SIZE / LANES]; } Column;
 
 typedef struct {
     const int8_t *descriptors;
@@ -36,11 +40,12 @@ static void split(int64_t *keys, int count, int half) {
     }
 }
 
-/* A candidate scores 256 (2 a·b − |b|²) − its position, so the best score also names the nearest. */
+/* A candidate scores 256 (2 a·b − |b|²) − its position, so the best score also names the nearest.
+ * Queries meet only later candidates, and each product serves both of its descriptors. */
 static void search_leaf(Search search, const int64_t *keys, int count) {
-    union { int32_t each[LEAF_SIZE]; vint vectors[LEAF_SIZE / LANES]; } planes[PAIRS], bases, owners;
+    Column planes[PAIRS], bases, owners, best_of_earlier;
     int32_t lengths[LEAF_SIZE];
-    const int padded = (count + QUERIES - 1) / QUERIES * QUERIES;
+    const int padded = (count + PADDING - 1) / PADDING * PADDING;
     for (int i = 0; i < padded; i++) { /* The last descriptor fills the last vector. */
         const int32_t row = row_of(keys[i < count ? i : count - 1]);
         int16_t wide[DESCRIPTOR_BYTES];
@@ -52,24 +57,27 @@ static void search_leaf(Search search, const int64_t *keys, int count) {
         for (int pair = 0; pair < PAIRS; pair++) memcpy(&planes[pair].each[i], wide + 2 * pair, 4);
         bases.each[i] = -lengths[i] * LEAF_SIZE - i;
         owners.each[i] = search.owners[row];
+        best_of_earlier.each[i] = INT32_MIN;
     }
     const vint nothing = INT32_MIN + (vint){0};
     for (int first = 0; first < count; first += QUERIES) {
         vint best[QUERIES];
         for (int q = 0; q < QUERIES; q++) best[q] = nothing;
-        for (int v = 0; v < padded / LANES; v++) {
+        for (int v = first / LANES; v < padded / LANES; v++) {
             vint sums[QUERIES] = {{0}};
             _Pragma("GCC unroll 2") for (int pair = 0; pair < PAIRS; pair++)
                 UNROLL for (int q = 0; q < QUERIES; q++)
                     sums[q] += short_products((vshort)planes[pair].vectors[v],
                                               (vshort)(planes[pair].each[first + q] + (vint){0}));
             UNROLL for (int q = 0; q < QUERIES; q++) {
-                const vint score = sums[q] * (2 * LEAF_SIZE) + bases.vectors[v];
-                best[q] = larger(best[q], pick(owners.vectors[v] == owners.each[first + q], nothing, score));
+                const vint product = sums[q] * (2 * LEAF_SIZE), is_own = owners.vectors[v] == owners.each[first + q];
+                best[q] = larger(best[q], pick(is_own, nothing, product + bases.vectors[v]));
+                best_of_earlier.vectors[v] =
+                    larger(best_of_earlier.vectors[v], pick(is_own, nothing, product + bases.each[first + q]));
             }
         }
         for (int q = 0; q < QUERIES && first + q < count; q++) {
-            int32_t score = INT32_MIN;
+            int32_t score = best_of_earlier.each[first + q];
             for (int lane = 0; lane < LANES; lane++) score = best[q][lane] > score ? best[q][lane] : score;
             const int32_t row = row_of(keys[first + q]);
             search.nearest[row] = score == INT32_MIN ? -1 : row_of(keys[-score & (LEAF_SIZE - 1)]);
