@@ -24,7 +24,7 @@ from dpmbias.data import read_image, write_dataset
 
 BOXES_PER_IMAGE = 10
 COCO_REPEATS = 100  # of 50 images, which makes a file the size of val2017's
-STREAMED_REPEATS = 800
+LARGE_REPEATS = 800
 
 
 def run(data: Path) -> Iterator[Comparison]:
@@ -68,7 +68,7 @@ def against_peers(data: Path) -> Iterator[Comparison]:
         coco, yolo, voc = Path(folder, "coco"), Path(folder, "yolo"), data / "voc2007"
         file = repeat_coco(data / "coco_json", coco, COCO_REPEATS)
         large = Path(folder, "large")
-        streamed = repeat_coco(data / "coco_json", large, STREAMED_REPEATS)
+        large_file = repeat_coco(data / "coco_json", large, LARGE_REPEATS)
         write_dataset(Dataset(load_dataset(voc)), yolo, format="yolo")
         in_yolo = [str(yolo / name) for name in ("images/train", "labels/train", "data.yaml")]
         for name in ("images", "labels"):  # The peer reads one split.
@@ -77,7 +77,7 @@ def against_peers(data: Path) -> Iterator[Comparison]:
         in_voc = [str(voc / name) for name in ("JPEGImages", "Annotations")]
         comparisons = [
             loading("COCO", coco, "pycocotools", lambda: len(COCO(file).anns)),
-            loading("COCO, streamed", large, "pycocotools", lambda: len(COCO(streamed).anns)),
+            loading("COCO", large, "pycocotools", lambda: len(COCO(large_file).anns)),
             loading("VOC", voc, "supervision", lambda: count(peer.from_pascal_voc(*in_voc))),
             loading("YOLO", yolo, "supervision", lambda: count(peer.from_yolo(*in_yolo))),
         ]

@@ -8,14 +8,18 @@ from contextlib import suppress
 from typing import Any, BinaryIO, Protocol, TypeVar
 
 from dpmbias._errors import InputError
-from dpmbias.data._parsers import MAX_ANNOTATION_BYTES, MAX_NESTING, read_bytes, read_json
+from dpmbias.data._parsers import MAX_ANNOTATION_BYTES, MAX_NESTING, read_json
 
 MAX_STREAMED_BYTES = 2**35
 
-_LEAST_STREAMED_BYTES = 2**25
+_LEAST_STREAMED_BYTES = 2**20
 _CHUNK_BYTES = 4096  # few, since nesting is checked only between chunks
 _BATCH = 256  # items
+_RUN_BYTES = 2**17  # of the list, which msgspec decodes at once
+_MOST_RUN_BYTES = 2**22
+_KEY_BYTES = 64  # in which a key and its bracket fit
 _STRUCTURE = re.compile(rb"[,[{\0]")
+_TO_LAST_COMMA = re.compile(rb"(?s).*\}\s*,(?=\s*\{)")  # that lies between two objects
 
 
 class Collector(Protocol):
@@ -28,21 +32,15 @@ C = TypeVar("C", bound=Collector)
 def read_json_in_parts(path: str, key: str, new_collector: Callable[[], C]) -> tuple[Any, C]:
     """The document with its list `key` emptied, and a collector that was given the list's items.
 
-    A large file is streamed, and a smaller one held as text. One that is not strict JSON in UTF-8,
-    such as one with a NaN, is parsed whole instead, up to the limit of other annotation files.
+    A large file is streamed. One that is not strict JSON in UTF-8, such as one with a NaN, is
+    parsed whole instead, up to the limit of other annotation files.
     """
     size = 0
-    with suppress(OSError):  # `read_bytes` names the cause.
+    with suppress(OSError):  # `read_json` names the cause.
         size = os.path.getsize(path)
     if size > MAX_STREAMED_BYTES:
         raise InputError(f"{path}: is over the limit of {MAX_STREAMED_BYTES >> 30} GB")
-    if size < _LEAST_STREAMED_BYTES:
-        import msgspec
-
-        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            text = read_bytes(path).removeprefix(codecs.BOM_UTF8)
-            return _decoded_in_turn(text, key, new_collector())
-    else:
+    if size >= _LEAST_STREAMED_BYTES:
         import ijson
 
         try:
@@ -56,19 +54,6 @@ def read_json_in_parts(path: str, key: str, new_collector: Callable[[], C]) -> t
     document, collector = read_json(path), new_collector()
     _hand_over(document, key, collector, spared=0)
     return document, collector
-
-
-def _decoded_in_turn(text: bytes, key: str, collector: C) -> tuple[Any, C]:
-    """msgspec can't stream, but is four times as fast as ijson."""
-    from msgspec import Raw, json
-
-    values = json.decode(text, type=dict[str, Raw])
-    items = json.decode(values.get(key, b"[]"), type=list[Raw])
-    for start in range(0, len(items), _BATCH):
-        collector.extend(list(map(json.decode, items[start : start + _BATCH])))
-    return {
-        name: [] if name == key else json.decode(its) for name, its in values.items()
-    }, collector
 
 
 def _streamed(path: str, key: str, collector: C) -> tuple[Any, C]:
@@ -97,6 +82,8 @@ class _DrainingReader:
         self._key = key
         self._collector = collector
         self._document: dict | None = None
+        self._opening = re.compile(rb'"%s"\s*:\s*\[' % key.encode())
+        self._may_have_opened = False
 
     def new_object(self) -> dict:
         if self._document is None:
@@ -108,13 +95,45 @@ class _DrainingReader:
         if self._document:
             _check_nesting(self._document, self._file.name)
             items = self._document.get(self._key)
-            if isinstance(items, list) and len(items) > _BATCH:
+            if self._may_have_opened and next(reversed(self._document.items())) == (self._key, []):
+                self._take_runs()
+            elif isinstance(items, list) and len(items) > _BATCH:
                 _hand_over(self._document, self._key, self._collector, spared=1)
         # A long text comes as one chunk, since the parser would scan all of it again for each.
         parts = [self._file.read(min(size, _CHUNK_BYTES))]
         while parts[-1] and not _STRUCTURE.search(parts[-1]):
             parts.append(self._file.read(_CHUNK_BYTES))
-        return b"".join(parts)
+        return self._up_to_opening(b"".join(parts))
+
+    def _up_to_opening(self, chunk: bytes) -> bytes:
+        """End a chunk where the list seems to open. ijson's document then shows if it did."""
+        self._may_have_opened = False
+        if self._key in (self._document or ()):
+            return chunk
+        text = chunk + self._file.read(_KEY_BYTES)
+        if (opening := self._opening.search(text)) and opening.start() < len(chunk):
+            chunk, self._may_have_opened = text[: opening.end()], True
+        self._file.seek(len(chunk) - len(text), os.SEEK_CUR)
+        return chunk
+
+    def _take_runs(self) -> None:
+        """Decode the list's items by msgspec, which can't stream but is four times as fast.
+
+        A run that is cut anywhere but between two items does not decode. ijson goes on from there.
+        """
+        from msgspec import DecodeError, json
+
+        text = b""
+        while len(text) < _MOST_RUN_BYTES and (more := self._file.read(_RUN_BYTES)):
+            text += more
+            if run := _TO_LAST_COMMA.match(text):
+                try:
+                    items = json.decode(b"[%s]" % run[0][:-1])
+                except (DecodeError, UnicodeError, RecursionError):
+                    break
+                self._collector.extend(items)
+                text = text[run.end() :]
+        self._file.seek(-len(text), os.SEEK_CUR)
 
 
 def _check_nesting(value: Any, path: str) -> None:

@@ -2,9 +2,11 @@
 
 import json
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
+from hypothesis import given, settings, strategies as st
 from pycocotools.coco import COCO
 
 from dpmbias import InputError, Sample, load_dataset
@@ -18,11 +20,11 @@ def _stream_every_file(monkeypatch):
     monkeypatch.setattr(_json_stream, "_LEAST_STREAMED_BYTES", 0)
 
 
-@pytest.fixture(params=["streamed", "held as text"])
+@pytest.fixture(params=["in runs", "by ijson alone"])
 def never_whole(request, monkeypatch):
     monkeypatch.delattr(_json_stream, "read_json")
-    if request.param == "held as text":
-        monkeypatch.setattr(_json_stream, "_LEAST_STREAMED_BYTES", 2**30)
+    if request.param == "by ijson alone":
+        monkeypatch.setattr(_json_stream, "_MOST_RUN_BYTES", 0)
 
 
 def document(images=3, each=200):
@@ -99,6 +101,47 @@ def test_faults_among_many_annotations_are_each_reported_once(make):
     assert by_id[1258].ignore.tolist() == [True]
     assert by_id[1300].data["polygons"].tolist() == [None]
     assert by_id[1303].boxes.tolist() == [[90, 10, 100, 20]]
+
+
+class Batches(list):
+    extend = list.append
+
+
+LOOKALIKES = ['"annotations": [', "}, {", '\\"}, {"', "]", "é"]
+values = st.recursive(
+    st.sampled_from([*LOOKALIKES, None, 7, 0.1]),
+    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["annotations", "a"]), inner),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(
+    before=values,
+    items=st.lists(st.fixed_dictionaries({"a": values}), max_size=12),
+    after=values,
+    indent=st.sampled_from([None, 1]),
+    size=st.integers(1, 200),
+)
+def test_wherever_a_file_is_cut_it_gives_what_json_does(
+    tmp_path_factory, before, items, after, indent, size
+):
+    path = tmp_path_factory.getbasetemp() / "cut.json"
+    content = {"before": before, "annotations": items, "after": after}
+    path.write_text(json.dumps(content, indent=indent, ensure_ascii=False), "utf-8")
+    with mock.patch.multiple(_json_stream, _RUN_BYTES=size, _CHUNK_BYTES=size, read_json=None):
+        rest, found = _json_stream.read_json_in_parts(str(path), "annotations", list)
+    assert (rest, found) == (content | {"annotations": []}, items)
+
+
+@pytest.mark.parametrize("lead", [0, 4070, 4080, 9000])
+def test_runs_are_taken_wherever_the_list_opens(tmp_path, monkeypatch, lead):
+    monkeypatch.setattr(_json_stream, "_RUN_BYTES", 2**16)
+    items = [{"id": number} for number in range(20_000)]
+    (tmp_path / "c.json").write_text(json.dumps({"a": "," * lead, "annotations": items}))
+    _, batches = _json_stream.read_json_in_parts(str(tmp_path / "c.json"), "annotations", Batches)
+    assert len(batches) < 8  # ijson would give a batch for every few kilobytes.
+    assert [item for batch in batches for item in batch] == items
 
 
 @pytest.mark.parametrize(
