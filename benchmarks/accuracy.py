@@ -222,10 +222,10 @@ def voc_cascade(folder: Path) -> Rows:
         results = model.set_params(cascade=cascade).evaluate(dataset)
         return f"{np.mean([result.ap for result in results]):.4f}"
 
-    yield ["parts", "seed", "exact", "cascade"]
-    for count, seed in ((0, 0), (0, 1), (8, 0)):
-        model = db.Detector(PAPER_CLASSES, parts=count, seed=seed).fit(dataset)
-        yield [str(count), str(seed), mean_ap(model, False), mean_ap(model, True)]
+    yield ["seed", "exact", "cascade"]
+    for seed in (0, 1):
+        model = db.Detector(PAPER_CLASSES, seed=seed).fit(dataset)
+        yield [str(seed), mean_ap(model, False), mean_ap(model, True)]
 
 
 if __name__ == "__main__":
