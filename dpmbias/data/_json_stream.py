@@ -15,7 +15,7 @@ MAX_STREAMED_BYTES = 2**35
 _LEAST_STREAMED_BYTES = 2**20
 _CHUNK_BYTES = 4096  # few, since nesting is checked only between chunks
 _BATCH = 256  # items
-_RUN_BYTES = 2**17  # of the list, which msgspec decodes at once
+_RUN_BYTES = 2**16  # of the list, which msgspec decodes at once
 _MOST_RUN_BYTES = 2**22
 _KEY_BYTES = 64  # in which a key and its bracket fit
 _STRUCTURE = re.compile(rb"[,[{\0]")
@@ -133,6 +133,7 @@ class _DrainingReader:
                     break
                 self._collector.extend(items)
                 text = text[run.end() :]
+                del items  # The next run reuses their memory, which is in the processor's cache.
         self._file.seek(-len(text), os.SEEK_CUR)
 
 

@@ -208,7 +208,7 @@ def _are_usual(items: list[dict], outlines: list[Any]) -> list[bool]:
 
 
 def _plain_ids(ids: list[Any]) -> list[str]:
-    return [str(each) if type(each) is int else plain_id(each) for each in ids]
+    return list(map(str if set(map(type, ids)) == {int} else plain_id, ids))
 
 
 def read_box(item: dict, label: str | None, record: Record, notes: Notes) -> Box:
