@@ -70,7 +70,7 @@ def cli():
 def demo_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     write_synthetic(folder / "datasets", train=12, test=8)
-    write_drawn(street_dataset(train=12, test=4), folder / "datasets")
+    write_drawn(street_dataset(train=32, test=8), folder / "datasets")
     return folder
 
 
